@@ -1,0 +1,1 @@
+"""Tsuba: GPU kernels written in TypeScript."""

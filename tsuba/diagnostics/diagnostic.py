@@ -1,0 +1,105 @@
+"""What Tsuba says when something is wrong. Each code has a page in `codes/`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from tsuba.diagnostics.source import Position, Span
+
+Severity = Literal["error", "warning", "note"]
+
+
+class Note(NamedTuple):
+    """A second place that explains a diagnostic."""
+
+    message: str
+    span: Span
+
+
+class Fix(NamedTuple):
+    """A replacement that an editor can offer."""
+
+    title: str
+    span: Span
+    text: str
+
+
+class Diagnostic(NamedTuple):
+    code: str
+    message: str
+    position: Position | None = None
+    help: str = ""
+    notes: tuple[Note, ...] = ()
+    severity: Severity = "error"
+    fixes: tuple[Fix, ...] = ()
+
+
+class TsubaError(Exception):
+    """Any failure of Tsuba. `file` and `line` are set where a source line is to blame."""
+
+    def __init__(self, code: str, message: str, file: str | None = None, line: int | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.file = file
+        self.line = line
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return TsubaError, (self.code, str(self), self.file, self.line)
+
+
+class CompileError(Exception):
+    """Abandons the piece of work in hand. Whoever catches it adds its diagnostic to a `Report`."""
+
+    def __init__(
+        self,
+        code: str,
+        message: str,
+        at: Position | Span | None = None,
+        help: str = "",
+        notes: Sequence[Note] = (),
+        fixes: Sequence[Fix] = (),
+    ) -> None:
+        super().__init__(message)
+        position = Position(at) if isinstance(at, Span) else at
+        self.diagnostic = Diagnostic(code, message, position, help, tuple(notes), "error", tuple(fixes))
+
+
+class Report:
+    """The diagnostics of one run. A fault that is reached many times, through calls or targets, is kept once."""
+
+    def __init__(self) -> None:
+        self._found: dict[tuple[str, Span | str], Diagnostic] = {}
+
+    def add(self, diagnostic: Diagnostic) -> None:
+        place = diagnostic.position.span if diagnostic.position else diagnostic.message
+        self._found.setdefault((diagnostic.code, place), diagnostic)
+
+    def extend(self, diagnostics: Iterable[Diagnostic]) -> None:
+        for diagnostic in diagnostics:
+            self.add(diagnostic)
+
+    def error(
+        self, code: str, message: str, at: Position | Span | None, help: str = "", notes: Sequence[Note] = ()
+    ) -> None:
+        self.add(CompileError(code, message, at, help, notes).diagnostic)
+
+    def warn(
+        self, code: str, message: str, at: Position | Span | None, help: str = "", fixes: Sequence[Fix] = ()
+    ) -> None:
+        self.add(CompileError(code, message, at, help, fixes=fixes).diagnostic._replace(severity="warning"))
+
+    @property
+    def failed(self) -> bool:
+        return any(diagnostic.severity == "error" for diagnostic in self._found.values())
+
+    def __iter__(self) -> Iterator[Diagnostic]:
+        """In the order of files and lines."""
+        return iter(sorted(self._found.values(), key=_place))
+
+
+def _place(diagnostic: Diagnostic) -> tuple[str, int]:
+    if diagnostic.position is None:
+        return "", 0
+    span = diagnostic.position.span
+    return span.source.path, span.start

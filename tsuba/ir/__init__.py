@@ -1,0 +1,1 @@
+"""The typed IR, its verifier and printer, and constant folding."""

@@ -1,0 +1,293 @@
+"""The IR: one kernel, with every call inlined, as structured statements over typed expression trees.
+
+Expressions have no effects, so the order of statements is the whole order of evaluation. They may read variables and
+memory, and are never changed once made. Operands have exactly the types that their operation takes: every conversion
+is a node.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeVar, dataclass_transform
+
+from tsuba.diagnostics import Position
+from tsuba.ir.types import Array, Pointer, Scalar, Space, Type
+
+_T = TypeVar("_T")
+
+Number = int | float
+"""A constant's value: a `bool`, an `int` in its type's range, or a `float` that its type holds exactly."""
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(field,))
+def _node(cls: type[_T]) -> type[_T]:
+    return dataclass(slots=True, eq=False, repr=False)(cls)
+
+
+@_node
+class Var:
+    """A variable, known by identity. Its name is the source's, and is empty for a temporary."""
+
+    name: str
+    type: Type
+    mutable: bool = False
+
+
+@_node
+class Allocation:
+    """A fixed array in shared or local memory, or a constant table."""
+
+    name: str
+    space: Space
+    layout: Array
+    align: int
+    at: Position
+    contents: tuple[Number, ...] = ()
+    """A table's scalars, in the order of memory."""
+    offset: int | None = None
+    """Its place in the block's shared memory, once that is laid out."""
+
+
+@_node
+class Label:
+    """What a `Break` or a `Continue` names."""
+
+    name: str
+
+
+# Expressions
+
+
+@_node
+class Expr:
+    type: Type
+    at: Position
+
+
+@_node
+class Const(Expr):
+    """A scalar, or with a pointer type and the value 0, null."""
+
+    value: Number
+
+
+@_node
+class Read(Expr):
+    var: Var
+
+
+@_node
+class Op(Expr):
+    """An operator of `ir.operators`, or an intrinsic that has no effect.
+
+    `select`, `and` and `or` evaluate only the operands that decide their value.
+    """
+
+    op: str
+    args: tuple[Expr, ...]
+    exact: bool = False
+    """The integer result is known not to wrap."""
+
+
+@_node
+class Load(Expr):
+    address: Expr
+
+
+@_node
+class AddressOf(Expr):
+    """Points to the whole array."""
+
+    allocation: Allocation
+
+
+@_node
+class Offset(Expr):
+    """`base + index`, in elements, computed in 64 bits. The index has any 32- or 64-bit integer type."""
+
+    base: Expr
+    index: Expr
+
+
+@_node
+class Element(Expr):
+    """Points to an element of the fixed array that `base` points to."""
+
+    base: Expr
+    index: Expr
+
+
+@_node
+class Field(Expr):
+    """Points to a field of the record that `base` points to."""
+
+    base: Expr
+    name: str
+
+
+@_node
+class Reinterpret(Expr):
+    """The same address in the same space, with another element type or as read-only."""
+
+    base: Expr
+
+
+# Statements
+
+
+@_node
+class Stmt:
+    at: Position
+
+
+Body = list[Stmt]
+
+
+@_node
+class Let(Stmt):
+    """Declares a variable for the rest of its body. Only a mutable one may start with no value."""
+
+    var: Var
+    value: Expr | None
+
+
+@_node
+class Assign(Stmt):
+    var: Var
+    value: Expr
+
+
+@_node
+class Declare(Stmt):
+    """Starts a local array's life, for the rest of its body."""
+
+    allocation: Allocation
+    zeroed: bool
+
+
+@_node
+class Store(Stmt):
+    address: Expr
+    value: Expr
+
+
+@_node
+class Effect(Stmt):
+    """An intrinsic that must run where it stands. It declares its results, which are immutable."""
+
+    op: str
+    args: tuple[Expr, ...]
+    results: tuple[Var, ...] = ()
+    options: dict[str, str | int] = field(default_factory=dict)
+    """Compile-time operands, such as an atomic's order or an assertion's message."""
+
+
+@_node
+class If(Stmt):
+    test: Expr
+    then: Body
+    otherwise: Body
+
+
+@_node
+class Loop(Stmt):
+    """`while (test) { body; step }`. `Continue` goes to the step, which cannot see the body's variables.
+
+    A test that needs statements stands in the body, or for `do ... while` in the step, as an `If` around a `Break`.
+    """
+
+    label: Label
+    test: Expr | None
+    body: Body
+    step: Body
+    unroll: bool = False
+
+
+@_node
+class Block(Stmt):
+    """A body that a `Break` can leave."""
+
+    label: Label
+    body: Body
+
+
+@_node
+class Case:
+    values: tuple[int, ...]
+    is_default: bool
+    body: Body
+
+
+@_node
+class Switch(Stmt):
+    """On an integer, with distinct values. A case that ends without a jump falls into the next."""
+
+    label: Label
+    value: Expr
+    cases: list[Case]
+
+
+@_node
+class Break(Stmt):
+    label: Label
+
+
+@_node
+class Continue(Stmt):
+    label: Label
+
+
+@_node
+class Return(Stmt):
+    """Ends the thread."""
+
+
+# Kernels
+
+
+@_node
+class Param:
+    """A parameter as its caller sees it. Each leaf of this tree is one variable, and one argument of the launch.
+
+    A view's parts are `data`, `shape` (a tuple of u32) and `strides` (a tuple of i64, in elements).
+    """
+
+    name: str
+    kind: Literal["scalar", "pointer", "record", "tuple", "view"]
+    var: Var | None = None
+    parts: tuple[Param, ...] = ()
+    nullable: bool = False
+
+    def leaves(self) -> list[Var]:
+        return [self.var] if self.var else [leaf for part in self.parts for leaf in part.leaves()]
+
+
+@dataclass(eq=False, repr=False)
+class Kernel:
+    name: str
+    at: Position
+    params: tuple[Param, ...]
+    body: Body
+    block: tuple[int, int, int] | None = None
+    cluster: tuple[int, int, int] | None = None
+    min_blocks: int | None = None
+    specialize: dict[str, object] = field(default_factory=dict)
+    """The spec's values, as JSON data."""
+    shared: list[Allocation] = field(default_factory=list)
+    tables: list[Allocation] = field(default_factory=list)
+    dynamic_shared_bytes: int = 0
+    """What the launch must ask for, once shared memory is laid out."""
+
+    @property
+    def arguments(self) -> list[Var]:
+        return [leaf for param in self.params for leaf in param.leaves()]
+
+
+def scalar_of(expr: Expr) -> Scalar:
+    assert isinstance(expr.type, Scalar), expr.type
+    return expr.type
+
+
+def pointer_of(expr: Expr) -> Pointer:
+    assert isinstance(expr.type, Pointer), expr.type
+    return expr.type

@@ -1,0 +1,116 @@
+"""The IR's types. Values are scalars and pointers; records and arrays exist only as the layout of memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+Space = Literal["global", "shared", "local", "table"]
+"""`table` holds a module's constant arrays."""
+
+
+class Scalar:
+    """One object per type, so they compare by identity."""
+
+    __slots__ = ("align", "bits", "is_float", "is_int", "is_narrow", "max", "min", "name", "signed", "size")
+
+    def __init__(self, name: str, bits: int) -> None:
+        self.name = name
+        self.bits = bits
+        self.size = self.align = bits // 8
+        self.is_int = name[0] in "iu"
+        self.is_float = not self.is_int and name != "bool"
+        self.signed = name[0] == "i"
+        self.is_narrow = bits < 32 and name != "bool"
+        self.min: int = -(1 << (bits - 1)) if self.signed else 0
+        self.max: int = self.min + (1 << bits) - 1
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+BOOL = Scalar("bool", 8)
+I8, I16, I32, I64 = (Scalar(f"i{bits}", bits) for bits in (8, 16, 32, 64))
+U8, U16, U32, U64 = (Scalar(f"u{bits}", bits) for bits in (8, 16, 32, 64))
+F16, F32, F64 = (Scalar(f"f{bits}", bits) for bits in (16, 32, 64))
+BF16 = Scalar("bf16", 16)
+
+SCALARS = {each.name: each for each in (BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64)}
+
+
+def integer(bits: int, *, signed: bool) -> Scalar:
+    return SCALARS[f"{'i' if signed else 'u'}{bits}"]
+
+
+@dataclass(frozen=True)
+class Array:
+    element: Layout
+    length: int
+
+    @property
+    def size(self) -> int:
+        return self.element.size * self.length
+
+    @property
+    def align(self) -> int:
+        return self.element.align
+
+    def __str__(self) -> str:
+        return f"{self.element}[{self.length}]"
+
+
+@dataclass(frozen=True)
+class Struct:
+    """A record with C layout. A tuple of mixed types is one whose fields are named `0`, `1` and so on."""
+
+    name: str
+    fields: tuple[tuple[str, Layout], ...]
+
+    @cached_property
+    def members(self) -> dict[str, Layout]:
+        return dict(self.fields)
+
+    @cached_property
+    def offsets(self) -> dict[str, int]:
+        offsets, end = {}, 0
+        for name, layout in self.fields:
+            offsets[name] = align_up(end, layout.align)
+            end = offsets[name] + layout.size
+        return offsets
+
+    @cached_property
+    def align(self) -> int:
+        return max(layout.align for _, layout in self.fields)
+
+    @cached_property
+    def size(self) -> int:
+        name, layout = self.fields[-1]
+        return align_up(self.offsets[name] + layout.size, self.align)
+
+    @property
+    def is_tuple(self) -> bool:
+        return self.fields[0][0] == "0"
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Layout = Scalar | Array | Struct
+
+
+class Pointer(NamedTuple):
+    space: Space
+    element: Layout
+    readonly: bool = False
+
+    def __str__(self) -> str:
+        kind = "const" if self.readonly and self.space == "global" else self.space
+        return f"{kind}_ptr<{self.element}>"
+
+
+Type = Scalar | Pointer
+
+
+def align_up(offset: int, align: int) -> int:
+    return -(-offset // align) * align

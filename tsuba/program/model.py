@@ -1,0 +1,73 @@
+"""What the names of a program refer to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from tsuba.diagnostics import Source, Span
+from tsuba.parse import tree
+
+BindingKind = Literal[
+    "const", "let", "var", "using", "param", "function", "class", "enum", "enum-member", "namespace", "catch",
+    "ambient", "type", "type-param",
+]  # fmt: skip
+
+
+@dataclass(eq=False)
+class Module:
+    """One `.ts` file."""
+
+    source: Source
+    syntax: tree.Module
+    package: str
+    is_test: bool
+    exports: dict[str, Referent] = field(default_factory=dict)
+    """Its exported values, with re-exports followed."""
+    type_exports: dict[str, Referent] = field(default_factory=dict)
+
+
+@dataclass(eq=False, slots=True)
+class Binding:
+    """One declared name."""
+
+    name: tree.Name
+    kind: BindingKind
+    declaration: tree.Node
+    """The `Declarator`, `ForEach`, parameter's `Element`, `FunctionDecl`, named `Function`, `Enum`, `EnumMember`,
+    `TypeDecl`, `TypeParam`, `Namespace`, ... that declares it."""
+    scope: tree.Node
+    """The `Module`, `Function`, `Block`, `For`, `ForEach`, `Switch`, `TypeDecl`, `Enum`, ... in which it is visible."""
+    function: tree.Function | None
+    """The function of which each call has its own copy. None at module level."""
+    module: Module
+    uses: list[tree.Expr] = field(default_factory=list)
+    """Each `Name` that refers to it as a value, in any module, and each `Member` that reads it from a namespace."""
+    assignments: list[tree.Name] = field(default_factory=list)
+    """The uses that assign to it."""
+    mutation: Span | None = None
+    """A place that may change the object or array that it holds, through this name or another."""
+    members: dict[str, Referent] = field(default_factory=dict)
+    """A namespace's exported values."""
+    type_members: dict[str, Referent] = field(default_factory=dict)
+    merged: list[tree.Node] = field(default_factory=list)
+    """Further declarations of the same interface."""
+
+
+class External(NamedTuple):
+    """A name from a module with no source in the program: `@tsuba/gpu/lang.js`, `node:fs` or an npm package."""
+
+    module: str
+    """A `@tsuba/*` module is always spelled in full, with `.js`."""
+    name: str
+    """`*` for the whole module."""
+
+
+class Broken(NamedTuple):
+    """An import that failed, and has been reported."""
+
+    span: Span
+
+
+Referent = Binding | Module | External | Broken
+"""A `Module` is what a namespace import refers to."""

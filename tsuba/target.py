@@ -1,0 +1,33 @@
+"""What a kernel is compiled for."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+Backend = Literal["cuda", "cpu", "webgpu"]
+
+STATIC_SHARED_BYTES = 48 * 1024
+"""What a CUDA block may use without asking for more at launch."""
+
+_SHARED_KIB = {
+    75: 64, 80: 163, 86: 99, 87: 163, 88: 99, 89: 99, 90: 227, 100: 227, 103: 227, 110: 227, 120: 99, 121: 99,
+}  # fmt: skip
+KNOWN_SMS = tuple(_SHARED_KIB)
+
+
+class Target(NamedTuple):
+    """A back end, and the GPU generation that it compiles for or, on the CPU, stands in for. WebGPU has `sm` 0."""
+
+    backend: Backend
+    sm: int
+    specific: bool = False
+    """With the instructions of this generation alone, as in `sm_90a`."""
+
+    @property
+    def arch(self) -> str:
+        return f"sm_{self.sm}{'a' if self.specific else ''}" if self.sm else self.backend
+
+    @property
+    def shared_bytes(self) -> int:
+        """The most shared memory that one block can have."""
+        return _SHARED_KIB.get(self.sm, 32) * 1024
