@@ -1,0 +1,33 @@
+"""What every test shares: a cache of its own, and skipping where there is no GPU."""
+
+import ctypes
+import functools
+
+import pytest
+
+
+@functools.cache
+def has_gpu():
+    """Asks the driver itself, so that a fault in Tsuba's runtime fails the GPU tests instead of skipping them."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    count = ctypes.c_int()
+    return driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value > 0
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not has_gpu():
+        pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated_cache(tmp_path_factory):
+    """Keeps the user's cache, and their choice of colours, out of the tests."""
+    folder = tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(folder))
+        for name in ("TSUBA_CACHE_DIR", "TSUBA_CACHE_SIZE", "FORCE_COLOR", "NO_COLOR"):
+            patch.delenv(name, raising=False)
+        yield folder
