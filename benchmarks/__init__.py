@@ -1,0 +1,1 @@
+"""Tsuba's benchmarks. `run.py` runs them."""
