@@ -1,1 +1,33 @@
 """Tsuba: GPU kernels written in TypeScript."""
+
+# Every command starts here, so nothing is imported before it is used, not even `typing`.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from tsuba.api import compile, load
+    from tsuba.diagnostics import TsubaError
+    from tsuba.runtime import device, devices, gather
+
+__version__ = "0.1.0"
+__all__ = ["TsubaError", "compile", "device", "devices", "gather", "load"]
+
+_HOMES = {
+    "TsubaError": "tsuba.diagnostics",
+    "compile": "tsuba.api",
+    "device": "tsuba.runtime",
+    "devices": "tsuba.runtime",
+    "gather": "tsuba.runtime",
+    "load": "tsuba.api",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'tsuba' has no attribute {name!r}")
+        from importlib import import_module
+
+        globals()[name] = getattr(import_module(_HOMES[name]), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]
