@@ -1,0 +1,55 @@
+"""A workspace and its packages, once their files have been checked."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from tsuba.diagnostics import Span
+from tsuba.target import Backend, Target
+from tsuba.workspace.inputs import Inputs
+from tsuba.workspace.layout import SOURCE_FOLDER, list_sources
+
+PackageKind = Literal["bin", "lib"]
+Ownership = Literal["affine", "linear"]
+
+
+class Package(NamedTuple):
+    name: str
+    root: Path
+    file: Path
+    kind: PackageKind
+    entry: Path
+    """It may not exist, if the package's file does not name one."""
+    ownership: Ownership
+    generated: Path
+
+    @property
+    def source_root(self) -> Path:
+        return self.root / SOURCE_FOLDER
+
+    def sources(self, include_tests: bool) -> list[Path]:
+        """Its `.ts` files, sorted."""
+        return list_sources(self.source_root, include_tests)
+
+
+class Workspace(NamedTuple):
+    root: Path
+    file: Path
+    backend: Backend
+    targets: tuple[Target, ...]
+    """The CUDA targets, oldest first. Empty only where the back end is another and none is given."""
+    nvrtc: str | None
+    nvrtc_span: Span | None
+    gpu_span: Span
+    toolkit_path: Path | None
+    packages: dict[str, Package]
+    inputs: Inputs
+    """What all this was read from."""
+
+
+class Selection(NamedTuple):
+    """The packages that a path stands for."""
+
+    workspace: Workspace
+    packages: list[Package]
