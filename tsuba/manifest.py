@@ -2,10 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Literal, NotRequired, TypedDict
+import json
+import os
+from collections.abc import Iterator
+from functools import cache
+from types import UnionType
+from typing import Any, ForwardRef, Literal, NotRequired, TypedDict, Union, cast, get_args, get_origin, get_type_hints
+
+from tsuba.diagnostics import TsubaError
 
 FORMAT = 1
 FILE_NAME = "manifest.json"
+
+SCALAR_BYTES = {
+    "bool": 1, "i8": 1, "u8": 1, "i16": 2, "u16": 2, "i32": 4, "u32": 4, "i64": 8, "u64": 8,
+    "f8e4m3": 1, "f8e5m2": 1, "f16": 2, "bf16": 2, "f32": 4, "f64": 8,
+}  # fmt: skip
+POINTER_BYTES = 8
+_MAX_ARGUMENT_BYTES = 1 << 20
 
 
 class FieldLayout(TypedDict):
@@ -73,6 +87,8 @@ class Variant(TypedDict):
     checked: bool
     binary: str
     """The file to load, relative to the manifest."""
+    sha256: NotRequired[str]
+    """Of that file, so that a damaged one never reaches a driver."""
     symbol: str
     block: list[int] | None
     cluster: list[int] | None
@@ -101,8 +117,161 @@ class Manifest(TypedDict):
     package: str
     tsuba: str
     """The version that wrote it."""
+    backend: Literal["cuda", "cpu", "webgpu"]
+    """The device to launch on when the caller names none."""
     toolchain: dict[str, str]
     """Each compiler's exact version, such as `{"nvrtc": "13.0.88"}`."""
     kernels: list[Kernel]
     exports: dict[str, Export]
     """What host code calls the kernels."""
+
+
+def argument_size(argument: Argument) -> int:
+    """The bytes that an argument takes in the parameter buffer."""
+    return POINTER_BYTES if argument["kind"] == "pointer" else layout_size(argument["type"])
+
+
+def layout_size(layout: Layout) -> int:
+    if isinstance(layout, str):
+        return SCALAR_BYTES[layout]
+    return layout["size"] if layout["kind"] == "record" else layout["length"] * layout_size(layout["element"])
+
+
+def read(folder: str | os.PathLike[str]) -> Manifest:
+    """The manifest of a generated folder. Keys that this version does not know are left alone."""
+    path = os.path.join(folder, FILE_NAME)
+    try:
+        with open(path, "rb") as file:
+            found = json.loads(file.read())
+        version = found.get("format") if isinstance(found, dict) else None
+        if type(version) is int and version > FORMAT:
+            raise TsubaError(
+                "manifest",
+                f"{path} has format {version}, and this Tsuba reads formats up to {FORMAT}. "
+                "Upgrade Tsuba, or run `tsuba build` again with this version.",
+                path,
+            )
+        _check_shape(found, Manifest, "manifest")
+        _check_meaning(found)
+    except (FileNotFoundError, NotADirectoryError):
+        message = f"{os.fspath(folder)} has no {FILE_NAME}. Run `tsuba build`, and name the package's generated folder."
+        raise TsubaError("not-built", message) from None
+    except OSError as error:
+        raise TsubaError("manifest", f"{path} cannot be read: {error.strerror}.", path) from None
+    except (ValueError, RecursionError) as error:
+        raise TsubaError("manifest", f"{path} is damaged: {error}. Run `tsuba build` again.", path) from None
+    return cast(Manifest, found)
+
+
+@cache
+def _hints(record: type) -> dict[str, Any]:
+    return get_type_hints(record, include_extras=True)
+
+
+def _check_shape(value: object, expected: Any, where: str) -> None:
+    """Holds JSON to the declarations above, so that the format is written once."""
+    origin, inner = get_origin(expected), get_args(expected)
+    if isinstance(expected, str | ForwardRef):  # Only `Export` refers to itself in this way.
+        if value is not None:
+            _check_shape(value, Export, where)
+    elif origin in (Union, UnionType):
+        for option in inner:
+            try:
+                return _check_shape(value, option, where)
+            except ValueError:
+                continue
+        raise ValueError(f"{where} is not valid")
+    elif origin is Literal:
+        _require(value in inner, f"{where} is not one of {', '.join(inner)}")
+    elif origin is list and isinstance(value, list):
+        for index, item in enumerate(value):
+            _check_shape(item, inner[0], f"{where}[{index}]")
+    elif origin is dict and isinstance(value, dict):
+        for key, item in value.items():
+            _check_shape(item, inner[1], f"{where}.{key}")
+    elif hasattr(expected, "__required_keys__") and isinstance(value, dict):
+        for key, hint in _hints(expected).items():
+            optional = get_origin(hint) is NotRequired
+            if key in value:
+                _check_shape(value[key], get_args(hint)[0] if optional else hint, f"{where}.{key}")
+            elif not optional:
+                raise ValueError(f"{where}.{key} is missing")
+    elif expected not in (object, Any, type(value)) and (expected, type(value)) != (float, int):
+        raise ValueError(f"{where} has the wrong type")
+    return None
+
+
+def _require(condition: object, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)
+
+
+def _check_meaning(manifest: Manifest) -> None:
+    _require(manifest["format"] >= 1, "its format is unknown")
+    names = {kernel["name"] for kernel in manifest["kernels"]}
+    _require(len(names) == len(manifest["kernels"]), "two kernels have one name")
+    for name in _exported(manifest["exports"]):
+        _require(name in names, f"it exports {name!r}, which is not a kernel")
+    for kernel in manifest["kernels"]:
+        for variant in kernel["variants"]:
+            try:
+                _check_variant(variant)
+            except ValueError as error:
+                raise ValueError(f"in kernel {kernel['name']!r}, {error}") from None
+
+
+def _exported(export: Export | None) -> Iterator[str]:
+    if isinstance(export, str):
+        yield export
+    elif export is not None:
+        for part in export.values() if isinstance(export, dict) else export:
+            yield from _exported(part)
+
+
+def _check_variant(variant: Variant) -> None:
+    binary, target = variant["binary"], variant["target"]
+    _require(not os.path.isabs(binary) and ".." not in binary.split("/"), "the binary is outside the folder")
+    _require("\0" not in binary + variant["symbol"], "a name holds a null character")
+    is_sm = target.startswith("sm_") and target[3:].removesuffix("a").isdecimal()
+    _require(is_sm or variant["device"] != "cuda", f"the target {target!r} is unknown")
+    for sizes in (variant["block"], variant["cluster"]):
+        valid = sizes is None or (len(sizes) == 3 and all(0 < size < 1 << 16 for size in sizes))
+        _require(valid, "a block or cluster is not three positive sizes")
+    _require(0 <= variant["dynamic_shared_bytes"] < 1 << 31, "the size of shared memory is impossible")
+    kinds = [kind for parameter in variant["parameters"] for kind in _leaf_kinds(parameter)]
+    _require(kinds == [each["kind"] for each in variant["arguments"]], "the parameters do not match the arguments")
+    end = 0
+    for argument in sorted(variant["arguments"], key=lambda each: each["offset"]):
+        _check_layout(argument["type"])
+        _require(argument["kind"] == "pointer" or isinstance(argument["type"], str), "a scalar has a record's type")
+        _require(argument["path"], "an argument has no name")
+        _require(argument.get("align", 1) > 0 and argument.get("align", 1).bit_count() == 1, "an alignment is invalid")
+        _require(argument["offset"] >= end, "arguments overlap")
+        end = argument["offset"] + argument_size(argument)
+    _require(end <= variant["argument_bytes"] <= _MAX_ARGUMENT_BYTES, "the arguments do not fit their buffer")
+
+
+def _leaf_kinds(parameter: Parameter) -> list[str]:
+    if parameter["kind"] in ("scalar", "pointer"):
+        return [parameter["kind"]]
+    parts = parameter.get("parts", [])
+    kinds = [kind for part in parts for kind in _leaf_kinds(part)]
+    if parameter["kind"] == "view":
+        rank = len(parts[1].get("parts", [])) if len(parts) == 3 else -1
+        _require(rank >= 0 and kinds == ["pointer"] + ["scalar"] * 2 * rank, "a view is not data, shape and strides")
+    return kinds
+
+
+def _check_layout(layout: Layout) -> None:
+    if isinstance(layout, str):
+        _require(layout in SCALAR_BYTES, f"the type {layout!r} is unknown")
+    elif layout["kind"] == "array":
+        _check_layout(layout["element"])
+        _require(0 < layout_size(layout) < 1 << 31, "an array's length is impossible")
+    else:
+        fields = layout["fields"]
+        _require(0 < layout["size"] < 1 << 31, "a record's size is impossible")
+        _require(len({field["name"] for field in fields}) == len(fields) > 0, "a record's fields are not distinct")
+        for field in fields:
+            _check_layout(field["layout"])
+            _require(0 <= field["offset"] <= layout["size"] - layout_size(field["layout"]), "a field is misplaced")

@@ -1,0 +1,102 @@
+"""The types of array elements, as the manifest, NumPy and DLPack spell them."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tsuba.diagnostics import TsubaError
+from tsuba.manifest import Layout
+
+Element: TypeAlias = "str | np.dtype[Any]"
+"""A scalar's name, a structured type, or another library's name for a type that Tsuba lacks."""
+
+LONG_NAMES = {
+    "bool": "bool", "f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64",
+    "i8": "int8", "i16": "int16", "i32": "int32", "i64": "int64",
+    "u8": "uint8", "u16": "uint16", "u32": "uint32", "u64": "uint64",
+    "f8e4m3": "float8_e4m3fn", "f8e5m2": "float8_e5m2",
+}  # fmt: skip
+"""What NumPy and PyTorch call each scalar."""
+SHORT_NAMES = {long: short for short, long in LONG_NAMES.items()}
+
+_ALIASES = {"isize": "i64", "usize": "u64"}
+_NOT_IN_NUMPY = ("bf16", "f8e4m3", "f8e5m2")
+
+
+def dtype_of(layout: Layout) -> np.dtype[Any]:
+    """The NumPy type with exactly this layout."""
+    if isinstance(layout, str):
+        if layout in _NOT_IN_NUMPY:
+            import ml_dtypes
+
+            return np.dtype(getattr(ml_dtypes, LONG_NAMES[layout]))
+        return np.dtype(LONG_NAMES[layout])
+    if layout["kind"] == "array":
+        inner = dtype_of(layout["element"])
+        return np.dtype((inner.base, (layout["length"], *inner.shape)))
+    return np.dtype(
+        {
+            "names": [field["name"] for field in layout["fields"]],
+            "formats": [dtype_of(field["layout"]) for field in layout["fields"]],
+            "offsets": [field["offset"] for field in layout["fields"]],
+            "itemsize": layout["size"],
+        }
+    )
+
+
+def element_of(dtype: np.dtype[Any]) -> Element:
+    return dtype if dtype.names is not None else _scalar_name(dtype)
+
+
+@lru_cache(maxsize=256)
+def _scalar_name(dtype: np.dtype[Any]) -> str:
+    return SHORT_NAMES.get(dtype.name, dtype.name) if dtype.isnative else f"byte-swapped {dtype.name}"
+
+
+def matches(given: Element, wanted: Element) -> bool:
+    """Whether memory of one type may be read as the other."""
+    if isinstance(given, str) or isinstance(wanted, str):
+        return isinstance(given, str) and isinstance(wanted, str) and given == wanted
+    if given.itemsize != wanted.itemsize:
+        return False
+    ours, theirs = _fields(wanted), _fields(given)
+    if list(ours) == [str(index) for index in range(len(ours))]:  # A tuple's fields go by position.
+        theirs = {str(index): field for index, field in enumerate(theirs.values())}
+    return ours.keys() == theirs.keys() and all(
+        theirs[name][1] == offset
+        and theirs[name][0].shape == dtype.shape
+        and matches(element_of(theirs[name][0].base), element_of(dtype.base))
+        for name, (dtype, offset) in ours.items()
+    )
+
+
+def _fields(dtype: np.dtype[Any]) -> dict[str, tuple[np.dtype[Any], int]]:
+    fields = dtype.fields
+    return {name: (fields[name][0], fields[name][1]) for name in dtype.names or ()} if fields else {}
+
+
+def storable(given: Any) -> np.dtype[Any]:
+    """The NumPy type that a caller means, if a kernel can use it. Tsuba's names win: `"i8"` is one byte."""
+    name = str(given).removeprefix("torch.") if type(given).__module__ == "torch" else given
+    if isinstance(name, str):
+        name = _ALIASES.get(name) or SHORT_NAMES.get(name, name)
+        if name in LONG_NAMES:
+            return dtype_of(name)
+    try:
+        dtype = None if given is None else np.dtype(given)
+    except (TypeError, ValueError, SyntaxError):
+        dtype = None
+    if dtype is None or not _is_storable(dtype):
+        shown = repr(given) if dtype is None else element_of(dtype)
+        message = f"A buffer cannot hold {shown}. Use one of {', '.join(LONG_NAMES)}, or a structured type of them."
+        raise TsubaError("type-mismatch", message)
+    return dtype
+
+
+def _is_storable(dtype: np.dtype[Any]) -> bool:
+    if dtype.base.names is None:
+        return element_of(dtype.base) in LONG_NAMES
+    return dtype.itemsize > 0 and all(_is_storable(field) for field, _ in _fields(dtype.base).values())
