@@ -8,7 +8,7 @@ is a node.
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar, dataclass_transform
+from typing import Literal, NamedTuple, TypeVar, dataclass_transform
 
 from tsuba.diagnostics import Position
 from tsuba.ir.types import Array, Pointer, Scalar, Space, Type
@@ -171,6 +171,15 @@ class Store(Stmt):
     value: Expr
 
 
+class Touch(NamedTuple):
+    """The memory that an effect reaches through one of its pointer operands."""
+
+    operand: int
+    size: int
+    align: int
+    writes: bool
+
+
 @_node
 class Effect(Stmt):
     """An intrinsic that must run where it stands. It declares its results, which are immutable."""
@@ -180,6 +189,7 @@ class Effect(Stmt):
     results: tuple[Var, ...] = ()
     options: dict[str, str | int] = field(default_factory=dict)
     """Compile-time operands, such as an atomic's order or an assertion's message."""
+    touches: tuple[Touch, ...] = ()
 
 
 @_node

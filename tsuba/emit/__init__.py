@@ -1,0 +1,1 @@
+"""IR and launch plans to text."""

@@ -1,0 +1,1 @@
+"""The printer that CUDA C and C++ share."""

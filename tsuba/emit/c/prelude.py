@@ -1,0 +1,27 @@
+"""Cuts the preludes down to the helpers that a kernel uses."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from pathlib import Path
+
+_TEMPLATES = Path(__file__).parent.parent / "templates"
+_DEFINED = re.compile(r"struct (?:alignas\(.*\) )?(\w+)|inline [^(]*?(\w+)\(")
+
+
+@cache
+def _paragraphs(files: tuple[str, ...]) -> dict[str, str]:
+    """Each paragraph of a prelude defines one name, and may use those above it."""
+    texts = [text.strip() for file in files for text in (_TEMPLATES / file).read_text("utf-8").split("\n\n")]
+    return {found[1] or found[2]: text for text in texts if (found := _DEFINED.search(text))}
+
+
+def helpers_for(code: str, *files: str) -> list[str]:
+    """The definitions that `code` needs in the namespace `ts`."""
+    needed, chosen = set(re.findall(r"\bts::(\w+)", code)), []
+    for name, text in reversed(_paragraphs(files).items()):
+        if name in needed:
+            chosen.append(text)
+            needed.update(re.findall(r"\w+", re.sub(r'//.*|".*?"', "", text)))
+    return chosen[::-1]

@@ -1,0 +1,74 @@
+"""Types and constants in C++."""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+
+from tsuba.emit.c.names import Names, spell
+from tsuba.ir.fold import bits_of, round_to
+from tsuba.ir.nodes import Number
+from tsuba.ir.types import BOOL, F32, Array, Layout, Pointer, Scalar, Struct
+
+SCALAR_NAMES = {
+    "bool": "bool", "i8": "signed char", "i16": "short", "i32": "int", "i64": "long long",
+    "u8": "unsigned char", "u16": "unsigned short", "u32": "unsigned", "u64": "unsigned long long",
+    "f16": "ts::half", "bf16": "ts::bfloat16", "f32": "float", "f64": "double",
+}  # fmt: skip
+_SUFFIXES = {"i32": "", "u32": "u", "i64": "ll", "u64": "ull"}
+
+
+def literal(value: Number, of: Scalar) -> str:
+    if of is BOOL:
+        return "true" if value else "false"
+    if of.is_int:
+        if of.is_narrow:
+            return f"({SCALAR_NAMES[of.name]}){value}"
+        suffix = _SUFFIXES[of.name]
+        if of.signed:
+            return f"({value + 1}{suffix} - 1)" if value == of.min else f"{value}{suffix}"
+        return f"{int(value):#x}{suffix}" if value >= 1 << 24 else f"{value}{suffix}"
+    if of.is_narrow:
+        return f"{SCALAR_NAMES[of.name]}{{{bits_of(value, of):#06x}}}"
+    suffix = "f" if of is F32 else ""
+    if math.isnan(value):
+        return f'__builtin_nan{suffix}("")'
+    if math.isinf(value):
+        return f"{'-' * (value < 0)}__builtin_huge_val{suffix}()"
+    if of is F32 and value != 0:
+        shorter = (f"{value:.{digits}g}" for digits in range(1, 10))
+        value = float(next(text for text in shorter if round_to(Fraction(text), F32) == value))
+    return repr(value) + suffix
+
+
+class Types:
+    """Spells types, and collects the definitions of the records among them."""
+
+    def __init__(self) -> None:
+        self.definitions: list[str] = []
+        self._names = Names()
+        self._structs: dict[Struct, tuple[str, dict[str, str]]] = {}
+
+    def declare(self, of: Layout | Pointer, name: str = "", *, const: bool = False) -> str:
+        """A declaration of `name`, or with none the type's own name."""
+        if isinstance(of, Pointer):
+            if isinstance(of.element, Array):
+                return self.declare(of.element, f"(*{name})", const=of.readonly)
+            return f"{self.declare(of.element, const=of.readonly)}* {name}".rstrip()
+        if isinstance(of, Array):
+            return self.declare(of.element, f"{name}[{of.length}]", const=const)
+        spelled = self._struct(of)[0] if isinstance(of, Struct) else SCALAR_NAMES[of.name]
+        return f"{'const ' * const}{spelled} {name}".rstrip()
+
+    def field(self, of: Struct, name: str) -> str:
+        return self._struct(of)[1][name]
+
+    def _struct(self, of: Struct) -> tuple[str, dict[str, str]]:
+        if of not in self._structs:
+            # With this ending and `struct`, the name cannot clash with CUDA's types or be hidden by a variable.
+            name, members = "struct " + self._names.fresh(spell(of.name) + "_record"), Names()
+            fields = {field: members.fresh(field) for field, _ in of.fields}
+            lines = "".join(f"  {self.declare(layout, fields[field])};\n" for field, layout in of.fields)
+            self.definitions.append(f"{name} {{\n{lines}}};")
+            self._structs[of] = name, fields
+        return self._structs[of]

@@ -1,0 +1,89 @@
+"""A lowered kernel as CUDA C."""
+
+from __future__ import annotations
+
+import math
+
+from tsuba.emit.c.names import quote, spell
+from tsuba.emit.c.prelude import helpers_for
+from tsuba.emit.c.statements import StatementPrinter, source_path
+from tsuba.emit.ptx import PtxFunctions
+from tsuba.emit.render import render
+from tsuba.intrinsics import INTRINSICS, Ptx, choose, subject_of
+from tsuba.ir import nodes as ir
+from tsuba.ir.types import Pointer
+from tsuba.target import Target
+
+_PTX_SCOPES = {"block": "cta", "cluster": "cluster", "device": "gpu", "system": "sys"}
+
+
+def symbol_of(kernel: ir.Kernel) -> str:
+    return f"tsuba_{spell(kernel.name)}"
+
+
+def emit_cuda(kernel: ir.Kernel, target: Target) -> str:
+    printer = _CudaPrinter(kernel)
+    parameters = [printer.parameter(var) for var in kernel.arguments]
+    tables = [f"alignas({table.align}) static __device__ {printer.table(table)}" for table in kernel.tables]
+    printer.declare_shared()
+    printer.body(kernel.body)
+    body = "\n".join(printer.lines)
+    definitions = printer.types.definitions + tables
+    code = "\n".join([*parameters, *definitions, *printer.ptx.definitions, body])
+    return render(
+        "kernel.cu.j2",
+        name=quote(kernel.name),
+        source=quote(kernel.at.span.source.name),
+        line=kernel.at.span.line,
+        source_path=quote(source_path(kernel.at)),
+        helpers=helpers_for(code, "portable.h", "cuda.h") + printer.ptx.definitions,
+        definitions=definitions,
+        attributes=_attributes(kernel),
+        symbol=symbol_of(kernel),
+        parameters=parameters,
+        body=body,
+    )
+
+
+def _attributes(kernel: ir.Kernel) -> str:
+    text = ""
+    if kernel.block:
+        bounds = [math.prod(kernel.block), *([kernel.min_blocks] if kernel.min_blocks else [])]
+        text += f"__launch_bounds__({', '.join(map(str, bounds))}) "
+    if kernel.cluster:
+        text += f"__cluster_dims__({', '.join(map(str, kernel.cluster))}) "
+    return text
+
+
+class _CudaPrinter(StatementPrinter):
+    def __init__(self, kernel: ir.Kernel) -> None:
+        super().__init__(kernel)
+        self.ptx = PtxFunctions(self.types)
+
+    def parameter(self, var: ir.Var) -> str:
+        # The launch checks that nothing written overlaps a const_ptr.
+        restrict = "__restrict__ " if isinstance(var.type, Pointer) and var.type.readonly else ""
+        return self.types.declare(var.type, restrict + self.name(var))
+
+    def declare_shared(self) -> None:
+        shared = self.kernel.shared
+        if not self.kernel.dynamic_shared_bytes:
+            for array in shared:
+                declared = self.types.declare(array.layout, self.name(array))
+                self.write(f"__shared__ __align__({array.align}) {declared};", array.at)
+            return
+        block = self.names.fresh("shared_memory")
+        self.write(f"extern __shared__ __align__({max(array.align for array in shared)}) unsigned char {block}[];")
+        for array in shared:
+            pointer = self.types.declare(Pointer("shared", array.layout))
+            self.write(f"auto& {self.name(array)} = *({pointer})({block} + {array.offset});", array.at)
+
+    def intrinsic(self, use: ir.Op | ir.Effect) -> str:
+        lowering = INTRINSICS[use.op].cuda
+        template = lowering and choose(lowering, subject_of(use))
+        assert template, f"{use.op} has no lowering to CUDA"
+        if not isinstance(template, Ptx):
+            return self.fill(template, use)
+        scope = use.options.get("scope") if isinstance(use, ir.Effect) else None
+        text = self.fill(template.text, use, scope=_PTX_SCOPES.get(str(scope), ""))
+        return f"{self.ptx.name_for(use, text)}({', '.join(map(self.expr, use.args))})"

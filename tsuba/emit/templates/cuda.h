@@ -1,0 +1,120 @@
+// Helpers that only CUDA has. Each paragraph defines one name, and may use those above it and in portable.h.
+
+__device__ inline float to_float(half x) {
+  float result;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(x.bits));
+  return result;
+}
+__device__ inline float to_float(bfloat16 x) { return __uint_as_float((unsigned)x.bits << 16); }
+
+__device__ inline half to_half(float x) {
+  half result;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(result.bits) : "f"(x));
+  return result;
+}
+__device__ inline half to_half(double x) {
+  half result;
+  asm("cvt.rn.f16.f64 %0, %1;" : "=h"(result.bits) : "d"(x));
+  return result;
+}
+
+__device__ inline bfloat16 to_bfloat16(float x) {
+  bfloat16 result;
+#if __CUDA_ARCH__ >= 800
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(result.bits) : "f"(x));
+#else
+  const unsigned bits = __float_as_uint(x);
+  result.bits = x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+#endif
+  return result;
+}
+// Rounding to odd first makes the two steps round once.
+__device__ inline bfloat16 to_bfloat16(double x) {
+  const float truncated = __double2float_rz(x);
+  return to_bfloat16(__uint_as_float(__float_as_uint(truncated) | (truncated != x)));
+}
+
+// The hardware saturates, but gives 0 for NaN only from 32 bits to 32.
+__device__ inline int saturate_i32(float x) { return __float2int_rz(x); }
+__device__ inline int saturate_i32(double x) { return x == x ? __double2int_rz(x) : 0; }
+
+__device__ inline unsigned saturate_u32(float x) { return __float2uint_rz(x); }
+__device__ inline unsigned saturate_u32(double x) { return x == x ? __double2uint_rz(x) : 0; }
+
+__device__ inline long long saturate_i64(float x) { return x == x ? __float2ll_rz(x) : 0; }
+__device__ inline long long saturate_i64(double x) { return x == x ? __double2ll_rz(x) : 0; }
+
+__device__ inline unsigned long long saturate_u64(float x) { return x == x ? __float2ull_rz(x) : 0; }
+__device__ inline unsigned long long saturate_u64(double x) { return x == x ? __double2ull_rz(x) : 0; }
+
+template <class T> __device__ inline signed char saturate_i8(T x) { return min(max(saturate_i32(x), -128), 127); }
+
+template <class T> __device__ inline unsigned char saturate_u8(T x) { return min(max(saturate_i32(x), 0), 255); }
+
+template <class T> __device__ inline short saturate_i16(T x) { return min(max(saturate_i32(x), -32768), 32767); }
+
+template <class T> __device__ inline unsigned short saturate_u16(T x) { return min(max(saturate_i32(x), 0), 65535); }
+
+__device__ inline float min_or_nan(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+#else
+  return a != a || b != b ? a + b : fminf(a, b);
+#endif
+}
+__device__ inline double min_or_nan(double a, double b) { return a != a || b != b ? a + b : fmin(a, b); }
+
+__device__ inline float max_or_nan(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+#else
+  return a != a || b != b ? a + b : fmaxf(a, b);
+#endif
+}
+__device__ inline double max_or_nan(double a, double b) { return a != a || b != b ? a + b : fmax(a, b); }
+
+template <int N, class T> __device__ inline vector<T, N> load_vector(const T* from) {
+  const aligned_vector<T, N> loaded = *(const aligned_vector<T, N>*)from;
+  return loaded;
+}
+
+template <class T, class... Ts> __device__ inline void store_vector(T* to, Ts... values) {
+  *(aligned_vector<T, sizeof...(Ts)>*)to = {{{values...}}};
+}
+
+__device__ inline unsigned thread_in_block() {
+  return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+}
+
+__device__ inline unsigned lane_id() { return thread_in_block() % 32; }
+
+__device__ inline unsigned warp_id() { return thread_in_block() / 32; }
+
+// A block's last warp may be short of lanes, and reading one that it lacks is undefined.
+template <bool WholeWarps> __device__ inline bool has_lane(unsigned lane) {
+  return WholeWarps || warp_id() * 32 + lane < blockDim.x * blockDim.y * blockDim.z;
+}
+
+template <bool WholeWarps, class T> __device__ inline T shuffle(T value, unsigned lane, unsigned mask, unsigned width) {
+  const T other = __shfl_sync(mask, value, lane, width);
+  return lane < width && has_lane<WholeWarps>(lane_id() / width * width + lane) ? other : value;
+}
+
+template <bool, class T> __device__ inline T shuffle_up(T value, unsigned delta, unsigned mask, unsigned width) {
+  const T other = __shfl_up_sync(mask, value, delta, width);
+  return delta < width ? other : value;
+}
+
+template <bool WholeWarps, class T>
+__device__ inline T shuffle_down(T value, unsigned delta, unsigned mask, unsigned width) {
+  const T other = __shfl_down_sync(mask, value, delta, width);
+  return delta < width && has_lane<WholeWarps>(lane_id() + delta) ? other : value;
+}
+
+template <bool WholeWarps, class T>
+__device__ inline T shuffle_xor(T value, unsigned bits, unsigned mask, unsigned width) {
+  const T other = __shfl_xor_sync(mask, value, bits, width);
+  return bits < width && has_lane<WholeWarps>(lane_id() ^ bits) ? other : value;
+}

@@ -1,0 +1,31 @@
+"""The table of intrinsics. The checker, the back ends, the declarations and the reference page all read it."""
+
+from tsuba.intrinsics import atomics, floats, integers, language, memory, threads, warp
+from tsuba.intrinsics.record import GLOBAL, LANG, Intrinsic, Lowering, Ptx, choose
+from tsuba.ir import nodes as ir
+from tsuba.ir.types import Pointer, Scalar
+
+__all__ = ["FAMILIES", "GLOBAL", "INTRINSICS", "LANG", "Intrinsic", "Lowering", "Ptx", "choose", "subject_of"]
+
+FAMILIES: dict[str, list[Intrinsic]] = {
+    "Kernels and compile time": language.COMPILE_TIME,
+    "Indices": threads.INDICES,
+    "Barriers and fences": threads.BARRIERS,
+    "Memory": memory.MEMORY,
+    "Warp operations": warp.WARP,
+    "Atomics": atomics.ATOMICS,
+    "Integers and bits": integers.INTEGERS,
+    "Floats": floats.FLOATS,
+    "Approximate floats": floats.FAST,
+    "Math and Number": floats.MATH + integers.MATH,
+    "Debugging": language.DEBUGGING,
+}
+
+INTRINSICS = {each.name: each for family in FAMILIES.values() for each in family}
+
+
+def subject_of(use: ir.Op | ir.Effect) -> Scalar | None:
+    """The type by which an intrinsic's lowering and capability are chosen."""
+    first = use.args[0].type if use.args else None
+    held = first.element if isinstance(first, Pointer) else first
+    return held if isinstance(held, Scalar) else None

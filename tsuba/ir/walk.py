@@ -1,0 +1,154 @@
+"""Visiting and rewriting the IR."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from tsuba.ir import nodes as ir
+
+Rewrite = Callable[[ir.Expr], ir.Expr]
+
+
+def operands(expr: ir.Expr) -> tuple[ir.Expr, ...]:
+    if isinstance(expr, ir.Op):
+        return expr.args
+    if isinstance(expr, ir.Read | ir.Const | ir.AddressOf):
+        return ()
+    if isinstance(expr, ir.Offset | ir.Element):
+        return expr.base, expr.index
+    if isinstance(expr, ir.Load):
+        return (expr.address,)
+    assert isinstance(expr, ir.Field | ir.Reinterpret), expr
+    return (expr.base,)
+
+
+def with_operands(expr: ir.Expr, new: Sequence[ir.Expr]) -> ir.Expr:
+    if isinstance(expr, ir.Op):
+        return ir.Op(expr.type, expr.at, expr.op, tuple(new), expr.exact)
+    if isinstance(expr, ir.Offset | ir.Element):
+        return type(expr)(expr.type, expr.at, new[0], new[1])
+    if isinstance(expr, ir.Field):
+        return ir.Field(expr.type, expr.at, new[0], expr.name)
+    assert isinstance(expr, ir.Load | ir.Reinterpret), expr
+    return type(expr)(expr.type, expr.at, new[0])
+
+
+def subexpressions(expr: ir.Expr) -> list[ir.Expr]:
+    """The expression and all below it."""
+    found = [expr]
+    for each in found:
+        found.extend(operands(each))
+    return found
+
+
+def rewrite(expr: ir.Expr, change: Rewrite) -> ir.Expr:
+    """Applies `change` from the leaves up, sharing what stays the same."""
+    if old := operands(expr):
+        new = tuple([rewrite(operand, change) for operand in old])
+        if new != old:
+            expr = with_operands(expr, new)
+    return change(expr)
+
+
+def expressions(stmt: ir.Stmt) -> tuple[ir.Expr, ...]:
+    """The statement's own expressions, without those of its bodies."""
+    if isinstance(stmt, ir.Let | ir.Assign | ir.Switch):
+        return () if stmt.value is None else (stmt.value,)
+    if isinstance(stmt, ir.Store):
+        return stmt.address, stmt.value
+    if isinstance(stmt, ir.Effect):
+        return stmt.args
+    if isinstance(stmt, ir.If | ir.Loop) and stmt.test is not None:
+        return (stmt.test,)
+    return ()
+
+
+def replace_expressions(stmt: ir.Stmt, change: Rewrite) -> None:
+    """Replaces each of the statement's own expressions, in place."""
+    if isinstance(stmt, ir.Let | ir.Assign | ir.Switch):
+        if stmt.value is not None:
+            stmt.value = change(stmt.value)
+    elif isinstance(stmt, ir.Store):
+        stmt.address, stmt.value = change(stmt.address), change(stmt.value)
+    elif isinstance(stmt, ir.Effect):
+        stmt.args = tuple([change(arg) for arg in stmt.args])
+    elif isinstance(stmt, ir.If | ir.Loop) and stmt.test is not None:
+        stmt.test = change(stmt.test)
+
+
+def bodies(stmt: ir.Stmt) -> Sequence[ir.Body]:
+    if isinstance(stmt, ir.Let | ir.Assign | ir.Store):
+        return ()
+    if isinstance(stmt, ir.If):
+        return stmt.then, stmt.otherwise
+    if isinstance(stmt, ir.Loop):
+        return stmt.body, stmt.step
+    if isinstance(stmt, ir.Block):
+        return (stmt.body,)
+    if isinstance(stmt, ir.Switch):
+        return [case.body for case in stmt.cases]
+    return ()
+
+
+def statements(body: ir.Body) -> Iterator[ir.Stmt]:
+    """Every statement at any depth, in the order of the text."""
+    pending = body[::-1]
+    while pending:
+        stmt = pending.pop()
+        yield stmt
+        for inner in reversed(bodies(stmt)):
+            pending.extend(reversed(inner))
+
+
+def all_bodies(body: ir.Body) -> list[ir.Body]:
+    return [body, *(inner for stmt in statements(body) for inner in bodies(stmt))]
+
+
+def all_expressions(body: ir.Body) -> Iterator[ir.Expr]:
+    for stmt in statements(body):
+        for expr in expressions(stmt):
+            yield from subexpressions(expr)
+
+
+def rewrite_body(body: ir.Body, change: Rewrite) -> None:
+    """Rewrites every expression at any depth, in place."""
+    for stmt in statements(body):
+        replace_expressions(stmt, lambda expr: rewrite(expr, change))
+
+
+def count_reads(body: ir.Body) -> Counter[ir.Var]:
+    return Counter(expr.var for expr in all_expressions(body) if isinstance(expr, ir.Read))
+
+
+def assigned(body: ir.Body) -> set[ir.Var]:
+    return {stmt.var for stmt in statements(body) if isinstance(stmt, ir.Assign)}
+
+
+def definitions(body: ir.Body) -> dict[ir.Var, list[ir.Expr]]:
+    """Every value that each variable is given. Arguments and the results of effects have no entry."""
+    found: dict[ir.Var, list[ir.Expr]] = {}
+    for stmt in statements(body):
+        if isinstance(stmt, ir.Let | ir.Assign):
+            found.setdefault(stmt.var, []).extend(expressions(stmt))
+    return found
+
+
+def copy_body(body: ir.Body) -> ir.Body:
+    """New statements over the same expressions, variables and labels."""
+    return [_copy(stmt) for stmt in body]
+
+
+def _copy(stmt: ir.Stmt) -> ir.Stmt:
+    if isinstance(stmt, ir.Let):
+        return ir.Let(stmt.at, stmt.var, stmt.value)
+    if isinstance(stmt, ir.If):
+        return ir.If(stmt.at, stmt.test, copy_body(stmt.then), copy_body(stmt.otherwise))
+    if isinstance(stmt, ir.Loop):
+        return replace(stmt, body=copy_body(stmt.body), step=copy_body(stmt.step))
+    if isinstance(stmt, ir.Block):
+        return replace(stmt, body=copy_body(stmt.body))
+    if isinstance(stmt, ir.Switch):
+        return replace(stmt, cases=[replace(case, body=copy_body(case.body)) for case in stmt.cases])
+    return replace(stmt)
