@@ -1,0 +1,43 @@
+"""How much input Tsuba takes. Each limit is far above real use, and going past one is the error `limit`."""
+
+from __future__ import annotations
+
+import sys
+from _thread import allocate_lock
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+MAX_SOURCE_CHARACTERS = 8_000_000
+MAX_NESTING = 1_000
+"""Brackets, blocks, functions, prefix operators and types inside one another."""
+MAX_TYPE_ARGUMENT_NESTING = 100
+MAX_CHAIN = 50_000
+"""Links in one flat chain: `a + b + ...`, `a.b().c ...` or `else if`. Each is a level of the syntax tree."""
+MAX_NUMBER_CHARACTERS = 3_000
+
+_PYTHON_FRAMES = 1_000_000
+_lock = allocate_lock()
+_users = 0
+_usual_frames = 0
+
+
+@contextmanager
+def deep_recursion() -> Iterator[None]:
+    """Lets Python recurse as deep as the limits allow. It nests, and the last thread to leave restores the setting.
+
+    Only plain calls from Python to Python are free of the C stack: do not recurse through `map`, a generator or `*args`
+    along a chain.
+    """
+    global _users, _usual_frames
+    with _lock:
+        if _users == 0:
+            _usual_frames = sys.getrecursionlimit()
+            sys.setrecursionlimit(max(_usual_frames, _PYTHON_FRAMES))
+        _users += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _users -= 1
+            if _users == 0:
+                sys.setrecursionlimit(_usual_frames)

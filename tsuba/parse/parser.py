@@ -1,0 +1,42 @@
+"""The way in: a source's text to its syntax tree."""
+
+from __future__ import annotations
+
+import gc
+
+from tsuba import limits
+from tsuba.diagnostics import Report, Source, Span
+from tsuba.parse import tree
+from tsuba.parse.cursor import Failure, PastLimit
+from tsuba.parse.recovery import Recovery
+
+
+def parse_module(source: Source, report: Report) -> tree.Module:
+    """Never raises. What cannot be read is reported, and is an `Unreadable` in the tree.
+
+    Past a limit that is the whole module: its one statement is an `ExprStmt` of an `Unreadable`.
+    """
+    whole = Span(source, 0, len(source.text))
+    # The tree has no cycles, and looking for them while it grows would take as long as parsing.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        _check_size(source.text)
+        parser = Recovery(source)
+        with limits.deep_recursion():
+            body = parser.module_body()
+        report.extend(parser.problems)
+    except PastLimit as past:
+        problem = past.failure.diagnostic(source)
+        report.add(problem)
+        body = [tree.ExprStmt(whole, tree.Unreadable(whole, problem, []))]
+    finally:
+        if collecting:
+            gc.enable()
+    return tree.Module(whole, body)
+
+
+def _check_size(text: str) -> None:
+    if len(text) > limits.MAX_SOURCE_CHARACTERS:
+        message = f"this file has more than {limits.MAX_SOURCE_CHARACTERS:,} characters"
+        raise PastLimit(Failure(message, 0, 0, "split it up, and pass large tables to a kernel as buffers", "limit"))
