@@ -64,7 +64,7 @@ INTEGERS = [
         "bitcast",
         "bitcast",
         "<T>(value: number | Indexable<number>): T",
-        "The same bits as another type of the same size. Either may be a tuple, whose first element has the lowest bits.",
+        "The same bits as another type of the same size. Either may be a tuple, which starts with the lowest bits.",
     ),
 ]
 

@@ -13,27 +13,28 @@ MEMORY = [
     Intrinsic(
         "localArray",
         "local-array",
-        "<T, N extends number>(): LocalArray<T>\n<T>(length: number): LocalArray<T>",
+        "<T, N extends number>(): FixedArray<T, N>\n<T>(length: number): T[]",
         "A zeroed array of constant length for this thread. It lives in registers while its indices are constant.",
     ),
     Intrinsic(
         "addr",
         "address",
         "<P extends Indexable>(pointer: P, index: number): Address<P>\n"
-        "<P extends Indexable, K extends keyof P[number]>(pointer: P, index: number, field: K): Address<P, P[number][K]>",
+        "<P extends Indexable, K extends keyof P[number]>(pointer: P, index: number, field: K): "
+        "Address<P, P[number][K]>",
         "A pointer to `pointer[index]`, or to a field of that record, in the same address space.",
     ),
     Intrinsic(
         "reinterpret",
         "reinterpret",
-        "<T>(pointer: shared_ptr<any>): shared_ptr<T>\n<T>(pointer: global_ptr<any>): global_ptr<T>\n"
-        "<T>(pointer: const_ptr<any>): const_ptr<T>\n<T>(pointer: local_ptr<any>): local_ptr<T>",
+        '<T>(pointer: In<"shared">): shared_ptr<T>\n<T>(pointer: In<"global"> & Mutable): global_ptr<T>\n'
+        '<T>(pointer: In<"global">): const_ptr<T>\n<T>(pointer: Indexable): local_ptr<T>',
         "The same address, as a pointer to another type. It must be aligned for that type.",
     ),
     Intrinsic(
         "loadVec",
         "load-vector",
-        "<T>(pointer: Indexable<T>, index: number, count: number): LocalArray<T>",
+        "<T, N extends number = number>(pointer: Indexable<T>, index: number, count: N): FixedArray<T, N>",
         "Loads `count` elements in one access of up to 16 bytes. The index must be a multiple of `count`.",
         effect="memory",
         cuda="ts::load_vector<{count}>({0})",
@@ -41,7 +42,7 @@ MEMORY = [
     Intrinsic(
         "storeVec",
         "store-vector",
-        "<T>(pointer: Writable<T>, index: number, values: Indexable<T extends boolean ? boolean : number>): void",
+        "<T>(pointer: Writable<T>, index: number, values: Indexable<T | number>): void",
         "Converts the values and stores them in one access of up to 16 bytes. The index must be a multiple of their "
         "number.",
         effect="memory",

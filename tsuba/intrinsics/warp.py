@@ -9,7 +9,7 @@ def _shuffle(name: str, operand: str, source: str, function: str) -> Intrinsic:
     return Intrinsic(
         name,
         "shuffle",
-        f"<T extends number | boolean>(value: T, {operand}: u32, options?: ShuffleOptions): Wide<T>",
+        f"<T extends number | boolean>(value: T, {operand}: u32, options?: ShuffleOptions): T",
         f"The value of {source}. `width` cuts the warp into segments, and a lane out of range gives the caller's own "
         "value. All live lanes take part, unless `mask` names others.",
         effect="warp",

@@ -1,0 +1,307 @@
+// Generated from the table of intrinsics by `python -m tsuba.emit.reference`.
+
+import type { bool, f32, Integer, u32 } from "../core/types.js";
+import type { Kernel, KernelSpec } from "./kernel.js";
+import type {
+  Address, Atomic, AtomicOptions, FixedArray, In, Indexable, Mutable, SharedArray, ShuffleOptions, VoteOptions, Writable,
+} from "./operands.js";
+import type { const_ptr, global_ptr, local_ptr, shared_ptr } from "./types.js";
+
+/** Makes a kernel whose every thread runs `body`. The spec is evaluated at compile time. */
+export declare function kernel<const S extends KernelSpec, A extends unknown[]>(spec: S, body: (...args: A) => void): Kernel<S, A>;
+
+/**
+ * The integers from `start` (or 0) up to `end`. In `for (const i of unroll(n))` the body is compiled once for
+ * each, and `i` is a compile-time integer.
+ */
+export declare function unroll(end: number): number[];
+/**
+ * The integers from `start` (or 0) up to `end`. In `for (const i of unroll(n))` the body is compiled once for
+ * each, and `i` is a compile-time integer.
+ */
+export declare function unroll(start: number, end: number, step?: number): number[];
+
+/** The GPU generation being compiled for, such as 90: a constant, so a branch on it leaves the other side out. */
+export declare function targetSm(): number;
+
+/** The size in bytes of a scalar, record or tuple type: a constant. */
+export declare function sizeOf<T>(): number;
+
+/** Vouches that every thread of the block has the same value, so that a barrier may depend on it. */
+export declare function uniform<T extends number | boolean>(value: T): T;
+
+/** This thread's index in its block, along x. */
+export declare function threadIdxX(): u32;
+
+/** This thread's index in its block, along y. */
+export declare function threadIdxY(): u32;
+
+/** This thread's index in its block, along z. */
+export declare function threadIdxZ(): u32;
+
+/** This block's index in the grid, along x. */
+export declare function blockIdxX(): u32;
+
+/** This block's index in the grid, along y. */
+export declare function blockIdxY(): u32;
+
+/** This block's index in the grid, along z. */
+export declare function blockIdxZ(): u32;
+
+/** The number of threads in a block, along x. */
+export declare function blockDimX(): u32;
+
+/** The number of threads in a block, along y. */
+export declare function blockDimY(): u32;
+
+/** The number of threads in a block, along z. */
+export declare function blockDimZ(): u32;
+
+/** The number of blocks in the grid, along x. */
+export declare function gridDimX(): u32;
+
+/** The number of blocks in the grid, along y. */
+export declare function gridDimY(): u32;
+
+/** The number of blocks in the grid, along z. */
+export declare function gridDimZ(): u32;
+
+/** This thread's place in its warp. */
+export declare function laneId(): u32;
+
+/** This warp's place in its block. Threads are counted along x, then y, then z. */
+export declare function warpId(): u32;
+
+/** The number of lanes in a warp: the constant 32. */
+export declare function warpSize(): u32;
+
+/** Waits for every thread of the block, and makes their earlier writes visible. All of them must reach it. */
+export declare function syncthreads(): void;
+
+/** `syncthreads` that also tells whether the condition holds in every thread. */
+export declare function syncthreadsAnd(condition: bool): bool;
+
+/** `syncthreads` that also tells whether the condition holds in any thread. */
+export declare function syncthreadsOr(condition: bool): bool;
+
+/** `syncthreads` that also tells in how many threads the condition holds. */
+export declare function syncthreadsCount(condition: bool): u32;
+
+/** Waits for the warp's live lanes, or those of `mask`, and makes their earlier writes visible. */
+export declare function syncwarp(options?: VoteOptions): void;
+
+/** Orders this thread's earlier accesses to memory before its later ones, as seen from the whole device. */
+export declare function threadfence(): void;
+
+/** Orders this thread's earlier accesses to memory before its later ones, as seen from its block. */
+export declare function threadfenceBlock(): void;
+
+/**
+ * Orders this thread's earlier accesses to memory before its later ones, as seen from the host and other devices
+ * too.
+ */
+export declare function threadfenceSystem(): void;
+
+/**
+ * An array of constant length that the threads of a block share. It starts with no defined contents, and each
+ * inlined call has its own.
+ */
+export declare function sharedArray<T, N extends number>(): SharedArray<T>;
+/**
+ * An array of constant length that the threads of a block share. It starts with no defined contents, and each
+ * inlined call has its own.
+ */
+export declare function sharedArray<T>(length: number, options?: { align?: number }): SharedArray<T>;
+
+/** A zeroed array of constant length for this thread. It lives in registers while its indices are constant. */
+export declare function localArray<T, N extends number>(): FixedArray<T, N>;
+/** A zeroed array of constant length for this thread. It lives in registers while its indices are constant. */
+export declare function localArray<T>(length: number): T[];
+
+/** A pointer to `pointer[index]`, or to a field of that record, in the same address space. */
+export declare function addr<P extends Indexable>(pointer: P, index: number): Address<P>;
+/** A pointer to `pointer[index]`, or to a field of that record, in the same address space. */
+export declare function addr<P extends Indexable, K extends keyof P[number]>(pointer: P, index: number, field: K): Address<P, P[number][K]>;
+
+/** The same address, as a pointer to another type. It must be aligned for that type. */
+export declare function reinterpret<T>(pointer: In<"shared">): shared_ptr<T>;
+/** The same address, as a pointer to another type. It must be aligned for that type. */
+export declare function reinterpret<T>(pointer: In<"global"> & Mutable): global_ptr<T>;
+/** The same address, as a pointer to another type. It must be aligned for that type. */
+export declare function reinterpret<T>(pointer: In<"global">): const_ptr<T>;
+/** The same address, as a pointer to another type. It must be aligned for that type. */
+export declare function reinterpret<T>(pointer: Indexable): local_ptr<T>;
+
+/** Loads `count` elements in one access of up to 16 bytes. The index must be a multiple of `count`. */
+export declare function loadVec<T, N extends number = number>(pointer: Indexable<T>, index: number, count: N): FixedArray<T, N>;
+
+/**
+ * Converts the values and stores them in one access of up to 16 bytes. The index must be a multiple of their
+ * number.
+ */
+export declare function storeVec<T>(pointer: Writable<T>, index: number, values: Indexable<T | number>): void;
+
+/**
+ * The value of the given lane. `width` cuts the warp into segments, and a lane out of range gives the caller's
+ * own value. All live lanes take part, unless `mask` names others.
+ */
+export declare function shfl<T extends number | boolean>(value: T, lane: u32, options?: ShuffleOptions): T;
+
+/**
+ * The value of the lane `delta` below this one. `width` cuts the warp into segments, and a lane out of range
+ * gives the caller's own value. All live lanes take part, unless `mask` names others.
+ */
+export declare function shflUp<T extends number | boolean>(value: T, delta: u32, options?: ShuffleOptions): T;
+
+/**
+ * The value of the lane `delta` above this one. `width` cuts the warp into segments, and a lane out of range
+ * gives the caller's own value. All live lanes take part, unless `mask` names others.
+ */
+export declare function shflDown<T extends number | boolean>(value: T, delta: u32, options?: ShuffleOptions): T;
+
+/**
+ * The value of the lane whose number is this one's xor `laneMask`. `width` cuts the warp into segments, and a
+ * lane out of range gives the caller's own value. All live lanes take part, unless `mask` names others.
+ */
+export declare function shflXor<T extends number | boolean>(value: T, laneMask: u32, options?: ShuffleOptions): T;
+
+/** One bit for each lane, set where the condition holds. */
+export declare function ballot(condition: bool, options?: VoteOptions): u32;
+
+/** Whether the condition holds in every lane that takes part. */
+export declare function warpAll(condition: bool, options?: VoteOptions): bool;
+
+/** Whether the condition holds in any lane that takes part. */
+export declare function warpAny(condition: bool, options?: VoteOptions): bool;
+
+/** One bit for each lane that is running this instruction now. It waits for none. */
+export declare function activeMask(): u32;
+
+/**
+ * Adds to what the pointer points to. In global memory the hardware flushes subnormal f32 to zero. Returns the
+ * old value. Relaxed and device-wide by default. Takes i32, u32, i64, u64, f16, bf16, f32, f64. For bf16 it
+ * needs sm_90.
+ */
+export declare function atomicAdd<T extends number>(pointer: Atomic<T>, value: number, options?: AtomicOptions): T;
+
+/**
+ * `atomicAdd` of the negated value. Returns the old value. Relaxed and device-wide by default. Takes i32, u32,
+ * i64, u64, f16, bf16, f32, f64. For bf16 it needs sm_90.
+ */
+export declare function atomicSub<T extends number>(pointer: Atomic<T>, value: number, options?: AtomicOptions): T;
+
+/**
+ * Keeps the lesser value, as `Math.min` does. Returns the old value. Relaxed and device-wide by default. Takes
+ * i32, u32, i64, u64, f32.
+ */
+export declare function atomicMin<T extends number>(pointer: Atomic<T>, value: number, options?: AtomicOptions): T;
+
+/**
+ * Keeps the greater value, as `Math.max` does. Returns the old value. Relaxed and device-wide by default. Takes
+ * i32, u32, i64, u64, f32.
+ */
+export declare function atomicMax<T extends number>(pointer: Atomic<T>, value: number, options?: AtomicOptions): T;
+
+/**
+ * Keeps the bits that are set in both. Returns the old value. Relaxed and device-wide by default. Takes i32,
+ * u32, i64, u64.
+ */
+export declare function atomicAnd<T extends number>(pointer: Atomic<T>, value: number, options?: AtomicOptions): T;
+
+/** Sets the value's bits. Returns the old value. Relaxed and device-wide by default. Takes i32, u32, i64, u64. */
+export declare function atomicOr<T extends number>(pointer: Atomic<T>, value: number, options?: AtomicOptions): T;
+
+/** Flips the value's bits. Returns the old value. Relaxed and device-wide by default. Takes i32, u32, i64, u64. */
+export declare function atomicXor<T extends number>(pointer: Atomic<T>, value: number, options?: AtomicOptions): T;
+
+/**
+ * Stores the value. Returns the old value. Relaxed and device-wide by default. Takes i32, u32, i64, u64, f32,
+ * f64.
+ */
+export declare function atomicExch<T extends number>(pointer: Atomic<T>, value: number, options?: AtomicOptions): T;
+
+/**
+ * Stores the value if memory holds the bits of `expected`. Returns the old value. Relaxed and device-wide by
+ * default. Takes i32, u32, i64, u64, f32, f64.
+ */
+export declare function atomicCAS<T extends number>(pointer: Atomic<T>, expected: number, value: number, options?: AtomicOptions): T;
+
+/**
+ * Loads a value that another thread may be storing. Acquires, device-wide, by default. Takes i32, u32, i64, u64,
+ * f32, f64.
+ */
+export declare function atomicLoad<T extends number>(pointer: Atomic<T> | const_ptr<T>, options?: AtomicOptions): T;
+
+/**
+ * Stores a value that another thread may be loading. Releases, device-wide, by default. Takes i32, u32, i64,
+ * u64, f32, f64.
+ */
+export declare function atomicStore<T extends number>(pointer: Atomic<T>, value: number, options?: AtomicOptions): void;
+
+/** The quotient of two integers, rounded up, without overflow. It is also a global. */
+export declare function ceilDiv(dividend: number, divisor: number): Integer;
+
+/** `Math.min(Math.max(value, low), high)`. */
+export declare function clamp(value: number, low: number, high: number): number;
+
+/** How many bits of an integer are set. */
+export declare function popcount(value: number): u32;
+
+/** The upper half of the full product of two 32-bit or two 64-bit integers of one signedness. */
+export declare function mulHi(a: number, b: number): Integer;
+
+/** The same bits as another type of the same size. Either may be a tuple, which starts with the lowest bits. */
+export declare function bitcast<T>(value: number | Indexable<number>): T;
+
+/** `a * b + c`, rounded once. */
+export declare function fma(a: number, b: number, c: number): number;
+
+/** `1 / Math.sqrt(x)`, within 2 units in the last place. */
+export declare function rsqrt(x: number): number;
+
+/** `Math.exp`, under CUDA's name. */
+export declare function expf(x: number): number;
+
+/** 2 to the power `x`. */
+export declare function exp2(x: number): number;
+
+/** The error function. */
+export declare function erf(x: number): number;
+
+/** `1 - erf(x)`, accurate for large `x` too. */
+export declare function erfc(x: number): number;
+
+/** The size of `x` with the sign of `y`. */
+export declare function copysign(x: number, y: number): number;
+
+/**
+ * Stops a checked run if the condition is false, and costs nothing in any other. One that is false at compile
+ * time, outside any run-time branch, is a compile error.
+ */
+export declare function assert(condition: unknown, message?: string): void;
+
+/** The hardware's approximate functions: faster, less exact, and free to treat subnormals as zero. */
+export declare const fast: {
+  /** 2 to the power `x`, in one instruction. Takes f32. */
+  exp2(x: number): f32;
+  /** e to the power `x`. The error grows with the size of `x`. Takes f32. */
+  exp(x: number): f32;
+  /** The logarithm to base 2, in one instruction. Takes f32. */
+  log2(x: number): f32;
+  /** The natural logarithm. Takes f32. */
+  log(x: number): f32;
+  /** The sine, good between -π and π. Takes f32. */
+  sin(x: number): f32;
+  /** The cosine, good between -π and π. Takes f32. */
+  cos(x: number): f32;
+  /** The hyperbolic tangent, to about 11 bits. Takes f32. */
+  tanh(x: number): f32;
+  /** The square root, in one instruction. Takes f32. */
+  sqrt(x: number): f32;
+  /** `1 / sqrt(x)`, in one instruction. Takes f32. */
+  rsqrt(x: number): f32;
+  /** `1 / x`, in one instruction. Takes f32. */
+  rcp(x: number): f32;
+  /** `x / y`, as a product with the reciprocal. Takes f32. */
+  div(x: number, y: number): f32;
+};

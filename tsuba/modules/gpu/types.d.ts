@@ -1,0 +1,33 @@
+import type { i64, u32 } from "../core/types.js";
+import type { FixedArray, Holds, In, Indexable, Mutable, Writable } from "./operands.js";
+
+export type {
+  bf16, bool, f16, f32, f64, i8, i16, i32, i64, isize, mutref, ref, u8, u16, u32, u64, usize,
+} from "../core/types.js";
+export type { FixedArray } from "./operands.js";
+
+/** Points into the device's memory. Two of them may be the same buffer. */
+export type global_ptr<T> = Writable<T> & In<"global"> & Holds<T> & Mutable;
+/** Points to device memory that the kernel only reads. It may not overlap a buffer that the kernel writes. */
+export type const_ptr<T> = Indexable<T> & In<"global"> & Holds<T>;
+/** Points into the memory that the threads of a block share. */
+export type shared_ptr<T> = Writable<T> & In<"shared"> & Holds<T> & Mutable;
+/** Points into one thread's own arrays. */
+export type local_ptr<T> = Writable<T> & Partial<In<"local">>;
+
+/** A strided tensor that the kernel only reads. */
+export interface const_view<T, Rank extends number> {
+  readonly data: const_ptr<T>;
+  readonly shape: Readonly<FixedArray<u32, Rank>>;
+  /** In elements. */
+  readonly strides: Readonly<FixedArray<i64, Rank>>;
+  /** The element at one index for each dimension. */
+  get(...indices: FixedArray<number, Rank>): T;
+}
+
+/** A strided tensor. */
+export interface view<T, Rank extends number> extends const_view<T, Rank> {
+  readonly data: global_ptr<T>;
+  /** Stores the last argument at one index for each dimension. */
+  set(...indicesThenValue: (number | T)[]): void;
+}
