@@ -30,7 +30,8 @@ class Buffer:
     """A contiguous array on a device, from `Device.upload` or `Device.alloc`."""
 
     __slots__ = (
-        "__weakref__", "_allocation", "_device", "_dtype", "_element", "_lent", "_memory", "_nbytes", "_shape", "_strides",
+        "__weakref__", "_allocation", "_device", "_dtype", "_element", "_lent", "_memory", "_nbytes", "_shape",
+        "_strides",
     )  # fmt: skip
 
     def __init__(
@@ -41,6 +42,7 @@ class Buffer:
         self._lent: Allocation | None = None
         self._shape = shape
         self._strides = dense_strides(shape, 1)
+        """In elements."""
         self._dtype = dtype
         self._element = element_of(dtype)
         self._nbytes = math.prod(shape) * dtype.itemsize

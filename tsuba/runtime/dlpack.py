@@ -69,7 +69,7 @@ def place_name(device_type: int, index: int) -> str:
 
 
 def read(array: Any, stream: int | None) -> Region:
-    """Borrows an array, which its library makes ready for `stream`. The capsule stays unconsumed, so it frees itself."""
+    """Borrows an array, which its library makes ready for `stream`. The capsule is not consumed, and frees itself."""
     on_gpu = place_name(*array.__dlpack_device__()).startswith("cuda")
     options = {"stream": stream or 1} if on_gpu else {}  # DLPack calls the default stream 1.
     try:

@@ -32,7 +32,8 @@ def dtype_of(layout: Layout) -> np.dtype[Any]:
         if layout in _NOT_IN_NUMPY:
             import ml_dtypes
 
-            return np.dtype(getattr(ml_dtypes, LONG_NAMES[layout]))
+            scalar: type[np.generic] = getattr(ml_dtypes, LONG_NAMES[layout])
+            return np.dtype(scalar)
         return np.dtype(LONG_NAMES[layout])
     if layout["kind"] == "array":
         inner = dtype_of(layout["element"])
@@ -85,6 +86,7 @@ def storable(given: Any) -> np.dtype[Any]:
         name = _ALIASES.get(name) or SHORT_NAMES.get(name, name)
         if name in LONG_NAMES:
             return dtype_of(name)
+    dtype: np.dtype[Any] | None
     try:
         dtype = None if given is None else np.dtype(given)
     except (TypeError, ValueError, SyntaxError):

@@ -156,8 +156,8 @@ class Device(ABC):
     def upload(self, array: Any, *, memory: Memory = "device") -> Buffer:
         """A buffer with a copy of a host array, and its shape and type."""
         host = _host_array(array)
-        buffer = self.alloc(host.shape, host.dtype.newbyteorder("=") if not host.dtype.isnative else host.dtype,
-                            memory=memory)  # fmt: skip
+        dtype = host.dtype if host.dtype.isnative else host.dtype.newbyteorder("=")
+        buffer = self.alloc(host.shape, dtype, memory=memory)
         buffer._fill(host.astype(buffer.dtype, order="C", copy=False))
         return buffer
 

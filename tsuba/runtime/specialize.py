@@ -129,8 +129,6 @@ class _Writer:
         usable, address, contiguous, nbytes, shape, strides = (
             (each or "").format(a=a, element=element) for each in access
         )
-        if not isinstance(pointer.element, str):  # NumPy reads a string that it is compared with as a type.
-            usable = f"{a}.dtype.names and {usable}"
         start = self.values[pointer.position] = f"{a}_at"
         self.require(usable, "" if isinstance(node, View) else contiguous, f"({start} := {address})",
                      f"not {start} & {pointer.align - 1}" if pointer.align > 1 else "")  # fmt: skip
@@ -234,7 +232,7 @@ def specialize(
         "        except unpackable: pass",
         "    return miss(*arguments, grid=grid, block=block, stream=stream, **unknown)",
     ]
-    names = {**writer.names, **submission.names, "Miss": _UnsupportedError, "miss": miss}
+    names: dict[str, Any] = {**writer.names, **submission.names, "Miss": _UnsupportedError, "miss": miss}
     names["unpackable"] = (struct.error, OverflowError)
     exec(compile("\n".join(source), "<tsuba launcher>", "exec"), names)
     return Specialized(names["launch"], names)

@@ -77,6 +77,8 @@ class Gpu(Device):
         self.name = call("cuDeviceGetName", 256, self._handle).partition(b"\0")[0].decode(errors="replace")
         self.memory = int(call("cuDeviceTotalMem", self._handle))
         self.capability = self._attribute("COMPUTE_CAPABILITY_MAJOR"), self._attribute("COMPUTE_CAPABILITY_MINOR")
+        self._modules: dict[bytes, object] = {}
+        """Loaded code, by its CUBIN. It is never unloaded, as a CUDA graph may outlive its `Kernel`."""
         self._borrowed: dict[GpuEvent, list[object]] = {}
         """Other libraries' memory, held until the work that uses it has finished."""
 
@@ -172,7 +174,7 @@ class Gpu(Device):
             raise TsubaError(
                 "capability",
                 f"Kernel `{kernel}` was built for {', '.join(each['target'] for each in variants)}, and {self} "
-                f"({self.name}) is sm_{card}. Add {card} to `sm`, in tsuba.workspace.json or `compile`, and build again.",
+                f"({self.name}) is sm_{card}. Add {card} to `sm`, in tsuba.workspace.json or `compile`, and rebuild.",
             )
         return usable[max(usable)]
 

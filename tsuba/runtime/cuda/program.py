@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from tsuba.diagnostics import TsubaError
 from tsuba.manifest import Variant, argument_size
 from tsuba.runtime.cuda import driver
-from tsuba.runtime.cuda.driver import Resource, call, current, native, outside_capture
+from tsuba.runtime.cuda.driver import call, current, native, outside_capture
 from tsuba.runtime.interface import Launch, Program, Submission
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _BUFFER_POINTER, _BUFFER_SIZE = 1, 2
 _ELF_HEADER = struct.Struct("<4s28xQQ6xHHHH")
 
 
-class GpuProgram(Program, Resource):
+class GpuProgram(Program):
     def __init__(self, gpu: Gpu, kernel: str, variant: Variant, binary: bytes) -> None:
         self._gpu = gpu
         self._doing = f"the launch of kernel `{kernel}`"
@@ -34,8 +34,9 @@ class GpuProgram(Program, Resource):
             raise TsubaError("manifest", f"{variant['binary']} is damaged. Run `tsuba build` again.")
         with current(gpu._context), outside_capture():
             doing = f"kernel `{kernel}` from {variant['binary']}"
-            module = call("cuModuleLoadData", binary, doing=doing)
-            self._release = gpu._context, "cuModuleUnload", module
+            if binary not in gpu._modules:
+                gpu._modules[binary] = call("cuModuleLoadData", binary, doing=doing)
+            module = gpu._modules[binary]
             self._function = call("cuModuleGetFunction", module, variant["symbol"].encode(), doing=doing)
             self.max_threads = int(call("cuFuncGetAttribute", _attribute("MAX_THREADS_PER_BLOCK"), self._function))
             self._reserve(kernel, variant)

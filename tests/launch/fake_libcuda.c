@@ -1,0 +1,222 @@
+// A stand-in for the NVIDIA driver, for any runtime that loads `libcuda.so.1`.
+//
+// Device memory is the host's. It loads real CUBINs and holds launches to their parameter sizes, runs `axpy` and
+// no other kernel, and keeps the last launch for `fakeLastLaunch`. FAKE_CUDA_CARDS lists its GPUs, as in "90,86".
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <elf.h>
+#include <pthread.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_INITIALIZED = 3, NO_DEVICE = 100, INVALID_IMAGE = 200,
+       INVALID_CONTEXT = 201, INVALID_HANDLE = 400, NOT_FOUND = 500, OUT_OF_RESOURCES = 701 };
+enum { MAX_CARDS = 8, MAX_BLOCKS = 4096, MAX_PARAMETERS = 256, CLUSTER_DIMENSION = 4 };
+#define CAPACITY ((size_t)1 << 30)
+
+typedef struct { int index, sm; } Context;
+typedef struct { Context *context; char *image; } Module;
+typedef struct {
+  Context *context;
+  char name[64];
+  unsigned count, bytes, shared_limit, offsets[MAX_PARAMETERS], sizes[MAX_PARAMETERS];
+} Function;
+typedef struct { uint32_t id, padding, value[16]; } Attribute;
+typedef struct { uint32_t grid[3], block[3], shared; void *stream; Attribute *attributes; uint32_t count; } Config;
+typedef struct {
+  uint64_t number, stream;
+  uint32_t device, grid[3], block[3], cluster[3], shared, bytes;
+  uint8_t parameters[4096];
+} Launch;
+typedef struct { char *start; size_t bytes; int device; } Block;
+
+static Context cards[MAX_CARDS];
+static int card_count, started_in, waits, fault;
+static Block blocks[MAX_BLOCKS];
+static size_t used;
+static Launch last;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static __thread Context *stack[32];
+static __thread int depth, capture_mode;
+#define CURRENT stack[depth]
+#define NEED_CONTEXT if (started_in != getpid()) return NOT_INITIALIZED; if (!CURRENT) return INVALID_CONTEXT
+
+void fakeLastLaunch(Launch *to) { *to = last; }
+size_t fakeBytesInUse(void) { return used; }
+int fakeStreamWaits(void) { return waits; }
+void fakeFailNextWait(int status) { fault = status; }
+
+int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags, int *status) {
+  Dl_info self;
+  dladdr((void *)fakeLastLaunch, &self);
+  void *library = dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+  char versioned[128];
+  snprintf(versioned, sizeof versioned, "%s_v2", name);
+  if (!(*function = dlsym(library, versioned))) *function = dlsym(library, name);
+  if (status) *status = !*function;
+  return 0;
+}
+
+int cuInit(unsigned flags) {
+  if (started_in && started_in != getpid()) return NOT_INITIALIZED;
+  char *text = getenv("FAKE_CUDA_CARDS") ? getenv("FAKE_CUDA_CARDS") : "90";
+  for (; !started_in && *text && card_count < MAX_CARDS; card_count++, text += *text == ',')
+    cards[card_count] = (Context){card_count, strtol(text, &text, 10)};
+  started_in = getpid();
+  return card_count ? 0 : NO_DEVICE;
+}
+// NVRTC asks any driver that it finds for these private tables.
+int cuGetExportTable(const void **table, const void *id) { *table = NULL; return NOT_FOUND; }
+int cuDriverGetVersion(int *version) { *version = 13000; return 0; }
+int cuDeviceGetCount(int *count) { *count = card_count; return 0; }
+int cuDeviceGet(int *device, int index) { *device = index; return index < card_count ? 0 : 101; }
+int cuDeviceGetName(char *name, int size, int device) { snprintf(name, size, "Fake sm_%d", cards[device].sm); return 0; }
+int cuDeviceTotalMem_v2(size_t *bytes, int device) { *bytes = CAPACITY; return 0; }
+int cuDeviceGetAttribute(int *value, int attribute, int device) {
+  int sm = cards[device].sm, shared_kib = sm == 80 ? 163 : sm == 90 ? 227 : 99;
+  *value = attribute == 75 ? sm / 10 : attribute == 76 ? sm % 10 : attribute == 97 ? shared_kib * 1024 : 0;
+  return 0;
+}
+
+int cuDevicePrimaryCtxRetain(Context **context, int device) { *context = &cards[device]; return 0; }
+int cuCtxGetCurrent(Context **context) { *context = CURRENT; return 0; }
+int cuCtxSetCurrent(Context *context) { CURRENT = context; return 0; }
+int cuCtxPushCurrent_v2(Context *context) { stack[++depth] = context; return 0; }
+int cuCtxPopCurrent_v2(Context **context) {
+  if (context) *context = CURRENT;
+  return depth ? (depth--, 0) : INVALID_CONTEXT;
+}
+int cuCtxSynchronize(void) { NEED_CONTEXT; int status = fault; fault = 0; return status; }
+int cuThreadExchangeStreamCaptureMode(int *mode) { int old = capture_mode; capture_mode = *mode; *mode = old; return 0; }
+
+int cuMemAlloc_v2(char **address, size_t bytes) {
+  NEED_CONTEXT;
+  if (!bytes) return INVALID_VALUE;
+  int status = OUT_OF_MEMORY;
+  pthread_mutex_lock(&lock);
+  for (int i = 0; i < MAX_BLOCKS && status && bytes <= CAPACITY - used; i++) {
+    if (blocks[i].start || posix_memalign((void **)address, 256, bytes)) continue;
+    blocks[i] = (Block){*address, bytes, CURRENT->index};
+    used += bytes;
+    status = 0;
+  }
+  pthread_mutex_unlock(&lock);
+  return status;
+}
+int cuMemFree_v2(char *address) {
+  NEED_CONTEXT;
+  pthread_mutex_lock(&lock);
+  int i = 0;
+  while (i < MAX_BLOCKS && blocks[i].start != address) i++;
+  if (i == MAX_BLOCKS) abort();
+  used -= blocks[i].bytes;
+  blocks[i].start = NULL;
+  memset(address, 0xdd, blocks[i].bytes < 4096 ? blocks[i].bytes : 4096);
+  free(address);
+  pthread_mutex_unlock(&lock);
+  return 0;
+}
+int cuMemHostAlloc(char **address, size_t bytes, unsigned flags) { return cuMemAlloc_v2(address, bytes); }
+int cuMemAllocManaged(char **address, size_t bytes, unsigned flags) { return cuMemAlloc_v2(address, bytes); }
+int cuMemFreeHost(char *address) { return cuMemFree_v2(address); }
+int cuMemcpyAsync(void *to, void *from, size_t bytes, void *stream) { NEED_CONTEXT; memmove(to, from, bytes); return 0; }
+int cuPointerGetAttributes(unsigned count, int *attributes, int **values, char *address) {
+  int device = -2;
+  for (int i = 0; i < MAX_BLOCKS; i++)
+    if (blocks[i].start && blocks[i].start <= address && address < blocks[i].start + blocks[i].bytes)
+      device = blocks[i].device;
+  for (unsigned i = 0; i < count; i++) *values[i] = attributes[i] == 9 ? device : device < 0 ? 0 : 2;
+  return 0;
+}
+
+// A stream or an event is only the context that made it.
+static int create(Context ***handle) { NEED_CONTEXT; *handle = malloc(sizeof(void *)); **handle = CURRENT; return 0; }
+int cuStreamCreate(Context ***stream, unsigned flags) { return create(stream); }
+int cuStreamDestroy_v2(void *stream) { free(stream); return 0; }
+int cuStreamSynchronize(void *stream) { NEED_CONTEXT; return 0; }
+int cuStreamQuery(void *stream) { NEED_CONTEXT; return 0; }
+int cuStreamIsCapturing(void *stream, int *status) { NEED_CONTEXT; return *status = 0; }
+int cuStreamWaitEvent(void *stream, void *event, unsigned flags) { NEED_CONTEXT; waits++; return 0; }
+int cuEventCreate(Context ***event, unsigned flags) { return create(event); }
+int cuEventDestroy_v2(void *event) { free(event); return 0; }
+int cuEventRecord(Context **event, void *stream) { NEED_CONTEXT; return *event == CURRENT ? 0 : INVALID_HANDLE; }
+int cuEventQuery(void *event) { return 0; }
+int cuEventSynchronize(void *event) { return 0; }
+int cuEventElapsedTime_v2(float *milliseconds, void *start, void *end) { *milliseconds = 1; return 0; }
+
+int cuModuleLoadData(Module **module, const Elf64_Ehdr *elf) {
+  NEED_CONTEXT;
+  if (memcmp(elf->e_ident, ELFMAG, SELFMAG)) return INVALID_IMAGE;
+  int sm = elf->e_flags >> (elf->e_ident[EI_ABIVERSION] >= 8 ? 8 : 0) & 0xff;
+  if (sm / 10 != CURRENT->sm / 10 || sm > CURRENT->sm) return 209;
+  size_t bytes = elf->e_shoff + elf->e_shnum * elf->e_shentsize;
+  *(*module = malloc(sizeof(Module))) = (Module){CURRENT, memcpy(malloc(bytes), elf, bytes)};
+  return 0;
+}
+
+// A kernel's `.nv.info.NAME` section is a list of records, and those tagged 0x17 place its parameters.
+int cuModuleGetFunction(Function **found, Module *module, const char *name) {
+  Elf64_Ehdr *elf = (Elf64_Ehdr *)module->image;
+  Elf64_Shdr *sections = (Elf64_Shdr *)(module->image + elf->e_shoff);
+  for (int i = 0; i < elf->e_shnum; i++) {
+    char *title = module->image + sections[elf->e_shstrndx].sh_offset + sections[i].sh_name;
+    if (strncmp(title, ".nv.info.", 9) || strcmp(title + 9, name)) continue;
+    Function *function = *found = calloc(1, sizeof(Function));
+    *function = (Function){module->context, .shared_limit = 48 * 1024};
+    snprintf(function->name, sizeof function->name, "%s", name);
+    uint8_t *at = (uint8_t *)module->image + sections[i].sh_offset, *end = at + sections[i].sh_size;
+    for (; at < end; at += 4 + (at[0] == 4 ? ((uint16_t *)at)[1] : 0)) {
+      if (at[1] != 0x17) continue;
+      unsigned index = ((uint16_t *)at)[4], offset = ((uint16_t *)at)[5], size = ((uint32_t *)at)[3] >> 18;
+      function->offsets[index] = offset, function->sizes[index] = size, function->count++;
+      if (offset + size > function->bytes) function->bytes = offset + size;
+    }
+    return 0;
+  }
+  return NOT_FOUND;
+}
+int cuFuncGetParamInfo(Function *function, size_t index, size_t *offset, size_t *size) {
+  if (index >= function->count) return INVALID_VALUE;
+  *offset = function->offsets[index], *size = function->sizes[index];
+  return 0;
+}
+int cuFuncGetAttribute(int *value, int attribute, Function *function) { *value = attribute ? 0 : 1024; return 0; }
+int cuFuncSetAttribute(Function *function, int attribute, int value) {
+  if (attribute == 8) function->shared_limit = value;
+  return 0;
+}
+
+int cuLaunchKernelEx(const Config *config, Function *function, void **parameters, void **extra) {
+  if (function->context != CURRENT) return INVALID_HANDLE;
+  if ((uintptr_t)config->stream > 2 && *(Context **)config->stream != CURRENT) return INVALID_HANDLE;
+  if (config->shared > function->shared_limit || !config->grid[0] || !config->grid[1] || !config->grid[2])
+    return INVALID_VALUE;
+  if (!parameters && (extra ? *(size_t *)extra[3] : 0) != function->bytes) return OUT_OF_RESOURCES;
+  pthread_mutex_lock(&lock);
+  last.number++, last.stream = (uintptr_t)config->stream, last.device = CURRENT->index;
+  last.shared = config->shared, last.bytes = function->bytes;
+  for (int axis = 0; axis < 3; axis++) {
+    int clustered = config->count && config->attributes->id == CLUSTER_DIMENSION;
+    last.grid[axis] = config->grid[axis], last.block[axis] = config->block[axis];
+    last.cluster[axis] = clustered ? config->attributes->value[axis] : 1;
+  }
+  for (unsigned i = 0; i < function->count; i++) {
+    void *value = parameters ? parameters[i] : (char *)extra[1] + function->offsets[i];
+    memcpy(last.parameters + function->offsets[i], value, function->sizes[i]);
+  }
+  if (!strcmp(function->name, "axpy")) {
+    struct { float gain, *x, *y; uint32_t n; } given;
+    memcpy(&given, last.parameters, sizeof given);
+    for (uint64_t i = 0; i < given.n && i < (uint64_t)config->grid[0] * config->block[0]; i++)
+      given.y[i] += given.gain * given.x[i];
+  }
+  pthread_mutex_unlock(&lock);
+  return 0;
+}
+int cuLaunchKernel(Function *function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
+                   unsigned shared, void *stream, void **parameters, void **extra) {
+  return cuLaunchKernelEx(&(Config){{gx, gy, gz}, {bx, by, bz}, shared, stream}, function, parameters, extra);
+}

@@ -1,0 +1,169 @@
+"""What the runtimes' tests launch: a generated folder made from small CUDA C kernels, and a fake driver."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from cuda.bindings import nvrtc
+
+from tsuba import manifest
+
+HERE = Path(__file__).parent
+CASES = json.loads((HERE / "cases.json").read_text(encoding="utf-8"))["cases"]
+
+C_TYPES = {"bool": "bool", "f16": "unsigned short", "bf16": "unsigned short", "f32": "float", "f64": "double"}
+for bits, c_type in ((8, "char"), (16, "short"), (32, "int"), (64, "long long")):
+    C_TYPES |= {f"i{bits}": f"signed {c_type}", f"u{bits}": f"unsigned {c_type}"}
+
+TRIPLE = {"kind": "array", "length": 3, "element": "f32"}
+BODY = {
+    "kind": "record",
+    "name": "Body",
+    "size": 24,
+    "fields": [
+        {"name": "tag", "offset": 0, "layout": "u8"},
+        {"name": "at", "offset": 4, "layout": TRIPLE},
+        {"name": "mass", "offset": 16, "layout": "f64"},
+    ],
+}
+
+
+def pointer(element, align=4, **flags):
+    return "pointer", {"type": element, "align": align, **flags}
+
+
+def view(element, rank, **flags):
+    return "view", {"data": pointer(element, **flags), "shape": ["u32"] * rank, "strides": ["i64"] * rank}
+
+
+def kernel(parameters, body="", block=(64, 1, 1), **variant):
+    """A string is a scalar, a list a tuple and a dict a record. In the body, the leaves are `p0`, `p1` and so on."""
+    return parameters, body, {"block": block and list(block), "cluster": None, "dynamic_shared_bytes": 0, **variant}
+
+
+OUT = pointer("f32", written=True)
+KERNELS = {
+    **{f"take_{name}": kernel({"value": name}) for name in C_TYPES},
+    **{f"point_{name}": kernel({"data": pointer(name, manifest.SCALAR_BYTES[name])}) for name in C_TYPES},
+    "axpy": kernel(
+        {"gain": "f32", "xs": pointer("f32"), "ys": OUT, "n": "u32"},
+        "unsigned i = blockIdx.x * blockDim.x + threadIdx.x; if (i < p3) p2[i] += p0 * p1[i];",
+    ),
+    "copy": kernel({"source": pointer("f32", exclusive=True), "out": OUT}),
+    "wide": kernel({"data": pointer("f32", 16)}),
+    "optional": kernel({"bias": pointer("f32", nullable=True)}),
+    "bodies": kernel({"bodies": pointer(BODY, 8, written=True)}),
+    "triples": kernel({"points": pointer(TRIPLE)}),
+    "nested": kernel({"options": {"flag": "bool", "size": ["u16", "f64"], "out": OUT}}),
+    "odd name'\n": kernel({"x); raise SystemExit #": {"it's {a}": "u8"}}),
+    "transpose": kernel(
+        {"source": view("f32", 2, exclusive=True), "out": view("f32", 2, written=True)},
+        "for (unsigned i = 0; i < p1; i++) for (unsigned j = 0; j < p2; j++)"
+        " p5[j * p8 + i * p9] = p0[i * p3 + j * p4];",
+        block=(1, 1, 1),
+    ),
+    "nothing": kernel({}),
+    "any_block": kernel({}, block=None),
+    "clustered": kernel(
+        {"out": OUT},
+        '\n#if __CUDA_ARCH__ >= 900\nunsigned n; asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(n)); *p0 = n;\n#endif\n',
+        cluster=[2, 1, 1],
+    ),
+    "roomy": kernel(
+        {"out": OUT},
+        "extern __shared__ float tile[]; tile[30656 + threadIdx.x] = threadIdx.x; __syncthreads(); *p0 = tile[30719];",
+        dynamic_shared_bytes=120 * 1024,
+    ),
+    "echo": kernel(
+        {"small": "i8", "out": pointer("f64", 8, written=True), "half": "bf16", "big": "i64", "flag": "bool"},
+        "p1[0] = p0; p1[1] = __uint_as_float(p2 << 16); p1[2] = p3; p1[3] = p4;",
+    ),
+    "late": kernel(
+        {"out": OUT, "value": "f32"},
+        "long long start = clock64(); while (clock64() - start < 100000000); *p0 = p1;",
+        block=(1, 1, 1),
+    ),
+}
+EXPORTS = {
+    "axpy": "axpy",
+    "launch": "nothing",
+    "items": "nothing",
+    "family": {"copies": ["copy", None, "wide"], "keys": {"one": "optional"}},
+}
+
+
+def _parameter(path, declared, arguments):
+    if isinstance(declared, str):
+        declared = "scalar", {"type": declared}
+    kind, parts = {list: "tuple", dict: "record"}.get(type(declared)), declared
+    if kind is None:
+        kind, parts = declared
+    if kind in ("scalar", "pointer"):
+        argument = {"path": path, "kind": kind, **parts}
+        size = manifest.argument_size(argument)
+        arguments.append({**argument, "offset": -(-_end(arguments) // size) * size})
+        return {"name": str(path[-1]), "kind": kind}
+    members = enumerate(parts) if kind == "tuple" else parts.items()
+    found = [_parameter([*path, name], part, arguments) for name, part in members]
+    return {"name": str(path[-1]), "kind": kind, "parts": found}
+
+
+def _end(arguments):
+    return arguments[-1]["offset"] + manifest.argument_size(arguments[-1]) if arguments else 0
+
+
+def compile_cubin(source, target):
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
+    (status,) = nvrtc.nvrtcCompileProgram(program, 2, [f"-arch={target}".encode(), b"--no-cache"])
+    log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
+    nvrtc.nvrtcGetProgramLog(program, log)
+    assert not status, log.decode()
+    cubin = bytearray(nvrtc.nvrtcGetCUBINSize(program)[1])
+    nvrtc.nvrtcGetCUBIN(program, cubin)
+    return cubin
+
+
+def write_folder(folder, targets=("sm_80", "sm_90"), kernels=KERNELS, exports=EXPORTS):
+    source, entries = "", []
+    for number, (name, (declared, body, settings)) in enumerate(kernels.items()):
+        arguments, symbol = [], name if name.isidentifier() else f"kernel{number}"
+        parameters = [_parameter([each], part, arguments) for each, part in declared.items()]
+        signature = ", ".join(
+            f"{C_TYPES.get(str(each['type']), 'void')}{'*' * (each['kind'] == 'pointer')} p{at}"
+            for at, each in enumerate(arguments)
+        )
+        source += f'extern "C" __global__ void {symbol}({signature}) {{ {body} }}\n'
+        plan = {"parameters": parameters, "arguments": arguments, "argument_bytes": _end(arguments), **settings}
+        variants = [
+            {
+                "device": "cuda",
+                "target": target,
+                "checked": False,
+                "binary": f"{target}.cubin",
+                "symbol": symbol,
+                **plan,
+            }
+            for target in targets
+        ]
+        entries.append({"name": name, "file": "app/src/main.ts", "line": 1, "specialize": {}, "variants": variants})
+    folder.mkdir(parents=True, exist_ok=True)
+    for target in targets:
+        (folder / f"{target}.cubin").write_bytes(compile_cubin(source, target))
+    header = {"format": manifest.FORMAT, "package": "app", "tsuba": "0.1.0", "backend": "cuda", "toolchain": {}}
+    (folder / manifest.FILE_NAME).write_text(json.dumps({**header, "kernels": entries, "exports": exports}))
+    return folder
+
+
+def fake_driver(folder, cards="90,86"):
+    """Builds the fake driver, and gives the environment in which a new process finds it."""
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    library = folder / "libcuda.so.1"
+    if not library.exists():
+        options = ["-O1", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-pthread", "-ldl"]
+        subprocess.run(["cc", HERE / "fake_libcuda.c", "-o", library, *options], check=True)
+    paths = os.pathsep.join(filter(None, [str(folder), os.environ.get("LD_LIBRARY_PATH")]))
+    return {**os.environ, "LD_LIBRARY_PATH": paths, "FAKE_CUDA_CARDS": cards}

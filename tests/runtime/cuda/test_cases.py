@@ -1,0 +1,107 @@
+"""The table of argument checks."""
+
+import math
+
+import numpy as np
+import pytest
+
+import tsuba
+from tests.launch.fixture import CASES
+from tests.runtime.cuda.support import FAKE, Window, last_launch, refused
+from tsuba import manifest
+from tsuba.runtime.elements import dtype_of
+
+pytestmark = pytest.mark.gpu
+
+
+def element(described):
+    if isinstance(described, str):
+        return dtype_of(described)
+    fields = described["fields"]
+    return np.dtype(
+        {
+            "names": [field["name"] for field in fields],
+            "formats": [(dtype_of(each["type"]), (each["length"],) if "length" in each else ()) for each in fields],
+            "offsets": [field["offset"] for field in fields],
+            "itemsize": described["size"],
+        }
+    )
+
+
+def value_of(given, earlier, arena):
+    match given:
+        case list():
+            return [value_of(each, earlier, arena) for each in given]
+        case {"record": fields}:
+            return {name: value_of(each, earlier, arena) for name, each in fields.items()}
+        case {"integer": text}:
+            return int(text)
+        case {"float": text}:
+            return float(text)
+        case {"same": position}:
+            return earlier[position]
+        case {"host": name, "shape": shape}:
+            return np.zeros(shape, element(name))
+        case {"window": "f32", **rest}:
+            return Window(arena, **rest)
+        case {"buffer": name, "shape": shape}:
+            if f"cuda:{given.get('device', 0)}" not in map(str, tsuba.devices()):
+                pytest.skip("needs two GPUs")
+            buffer = tsuba.device(f"cuda:{given.get('device', 0)}").alloc(shape, element(name))
+            if given.get("freed"):
+                buffer.free()
+            return buffer
+    return given
+
+
+def sizes(given):
+    given = given if isinstance(given, list) else [given]
+    return given + [1] * (3 - len(given))
+
+
+def launch(case, kernels, gpu):
+    kernel, arena, arguments = kernels[case["kernel"]], gpu.alloc(256, "f32"), []
+    if kernel.variant["cluster"] and gpu.capability < (9, 0):
+        pytest.skip("needs clusters")
+    for given in case["arguments"]:
+        arguments.append(value_of(given, arguments, arena))
+    kernel.launch(*arguments, **{"grid": 1, **case.get("launch", {})})
+
+
+@pytest.fixture(scope="module")
+def specialised(kernels):
+    for case in CASES:
+        if "error" not in case and case["kernel"] != "clustered":
+            launch(case, kernels, tsuba.device("cuda"))
+    return kernels
+
+
+@pytest.mark.parametrize("path", ["general", "specialised"])
+@pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])
+def test_case(case, path, specialised, gpu, monkeypatch):
+    kernel = specialised[case["kernel"]]
+    if path == "general":
+        monkeypatch.setattr(kernel, "launch", lambda *given, grid, block=None: kernel._launch(
+            *given, grid=grid, block=block, stream=None))  # fmt: skip
+    before = last_launch().number if FAKE else 0
+    if "error" in case:
+        with refused(case["error"], case["names"]):
+            launch(case, specialised, gpu)
+        assert not FAKE or last_launch().number == before
+        return
+    launch(case, specialised, gpu)
+    gpu.synchronize()
+    if not FAKE:
+        return
+    seen, options = last_launch(), {"grid": 1, "block": 0, **case.get("launch", {})}
+    if not math.prod(sizes(options["grid"])):
+        assert seen.number == before
+        return
+    assert (seen.number, list(seen.grid)) == (before + 1, sizes(options["grid"]))
+    assert list(seen.block) == sizes(options["block"] or list(kernel.block))
+    assert list(seen.cluster) == (kernel.variant["cluster"] or [1, 1, 1])
+    bits = {
+        ".".join(map(str, each["path"])): bytes(seen.parameters)[each["offset"] :][: manifest.argument_size(each)]
+        for each in kernel.variant["arguments"]
+    }
+    assert {name: bits[name][::-1].hex() for name in case.get("packed", {})} == case.get("packed", {})
