@@ -1,0 +1,1 @@
+"""The compilers that Tsuba calls, their pins, and the cache of what they gave."""
