@@ -1,0 +1,131 @@
+"""Kernels to their launch plan."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+
+import tsuba
+from tsuba import manifest
+from tsuba.ir.access import pointer_uses
+from tsuba.ir.nodes import Kernel, Param
+from tsuba.ir.types import Array, Layout, Pointer, Scalar, align_up
+from tsuba.target import Backend, Target
+
+
+def plan_variant(kernel: Kernel, target: Target, binary: str, symbol: str, checked: bool = False) -> manifest.Variant:
+    """Of a kernel that has been lowered. Its arguments are laid out as C lays out a function's parameters."""
+    uses = pointer_uses(kernel)
+    arguments: list[manifest.Argument] = []
+    end = 0
+    for path, leaf in (found for param in kernel.params for found in _leaves(param, [param.name])):
+        assert leaf.var is not None
+        type_ = leaf.var.type
+        size = manifest.POINTER_BYTES if isinstance(type_, Pointer) else type_.size
+        offset = align_up(end, size)
+        end = offset + size
+        if not isinstance(type_, Pointer):
+            arguments.append({"path": path, "offset": offset, "kind": "scalar", "type": type_.name})
+            continue
+        use = uses.get(leaf.var)
+        arguments.append(
+            {
+                "path": path,
+                "offset": offset,
+                "kind": "pointer",
+                "type": _layout(type_.element),
+                "align": max(type_.element.align, use.align if use else 1),
+                "written": bool(use and use.written),
+                "exclusive": type_.readonly,
+                "nullable": leaf.nullable,
+            }
+        )
+    return {
+        "device": target.backend,
+        "target": target.arch,
+        "checked": checked,
+        "binary": binary,
+        "symbol": symbol,
+        "block": list(kernel.block) if kernel.block else None,
+        "cluster": list(kernel.cluster) if kernel.cluster else None,
+        "dynamic_shared_bytes": kernel.dynamic_shared_bytes,
+        "parameters": [_parameter(param) for param in kernel.params],
+        "arguments": arguments,
+        "argument_bytes": end,
+    }
+
+
+def plan_manifest(
+    package: str,
+    backend: Backend,
+    toolchain: dict[str, str],
+    variants: Sequence[tuple[Kernel, manifest.Variant]],
+    exports: dict[str, manifest.Export],
+) -> manifest.Manifest:
+    kernels: dict[str, manifest.Kernel] = {}
+    for kernel, variant in variants:
+        span = kernel.at.span
+        entry: manifest.Kernel = {
+            "name": kernel.name,
+            "file": span.source.name,
+            "line": span.line,
+            "specialize": {name: _strict_json(value) for name, value in kernel.specialize.items()},
+            "variants": [],
+        }
+        kernels.setdefault(kernel.name, entry)["variants"].append(variant)
+    return {
+        "format": manifest.FORMAT,
+        "package": package,
+        "tsuba": tsuba.__version__,
+        "backend": backend,
+        "toolchain": toolchain,
+        "kernels": list(kernels.values()),
+        "exports": exports,
+    }
+
+
+def merge_manifests(parts: Sequence[manifest.Manifest]) -> manifest.Manifest:
+    """One manifest with the variants of several, which were compiled from the same sources."""
+    kernels: dict[str, manifest.Kernel] = {}
+    for kernel in (kernel for part in parts for kernel in part["kernels"] if kernel["variants"]):
+        kernels.setdefault(kernel["name"], {**kernel, "variants": []})["variants"] += kernel["variants"]
+    toolchain = {name: version for part in parts for name, version in part["toolchain"].items()}
+    return {**parts[0], "toolchain": toolchain, "kernels": list(kernels.values())}
+
+
+def encode_manifest(plan: manifest.Manifest) -> bytes:
+    return (json.dumps(plan, indent=2) + "\n").encode()
+
+
+def _leaves(param: Param, path: list[str | int]) -> Iterator[tuple[list[str | int], Param]]:
+    if param.var:
+        yield path, param
+    for position, part in enumerate(param.parts):
+        yield from _leaves(part, [*path, position if param.kind == "tuple" else part.name])
+
+
+def _parameter(param: Param) -> manifest.Parameter:
+    if param.var:
+        return {"name": param.name, "kind": param.kind}
+    return {"name": param.name, "kind": param.kind, "parts": [_parameter(part) for part in param.parts]}
+
+
+def _layout(layout: Layout) -> manifest.Layout:
+    if isinstance(layout, Scalar):
+        return layout.name
+    if isinstance(layout, Array):
+        return {"kind": "array", "length": layout.length, "element": _layout(layout.element)}
+    fields: list[manifest.FieldLayout] = [
+        {"name": name, "offset": layout.offsets[name], "layout": _layout(field)} for name, field in layout.fields
+    ]
+    return {"kind": "record", "name": layout.name, "size": layout.size, "fields": fields}
+
+
+def _strict_json(value: object) -> object:
+    """JSON has no infinity or NaN, so they are spelled as JavaScript spells them, in a string."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)
+    if isinstance(value, dict):
+        return {key: _strict_json(item) for key, item in value.items()}
+    return [_strict_json(item) for item in value] if isinstance(value, list | tuple) else value
