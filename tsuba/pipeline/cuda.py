@@ -1,0 +1,123 @@
+"""The CUDA back end: IR to CUDA C, and through NVRTC to PTX and a CUBIN."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from tsuba.diagnostics import CompileError, Diagnostic, Report
+from tsuba.diagnostics.internal import BUG_HELP
+from tsuba.pipeline.model import Binary, Request
+from tsuba.target import Target
+from tsuba.toolchain.cache import Cache
+
+if TYPE_CHECKING:
+    from tsuba.ir.nodes import Kernel
+    from tsuba.toolchain.nvrtc import Compiled, Nvrtc, Refused, Usage
+
+_LIMITS_OF_THE_GPU = ("uses too much", "parameter space overflowed", "out of memory", "OUT_OF_MEMORY")
+
+
+class CudaBackend:
+    @staticmethod
+    def targets(request: Request) -> tuple[Target, ...]:
+        if not request.cuda_targets:
+            advice = 'add "cuda": { "sm": 80 } to `gpu`'
+            raise CompileError("config", "the workspace names no CUDA target", request.pin.at, advice)
+        return request.cuda_targets
+
+    def __init__(self, request: Request) -> None:
+        if request.checked:
+            raise CompileError("toolchain", "this version of Tsuba cannot build checked kernels for CUDA")
+        self._request = request
+        self._library = request.pin.library()
+        self._cache = Cache()
+
+    def identity(self) -> str:
+        status = os.stat(self._library)
+        return f"{self._library} {status.st_size} {status.st_mtime_ns}"
+
+    def load(self) -> Nvrtc:
+        from tsuba.toolchain import nvrtc
+
+        return nvrtc.load(self._library)
+
+    def toolchain(self, report: Report) -> dict[str, str]:
+        compiler, pin = self.load(), self._request.pin
+        pin.verify(compiler.version, report)
+        for target in self.targets(self._request):
+            if target.sm not in compiler.sms:
+                message = f"NVRTC {compiler.version} cannot compile for {target.arch}"
+                raise CompileError("toolchain", message, pin.at, f"its targets are {', '.join(map(str, compiler.sms))}")
+        return {"nvrtc": compiler.version}
+
+    def prepare(self, kernel: Kernel, target: Target, stem: str) -> Callable[[], Binary]:
+        from tsuba.emit.cuda import emit_cuda, symbol_of
+        from tsuba.emit.plan import plan_variant
+        from tsuba.lower import lower
+        from tsuba.toolchain import nvrtc
+
+        lowered = lower(kernel, target)
+        source, symbol, path = emit_cuda(lowered, target), symbol_of(lowered), f"{target.arch}/{stem}"
+        variant = plan_variant(lowered, target, f"{path}.cubin", symbol)
+
+        def compile_it() -> Binary:
+            try:
+                compiled = self._compile(source, f"/tsuba/generated/{path}.cu", target)
+            except nvrtc.Refused as refusal:
+                raise self._explain(refusal, source, lowered, target) from None
+            used = nvrtc.usage(compiled.log, symbol)
+            variant["resources"] = {
+                "registers": used.registers,
+                "shared_bytes": used.shared_bytes + lowered.dynamic_shared_bytes,
+                "local_bytes": used.stack_bytes,
+                "spill_bytes": used.spill_bytes,
+            }
+            files = {f"{path}.cu": source.encode(), f"{path}.ptx": compiled.ptx, f"{path}.cubin": compiled.cubin}
+            return Binary(variant, files, _memory_warnings(lowered, target, used))
+
+        return compile_it
+
+    def _compile(self, source: str, name: str, target: Target) -> Compiled:
+        from tsuba.toolchain.nvrtc import OPTIONS, Compiled
+
+        compiler = self.load()
+        key = self._cache.key("nvrtc", compiler.version, target.arch, *OPTIONS, name, source)
+        if known := self._cache.get(key):
+            return Compiled(*known)
+        compiled = compiler.compile(source, name, target.arch)
+        self._cache.put(key, tuple(compiled))
+        return compiled
+
+    def _explain(self, refusal: Refused, source: str, kernel: Kernel, target: Target) -> CompileError:
+        if any(words in refusal.reason for words in _LIMITS_OF_THE_GPU):
+            message = f"kernel `{kernel.name}` is too large for {target.arch}: {refusal.reason}"
+            return CompileError("limit", message, kernel.at, "pass large arrays and tables in buffers")
+        advice, saved = BUG_HELP, os.path.join(self._cache.folder, "refused.cu")
+        with suppress(OSError):
+            os.makedirs(self._cache.folder, exist_ok=True)
+            with open(saved, "w", encoding="utf-8") as file:
+                file.write(source + "".join(f"\n// {line}" for line in refusal.log.splitlines()))
+            advice += f", and {saved}"
+        message = f"NVRTC refused what Tsuba wrote for kernel `{kernel.name}` on {target.arch}: {refusal.reason}"
+        return CompileError("internal", message, kernel.at, advice)
+
+
+def _memory_warnings(kernel: Kernel, target: Target, used: Usage) -> list[Diagnostic]:
+    from tsuba.ir.access import indexed_arrays
+
+    report = Report()
+    if used.stack_bytes:
+        for array, at in indexed_arrays(kernel):
+            name = f"`{array.name}`" if array.name else "this array"
+            message = f"{name} is in local memory, not in registers, because this index is not a constant"
+            report.warn("local-memory", message, at, "index it from an `unroll` loop, or use a `sharedArray`")
+    if used.spill_bytes:
+        message = f"kernel `{kernel.name}` spills {used.spill_bytes:,} bytes of registers to memory on {target.arch}"
+        advice = (
+            f"keep fewer values live, or allow more than {used.registers} registers by a smaller block or minBlocks"
+        )
+        report.warn("spill", message, kernel.at, advice)
+    return list(report)

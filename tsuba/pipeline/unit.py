@@ -1,0 +1,45 @@
+"""The front end, as a build sees it. Its stages are imported only when something must be checked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from tsuba.diagnostics import Report, Source
+from tsuba.target import Target
+from tsuba.workspace import Inputs, Package, Workspace
+
+if TYPE_CHECKING:
+    from tsuba.check.result import CheckedPackage
+    from tsuba.program import Module, Program
+
+
+class Unit:
+    """What gives one manifest: a package, or a text. It has a program and a report of its own, so that what it
+    compiles to never depends on what else is built with it."""
+
+    def __init__(self, name: str, workspace: Workspace | None, load: Callable[[Program], list[Module]]) -> None:
+        self.name = name
+        self.report = Report()
+        self.inputs = Inputs()
+        self.sources: list[Source] = []
+        self._workspace = workspace
+        self._load = load
+
+    @classmethod
+    def of_package(cls, workspace: Workspace, package: Package, tests: bool) -> Unit:
+        return cls(package.name, workspace, lambda program: program.load_package(package, tests))
+
+    @classmethod
+    def of_text(cls, text: str, name: str) -> Unit:
+        return cls(name, None, lambda program: [program.load_text(text, f"{name}.ts")])
+
+    def check(self, targets: Sequence[Target]) -> CheckedPackage:
+        from tsuba.check import check_package
+        from tsuba.program import Program
+
+        program = Program(self._workspace, self.report)
+        self.inputs = program.inputs
+        modules = self._load(program)
+        self.sources = [module.source for module in program.modules]
+        return check_package(program, modules, targets, self.report)
