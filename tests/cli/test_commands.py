@@ -1,0 +1,126 @@
+"""The commands other than `build`."""
+
+import json
+import select
+import signal
+import subprocess
+
+import pytest
+
+from tests.workspaces import IMPORTS, NVRTC, command, contents, kernel, tsuba, write_workspace
+from tsuba import __version__
+from tsuba.cli import shortcut
+from tsuba.diagnostics.catalogue import pages
+
+
+def test_version():
+    assert tsuba("--version").stdout == f"tsuba {__version__}\n"
+
+
+@pytest.mark.parametrize(
+    "arguments", [[], ["biuld"], ["build", "a", "b"], ["check", "--format", "xml"], ["build", "--device", "tpu"]]
+)
+def test_wrong_usage(arguments):
+    tsuba(*arguments, status=2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "parsed"),
+    [
+        (["build"], ("build", ".", {})),
+        (["check", "--format", "json", "a=b"], ("check", "a=b", {"--format": "json"})),
+        (["build", "p", "--device=cpu"], ("build", "p", {"--device": "cpu"})),
+        (["build", "--format"], None),
+        (["build", "--help"], None),
+        (["check", "--watch"], None),
+        (["build", "--", "-p"], None),
+    ],
+)
+def test_shortcut_takes_only_the_plain_forms(arguments, parsed):
+    assert shortcut.parse(arguments) == parsed
+
+
+def test_new_workspace_is_pinned_and_clean(tmp_path):
+    root = tmp_path / "new/my work é"
+    tsuba("init", root)
+    assert json.loads((root / "tsuba.workspace.json").read_text())["gpu"]["cuda"]["nvrtc"] == NVRTC
+    assert f"nvidia-cuda-nvrtc=={NVRTC}\n" in (root / "requirements.txt").read_text()
+    assert "tsuba test --compile-only" in (root / ".github/workflows/kernels.yml").read_text()
+    assert tsuba("test", "--compile-only", cwd=root).stderr == ""
+
+
+def test_init_overwrites_nothing(tmp_path):
+    (tmp_path / "README.md").write_text("mine")
+    (tmp_path / "requirements.txt").write_text("mine")
+    assert "requirements.txt exists" in tsuba("init", tmp_path, status=1).stderr
+    assert set(contents(tmp_path)) == {"README.md", "requirements.txt"}
+    assert "is not a folder" in tsuba("init", tmp_path / "README.md", status=1).stderr
+    (tmp_path / "requirements.txt").unlink()
+    tsuba("init", ".", cwd=tmp_path)
+    assert (tmp_path / "README.md").read_text() == "mine"
+    assert "a workspace already" in tsuba("init", tmp_path, status=1).stderr
+
+
+def test_check_writes_nothing(tmp_path):
+    package = write_workspace(tmp_path)
+    before = contents(tmp_path)
+    assert tsuba("check", package).stdout == "Checked 1 kernel in 1 package: no errors.\n"
+    assert tsuba("check", package, "--format", "json").stdout == "[]\n"
+    assert contents(tmp_path) == before
+
+
+def test_no_workspace_is_a_diagnostic(tmp_path):
+    (error,) = json.loads(tsuba("check", tmp_path, "--format", "json", status=1).stdout)
+    assert error["code"] == "config" and "tsuba init" in error["help"]
+
+
+def test_kernels_of_tests_are_checked_and_compiled_but_not_built(tmp_path):
+    package = write_workspace(tmp_path, files={"src/a.test.ts": IMPORTS + kernel(name="probe")})
+    assert "probe" in tsuba("test", package, "--compile-only", env={"PATH": ""}).stdout
+    assert not (package / "generated").exists()
+    (package / "src/a.test.ts").write_text(IMPORTS + kernel("out[0] = missing;", "probe"))
+    for arguments in (["check"], ["test", "--compile-only"]):
+        assert "error[unknown-name]" in tsuba(*arguments, package, status=1).stderr
+    assert "probe" not in tsuba("build", package).stdout
+
+
+def test_watch_follows_sources_and_settings(tmp_path):
+    package = write_workspace(tmp_path)
+    good = (tmp_path / "tsuba.workspace.json").read_text()
+
+    def codes_after(path=None, text=""):
+        if path:
+            (tmp_path / "draft").write_text(text)
+            (tmp_path / "draft").replace(path)
+        assert select.select([process.stdout], [], [], 60)[0]
+        return [each["code"] for each in json.loads(process.stdout.readline())]
+
+    with subprocess.Popen(command("check", package, "--watch", "--format", "json"), stdout=subprocess.PIPE) as process:
+        try:
+            assert codes_after() == []
+            assert codes_after(package / "src/new.ts", IMPORTS + kernel("out[0] = missing;", "b")) == ["unknown-name"]
+            assert codes_after(tmp_path / "tsuba.workspace.json", "{") == ["config"]
+            assert codes_after(tmp_path / "tsuba.workspace.json", good) == ["unknown-name"]
+            assert codes_after(package / "src/new.ts", "") == []
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 130
+        finally:
+            process.kill()
+
+
+def test_doctor(tmp_path):
+    assert NVRTC in tsuba("doctor", cwd=tmp_path, env={"PATH": ""}).stdout
+    write_workspace(tmp_path, nvrtc="13.99.1")
+    assert "pip install nvidia-cuda-nvrtc==13.99.1" in tsuba("doctor", tmp_path, status=1).stdout
+
+
+def test_explain():
+    assert tsuba("explain", "error[toolchain]:").stdout == pages()["toolchain"].text
+    assert "Did you mean `toolchain`?" in tsuba("explain", "tolchain", status=2).stderr
+    assert [line.split()[0] for line in tsuba("explain").stdout.splitlines()[1:]] == list(pages())
+
+
+def test_reader_that_leaves_early_is_no_error():
+    with subprocess.Popen(command("explain"), stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""

@@ -1,0 +1,118 @@
+"""The commands and their options. Each imports its work only when it is run."""
+
+import re
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+import tsuba
+
+app = typer.Typer(
+    help="Compiles GPU kernels written in TypeScript.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+class Format(StrEnum):
+    text = "text"
+    json = "json"
+
+
+def _device(name: str | None) -> str | None:
+    if name is not None and not re.fullmatch(r"(cuda|cpu|webgpu)(:[0-9]+)?", name):
+        raise typer.BadParameter(f"{name!r} is not a device: give cuda, cuda:N, cpu or webgpu")
+    return name
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"tsuba {tsuba.__version__}")
+        raise typer.Exit
+
+
+PathArgument = Annotated[str, typer.Argument(metavar="[PATH]", help="A workspace, or a package in one.")]
+DeviceOption = Annotated[
+    str | None,
+    typer.Option(metavar="DEVICE", callback=_device, help="cuda, cpu or webgpu. By default, the workspace's backend."),
+]
+FormatOption = Annotated[Format, typer.Option("--format", help="json prints one array of diagnostics.")]
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", "-V", callback=_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def init(folder: Annotated[str, typer.Argument(metavar="DIR", help="Where to write it.")]) -> None:
+    """Write a new workspace, pinned to the NVRTC that is installed."""
+    from tsuba.cli import scaffold
+
+    raise typer.Exit(scaffold.init(folder))
+
+
+@app.command()
+def check(
+    path: PathArgument = ".",
+    device: DeviceOption = None,
+    output: FormatOption = Format.text,
+    watch: Annotated[bool, typer.Option("--watch", "-w", help="Check again whenever a file changes.")] = False,
+) -> None:
+    """Report errors and warnings, in tests too. Writes nothing."""
+    from tsuba.cli import compiling
+
+    raise typer.Exit((compiling.watch if watch else compiling.check)(path, device, output is Format.json))
+
+
+@app.command()
+def build(
+    path: PathArgument = ".",
+    device: DeviceOption = None,
+    output: FormatOption = Format.text,
+    checked: Annotated[bool, typer.Option("--checked", help="Build the kernels for checked runs.")] = False,
+) -> None:
+    """Compile every kernel for every target, and write each package's generated folder."""
+    from tsuba.cli import compiling
+
+    raise typer.Exit(compiling.build(path, device, output is Format.json, checked))
+
+
+@app.command()
+def test(
+    path: PathArgument = ".",
+    device: DeviceOption = None,
+    output: FormatOption = Format.text,
+    compile_only: Annotated[
+        bool, typer.Option("--compile-only", help="Compile every kernel, those of tests too. Needs no GPU.")
+    ] = False,
+) -> None:
+    """Test the kernels."""
+    from tsuba.cli import compiling
+
+    if not compile_only:
+        raise typer.BadParameter("this version of Tsuba compiles tests but cannot run them: give --compile-only")
+    raise typer.Exit(compiling.compile_only(path, device, output is Format.json))
+
+
+@app.command()
+def doctor(path: PathArgument = ".") -> None:
+    """Show the toolchain and the devices, and what is missing."""
+    from tsuba.cli import doctor
+
+    raise typer.Exit(doctor.examine(path))
+
+
+@app.command()
+def explain(code: Annotated[str | None, typer.Argument(metavar="[CODE]", help="As in error[CODE].")] = None) -> None:
+    """Explain a diagnostic, with an example and its fix. With no code, list them all."""
+    from tsuba.cli import explain
+
+    raise typer.Exit(explain.explain(code) if code else explain.list_codes())

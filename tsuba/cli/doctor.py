@@ -1,0 +1,111 @@
+"""`tsuba doctor`: one row for each thing that Tsuba uses."""
+
+from __future__ import annotations
+
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import tsuba
+from tsuba.cli.terminal import say, show_report
+from tsuba.diagnostics import CompileError, Report, TsubaError
+from tsuba.diagnostics.text import counted
+from tsuba.toolchain import nvrtc
+from tsuba.toolchain.cache import Cache, size_limit
+from tsuba.toolchain.pin import Pin
+from tsuba.workspace import WORKSPACE_FILE, Workspace, open_workspace
+
+_OLDEST_NODE = 20
+
+
+class Finding(NamedTuple):
+    state: Literal["ok", "absent", "problem"]
+    """Only a problem stops a build."""
+    detail: str
+    advice: str = ""
+
+
+def examine(path: str) -> int:
+    report, start = Report(), Path(path).absolute()
+    expected = path != "." or any((folder / WORKSPACE_FILE).is_file() for folder in (start, *start.parents))
+    selection = open_workspace(start, report) if expected else None
+    workspace = selection.workspace if selection else None
+    findings = {name: _attempt(look, workspace) for name, look in CHECKS.items()}
+    findings["Workspace"] = Finding("problem", "it does not open") if report.failed else _workspace(workspace)
+    for name, (state, detail, advice) in findings.items():
+        say(f"{state:<8} {name:<10} {detail}", "error" if state == "problem" else None)
+        if advice:
+            say(f"{'':<19} {advice}", "faint")
+    return max(show_report(report), any(finding.state == "problem" for finding in findings.values()))
+
+
+def _attempt(look: Callable[[Workspace | None], Finding], workspace: Workspace | None) -> Finding:
+    try:
+        return look(workspace)
+    except CompileError as error:
+        return Finding("problem", error.diagnostic.message, error.diagnostic.help)
+
+
+def _itself(_: Workspace | None) -> Finding:
+    return Finding("ok", f"{tsuba.__version__} on Python {platform.python_version()}, {sys.executable}")
+
+
+def _nvrtc(workspace: Workspace | None) -> Finding:
+    pin = Pin(workspace.nvrtc, workspace.toolkit_path) if workspace else Pin()
+    version = nvrtc.load(pin.library()).version
+    pin.verify(version, Report())
+    advice = f'it is not pinned: add "nvrtc": "{version}" to `gpu.cuda`' if workspace and not pin.version else ""
+    return Finding("ok", f"{version}{', as pinned' if pin.version else ''}, {pin.library()}", advice)
+
+
+def _gpus(_: Workspace | None) -> Finding:
+    from tsuba.runtime import device, devices
+
+    try:
+        device("cuda")
+    except TsubaError as error:
+        return Finding("absent", str(error).partition("\n")[0], "checking and building need no GPU")
+    return Finding("ok", "; ".join(repr(each) for each in devices() if str(each).startswith("cuda")))
+
+
+def _node(_: Workspace | None) -> Finding:
+    advice = f"tsc and editors need Node {_OLDEST_NODE} or later; building does not"
+    try:
+        done = subprocess.run([shutil.which("node") or "node", "--version"], capture_output=True, text=True, timeout=20)
+        major = int(done.stdout.removeprefix("v").partition(".")[0])
+    except (OSError, ValueError, subprocess.TimeoutExpired):
+        return Finding("absent", "there is no working `node` on the PATH", advice)
+    version = done.stdout.strip()
+    return Finding("ok", version) if major >= _OLDEST_NODE else Finding("absent", f"{version} is too old", advice)
+
+
+def _cache(_: Workspace | None) -> Finding:
+    cache = Cache()
+    try:
+        Path(cache.folder).mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=cache.folder).close()
+    except OSError as error:
+        advice = "every build compiles afresh; TSUBA_CACHE_DIR names another folder"
+        return Finding("absent", f"cannot write {cache.folder}: {str(error.strerror).lower()}", advice)
+    return Finding("ok", f"{cache.folder}, {cache.size() / 2**20:.1f} of {size_limit() >> 20} MiB used")
+
+
+def _workspace(workspace: Workspace | None) -> Finding:
+    if workspace is None:
+        return Finding("absent", "there is none here", "`tsuba init DIR` writes one")
+    targets = ", ".join(target.arch for target in workspace.targets) or workspace.backend
+    return Finding("ok", f"{workspace.root}, {counted(len(workspace.packages), 'package')} for {targets}")
+
+
+CHECKS: dict[str, Callable[[Workspace | None], Finding]] = {
+    "Tsuba": _itself,
+    "NVRTC": _nvrtc,
+    "GPU": _gpus,
+    "Node": _node,
+    "Cache": _cache,
+}

@@ -1,0 +1,95 @@
+"""Everything that the commands write goes through here, and is safe for whatever stream receives it."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import sys
+from collections.abc import Sequence
+from typing import TextIO
+
+from tsuba.diagnostics import Report
+from tsuba.diagnostics.render import Style, render, to_json
+from tsuba.diagnostics.text import counted, width
+
+_MOST_SHOWN = 200
+
+
+def prepare_streams() -> None:
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is None:  # The caller closed it.
+            setattr(sys, name, io.StringIO())
+        elif isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def is_terminal(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def style_of(stream: TextIO) -> Style:
+    forced = os.environ.get("FORCE_COLOR", "0") not in ("", "0")
+    return Style(not os.environ.get("NO_COLOR") and (forced or is_terminal(stream)), stream.encoding or "utf-8")
+
+
+def say(line: str = "", role: str | None = None) -> None:
+    style = style_of(sys.stdout)
+    print(style.paint(role, style.clean(line)) if role else style.clean(line))
+
+
+def show_report(report: Report, as_json: bool = False) -> int:
+    """Gives the exit status."""
+    found = list(report)
+    if as_json:
+        print(json.dumps(to_json(found)), flush=True)
+        return int(report.failed)
+    errors = [each for each in found if each.severity == "error"]
+    # Past the limit it is the warnings that go first.
+    kept = {id(each) for each in [*errors, *(each for each in found if each.severity != "error")][:_MOST_SHOWN]}
+    style = style_of(sys.stderr)
+    blocks = [render(each, style) for each in found if id(each) in kept]
+    if len(found) > _MOST_SHOWN:
+        blocks.append(f"{len(found) - _MOST_SHOWN:,} more are not shown. `--format json` gives them all.")
+    if errors:
+        total = style.paint("error", counted(len(errors), "error"))
+        blocks.append(f"{total}. `tsuba explain {errors[0].code}` says more.")
+    sys.stdout.flush()
+    sys.stderr.write("".join(f"{block}\n\n" for block in blocks).removesuffix("\n" if errors else ""))
+    sys.stderr.flush()
+    return int(report.failed)
+
+
+def show_table(rows: Sequence[Sequence[str]], text_columns: int) -> None:
+    """The first row is the heading. The columns after the first few hold figures, and are set to the right."""
+    style = style_of(sys.stdout)
+    cells = [[style.clean(cell) for cell in row] for row in rows]
+    widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
+    for number, row in enumerate(cells):
+        gaps = [" " * (room - width(cell)) for cell, room in zip(row, widths, strict=True)]
+        padded = [row[at] + gaps[at] if at < text_columns else gaps[at] + row[at] for at in range(len(row))]
+        say(f"  {'  '.join(padded)}".rstrip(), None if number else "faint")
+
+
+class StatusLine:
+    """On a terminal, one line that says what the build is doing and is gone afterwards. Elsewhere, nothing."""
+
+    def __init__(self) -> None:
+        self._shown = is_terminal(sys.stderr)
+
+    def __enter__(self) -> StatusLine:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self("")
+
+    def __call__(self, text: str) -> None:
+        if not self._shown:
+            return
+        room = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
+        text = style_of(sys.stderr).clean(text[:room])
+        while width(text) > room:
+            text = text[:-1]
+        sys.stderr.write(f"\r\x1b[K{text}")
+        sys.stderr.flush()

@@ -1,0 +1,3 @@
+export { add } from "./kernels/add.js";
+export { scale } from "./kernels/scale.js";
+export { sum } from "./kernels/sum.js";
