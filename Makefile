@@ -1,0 +1,49 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+DEMO := build/demo
+
+.PHONY: demo test lint format docs bench
+
+# Builds the template workspace. It needs no GPU and no CUDA toolkit.
+demo: $(VENV)/.installed
+	rm -rf $(DEMO)
+	$(BIN)/tsuba init $(DEMO)
+	$(BIN)/tsuba build $(DEMO)
+
+test: lint node_modules/.package-lock.json
+	$(BIN)/python -m pytest --numprocesses 2
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.installed-dev
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+
+# Rewrites the pages that come from the source.
+docs: $(VENV)/.installed
+	$(BIN)/python -m tsuba.diagnostics.catalogue > docs/diagnostics.md
+
+bench: $(VENV)/.installed-dev
+	$(BIN)/python benchmarks/run.py
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Tsuba needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP) --editable .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP) --editable '.[dev]'
+	touch $@ $(VENV)/.installed
+
+node_modules/.package-lock.json: package.json package-lock.json
+	@command -v npm > /dev/null || { echo "The tests need Node 20 or later, with npm." >&2; exit 1; }
+	npm ci --no-audit --no-fund
