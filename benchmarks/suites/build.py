@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import json
 import os
 import shutil
@@ -12,7 +13,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import metadata
+from importlib import metadata, util
 from pathlib import Path
 from typing import NamedTuple
 
@@ -91,6 +92,8 @@ def tsuba(root: Path, command: str) -> Run:
 
 @contextmanager
 def workspace(packages: dict[str, dict[str, str]]) -> Iterator[Path]:
+    # Tsuba is timed with its bytecode written, as pip installs it. A checkout may have none.
+    compileall.compile_dir(Path(util.find_spec("tsuba").origin).parent, quiet=2)
     gpu = {"cuda": {"sm": 80, "nvrtc": metadata.version("nvidia-cuda-nvrtc")}}
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
