@@ -88,10 +88,12 @@ def describe(value: Any, label: str, stream: int | None) -> Region:
 
 
 def _tensor(tensor: Any, label: str) -> Region:
-    problem = None
+    problem, strided = None, tensor.layout is sys.modules["torch"].strided
+    if tensor.is_nested and strided and tensor.is_contiguous():  # Its parts lie end to end.
+        tensor = tensor.values()
     if tensor.is_nested:
         problem = "a nested tensor. Pad it, or pass its values"
-    elif tensor.layout is not sys.modules["torch"].strided:
+    elif not strided:
         problem = f"a tensor of layout {tensor.layout}. Pass `.to_dense()`"
     elif tensor.is_neg():
         problem = "a lazily negated tensor, whose memory has the opposite sign. Pass `.resolve_neg()`"

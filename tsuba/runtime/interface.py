@@ -58,7 +58,7 @@ class Program(ABC):
     @abstractmethod
     def launch(self, launch: Launch) -> None: ...
 
-    def submission(self, layout: str, values: Sequence[str]) -> Submission | None:
+    def submission(self, layout: str, values: Sequence[str], sources: Collection[Source]) -> Submission | None:
         """Source that launches with the expressions `values` packed by the `struct` format `layout`.
 
         It may raise `struct.error` or `OverflowError` before it launches. With None, each launch goes through `launch`.
@@ -128,6 +128,8 @@ class Device(ABC):
     capability: tuple[int, int] | None = None
     """A CUDA GPU's compute capability."""
 
+    _alone = False
+    """Whether it is known to be the only one of its kind, which spares a launch some questions."""
     _max_grid: Dimensions = (2**31 - 1, 65535, 65535)
     _max_block: Dimensions = (1024, 1024, 64)
 

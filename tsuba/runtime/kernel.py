@@ -114,6 +114,8 @@ class Kernel:
 
     def _specialize(self, device: Device, sources: dict[int, Source]) -> None:
         """Adds a launcher for such calls to the end of the chain, of which `launch` becomes the head."""
+        if not sources and device is not self.device:  # Only the stream named that device.
+            return
         signature = device, *sources.items()
         with self._lock:
             if signature in self._seen or len(self._launchers) == _MAX_LAUNCHERS:

@@ -49,11 +49,13 @@ class Region(NamedTuple):
         """Its lowest byte's address, and the one after its highest."""
         if 0 in self.shape:
             return self.address, self.address
-        reach = [(size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True)]
-        return (
-            self.address + sum(each for each in reach if each < 0),
-            self.address + sum(each for each in reach if each > 0) + self.itemsize,
-        )
+        low, high = self.address, self.address + self.itemsize
+        for size, stride in zip(self.shape, self.strides, strict=True):
+            if stride < 0:
+                low += (size - 1) * stride
+            else:
+                high += (size - 1) * stride
+        return low, high
 
 
 def dense_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:

@@ -26,6 +26,8 @@ class _Access(NamedTuple):
     """Expressions that read one library's array, `{a}`, whose elements should be `{element}`."""
 
     usable: str
+    here: str
+    """Whether it is on this GPU rather than another."""
     address: str
     contiguous: str
     nbytes: str
@@ -38,6 +40,7 @@ _ACCESS: dict[Source, _Access] = {
     "buffer": _Access(
         # Holding the allocation keeps another thread's `free` from taking it before the launch is queued.
         "type({a}) is Buffer and {a}._device is device and {a}._element == {element} and ({a}_held := {a}._allocation)",
+        "",
         "{a}_held.address",
         "",
         "{a}._nbytes",
@@ -45,8 +48,8 @@ _ACCESS: dict[Source, _Access] = {
         "{a}._strides",
     ),
     "torch": _Access(
-        "type({a}) in tensors and {a}.dtype is {element} and {a}.is_cuda and {a}.get_device() == index "
-        "and not {a}.is_neg() and not {a}.is_nested",
+        "type({a}) in tensors and {a}.dtype is {element} and {a}.is_cuda and not {a}.is_neg()",
+        "{a}.get_device() == index",
         "{a}.data_ptr()",
         "{a}.is_contiguous()",
         "{a}.nbytes",
@@ -54,7 +57,8 @@ _ACCESS: dict[Source, _Access] = {
         "{a}.stride()",
     ),
     "cupy": _Access(
-        "type({a}) is ndarray and {a}.dtype == {element} and {a}.data.device_id == index and stream is None",
+        "type({a}) is ndarray and {a}.dtype == {element} and stream is None",
+        "{a}.data.device_id == index",
         "{a}.data.ptr",
         "{a}.flags.c_contiguous",
         "{a}.nbytes",
@@ -126,11 +130,12 @@ class _Writer:
         if source not in _ACCESS or pointer.inner or (isinstance(node, View) and not _ACCESS[source].strides):
             raise _UnsupportedError
         access, element = _ACCESS[source], self.name(self.element(pointer, source))
-        usable, address, contiguous, nbytes, shape, strides = (
+        usable, here, address, contiguous, nbytes, shape, strides = (
             (each or "").format(a=a, element=element) for each in access
         )
         start = self.values[pointer.position] = f"{a}_at"
-        self.require(usable, "" if isinstance(node, View) else contiguous, f"({start} := {address})",
+        self.require(usable, "" if self.device._alone else here,
+                     "" if isinstance(node, View) else contiguous, f"({start} := {address})",
                      f"not {start} & {pointer.align - 1}" if pointer.align > 1 else "")  # fmt: skip
         if isinstance(node, View):
             sizes, steps = ([f"{a}_{kind}{axis}" for axis in range(len(node.shape))] for kind in "ns")
@@ -216,7 +221,7 @@ def specialize(
         writer.stream()
     except _UnsupportedError:
         return None
-    submission = program.submission(plan.layout, [writer.values[position] for position in plan.order])
+    submission = program.submission(plan.layout, [writer.values[at] for at in plan.order], set(sources.values()))
     if submission is None:
         return None
     source = [

@@ -60,7 +60,8 @@ def test_threads_keep_their_arguments_and_their_context(kernels, gpu):
 
 
 @fake_only
-def test_goes_to_the_gpu_of_its_arguments(kernels, gpu):
+def test_goes_to_the_gpu_of_its_arguments(folder, gpu):
+    kernels = open_kernels(folder)
     libcuda().cuCtxSetCurrent(ctypes.c_void_p(gpu._context))
     for index in (1, 0, 1, 0):
         x = tsuba.device(f"cuda:{index}").upload(ONES)
@@ -69,6 +70,8 @@ def test_goes_to_the_gpu_of_its_arguments(kernels, gpu):
             assert (last_launch().device, context()) == (index, gpu._context)
     kernels["nothing"].launch(grid=1, stream=tsuba.device("cuda:1").stream())
     assert last_launch().device == 1
+    kernels["nothing"].launch(grid=1)
+    assert last_launch().device == 0
     with refused("device-mismatch", "stream"):
         kernels.axpy.launch(1, x, x, 4, grid=1, stream=tsuba.device("cuda:1").stream())
     libcuda().cuCtxSetCurrent(None)
@@ -169,6 +172,16 @@ def test_damaged_or_absent_binaries(folder, tmp_path):
     (copy / "sm_80.cubin").unlink()
     with refused("manifest", "sm_80.cubin cannot be read"):
         open_kernels(copy)
+
+
+def test_unreadable_arrays_are_named(kernels):
+    class Broken:
+        def __init__(self, interface):
+            self.__cuda_array_interface__ = interface
+
+    for interface in ({}, None, {"typestr": "<f4", "data": (0, False), "shape": (4,)}):
+        with refused("type-mismatch", "`data`"):
+            kernels["point_f32"].launch(Broken(interface), grid=1)
 
 
 def test_forked_child_gets_an_error(kernels, gpu):

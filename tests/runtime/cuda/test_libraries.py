@@ -55,6 +55,29 @@ def test_torch_from_a_new_thread(torch, kernels):
     assert x.tolist() == [4] * 4
 
 
+def test_torch_under_another_context(torch, kernels, folder, gpu):
+    from cuda.bindings import driver
+
+    x, axpy = torch.ones(4, device="cuda"), open_kernels(folder).axpy
+    axpy.launch(1.0, x, x, 4, grid=1)
+    kernels["late"].launch(x, 5, grid=1)
+    _, other = driver.cuCtxCreate(None, 0, 0)
+    try:
+        kernels["late"].launch(x, 7, grid=1)
+        axpy.launch(1.0, x, x, 4, grid=1)
+        assert int(driver.cuCtxGetCurrent()[1]) == int(other)
+    finally:
+        driver.cuCtxDestroy(other)
+    assert x.tolist() == [14, 4, 4, 4]
+
+
+def test_contiguous_nested_tensor_is_its_values(torch, folder):
+    x, axpy = torch.nested.nested_tensor([torch.ones(1), torch.ones(3)], device="cuda"), open_kernels(folder).axpy
+    for _ in range(2):
+        axpy.launch(1.0, x, x, 4, grid=1)
+    assert x.values().tolist() == [4] * 4
+
+
 def test_torch_refusals(torch, kernels):
     x, copy = torch.ones(8, device="cuda"), kernels["copy"]
     for _ in range(2):
@@ -67,7 +90,7 @@ def test_torch_refusals(torch, kernels):
         ("type-mismatch", x.to_sparse()),
         ("type-mismatch", x.view(2, 4).to_sparse_csr()),
         ("type-mismatch", torch.ones(1, dtype=torch.complex64, device="cuda").conj().imag),
-        ("type-mismatch", torch.nested.nested_tensor([x, x])),
+        ("type-mismatch", torch.nested.nested_tensor([x.view(2, 4)] * 2).transpose(1, 2)),
         ("type-mismatch", hollow),
         ("device-mismatch", x.cpu()),
         ("device-mismatch", x.cpu().pin_memory()),

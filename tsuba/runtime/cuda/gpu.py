@@ -73,6 +73,7 @@ class Gpu(Device):
 
     def __init__(self, index: int) -> None:
         self.index = index
+        self._alone = call("cuDeviceGetCount") == 1
         self._handle = call("cuDeviceGet", index)
         self.name = call("cuDeviceGetName", 256, self._handle).partition(b"\0")[0].decode(errors="replace")
         self.memory = int(call("cuDeviceTotalMem", self._handle))

@@ -5,20 +5,24 @@ from __future__ import annotations
 import ctypes
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tsuba.diagnostics import TsubaError
 from tsuba.manifest import Variant, argument_size
 from tsuba.runtime.cuda import driver
 from tsuba.runtime.cuda.driver import call, current, native, outside_capture
+from tsuba.runtime.cuda.streams import library_stream
 from tsuba.runtime.interface import Launch, Program, Submission
+from tsuba.runtime.region import Source
 
 if TYPE_CHECKING:
     from tsuba.runtime.cuda.gpu import Gpu
 
-_CONFIG = "<6II4xQQI4x"
-"""CUlaunchConfig: grid, block, shared bytes, stream, attributes and their count. The parameter buffer follows it."""
+_CONFIG = "6II4xQ"
+"""The start of a CUlaunchConfig: grid, block, shared bytes and stream."""
+_CONFIG_END = struct.Struct("<QI4x")
+"""Its attributes' address, and their count."""
 _CLUSTER_ATTRIBUTE = struct.Struct("<I4x3I52x")
 _CLUSTER_DIMENSION = 4
 _PORTABLE_CLUSTER = 8
@@ -41,13 +45,17 @@ class GpuProgram(Program):
             self.max_threads = int(call("cuFuncGetAttribute", _attribute("MAX_THREADS_PER_BLOCK"), self._function))
             self._reserve(kernel, variant)
             self._size = ctypes.c_size_t(self._parameter_bytes(variant))
-        self._slot_bytes = struct.calcsize(_CONFIG) + max(self._size.value, variant["argument_bytes"])
+        self._config_at = -(-max(self._size.value, variant["argument_bytes"]) // 8) * 8
+        self._pack = struct.Struct(f"<{self._config_at}s{_CONFIG}").pack_into
         cluster = variant["cluster"]
         self._cluster = ctypes.create_string_buffer(_CLUSTER_ATTRIBUTE.pack(_CLUSTER_DIMENSION, *cluster or (1, 1, 1)))
         self._shared_bytes = variant["dynamic_shared_bytes"]
-        self._attributes = (ctypes.addressof(self._cluster), 1) if cluster else (0, 0)
+        self._attributes = _CONFIG_END.pack(ctypes.addressof(self._cluster), 1 if cluster else 0)
         self._handle = ctypes.c_void_p.from_param(int(self._function))
         self._launch = native("cuLaunchKernelEx", release_gil=True)
+        self._context = ctypes.c_void_p.from_param(gpu._context)
+        self._push = native("cuCtxPushCurrent", release_gil=False)
+        self._pop = native("cuCtxPopCurrent", release_gil=False)
         self._slots: list[tuple[Any, ...]] = []
 
     def _reserve(self, kernel: str, variant: Variant) -> None:
@@ -78,59 +86,63 @@ class GpuProgram(Program):
         return end
 
     def _slot(self) -> tuple[Any, ...]:
-        """The memory of one launch in progress. Threads take one from `_slots` and put it back, so none is shared."""
-        memory = bytearray(self._slot_bytes)
-        pinned = (ctypes.c_char * len(memory)).from_buffer(memory)
-        parameters = ctypes.addressof(pinned) + struct.calcsize(_CONFIG)
-        extra = (ctypes.c_void_p * 5)(_BUFFER_POINTER, parameters, _BUFFER_SIZE, ctypes.addressof(self._size), None)
+        """The memory of one launch in progress. Threads take one from `_slots` and put it back, so none is shared.
+
+        The parameter buffer comes right before the configuration, so that one call packs all that changes.
+        """
+        memory = bytearray(self._config_at + struct.calcsize("<" + _CONFIG)) + self._attributes
+        fixed = (ctypes.c_char * len(memory)).from_buffer(memory)
+        start = ctypes.addressof(fixed)
+        extra = (ctypes.c_void_p * 5)(_BUFFER_POINTER, start, _BUFFER_SIZE, ctypes.addressof(self._size), None)
         context = ctypes.c_void_p()
         options = ctypes.byref(extra) if self._size.value else None
-        return memory, ctypes.byref(pinned), options, context, ctypes.byref(context)
+        return memory, ctypes.byref(fixed, self._config_at), options, context, ctypes.byref(context)
 
     def launch(self, launch: Launch) -> None:
-        memory, config, extra, _, _ = slot = self._take_slot()
-        struct.pack_into(
-            f"{_CONFIG}{len(launch.packed)}s", memory, 0,
-            *launch.grid, *launch.block, self._shared_bytes, launch.stream, *self._attributes, launch.packed,
-        )  # fmt: skip
+        try:
+            slot = self._slots.pop()
+        except IndexError:
+            slot = self._slot()
+        memory, config, extra, _, _ = slot
+        self._pack(memory, 0, launch.packed, *launch.grid, *launch.block, self._shared_bytes, launch.stream)
         with current(self._gpu._context), self._gpu._using([region for _, region in launch.arrays], launch.stream):
             if status := self._launch(config, self._handle, None, extra):
-                self._fail(status)
+                raise driver.failure(status, self._doing)
         self._slots.append(slot)
 
-    def _take_slot(self) -> tuple[Any, ...]:
-        try:
-            return self._slots.pop()
-        except IndexError:
-            return self._slot()
-
-    def _launch_from_elsewhere(self, config: object, extra: object) -> int:
+    def _launch_from_elsewhere(self, config: object, extra: object) -> None:
         """For a thread that has another context, or none."""
-        with current(self._gpu._context):
-            return self._launch(config, self._handle, None, extra)
+        driver.require_unforked()
+        status = self._push(self._context)
+        if not status:
+            try:
+                status = self._launch(config, self._handle, None, extra)
+            finally:
+                self._pop(None)
+        if status:
+            raise driver.failure(status, self._doing)
 
-    def _fail(self, status: int) -> None:
-        raise driver.failure(status, self._doing)
-
-    def submission(self, layout: str, values: Sequence[str]) -> Submission:
-        config = ["gx, gy, gz, bx, by, bz", self._shared_bytes, "handle", *self._attributes]
+    def submission(self, layout: str, values: Sequence[str], sources: Collection[Source]) -> Submission:
+        packed = ", ".join([*values, f"gx, gy, gz, bx, by, bz, {self._shared_bytes}, handle"])
+        padding = self._config_at - struct.calcsize("<" + layout)
         lines = [
             "try: slot = slots.pop()",
             "except IndexError: slot = program._slot()",
             "memory, config, extra, context, context_at = slot",
-            f"pack_into(memory, 0, {', '.join(map(str, [*config, *values]))})",
-            "get_context(context_at)",
-            "if context.value == gpu._context: status = launch_kernel(config, function, None, extra)",
-            "else: status = program._launch_from_elsewhere(config, extra)",
-            "slots.append(slot)",
-            "if status: program._fail(status)",
+            f"pack_into(memory, 0, {packed})",
         ]
+        # The driver refuses a kernel of another context. Where a library has all but surely made ours current, trying
+        # is cheaper than asking. A launch that failed for another reason fails again, and is reported then.
+        refused = "launch_kernel(config, function, None, extra)"
+        if not (self._gpu._alone and library_stream(sources)):
+            refused = f"get_context(context_at) or context.value != gpu._context or {refused}"
+        lines += [f"if {refused}: program._launch_from_elsewhere(config, extra)", "slots.append(slot)"]
         names = {
             "program": self,
             "gpu": self._gpu,
             "slots": self._slots,
             "function": self._handle,
-            "pack_into": struct.Struct(_CONFIG + layout).pack_into,
+            "pack_into": struct.Struct(f"<{layout}{padding}x{_CONFIG}").pack_into,
             "get_context": native("cuCtxGetCurrent", release_gil=False),
             "launch_kernel": self._launch,
         }
