@@ -21,6 +21,7 @@ class Module:
     source: Source
     syntax: tree.Module
     package: str
+    """Its package's name, or `@tsuba/NAME`. Empty for a file in no package."""
     is_test: bool
     exports: dict[str, Referent] = field(default_factory=dict)
     """Its exported values, with re-exports followed."""
@@ -43,22 +44,22 @@ class Binding:
     module: Module
     uses: list[tree.Expr] = field(default_factory=list)
     """Each `Name` that refers to it as a value, in any module, and each `Member` that reads it from a namespace."""
-    assignments: list[tree.Name] = field(default_factory=list)
-    """The uses that assign to it."""
+    assignments: list[tree.Expr] = field(default_factory=list)
+    """The uses that assign to it, and each `var` that declares it again with a value."""
     mutation: Span | None = None
     """A place that may change the object or array that it holds, through this name or another."""
     members: dict[str, Referent] = field(default_factory=dict)
-    """A namespace's exported values."""
+    """A namespace's exported values, or an enum's members."""
     type_members: dict[str, Referent] = field(default_factory=dict)
     merged: list[tree.Node] = field(default_factory=list)
-    """Further declarations of the same interface."""
+    """Further declarations of the same interface, enum or namespace."""
 
 
 class External(NamedTuple):
     """A name from a module with no source in the program: `@tsuba/gpu/lang.js`, `node:fs` or an npm package."""
 
     module: str
-    """A `@tsuba/*` module is always spelled in full, with `.js`."""
+    """A `@tsuba/*` module is always spelled in full, with `.js`, and one of Node's with `node:`."""
     name: str
     """`*` for the whole module."""
 

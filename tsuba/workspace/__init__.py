@@ -2,7 +2,7 @@
 
 from tsuba.workspace.discover import open_package, open_workspace
 from tsuba.workspace.inputs import Inputs
-from tsuba.workspace.layout import PACKAGE_FILE, WORKSPACE_FILE, is_test_file
+from tsuba.workspace.layout import PACKAGE_FILE, WORKSPACE_FILE, is_source_file, is_test_file
 from tsuba.workspace.model import Package, Selection, Workspace
 from tsuba.workspace.targets import parse_target
 from tsuba.workspace.text import read_source, source_from_text
@@ -14,6 +14,7 @@ __all__ = [
     "Package",
     "Selection",
     "Workspace",
+    "is_source_file",
     "is_test_file",
     "open_package",
     "open_workspace",

@@ -16,6 +16,13 @@ def is_test_file(path: Path) -> bool:
     return path.name.endswith(".test.ts")
 
 
+def is_source_file(path: Path, root: Path) -> bool:
+    """Whether `list_sources(root)` would list a file at this path."""
+    return (
+        path.is_relative_to(root) and _is_source(path.name) and not any(map(_is_ignored, path.relative_to(root).parts))
+    )
+
+
 def list_folders(parent: Path) -> list[Path]:
     """The folders in which a package may be."""
     try:

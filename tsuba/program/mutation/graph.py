@@ -1,0 +1,245 @@
+"""Where references to objects may go. Numbers and strings are not followed, so copying one links nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container
+from typing import Literal, NamedTuple, TypeVar
+
+from tsuba.diagnostics import Span
+from tsuba.program.model import Binding
+
+_Item = TypeVar("_Item")
+
+Kind = Literal["record", "array", "buffer", "opaque", "memory", "function", "class", "namespace", "builtin"]
+"""An `array` is any built-in collection. `opaque` data came from the host. `memory` is a kernel's: a store copies."""
+
+ANY = "\0any"
+"""The field that a store with a computed key goes to, and so any load may come from."""
+_ALL = "\0all"
+
+
+class Cell:
+    """A variable, a field or an intermediate result, and the objects that it may refer to."""
+
+    __slots__ = ("alias_of", "binding", "copies", "loads", "objects", "owner", "sources", "users", "watchers")
+
+    def __init__(self, binding: Binding | None = None, owner: Object | None = None) -> None:
+        self.binding = binding
+        self.owner = owner
+        """The object whose field this is, or the closure that holds this variable."""
+        # Most cells stay empty and unlinked, so each collection is made when it is first needed.
+        self.objects: dict[Object, None] | tuple[()] = ()
+        self.sources: list[Cell] | tuple[()] = ()
+        self.copies: list[Cell] | tuple[()] = ()
+        """The cells that get all of its objects."""
+        self.users: list[Cell] | tuple[()] = ()
+        """The cells that get some of them."""
+        self.loads: list[Load] | tuple[()] = ()
+        """The loads that fill it."""
+        self.watchers: list[Callable[[Object], None]] | tuple[()] = ()
+        self.alias_of: list[Cell] | tuple[()] = ()
+        """The cells that it is plainly another name for, or a part of, whatever they hold."""
+
+
+class Object:
+    """All the objects that one expression makes."""
+
+    __slots__ = ("call", "captures", "field_watchers", "fields", "home", "kind", "name")
+
+    def __init__(self, kind: Kind, name: str = "") -> None:
+        self.kind = kind
+        self.name = name
+        """A builtin's path, such as `Object.assign`."""
+        self.home = Cell()
+        """Holds it alone, and is where it starts from."""
+        self.home.objects = {self: None}
+        self.fields: dict[str, Cell] = {}
+        self.field_watchers: list[Callable[[str, Cell], None]] | tuple[()] = ()
+        self.captures: dict[Binding, Cell] | None = None
+        self.call: Callable[[Call], None] | None = None
+
+
+class Load(NamedTuple):
+    base: Cell
+    container: Object
+    field: Cell
+
+
+class Call(NamedTuple):
+    span: Span
+    args: list[Cell | None]
+    """None for what cannot be an object."""
+    result: Cell | None
+    receiver: Cell | None = None
+    spread: Cell | None = None
+    """The arguments from the first `...` on, whose positions are unknown."""
+    depth: int = 0
+    """How many copies of functions, each made for one call, it stands in."""
+
+    def arg(self, position: int) -> Cell | None:
+        return self.args[position] if position < len(self.args) else self.spread
+
+    def rest(self, start: int = 0) -> list[Cell]:
+        return [cell for cell in (*self.args[start:], self.spread) if cell]
+
+
+class Write(NamedTuple):
+    cell: Cell
+    span: Span
+    certain: bool
+    """False where code that cannot be seen only might write."""
+
+
+class Graph:
+    def __init__(self, builtin_field: Callable[[Object, str | None], Object | None]) -> None:
+        self.writes: list[Write] = []
+        self.fresh_writes: list[Write] = []
+        """Those that no verdict has seen yet."""
+        self.roots: list[Cell] = []
+        """Cells through which an object may outlive the call that made it."""
+        self.returns: dict[Cell, Cell] = {}
+        """The arguments of the function that each result belongs to."""
+        self.stateful: dict[Object, Span] = {}
+        """Closures that assign to a variable that they captured."""
+        self.siblings: list[list[Cell]] = []
+        """The variables that one pattern takes from one value."""
+        self._builtin_field = builtin_field
+        self._arrivals: list[tuple[Cell, Object]] = []
+        self._calls: list[tuple[Callable[[Object], None], Object]] = []
+
+    def solve(self) -> None:
+        arrivals, calls = self._arrivals, self._calls
+        while arrivals or calls:
+            while arrivals:
+                self._arrive(*arrivals.pop())
+            if calls:
+                watcher, found = calls.pop()
+                watcher(found)
+
+    def _arrive(self, cell: Cell, found: Object) -> None:
+        if found in cell.objects:
+            return
+        if not cell.objects:
+            cell.objects = {}
+        cell.objects[found] = None
+        self._arrivals.extend((copy, found) for copy in cell.copies)
+        self._calls.extend((watcher, found) for watcher in cell.watchers)
+
+    def copy(self, source: Cell | None, target: Cell | None) -> None:
+        if source is None or target is None or source is target:
+            return
+        source.copies = added(source.copies, target)
+        target.sources = added(target.sources, source)
+        for found in source.objects:
+            self._arrivals.append((target, found))
+
+    def copy_one(self, source: Cell, found: Object, target: Cell | None) -> None:
+        if target is not None:
+            source.users = added(source.users, target)
+            target.sources = added(target.sources, source)
+            self._arrivals.append((target, found))
+
+    def watch(self, cell: Cell | None, watcher: Callable[[Object], None]) -> None:
+        """Calls the watcher once with each object that the cell holds or will hold."""
+        if cell is not None:
+            cell.watchers = added(cell.watchers, watcher)
+            for found in cell.objects:
+                self._calls.append((watcher, found))
+
+    def make(self, kind: Kind, target: Cell | None) -> Object:
+        made = Object(kind)
+        self.copy(made.home, target)
+        if kind == "opaque":
+            self.copy(made.home, self.field(made, ANY))
+        return made
+
+    def field(self, container: Object, key: str) -> Cell:
+        cell = container.fields.get(key)
+        if cell is None:
+            cell = container.fields[key] = Cell(owner=container)
+            if key != _ALL:
+                self.copy(cell, self.field(container, _ALL))
+                for watcher in container.field_watchers:
+                    self._later(watcher, key, cell, container)
+        return cell
+
+    def _later(self, watcher: Callable[[str, Cell], None], key: str, cell: Cell, container: Object) -> None:
+        self._calls.append((lambda _: watcher(key, cell), container))
+
+    def load(self, base: Cell | None, key: str | None, target: Cell | None) -> Cell | None:
+        """A key of None stands for any."""
+        if base is None or target is None:
+            return None
+
+        def take(container: Object) -> None:
+            if builtin := self._builtin_field(container, key):
+                self.copy(builtin.home, target)
+            if container.kind == "memory":
+                self.copy_one(base, container, target)
+            elif container.kind != "builtin" or container.name == "globalThis":
+                self._load(base, container, self.field(container, _ALL if key is None else key), target)
+                if key is not None and (key.isdigit() or container.kind != "array"):
+                    self._load(base, container, self.field(container, ANY), target)
+
+        self.watch(base, take)
+        return target
+
+    def _load(self, base: Cell, container: Object, field: Cell, target: Cell) -> None:
+        target.loads = added(target.loads, Load(base, container, field))
+        self.copy(field, target)
+
+    def elements(self, base: Cell | None) -> Cell | None:
+        return self.load(base, None, Cell())
+
+    def store(self, base: Cell | None, key: str | None, value: Cell | None) -> None:
+        def put(container: Object) -> None:
+            if container.kind != "memory":
+                self.copy(value, self.field(container, ANY if key is None else key))
+
+        if value is not None:
+            self.watch(base, put)
+
+    def spread(self, source: Cell | None, target: Object, but: Container[str | None] = ()) -> None:
+        """Copies each field but some, as `{ ...source }` does."""
+        if source is None:
+            return
+
+        def take(container: Object) -> None:
+            def take_field(key: str, field: Cell) -> None:
+                if key not in but:
+                    self._load(source, container, field, self.field(target, key))
+
+            container.field_watchers = added(container.field_watchers, take_field)
+            for key, field in list(container.fields.items()):
+                if key != _ALL:
+                    take_field(key, field)
+
+        self.watch(source, take)
+
+    def array(self, target: Cell | None, *elements: Cell | None) -> Cell:
+        """A new array of these elements, in no known order."""
+        made = self.make("array", target)
+        for element in filter(None, elements):
+            self.copy(element, self.field(made, ANY))
+        return made.home
+
+    def call(self, callee: Cell | None, call: Call) -> None:
+        self.watch(callee, lambda found: found.call(call) if found.call else None)
+
+    def write(self, cell: Cell | None, span: Span, certain: bool = True) -> None:
+        if cell is not None:
+            write = Write(cell, span, certain)
+            self.fresh_writes.append(write)
+            self.once(cell, lambda: self.writes.append(write))
+
+    def once(self, cell: Cell | None, action: Callable[[], None]) -> None:
+        """Acts when the cell first holds an object."""
+        waiting = [action]
+        self.watch(cell, lambda _: waiting.pop()() if waiting else None)
+
+
+def added(items: list[_Item] | tuple[()], item: _Item) -> list[_Item]:
+    if not items:
+        return [item]
+    items.append(item)
+    return items
