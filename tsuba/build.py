@@ -8,7 +8,7 @@ from tsuba.limits import deep_recursion
 from tsuba.pipeline.backends import backend_for
 from tsuba.pipeline.model import Built, Output, Progress, Request
 from tsuba.pipeline.stamp import Stamp
-from tsuba.pipeline.unit import Unit
+from tsuba.pipeline.unit import Unit, add_unseen
 from tsuba.workspace import Selection
 
 
@@ -53,5 +53,5 @@ def compile_units(units: list[Unit], request: Request, report: Report, progress:
         if not any(unit.report.failed for unit in units):
             outputs = [draft.finish(request, progress) for draft in drafts]
     for unit in units:
-        report.extend(unit.report)
+        add_unseen(report, unit.report)
     return [] if report.failed else outputs

@@ -58,6 +58,15 @@ def test_unchanged_build_repeats_its_warnings(tmp_path):
     assert second.stderr == first.stderr and "up to date" in second.stdout
 
 
+def test_what_packages_share_is_reported_once(tmp_path):
+    write_workspace(tmp_path, 'import "common";', nvrtc=None)
+    common = write_package(tmp_path, name="common")
+    for _ in range(2):
+        assert tsuba("build", tmp_path).stderr.count("warning[unpinned]") == 1
+    (common / "src/main.ts").write_text("const = 1;")
+    assert tsuba("build", tmp_path, status=1).stderr.count("error[syntax]") == 1
+
+
 def test_spills_are_reported(tmp_path):
     body = """const held = localArray<f32>(300);
 for (const i of unroll(300)) held[i] = out[i * 32 + threadIdxX()];

@@ -34,7 +34,7 @@ def _version(asked: bool) -> None:
         raise typer.Exit
 
 
-PathArgument = Annotated[str, typer.Argument(metavar="[PATH]", help="A workspace, or a package in one.")]
+PathArgument = Annotated[str, typer.Argument(metavar="PATH", help="A workspace, or a package in one.")]
 DeviceOption = Annotated[
     str | None,
     typer.Option(metavar="DEVICE", callback=_device, help="cuda, cpu or webgpu. By default, the workspace's backend."),
@@ -111,7 +111,7 @@ def doctor(path: PathArgument = ".") -> None:
 
 
 @app.command()
-def explain(code: Annotated[str | None, typer.Argument(metavar="[CODE]", help="As in error[CODE].")] = None) -> None:
+def explain(code: Annotated[str | None, typer.Argument(metavar="CODE", help="As in error[CODE].")] = None) -> None:
     """Explain a diagnostic, with an example and its fix. With no code, list them all."""
     from tsuba.cli import explain
 

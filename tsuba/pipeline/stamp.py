@@ -12,6 +12,7 @@ from tsuba.diagnostics import Diagnostic, Note, Position, Report, Source, Span
 from tsuba.pipeline.index import Index, read_index, read_intact
 from tsuba.pipeline.lock import locked
 from tsuba.pipeline.model import Backend, Built, Request
+from tsuba.pipeline.unit import add_unseen
 from tsuba.toolchain.cache import Cache
 from tsuba.workspace import Inputs, Package, Workspace
 
@@ -35,7 +36,7 @@ class Stamp:
         if files is None or "manifest.json" not in files:
             return None
         sources = {path: Source(path, name, text) for path, name, text in stamp["sources"]}
-        report.extend(_decode(warning, sources) for warning in stamp["warnings"])
+        add_unseen(report, (_decode(warning, sources) for warning in stamp["warnings"]))
         return Built(self._folder, json.loads(files["manifest.json"]), unchanged=True)
 
     def record(self, inputs: Inputs, index: Index, report: Report) -> None:

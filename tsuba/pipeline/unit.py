@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from tsuba.diagnostics import Report, Source
+from tsuba.diagnostics import Diagnostic, Report, Source
 from tsuba.target import Target
 from tsuba.workspace import Inputs, Package, Workspace
 
@@ -43,3 +43,14 @@ class Unit:
         modules = self._load(program)
         self.sources = [module.source for module in program.modules]
         return check_package(program, modules, targets, self.report)
+
+
+def add_unseen(report: Report, diagnostics: Iterable[Diagnostic]) -> None:
+    """Units each read a file that they share, so its faults come once from each, in spans that are not equal."""
+
+    def identity(diagnostic: Diagnostic) -> object:
+        span = diagnostic.position and diagnostic.position.span
+        return (diagnostic.code, span.source.path, span.start, span.end) if span else diagnostic
+
+    seen = set(map(identity, report))
+    report.extend(each for each in diagnostics if identity(each) not in seen)
