@@ -78,6 +78,33 @@ class Resources(TypedDict):
     spill_bytes: int
 
 
+class Site(TypedDict):
+    """A place in a kernel where a checked run can stop."""
+
+    file: str
+    line: int
+    column: int
+    what: str
+    """What happens there, such as `read`, or an assertion's message."""
+    trace: str
+    """The position, its source line and the chain of calls, as lines of text."""
+
+
+class FaultKind(TypedDict):
+    code: str
+    message: str
+    """Has places for the fault record: `{object}` (its name), `{index}`, `{length}`, the actor's `{thread}` and
+    `{block}` as `(x, y, z)`, its site's `{what}` and `{trace}`, and the same four after `other_`."""
+
+
+class Checks(TypedDict):
+    """What turns the fault record of `cpu_interface.h` into an error."""
+
+    faults: list[FaultKind]
+    sites: list[Site]
+    objects: list[str]
+
+
 class Variant(TypedDict):
     """A kernel compiled for one target. Compile-time branches make even its block and arguments its own."""
 
@@ -97,6 +124,13 @@ class Variant(TypedDict):
     arguments: list[Argument]
     argument_bytes: int
     resources: NotRequired[Resources]
+    runtime: NotRequired[str]
+    """On the CPU, the library that runs `binary`, relative to the manifest."""
+    runtime_sha256: NotRequired[str]
+    machine: NotRequired[str]
+    """On the CPU, the system and architecture that both were built for, such as `linux-x86_64`."""
+    checks: NotRequired[Checks]
+    """Every checked variant has them."""
 
 
 class Kernel(TypedDict):
@@ -231,7 +265,9 @@ def _exported(export: Export | None) -> Iterator[str]:
 def _check_variant(variant: Variant) -> None:
     binary, target = variant["binary"], variant["target"]
     _require(not os.path.isabs(binary) and ".." not in binary.split("/"), "the binary is outside the folder")
-    _require("\0" not in binary + variant["symbol"], "a name holds a null character")
+    runtime = variant.get("runtime", "")
+    _require(not os.path.isabs(runtime) and ".." not in runtime.split("/"), "the run-time is outside the folder")
+    _require("\0" not in runtime + binary + variant["symbol"], "a name holds a null character")
     is_sm = target.startswith("sm_") and target[3:].removesuffix("a").isdecimal()
     _require(is_sm or variant["device"] != "cuda", f"the target {target!r} is unknown")
     for sizes in (variant["block"], variant["cluster"]):
