@@ -18,6 +18,9 @@ _NO_CONDITIONAL = 1
 _KEYWORD_TYPES = frozenset(
     ("any", "unknown", "string", "number", "bigint", "symbol", "boolean", "undefined", "never", "object")
 ) | {"void", "null"}
+_TYPE_STARTS = frozenset(
+    ("void", "null", "this", "typeof", "new", "true", "false", "import", "function", "{", "[", "<", "|", "&", "!", "`")
+)
 
 
 class Annotations(Bindings):
@@ -26,6 +29,19 @@ class Annotations(Bindings):
         self.open_angles = 0
         self.too_many_angles: Failure | None = None
         """Only a guess may have gone too deep: `[a < b, c < d, ...]` starts like nested type arguments."""
+
+    def at_type(self) -> bool:
+        """Whether tsc would take the token in hand for the start of a type."""
+        if self.token == "(":
+            mark = self.mark()
+            while self.accept("("):
+                pass
+            found = self.token in (")", "...") or self.at_type()
+            self.reset(mark)
+            return found
+        if self.token == "-":
+            return self.peek()[0] == NUMBER
+        return self.at_name() or self.kind in (NUMBER, STRING) or self.token in _TYPE_STARTS
 
     def type(self, mode: int = 0) -> tree.Type:
         if self.guessing:
@@ -165,13 +181,13 @@ class Annotations(Bindings):
             if self.token != "}":
                 raise self.expected("`}`")
 
-    def type_name(self) -> tree.TypeName:
+    def type_name(self, inherited: bool = False) -> tree.TypeName:
         start = self.start
         root = self.name()
         path = []
         while self.accept("."):
             path.append(self.word().name)
-        args = self._optional_type_arguments()
+        args = self.type_arguments() if inherited and self.token == "<" else self._optional_type_arguments()
         return tree.TypeName(self.span(start), root, path, args)
 
     def _optional_type_arguments(self) -> list[tree.Type]:
@@ -238,7 +254,8 @@ class Annotations(Bindings):
         while self.accept("."):
             name = self.member_name()
             value = tree.Member(self.span(first), value, name, False)
-        if args := self._optional_type_arguments():
+        if self.token == "<" and not self.on_new_line():
+            args = self.type_arguments()
             value = tree.Instantiation(self.span(first), value, args)
         return tree.TypeValue(self.span(start), value, "typeof")
 
@@ -246,6 +263,9 @@ class Annotations(Bindings):
         name = self.token
         if self.kind != WORD and self.kind != PRIVATE:
             raise self.expected("a property's name")
+        if self.start != self.previous_end and self.on_new_line() and self.peek()[::2] == (WORD, True):
+            # As for tsc, two words on the next line start a statement.
+            raise Failure("a property's name is missing after this `.`", self.previous_end - 1, self.previous_end)
         self.advance()
         return name
 
@@ -283,7 +303,7 @@ class Annotations(Bindings):
         return tree.TupleType(self.span(start), elements) if is_plain else tree.OtherType(self.span(start))
 
     def _at_tuple_label(self) -> bool:
-        if self.kind != WORD:
+        if self.kind != WORD or not self.at_type():
             return False
         mark = self.mark()
         self.advance()

@@ -6,7 +6,7 @@ from abc import abstractmethod
 
 from tsuba.diagnostics import Source, Span
 from tsuba.parse import tree
-from tsuba.parse.cursor import Cursor
+from tsuba.parse.cursor import AMBIENT, Cursor
 from tsuba.parse.scanner import NUMBER, PRIVATE, STRING, WORD
 
 PARAMETER_MODIFIERS = frozenset(("public", "private", "protected", "readonly", "override"))
@@ -28,6 +28,15 @@ class Bindings(Cursor):
             return None
         self.advance()
         return self.type()
+
+    def definite_annotation(self) -> tree.Type:
+        """`!: T`."""
+        mark = self.take()
+        self.expect(":")
+        annotation = self.type()
+        if self.token == "=" or self.context & AMBIENT:
+            raise self.fail("`!` is only for a declaration whose value is assigned later", "remove it", mark)
+        return annotation
 
     def initializer(self, mode: int = 0) -> tree.Expr | None:
         if self.token != "=":
@@ -190,9 +199,3 @@ class Bindings(Cursor):
         if isinstance(item, tree.Assign) and item.op == "=" and item not in self.enclosed:
             return tree.Element(span, key, item.target, None, item.value, False, False)
         return tree.Element(span, key, self.assignment_target(item), None, None, False, False)
-
-
-def bound_names(target: tree.Target) -> list[tree.Name]:
-    if isinstance(target, tree.ArrayPattern | tree.ObjectPattern):
-        return [name for element in target.elements if element for name in bound_names(element.target)]
-    return [target] if isinstance(target, tree.Name) else []

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from tsuba.diagnostics import Diagnostic, Position, Source, Span
 from tsuba.parse import tree
-from tsuba.parse.bindings import bound_names
 from tsuba.parse.cursor import AMBIENT, NOT_NAMES
-from tsuba.parse.scanner import STRING, WORD
+from tsuba.parse.scanner import RESERVED_IN_MODULES, STRING, WORD
 from tsuba.parse.statements import Statements
 
 _AFTER_DECLARE = frozenset(
@@ -118,7 +117,7 @@ class Declarations(Statements):
         extends: list[tree.Type] = []
         if is_interface:
             while self.accept("," if extends else "extends"):
-                extends.append(self.type_name())
+                extends.append(self.type_name(inherited=True))
             body: tree.Type = self.object_type()
         else:
             self.expect("=")
@@ -226,11 +225,14 @@ class Declarations(Statements):
     def _module_name(self) -> tree.String:
         """With the attributes and the semicolon after it."""
         module = self.string()
-        if self.token == "with" or (self.token == "assert" and not self.on_new_line()):
+        if self.token in ("with", "assert") and not self.on_new_line():
             self.advance()
-            if self.token != "{":
-                raise self.expected("`{`")
-            self.object_literal()
+            self.expect("{")
+            while not self.accept("}"):
+                self._exported_name()
+                self.expect(":")
+                self.string()
+                self.more_items("}")
         self.semicolon()
         return module
 
@@ -301,6 +303,8 @@ class Declarations(Statements):
             return tree.ExportList(self.span(start), specifiers, module)
         star = tree.Name(self.take(), "*")
         alias = self._exported_name() if self.accept("as") else None
+        if alias and alias.span.text in RESERVED_IN_MODULES:
+            raise self.fail(f"`{alias.name}` is a reserved word in a module", "choose another name", alias.span)
         span = self.span(star.span.start)
         self.expect("from")
         module = self._module_name()
@@ -340,8 +344,14 @@ def _constant(span: Span, name: tree.Name, value: tree.Expr) -> tree.Variables:
     return tree.Variables(span, "const", [tree.Declarator(span, name, None, value)])
 
 
+def _bound_names(target: tree.Target) -> list[tree.Name]:
+    if isinstance(target, tree.ArrayPattern | tree.ObjectPattern):
+        return [name for element in target.elements if element for name in _bound_names(element.target)]
+    return [target] if isinstance(target, tree.Name) else []
+
+
 def _declared_names(declaration: tree.Stmt) -> list[tree.Name]:
     if isinstance(declaration, tree.Variables):
-        return [name for declarator in declaration.declarators for name in bound_names(declarator.target)]
+        return [name for declarator in declaration.declarators for name in _bound_names(declarator.target)]
     assert isinstance(declaration, tree.FunctionDecl | tree.ClassDecl | tree.Enum | tree.Namespace)
     return [declaration.name]

@@ -25,6 +25,9 @@ _EXPRESSION_STARTS = _PREFIXES | {
     *("this", "super", "null", "true", "false", "function", "class", "new", "import"),
     *("(", "[", "{", "`", "/", "/=", "@"),
 }
+_PLAIN_COMPARISON = re.compile(r"<<? *(?:[A-Za-z_][\w.]*+|\d++) *(?:[;)+*]|&&|\|\|)").match
+"""Spares the commonest uses of `<` a guess at type arguments."""
+_NAMED = (tree.Name, tree.Member)
 _PATTERN_LIKE = (tree.ArrayLiteral, tree.ObjectLiteral, tree.Assign)
 
 
@@ -144,12 +147,24 @@ class Expressions(Functions):
         self.advance()
         type_start = self.start
         try:
-            target = None if not satisfies and self.accept("const") else self.type()
+            target = None if not satisfies and self._const_type() else self.type()
         except Failure as failure:
             raise self.cast_failure(type_start) or failure from None
+        if self.token == "?" and not self.on_new_line():
+            mark = self.mark()
+            question = self.take()
+            if not self.at_type() and self.at_expression():
+                raise self.fail("this `?` is read as part of the type before it", "parenthesise the cast", question)
+            self.reset(mark)
         if not isinstance(target, tree.TypeName):
             self.last_cast = type_start, self.previous_end
         return tree.Cast(self.span(start), value, target, satisfies)
+
+    def _const_type(self) -> bool:
+        if self.token != "const":
+            return False
+        _, following, same_line = self.peek()
+        return not (following in ("&", "|") or (following in ("<", "<<") and same_line)) and self.accept("const")
 
     def _unary(self) -> tree.Expr:
         start, operator = self.start, self.token
@@ -259,8 +274,10 @@ class Expressions(Functions):
 
     def _call_type_arguments(self, callee: tree.Expr) -> list[tree.Type]:
         """Empty if this `<` is an operator."""
+        is_sized = isinstance(callee, _NAMED) and callee.name in self.sized_callees
+        if not is_sized and _PLAIN_COMPARISON(self.text, self.start):
+            return []
         found = self.guess(self._plain_type_arguments)
-        is_sized = isinstance(callee, tree.Name | tree.Member) and callee.name in self.sized_callees
         if isinstance(found, Failure) and is_sized and self.token == "<":
             found = self.guess(self._arithmetic_type_arguments)
         return [] if isinstance(found, Failure) else found
@@ -371,7 +388,7 @@ class Expressions(Functions):
         self.depth -= 1
         type_args: list[tree.Type] = []
         if isinstance(callee, tree.Instantiation) and callee.span.end == self.previous_end:
-            callee, type_args = callee.value, callee.type_args
+            type_args, callee = callee.type_args, callee.value
         args = self._arguments() if self.token == "(" else []
         return tree.New(self.span(start), callee, type_args, args)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from typing import Literal
 
-from tsuba.diagnostics import Source, Span
+from tsuba.diagnostics import Source
 from tsuba.parse import tree
 from tsuba.parse.annotations import Annotations
 from tsuba.parse.cursor import AMBIENT, AWAIT, NEW_TARGET, RETURN, YIELD, Failure
@@ -218,9 +218,9 @@ class Functions(Annotations):
         type_params = self.type_parameters()
         extends = self._base_class() if self.accept("extends") else None
         if self.accept("implements"):
-            self.type_name()
+            self.type_name(inherited=True)
             while self.accept(","):
-                self.type_name()
+                self.type_name(inherited=True)
         self.expect("{")
         members = []
         while self.token != "}":
@@ -260,8 +260,9 @@ class Functions(Annotations):
             self.semicolon()
             return None
         if not optional and self.token == "!" and not self.on_new_line():
-            self.advance()
-        self.annotation()
+            self.definite_annotation()
+        else:
+            self.annotation()
         outer = self.context
         self.context = outer & AMBIENT | NEW_TARGET
         value = self.initializer()
@@ -274,6 +275,6 @@ class Functions(Annotations):
         self.context, self.labels = NEW_TARGET, ()
         body = self.block()
         self.context, self.labels = outer
-        span: Span = self.span(start)
+        span = self.span(start)
         function = tree.Function(span, None, [], [], None, body, False, False, False)
         return tree.Property(span, None, function, "static-block")

@@ -7,6 +7,7 @@ import gc
 from tsuba import limits
 from tsuba.diagnostics import Report, Source, Span
 from tsuba.parse import tree
+from tsuba.parse.braces import unbalanced_regions
 from tsuba.parse.cursor import Failure, PastLimit
 from tsuba.parse.recovery import Recovery
 
@@ -22,9 +23,12 @@ def parse_module(source: Source, report: Report) -> tree.Module:
     gc.disable()
     try:
         _check_size(source.text)
-        parser = Recovery(source)
         with limits.deep_recursion():
+            parser = Recovery(source)
             body = parser.module_body()
+            if parser.problems and (regions := unbalanced_regions(source)):
+                parser = Recovery(source, regions)
+                body = parser.module_body()
         report.extend(parser.problems)
     except PastLimit as past:
         problem = past.failure.diagnostic(source)

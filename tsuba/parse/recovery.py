@@ -1,31 +1,31 @@
 """Lists of statements, and going on after an error in one of them.
 
 The statement that failed is skipped token by token. Brackets say where it ends, and indentation does where they do not
-match. What it seems to declare stays declared, so that one mistake gives one error.
+match, so that one mistake gives one error.
 """
 
 from __future__ import annotations
 
-import re
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
-from tsuba.diagnostics import Diagnostic, Source, Span
+from tsuba.diagnostics import Diagnostic, Source
 from tsuba.parse import tree
+from tsuba.parse.braces import Region, indentation
 from tsuba.parse.cursor import (
     ANY_LABEL,
     AWAIT,
     BREAK,
     CONTINUE,
     NEW_TARGET,
-    NOT_NAMES,
     RETURN,
     YIELD,
     Failure,
     PastLimit,
 )
 from tsuba.parse.declarations import Declarations
-from tsuba.parse.scanner import END, INVALID, PUNCTUATION, REGEX, RESERVED, STRING, TEMPLATE_TEXT, WORD
+from tsuba.parse.scanner import END, INVALID, REGEX, STRING, TEMPLATE_TEXT, WORD
+from tsuba.parse.stand_ins import Token, stand_ins
 from tsuba.parse.statements import DECLARATION_STARTS
 
 _MODULE = -1
@@ -38,31 +38,19 @@ _STATEMENT_WORDS = frozenset(
     )
 )
 _CONTINUING_WORDS = frozenset(("else", "catch", "finally", "as", "in", "instanceof", "extends", "satisfies"))
-_PREFIX_WORDS = ("export", "default", "declare", "async", "abstract")
 _ANYTHING = AWAIT | YIELD | RETURN | BREAK | CONTINUE | NEW_TARGET | ANY_LABEL
-_INDENTATION = re.compile(r"[ \t]*").match
 
 
 class _Unclosed(Failure):
     """A `}` is missing, so that only the module's own list can go on."""
 
 
-class _Token(NamedTuple):
-    kind: int
-    text: str
-    span: Span
-    depth: int
-    """How many brackets are open before it."""
-
-    def ends_operand(self) -> bool:
-        if self.kind == WORD:
-            return self.text not in RESERVED or self.text in ("this", "true", "false", "null", "const", "void")
-        return self.kind != PUNCTUATION or self.text in (")", "]", "}", "!", "++", "--", ">", ";")
-
-
 class Recovery(Declarations):
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, unbalanced: Sequence[Region] = ()) -> None:
         super().__init__(source)
+        self.unbalanced = list(reversed(unbalanced))
+        self._ran_off_end = False
+        """Whether the latest skip took the rest of the text, and any closing brackets with it."""
         self.block_ends: dict[int, int] = {}
         """Of the blocks that have been read, by their starts: skipping steps over them."""
 
@@ -76,6 +64,9 @@ class Recovery(Declarations):
         while self.token not in closers:
             if self.token in ("", ")", "]", "export") and opening != _MODULE:
                 self._refuse_unclosed(opening, exports)
+            if self.unbalanced and opening == _MODULE and self.start >= self.unbalanced[-1].start:
+                body += self._unbalanced_region(self.unbalanced.pop())
+                continue
             mark, start = self.mark(), self.start
             try:
                 found = self._list_item(exports)
@@ -92,6 +83,27 @@ class Recovery(Declarations):
             self.block_ends[opening] = self.end
             self.advance()
         return body
+
+    def _unbalanced_region(self, region: Region) -> list[tree.Stmt]:
+        """Reads it apart from what follows, and keeps one error from where its braces go wrong."""
+        if self.start >= region.end:
+            return []
+        mark, start, later, count = self.mark(), self.start, self.unbalanced, len(self.problems)
+        self.text, self.unbalanced = self.source.text[: region.end], []
+        self.statement_list(_MODULE, ("",), exports=True)
+        problems = sorted(self.problems[count:], key=_offset)
+        self.reset(mark)
+        tokens = self._skip(Failure("", region.end, region.end), _MODULE) if problems else []
+        self.text, self.unbalanced = self.source.text, later
+        if not problems:
+            return []
+        del problems[1 + sum(_offset(problem) < region.doubt for problem in problems) :]
+        if region.end < len(self.text):
+            message = problems[-1].message.replace("the end of the file", "the next declaration")
+            problems[-1] = problems[-1]._replace(message=message)
+        self.problems[count:] = problems
+        self.resume_at(tokens[-1].span.end)
+        return stand_ins(self.span(start), tokens, problems[-1])
 
     def _list_item(self, exports: bool) -> list[tree.Stmt]:
         if self.token in DECLARATION_STARTS:
@@ -111,7 +123,7 @@ class Recovery(Declarations):
         """Fails if the token in hand is one that would follow the block."""
         if self.token == "export" and exports:
             return
-        if self.kind == END or self._indentation(self.start) <= self._indentation(opening):
+        if self.kind == END or indentation(self.source, self.start) <= indentation(self.source, opening):
             line = self.source.locate(opening)[0]
             failure = self.expected("`}`", f"a `{{` on line {line}, or one after it, is never closed")
             raise _Unclosed(failure.message, failure.start, failure.end, failure.help)
@@ -123,10 +135,6 @@ class Recovery(Declarations):
         if first is not None:
             raise self.fail("expected `:`, found `=`", "an object's field is written `name: value`", first)
 
-    def _indentation(self, offset: int) -> int:
-        found = _INDENTATION(self.text, offset - self.source.locate(offset)[1] + 1)
-        return len(found[0]) if found else 0
-
     def _recover(self, failure: Failure, opening: int) -> list[tree.Stmt]:
         """With the failed statement's first token in hand."""
         start = self.start
@@ -135,30 +143,25 @@ class Recovery(Declarations):
         while self.shorthand_defaults and next(reversed(self.shorthand_defaults)) >= start:
             self.shorthand_defaults.popitem()
         problem = failure.diagnostic(self.source)
-        earlier = self.problems[-1] if self.problems and self.problems[-1].severity == "error" else None
-        # An earlier error may have taken a bracket's partner with it.
-        is_unmatched = (opening == _MODULE and self.token in _OPENERS) or (
-            not self.text[failure.start :].strip() if failure.start == failure.end else False
-        )
-        if (
-            earlier
-            and earlier.position
-            and is_unmatched
-            and (self.token in _OPENERS or earlier.position.span.start >= start)
-        ):
+        earlier = self.problems[-1] if self.problems else None
+        is_at_end = failure.start == failure.end
+        if is_at_end and earlier and earlier.position and earlier.position.span.start >= start and self._ran_off_end:
             problem = earlier
         else:
             self.problems.append(problem)
         tokens = self._skip(failure, opening)
-        return _stand_ins(self.span(start), tokens, problem)
+        return stand_ins(self.span(start), tokens, problem)
 
-    def _skip(self, failure: Failure, opening: int) -> list[_Token]:
-        indentation = self._indentation(self.start)
-        tokens: list[_Token] = []
+    def _skip(self, failure: Failure, opening: int) -> list[Token]:
+        margin = indentation(self.source, self.start)
+        tokens: list[Token] = []
         brackets = _Brackets()
+        in_for_line = False
         while self.kind != END:
             is_past = bool(tokens) and self.start >= failure.start
-            if is_past and self._ends_before(tokens[-1], brackets, indentation, opening):
+            in_for_line = self.token == "for" or (in_for_line and not self.on_new_line() and self.token != "{")
+            in_for_head = in_for_line and self.token not in ("for", "}")
+            if is_past and not in_for_head and self._ends_before(tokens[-1], brackets, margin, opening):
                 break
             if is_past and isinstance(failure, _Unclosed) and self.token == "export":
                 break
@@ -177,24 +180,25 @@ class Recovery(Declarations):
             else:
                 self.advance()
                 if text in ("(", "[", "{"):
-                    is_for = text == "(" and bool(tokens) and tokens[-1].text in ("for", "await")
-                    is_flush = text == "{" and self.on_new_line() and self._indentation(self.start) <= indentation
+                    is_for = text == "(" and not depth and any(token.text == "for" for token in tokens[-2:])
+                    is_flush = text == "{" and self.on_new_line() and indentation(self.source, self.start) <= margin
                     brackets.push(text, holds_statements=is_for or is_flush)
                 elif text in _OPENERS:
                     brackets.close(_OPENERS[text])
-            tokens.append(_Token(kind, text, self.span(start), depth))
+            tokens.append(Token(kind, text, self.span(start), depth))
+        self._ran_off_end = self.kind == END
         return tokens
 
-    def _ends_before(self, last: _Token, brackets: _Brackets, indentation: int, opening: int) -> bool:
+    def _ends_before(self, last: Token, brackets: _Brackets, margin: int, opening: int) -> bool:
         """Whether the token in hand, which is not before the error, is the first after the failed statement."""
         token, starts_line = self.token, self.on_new_line()
-        deeper = self._indentation(self.start) - indentation if starts_line else 0
+        deeper = indentation(self.source, self.start) - margin if starts_line else 0
         if token == "}":
             if opening == _MODULE:
                 return False
             if deeper < 0:
                 return True
-            is_inside = starts_line and indentation > self._indentation(opening)
+            is_inside = starts_line and margin > indentation(self.source, opening)
             return not brackets.innermost_brace() and not is_inside
         if brackets.holding_statements or token in _CONTINUING_WORDS or token in (")", "]"):
             return False
@@ -208,12 +212,14 @@ class Recovery(Declarations):
             return True
         return (self.kind in (WORD, INVALID) or token in ("++", "--", "@")) and last.ends_operand()
 
-    def _opens_block(self, tokens: list[_Token]) -> bool:
+    def _opens_block(self, tokens: list[Token]) -> bool:
         """Whether this `{` surely holds statements, which may have errors of their own."""
         if self.peek()[1] in ("case", "default") or tokens[0].text in ("type", "interface"):
             return False
         last = tokens[-1]
-        if last.text in (")", "=>", "else", "try", "finally", "do"):
+        if last.text == ")":
+            return last.depth > 0
+        if last.text in ("=>", "else", "try", "finally", "do"):
             return True
         has_return_type = len(tokens) > 2 and (tokens[-3].text, tokens[-2].text) == (")", ":")
         return has_return_type and last.kind == WORD
@@ -235,6 +241,10 @@ class Recovery(Declarations):
         self.resume_at(found.end() if found else len(self.text))
         if found and found[2] == "${":
             brackets.push("${", holds_statements=False)
+
+
+def _offset(problem: Diagnostic) -> int:
+    return problem.position.span.start if problem.position else 0
 
 
 class _Brackets:
@@ -264,63 +274,3 @@ class _Brackets:
         opener, holds_statements, _ = self.open.pop()
         self.holding_statements -= holds_statements
         return opener
-
-
-def _stand_ins(span: Span, tokens: list[_Token], problem: Diagnostic) -> list[tree.Stmt]:
-    """What takes the place of the statement that could not be read."""
-    names = [tree.Name(token.span, token.text) for token in tokens if _is_name(token)]
-    unreadable = tree.Unreadable(span, problem, names)
-    words = [token.text for token in tokens[:8]] + [""] * 3
-    first = 0
-    while words[first] in _PREFIX_WORDS:
-        first += 1
-    keyword, rest = words[first], tokens[first + 1 :]
-    declared: list[_Token] = []
-    if keyword in ("function", "class", "enum", "namespace", "type", "interface") or words[first + 1] == "enum":
-        declared = [token for token in rest[:2] if _is_name(token)][:1] if words[first + 1] != "(" else []
-    elif keyword in ("const", "let", "var", "using"):
-        declared = _variable_names(rest)
-    elif keyword == "import" and words[first + 1] not in ("(", "."):
-        pairs = zip(rest, [*rest[1:], rest[-1]] if rest else [], strict=True)
-        declared = [a for a, b in pairs if _is_name(a) and a.text not in ("type", "as", "from") and b.text != "as"]
-    targets = list({token.text: tree.Name(token.span, token.text) for token in reversed(declared)}.values())[::-1]
-    is_default = words[:2] == ["export", "default"]
-    if is_default and not targets:
-        targets = [tree.Name(tokens[1].span, "default")]
-    found: tree.Stmt
-    if not targets:
-        return [tree.ExprStmt(span, unreadable)]
-    if keyword in ("type", "interface"):
-        found = tree.TypeDecl(span, targets[0], [], [], tree.TypeValue(span, unreadable, "literal"), False)
-    else:
-        # One node stands in one place, and the first has the names.
-        values = [unreadable, *(tree.Unreadable(span, problem, []) for _ in targets[1:])]
-        declarators = [tree.Declarator(span, name, None, value) for name, value in zip(targets, values, strict=True)]
-        found = tree.Variables(span, "let" if keyword in ("let", "var") else "const", declarators)
-    return [tree.Export(span, found, is_default) if words[0] == "export" else found]
-
-
-def _is_name(token: _Token) -> bool:
-    return token.kind == WORD and token.text not in NOT_NAMES
-
-
-def _variable_names(tokens: list[_Token]) -> list[_Token]:
-    """The names that the tokens after `const` or `let` seem to declare."""
-    found = []
-    in_target = True
-    angles = 0
-    for index, token in enumerate(tokens):
-        before = tokens[index - 1].text if index else ","
-        after = tokens[index + 1].text if index + 1 < len(tokens) else ";"
-        if token.depth == 0 and token.text in ("<", ">"):
-            angles = max(0, angles + (1 if token.text == "<" else -1))
-        elif token.depth == 0 and token.text in ("=", ":", ","):
-            in_target = token.text == "," and not angles
-        elif in_target and _is_name(token):
-            if token.depth == 0:
-                is_declared = index == 0 or (before == "," and after in ("=", ":", ",", ";")) or after == "="
-            else:
-                is_declared = before in ("{", "[", ",", ":", "...") and after != ":"
-            if is_declared:
-                found.append(token)
-    return found

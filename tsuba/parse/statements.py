@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Literal
 
 from tsuba import limits
@@ -304,21 +305,11 @@ class Statements(Expressions):
         while not found or self.accept(","):
             start = self.start
             target = self.new_name() if self.kind == WORD or kind.endswith("using") else self.binding()
-            if self.token == "!" and type(target) is tree.Name and not mode and not self.on_new_line():
-                annotation = self._definite_annotation()
-            else:
-                annotation = self.annotation()
+            is_definite = self.token == "!" and type(target) is tree.Name and not mode and not self.on_new_line()
+            annotation = self.definite_annotation() if is_definite else self.annotation()
             value = self.initializer(mode)
             found.append(tree.Declarator(self.span(start), target, annotation, value))
         return found
-
-    def _definite_annotation(self) -> tree.Type:
-        self.advance()
-        self.expect(":")
-        annotation = self.type()
-        if self.token == "=":
-            raise self.fail("a variable declared with `!` cannot have a value", "remove the `!`")
-        return annotation
 
     def _require_values(self, variables: tree.Variables) -> None:
         for declarator in variables.declarators:
@@ -332,7 +323,7 @@ class Statements(Expressions):
                 raise self.fail(message, "add `= value`, or declare it with `let`", target.span)
 
 
-_READERS = {
+_READERS: dict[str, Callable[[Statements], tree.Stmt]] = {
     "{": Statements.block,
     ";": Statements._empty,
     "debugger": Statements._empty,

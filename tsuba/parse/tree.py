@@ -25,7 +25,8 @@ class Node:
 
     def children(self) -> Iterator[Node]:
         """The nodes directly below this one."""
-        for field in self.__match_args__[1:]:
+        names: tuple[str, ...] = self.__match_args__
+        for field in names[1:]:
             value = getattr(self, field)
             if isinstance(value, Node):
                 yield value
@@ -33,7 +34,8 @@ class Node:
                 yield from (item for item in value if isinstance(item, Node))
 
     def __repr__(self) -> str:
-        fields = ", ".join(repr(getattr(self, field)) for field in self.__match_args__[1:])
+        names: tuple[str, ...] = self.__match_args__
+        fields = ", ".join(repr(getattr(self, field)) for field in names[1:])
         return f"{type(self).__name__}({fields})"
 
 

@@ -1,0 +1,35 @@
+"""The parser and the `typescript` package read random programs alike. `TSUBA_PARSE_CASES` asks for more of them."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.parse.random_programs import programs
+from tests.parse.support import disagreements
+
+CASES = int(os.environ.get("TSUBA_PARSE_CASES", "1500"))
+NODE_MODULES = Path(__file__).parents[2] / "node_modules"
+
+
+@pytest.mark.parametrize("mutated", [False, True], ids=["as-made", "mutated"])
+@pytest.mark.parametrize("kind", ["expression", "statement"])
+def test_random_programs(kind, mutated):
+    found, valid = disagreements([("main.ts", text) for text in programs(1, CASES, kind, mutated)])
+    assert found == []
+    assert (0.2 < valid / CASES < 0.5) if mutated else valid / CASES > 0.9
+
+
+def test_declarations_that_typescript_ships():
+    paths = sorted((NODE_MODULES / "typescript/lib").glob("lib.es*.d.ts"))
+    found, valid = disagreements([(path.name, path.read_text("utf-8")) for path in paths], "--parse-only")
+    assert found == []
+    assert valid > 50
+
+
+def test_a_misreading_would_be_noticed(monkeypatch):
+    from tsuba.parse import expressions
+
+    monkeypatch.setitem(expressions._PRECEDENCE, "as", 1)
+    found, _ = disagreements([("main.ts", "x = i == 0 as u32")])
+    assert len(found) == 1
