@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -86,16 +87,14 @@ def storable(given: Any) -> np.dtype[Any]:
         name = _ALIASES.get(name) or SHORT_NAMES.get(name, name)
         if name in LONG_NAMES:
             return dtype_of(name)
-    dtype: np.dtype[Any] | None
-    try:
-        dtype = None if given is None else np.dtype(given)
-    except (TypeError, ValueError, SyntaxError):
-        dtype = None
-    if dtype is None or not _is_storable(dtype):
-        shown = repr(given) if dtype is None else element_of(dtype)
-        message = f"A buffer cannot hold {shown}. Use one of {', '.join(LONG_NAMES)}, or a structured type of them."
-        raise TsubaError("type-mismatch", message)
-    return dtype
+    shown: object = repr(given)
+    with suppress(TypeError, ValueError, SyntaxError):
+        dtype: np.dtype[Any] = np.dtype(object if given is None else given)  # NumPy reads None as f64.
+        if _is_storable(dtype):
+            return dtype
+        shown = None if given is None else element_of(dtype)
+    message = f"A buffer cannot hold {shown}. Use one of {', '.join(LONG_NAMES)}, or a structured type of them."
+    raise TsubaError("type-mismatch", message)
 
 
 def _is_storable(dtype: np.dtype[Any]) -> bool:

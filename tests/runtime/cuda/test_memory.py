@@ -165,3 +165,11 @@ def test_gather_keeps_nesting(gpu):
 def test_gather_reads_strided_foreign_arrays(gpu):
     window = Window(gpu.upload(MATRIX), 32, (3, 2), (-16, 8))
     assert tsuba.gather(window).tolist() == MATRIX[::-1, ::2].tolist()
+
+
+def test_upload_takes_host_tensors(gpu):
+    torch = pytest.importorskip("torch")
+    tensor = torch.tensor(MATRIX, dtype=torch.bfloat16, requires_grad=True)
+    for each in (tensor.T, tensor[0, 0], tensor[:0], tensor[:1, 1]):
+        found = tsuba.gather(gpu.upload(each))
+        assert (found.dtype, found.tolist()) == (ml_dtypes.bfloat16, each.tolist())
