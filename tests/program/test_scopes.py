@@ -127,7 +127,7 @@ def test_what_a_binding_records():
 
 
 def test_a_type_argument_may_name_a_constant():
-    program, module, _ = load("const N = 4, M = 2; f<N>(); function g<M>() { f<M * N>(); }")
+    program, module, _ = load("const N = 4, M = 2; f<N>(); function g<M>() { sharedArray<f32, M * N>(); }")
     uses = [node for node in tree.walk(module.syntax) if isinstance(node, tree.Name) and node.name in "MN"]
     assert program.types[uses[2]] is binding(program, "N") is program.values[uses[-1]]
     assert program.values[uses[-2]].kind == "type-param"

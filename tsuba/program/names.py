@@ -14,7 +14,6 @@ _TYPE_KEYWORDS = frozenset({
     "any", "bigint", "boolean", "never", "null", "number", "object", "string", "symbol", "undefined", "unknown", "void",
 })  # fmt: skip
 _MUTABLE = ("let", "var", "param", "catch")
-_DECLARING = re.compile(r"\s*(export|import|const|let|var|function|class|enum|type|interface|namespace|async)\b")
 
 
 class Names:
@@ -43,8 +42,6 @@ class Names:
 
     def resolve(self, outline: Outline, imports: Table) -> None:
         erased = self._enter_imports(outline, imports)
-        if outline.damaged:
-            _excuse_lost_declarations(outline)
         for name, scope in outline.value_uses:
             referent = scope.value(name.name)
             if referent is None and name.name in erased:
@@ -161,12 +158,3 @@ def _hides(as_type: Binding, value: Referent) -> bool:
     if not isinstance(value, Binding) or value.module is not as_type.module:
         return True
     return value.scope.span.start < as_type.scope.span.start or value.scope is value.module.syntax
-
-
-def _excuse_lost_declarations(outline: Outline) -> None:
-    """A declaration with a syntax error has been reported, and the uses of its name need not be."""
-    for text, scope in outline.unreadable:
-        if _DECLARING.match(text.span.text):
-            for name in text.names if text.span.text.startswith("import") else text.names[:1]:
-                scope.values.setdefault(name.name, Broken(text.span))
-                scope.types.setdefault(name.name, Broken(text.span))

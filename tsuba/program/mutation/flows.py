@@ -6,16 +6,18 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
+from tsuba.diagnostics import Span
 from tsuba.parse import tree
 from tsuba.program.binder import imported_path
 from tsuba.program.model import Binding, External, Module, Referent
 from tsuba.program.mutation.frames import Frame, Frames
-from tsuba.program.mutation.graph import ANY, Call, Cell, Object, added
-from tsuba.program.mutation.library import FOREIGN, Library, is_inert
+from tsuba.program.mutation.graph import ANY, Call, Cell, Kind, Object, added
+from tsuba.program.mutation.library import Library, is_inert
 from tsuba.program.names import Names, constant_key, property_name
 from tsuba.program.scopes import split_pattern
 
 _PRIMITIVE = (tree.Number, tree.String, tree.Regex, tree.Hole)
+_LONG_TABLE = 8
 _CHOOSING = ("&&", "||", "??")
 _KEEPING = ("=", "&&=", "||=", "??=")
 
@@ -31,10 +33,12 @@ class Flows:
         self._namespaces: dict[Module | Binding, Object] = {}
         self._unfilled: list[Module | Binding] = []
         self._thrown = Cell()
+        self._pools: dict[Cell | None, dict[Kind, Object]] = {}
 
     def add(self, modules: list[Module]) -> None:
         for module in modules:
             self._frames.allow_copies(len(module.source.text))
+            self.graph.allow_steps(module.syntax.span)
             self._visit(module.syntax.body, self._frames.top)
         pending = self._pending
         while True:
@@ -130,10 +134,9 @@ class Flows:
     def unreadable(self, node: tree.Unreadable, frame: Frame, target: Cell | None) -> None:
         for name in node.names:
             referent = self._names.values.get(name)
-            if isinstance(referent, Binding | Module) and (cell := self._cell_of(referent, frame)):
-                self._library.surrender([cell], name.span)
-        # It may be a function's body, which can reach its arguments and return them.
-        self.graph.copy(self._library.builtin(FOREIGN).home, target)
+            if isinstance(referent, Binding | Module):
+                self.graph.surrender(self._cell_of(referent, frame), name.span)
+        self.graph.copy(self.graph.foreign.home, target)
 
     # Expressions
 
@@ -192,11 +195,11 @@ class Flows:
         elif isinstance(place, tree.Member | tree.Index):
             base = self._value(place.object, frame)
             self.graph.write(base, place.span)
-            self.graph.store(base, property_name(place), value)
+            self.graph.store(base, property_name(place), value, place.span)
             if type(place) is tree.Index:
                 self._flow(place.index, frame, None)
         elif isinstance(place, tree.Name):
-            self.graph.store(self._library.builtin("globalThis").home, place.name, value)
+            self.graph.store(self._library.builtin("globalThis").home, place.name, value, place.span)
         else:
             self._flow(place, frame, None)
 
@@ -218,24 +221,43 @@ class Flows:
             self._assign(element.target, part, frame)
 
     def array_literal(self, node: tree.ArrayLiteral, frame: Frame, target: Cell | None) -> None:
-        made = self.graph.make("array", target)
-        in_place = True
+        made, pooled = self._literal("array", target)
+        pooled = pooled or len(node.items) > _LONG_TABLE
+        in_place = not pooled
         for position, item in enumerate(node.items):
             if type(item) is tree.Spread:
                 in_place = False
                 self.graph.load(self._value(item.value, frame), None, self.graph.field(made, ANY))
+            elif pooled and type(item) not in _PRIMITIVE:
+                self._pool(item, frame, self.graph.field(made, ANY))
             elif value := self._value(item, frame):
                 self.graph.copy(value, self.graph.field(made, str(position) if in_place else ANY))
 
     def object_literal(self, node: tree.ObjectLiteral, frame: Frame, target: Cell | None) -> None:
-        made = self.graph.make("record", target)
+        made, pooled = self._literal("record", target)
         replaced: set[str | None] = set()
         for member in reversed(node.members):
             if isinstance(member, tree.Spread):
                 self.graph.spread(self._value(member.value, frame), made, but=set(replaced))
             else:
-                replaced.add(constant_key(member.key))
-                self._property(member, made, frame, made.home)
+                replaced.add(key := constant_key(member.key))
+                if pooled and key is not None and member.kind == "value":
+                    self._pool(member.value, frame, self.graph.field(made, key))
+                else:
+                    self._property(member, made, frame, made.home)
+
+    def _pool(self, node: tree.Expr | None, frame: Frame, field: Cell) -> None:
+        """The rows of a long table are one object, so that a lookup costs no more than in a short one."""
+        self._pools.setdefault(field, {})
+        self._flow(node, frame, field)
+
+    def _literal(self, kind: Kind, target: Cell | None) -> tuple[Object, bool]:
+        """The object that a literal makes, and whether other literals make the same."""
+        if target not in self._pools:
+            return self.graph.make(kind, target), False
+        if kind not in self._pools[target]:
+            self._pools[target][kind] = self.graph.make(kind, target)
+        return self._pools[target][kind], True
 
     def _property(self, member: tree.Property, made: Object, frame: Frame, this: Cell) -> None:
         self._flow(member.key, frame, None)
@@ -262,7 +284,13 @@ class Flows:
         if node.name:
             graph.copy(made.home, self._declared(node.name, frame))
 
+        constructed: set[tuple[Span, Cell | None]] = set()
+
         def construct(call: Call) -> None:
+            # A class that a function derives from its argument may seem to be its own ancestor.
+            if (call.span, call.receiver) in constructed:
+                return
+            constructed.add((call.span, call.receiver))
             graph.copy(call.receiver, this)
             graph.watch(call.receiver, partial(graph.spread, made.home))
             own = next((each.value for each in node.members if constant_key(each.key) == "constructor"), None)
@@ -273,7 +301,7 @@ class Flows:
             # `constructor(private x)` looks like any other parameter here.
             for position, param in enumerate(own.params):
                 if isinstance(param.target, tree.Name):
-                    graph.store(call.receiver, param.target.name, call.arg(position))
+                    graph.store(call.receiver, param.target.name, call.arg(position), param.span)
 
         made.call = construct
 
@@ -376,7 +404,7 @@ class Flows:
 
     def ambient(self, node: tree.Ambient, frame: Frame, target: Cell | None) -> None:
         for name in node.names:
-            self.graph.copy(self._library.builtin(FOREIGN).home, self._declared(name, frame))
+            self.graph.copy(self.graph.foreign.home, self._declared(name, frame))
 
     def for_each(self, node: tree.ForEach, frame: Frame, target: Cell | None) -> None:
         iterable, element = self._value(node.iterable, frame), Cell()

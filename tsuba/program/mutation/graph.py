@@ -1,7 +1,12 @@
-"""Where references to objects may go. Numbers and strings are not followed, so copying one links nothing."""
+"""Where references to objects may go. Numbers and strings are not followed, so copying one links nothing.
+
+Solving such a graph can take cubic time. Past a linear budget, a cell that is crowded follows no further objects, and
+they are taken to be changed. Code that handles few objects in each place, as kernels do, stays exact.
+"""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Container
 from typing import Literal, NamedTuple, TypeVar
 
@@ -16,6 +21,9 @@ Kind = Literal["record", "array", "buffer", "opaque", "memory", "function", "cla
 ANY = "\0any"
 """The field that a store with a computed key goes to, and so any load may come from."""
 _ALL = "\0all"
+_STEPS_AT_LEAST = 100_000
+_STEPS_PER_CHARACTER = 1
+_CROWD = 6
 
 
 class Cell:
@@ -87,11 +95,18 @@ class Write(NamedTuple):
     cell: Cell
     span: Span
     certain: bool
-    """False where code that cannot be seen only might write."""
+    """False where it may as well be a number as an object."""
 
 
 class Graph:
-    def __init__(self, builtin_field: Callable[[Object, str | None], Object | None]) -> None:
+    def __init__(self, builtin_field: Callable[[Object, str | None], Object | None], foreign: Object) -> None:
+        self.foreign = foreign
+        """Stands for all that comes from code that cannot be seen."""
+        self._crowd = Object("builtin", foreign.name)
+        """Stands for the objects that a crowded cell turned away."""
+        self._crowd.call = foreign.call
+        self.lost: dict[Object, Span] = {}
+        """The objects that are taken to be changed, whichever name they are known by."""
         self.writes: list[Write] = []
         self.fresh_writes: list[Write] = []
         """Those that no verdict has seen yet."""
@@ -106,13 +121,21 @@ class Graph:
         self._builtin_field = builtin_field
         self._arrivals: list[tuple[Cell, Object]] = []
         self._calls: list[tuple[Callable[[Object], None], Object]] = []
+        self._steps_left = _STEPS_AT_LEAST
+        self._crowded_at: Span | None = None
+
+    def allow_steps(self, module: Span) -> None:
+        self._steps_left += (module.end - module.start) * _STEPS_PER_CHARACTER
+        self._crowded_at = module._replace(end=module.start)
 
     def solve(self) -> None:
         arrivals, calls = self._arrivals, self._calls
         while arrivals or calls:
             while arrivals:
+                self._steps_left -= 1
                 self._arrive(*arrivals.pop())
             if calls:
+                self._steps_left -= 1
                 watcher, found = calls.pop()
                 watcher(found)
 
@@ -121,9 +144,28 @@ class Graph:
             return
         if not cell.objects:
             cell.objects = {}
+        if self._steps_left < 0 and len(cell.objects) >= _CROWD and found is not self._crowd and self._crowded_at:
+            self.lost.setdefault(self._crowd, self._crowded_at)
+            self._lose(found, self._crowded_at)
+            self._arrivals.append((cell, self._crowd))
+            return
         cell.objects[found] = None
         self._arrivals.extend((copy, found) for copy in cell.copies)
         self._calls.extend((watcher, found) for watcher in cell.watchers)
+
+    def surrender(self, cell: Cell | None, span: Span) -> None:
+        """Hands objects to code that cannot be seen, which may change them at any depth, and call them."""
+        self.watch(cell, lambda found: self._lose(found, span))
+
+    def _lose(self, found: Object, span: Span) -> None:
+        if found in self.lost or found.kind == "builtin":
+            return
+        self.lost[found] = span
+        self.surrender(self.field(found, _ALL), span)
+        if found.call:
+            result = Cell()
+            self.surrender(result, span)
+            found.call(Call(span, [], result, self.foreign.home, self.foreign.home, sys.maxsize))
 
     def copy(self, source: Cell | None, target: Cell | None) -> None:
         if source is None or target is None or source is target:
@@ -191,9 +233,11 @@ class Graph:
     def elements(self, base: Cell | None) -> Cell | None:
         return self.load(base, None, Cell())
 
-    def store(self, base: Cell | None, key: str | None, value: Cell | None) -> None:
+    def store(self, base: Cell | None, key: str | None, value: Cell | None, span: Span) -> None:
         def put(container: Object) -> None:
-            if container.kind != "memory":
+            if container.name == self.foreign.name:
+                self.surrender(value, span)
+            elif container.kind != "memory":
                 self.copy(value, self.field(container, ANY if key is None else key))
 
         if value is not None:
@@ -209,6 +253,8 @@ class Graph:
                 if key not in but:
                     self._load(source, container, field, self.field(target, key))
 
+            if container.name == self.foreign.name:
+                self.copy(container.home, self.field(target, ANY))
             container.field_watchers = added(container.field_watchers, take_field)
             for key, field in list(container.fields.items()):
                 if key != _ALL:
@@ -225,6 +271,15 @@ class Graph:
 
     def call(self, callee: Cell | None, call: Call) -> None:
         self.watch(callee, lambda found: found.call(call) if found.call else None)
+
+    def call_back(self, callee: Cell | None, call: Call) -> None:
+        """A call by a built-in function. Others like it are left out, since they could call each other without end."""
+
+        def follow(found: Object) -> None:
+            if found.call and (found.kind != "builtin" or found.name in (self.foreign.name, "Object.assign")):
+                found.call(call)
+
+        self.watch(callee, follow)
 
     def write(self, cell: Cell | None, span: Span, certain: bool = True) -> None:
         if cell is not None:

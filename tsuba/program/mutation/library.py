@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from functools import partial
 
-from tsuba.diagnostics import Span
 from tsuba.program.model import External
 from tsuba.program.mutation.graph import ANY, Call, Cell, Graph, Object
 
@@ -13,8 +12,11 @@ FOREIGN = "foreign"
 """Code that cannot be seen, such as an npm package's. It may do anything to its arguments."""
 
 _METHOD = "Array.prototype."
-_OPAQUE_METHOD = "opaque method"
-_LONGEST_PATH = 4
+# Functions that act alike are one object, which keeps the graph small.
+_HOST = "host function"
+_HOST_METHOD = "host method"
+_READER = "reading function"
+_INERT = "inert function"
 
 
 def _words(text: str) -> frozenset[str]:
@@ -40,15 +42,21 @@ _PROMISE_METHODS = _words("then catch finally")
 _TYPED_ARRAY = re.compile(r"((Big)?(Int|Uint|Float)\d+(Clamped)?Array|DataView|(node:buffer\.)?Buffer)(\.from|\.of)?")
 _PRIMITIVE = re.compile(r"(Math|console|Number|String|Boolean|BigInt|Symbol|Date|parseInt|parseFloat|isNaN)(\..*)?")
 _ONLY_READS = re.compile(
-    r"JSON\..*|structuredClone|process\..*|performance\..*|Array\.isArray|Reflect\.(has|ownKeys)"
+    r"(JSON|structuredClone|process|performance)\b.*|Array\.isArray|Reflect\.(has|ownKeys)"
     r"|Object\.(keys|is|isFrozen|hasOwn|getOwnPropertyNames)|(node:buffer\.)?Buffer\..*"
-    r"|node:(assert|console|fs|os|path|util|zlib|v8)\b.*"
+    r"|node:(assert|console|os|path|util|zlib|v8)\b.*"
 )
 _WRITES_FIRST = re.compile(
     r"Reflect\.deleteProperty|Atomics\.(?!load).*|.*\.(getRandomValues|randomFill|randomFillSync)"
 )
 _DEFINES = re.compile(r"(Object|Reflect)\.(definePropert(y|ies)|setPrototypeOf|set)")
 _SAME_OBJECT = _words("Object Object.freeze Object.seal Object.preventExtensions Promise.resolve Promise.all")
+
+_COLLECTIONS = _words(
+    "Array Array.of Array.from WeakRef Set WeakSet Map WeakMap ArrayBuffer SharedArrayBuffer Object.values"
+    " Object.entries Object.fromEntries Object.create Reflect.get Reflect.apply"
+)
+_HAS_PARTS = _words("globalThis @tsuba Reflect Atomics Promise crypto node:crypto node:buffer")
 
 _TSUBA_WRITES_FIRST = re.compile(r"storeVec|atomic(?!Load)\w+|memcpy\w+")
 _TSUBA_SAME_OBJECT = _words("addr reinterpret uniform gather")
@@ -66,15 +74,17 @@ def is_inert(callee: External | str) -> bool:
 
 class Library:
     def __init__(self) -> None:
-        self.graph = Graph(self._field)
         self._builtins: dict[str, Object] = {}
+        self.graph = Graph(self._field, self.builtin(FOREIGN))
         self._method_calls: list[tuple[Cell, str]] = []
 
     def builtin(self, name: str) -> Object:
-        name = name.removeprefix("globalThis.")
         if name not in self._builtins:
-            made = self._builtins[name] = Object("builtin", name)
-            made.call = partial(self._call, name)
+            kind = _kind_of(name.removeprefix("globalThis."))
+            if kind not in self._builtins:
+                self._builtins[kind] = Object("builtin", kind)
+                self._builtins[kind].call = partial(self._call, kind)
+            self._builtins[name] = self._builtins[kind]
         return self._builtins[name]
 
     def external(self, referent: External) -> Object:
@@ -87,9 +97,7 @@ class Library:
         graph = self.graph
         if key == "launch":
             # A kernel reads its arguments, but an object of the program may have a method of this name.
-            own = Cell()
-            graph.watch(graph.load(call.receiver, key, Cell()), partial(self._keep_function, own))
-            graph.call(own, call)
+            graph.watch(graph.load(call.receiver, key, Cell()), partial(_call_if_own, call))
             return
         callee = Cell()
         graph.load(call.receiver, key, callee)
@@ -98,7 +106,7 @@ class Library:
             # A promise is followed as the value that it will give.
             graph.copy(call.receiver, call.result)
             for handler in call.rest():
-                graph.call(handler, Call(call.span, [call.receiver], call.result, depth=call.depth))
+                graph.call_back(handler, Call(call.span, [call.receiver], call.result, depth=call.depth))
         elif key in ("call", "apply", "bind"):
             self._call_indirectly(key, call)
         elif key is not None and _is_method(key):
@@ -112,37 +120,21 @@ class Library:
                 self.graph.copy(self.builtin(_METHOD + key).home, callee)
         return bool(calls)
 
-    def surrender(self, cells: list[Cell], span: Span, result: Cell | None = None) -> None:
-        """Hands objects to code that cannot be seen, which may change them at any depth, and call them."""
-        graph, reached = self.graph, Cell()
-        for cell in cells:
-            graph.copy(cell, reached)
-        graph.load(reached, None, reached)
-        graph.write(reached, span, certain=False)
-        functions = Cell()
-        graph.watch(reached, partial(self._keep_function, functions))
-        graph.call(functions, Call(span, [], reached))
-        graph.roots.append(reached)
-        graph.copy(self.builtin(FOREIGN).home, result)
-
-    def _keep_function(self, target: Cell, found: Object) -> None:
-        if found.kind == "function":
-            self.graph.copy(found.home, target)
-
     def _field(self, container: Object, key: str | None) -> Object | None:
         if container.kind == "builtin":
-            if key is None or container.name == FOREIGN or container.name.count(".") >= _LONGEST_PATH:
+            name = container.name
+            if name.startswith(_METHOD) or name == _HOST_METHOD or key in ("call", "apply", "bind"):
+                return container if name == FOREIGN else None
+            if key is None or name in (FOREIGN, _READER, _INERT):
                 return container
-            if container.name.endswith(".prototype") and _is_method(key):
+            if name in ("prototype", _HOST) and _is_method(key):
                 return self.builtin(_METHOD + key)
-            # Otherwise each chain of members would make paths without end.
-            known = container.name.startswith(_METHOD) or container.name == _OPAQUE_METHOD
-            return None if known else self.builtin(f"{container.name}.{key}")
+            return self.builtin("prototype" if key == "prototype" else f"{name}.{key}")
         if key is None or container.kind not in ("array", "buffer", "opaque", "memory"):
             return None
         if _is_method(key):
             return self.builtin(_METHOD + key)
-        return self.builtin(_OPAQUE_METHOD) if container.kind == "opaque" and key not in _READING else None
+        return self.builtin(_HOST_METHOD) if container.kind == "opaque" and key not in _READING else None
 
     def _call_indirectly(self, key: str, call: Call) -> None:
         graph, function = self.graph, call.receiver
@@ -166,28 +158,32 @@ class Library:
     def _call(self, name: str, call: Call) -> None:
         graph, first = self.graph, call.arg(0)
         if name == FOREIGN:
-            self.surrender(call.rest(), call.span, call.result)
+            for cell in (*call.rest(), call.receiver):
+                graph.surrender(cell, call.span)
+            graph.copy(graph.foreign.home, call.result)
         elif name.startswith(_METHOD):
             self._method(name.removeprefix(_METHOD), call)
         elif name.startswith("@tsuba"):
             self._tsuba(name.rpartition(".")[2], call)
-        elif name.endswith((".call", ".apply", ".bind")) and name != "Reflect.apply":
-            return
         elif _TYPED_ARRAY.fullmatch(name):
             self._typed_array(call)
         elif _WRITES_FIRST.fullmatch(name):
             graph.write(first, call.span)
             graph.copy(first, call.result)
-        elif name.startswith("node:fs") and name.rpartition(".")[2] in _FILLING_ARGUMENT:
+        elif name == "node:fs.read":
             self._fill_arguments(call)
         elif name == "Object.assign" or _DEFINES.fullmatch(name):
             self._assign(name, call)
         elif name in _SAME_OBJECT:
             graph.copy(first, call.result)
-        elif _ONLY_READS.fullmatch(name):
+        elif name in (_READER, "node:fs"):
             graph.make("opaque", call.result)
-        elif not _PRIMITIVE.fullmatch(name) and not self._collection(name, call):
-            self._keep(call, call.receiver if name == _OPAQUE_METHOD else graph.make("opaque", None).home)
+        elif name in _COLLECTIONS:
+            self._collection(name, call)
+        elif name == "Promise":
+            self._promise(call)
+        elif name != _INERT:
+            self._keep(call, call.receiver if name == _HOST_METHOD else graph.make("opaque", None).home)
 
     def _tsuba(self, name: str, call: Call) -> None:
         if _TSUBA_WRITES_FIRST.fullmatch(name):
@@ -197,12 +193,12 @@ class Library:
         elif name in _TSUBA_MEMORY:
             self.graph.make("memory", call.result)
         elif name == "region":
-            self.graph.call(call.arg(0), call._replace(args=[], spread=None))
+            self.graph.call_back(call.arg(0), call._replace(args=[], spread=None))
 
     def _typed_array(self, call: Call) -> None:
         graph, first = self.graph, call.arg(0)
         graph.make("buffer", graph.field(graph.make("array", call.result), "buffer"))
-        graph.call(call.arg(1), Call(call.span, [graph.elements(first)], None, depth=call.depth))
+        graph.call_back(call.arg(1), Call(call.span, [graph.elements(first)], None, depth=call.depth))
 
         def view(found: Object) -> None:
             if first is not None and found.kind == "buffer":
@@ -226,10 +222,9 @@ class Library:
             else:
                 inner = graph.elements(source)
                 for value in (source, inner, graph.elements(inner)):
-                    graph.store(first, None, value)
+                    graph.store(first, None, value, call.span)
 
-    def _collection(self, name: str, call: Call) -> bool:
-        """Follows a function that makes a collection, or reads from one, if this is such."""
+    def _collection(self, name: str, call: Call) -> None:
         graph, first, result = self.graph, call.arg(0), call.result
         if name in ("Array", "Array.of", "WeakRef"):
             graph.array(result, *call.rest())
@@ -237,7 +232,7 @@ class Library:
             graph.array(result, graph.elements(first))
         elif name == "Array.from":
             mapped = Cell()
-            graph.call(call.arg(1), Call(call.span, [graph.elements(first)], mapped, depth=call.depth))
+            graph.call_back(call.arg(1), Call(call.span, [graph.elements(first)], mapped, depth=call.depth))
             graph.array(result, mapped)
         elif name in ("Map", "WeakMap"):
             self._map(graph.elements(graph.elements(first)), result)
@@ -252,34 +247,33 @@ class Library:
         elif name == "Reflect.get":
             graph.load(first, None, result)
         elif name == "Reflect.apply":
-            graph.call(first, call._replace(args=[], receiver=call.arg(1), spread=graph.elements(call.arg(2))))
-        else:
-            return False
-        return True
+            graph.call_back(first, call._replace(args=[], receiver=call.arg(1), spread=graph.elements(call.arg(2))))
 
     def _map(self, members: Cell | None, result: Cell | None) -> None:
         """A map gives its values when asked, and pairs when iterated, so it is followed as holding both."""
-        made = self.graph.array(result, members)
-        self.graph.store(made, None, made)
+        made = self.graph.make("array", result)
+        for held in (members, made.home):
+            self.graph.copy(held, self.graph.field(made, ANY))
 
     def _keep(self, call: Call, keeper: Cell | None) -> None:
         """A host function that changes nothing itself, but may hand its arguments back, or to a callback."""
         graph = self.graph
         for cell in call.rest():
-            graph.store(keeper, None, cell)
-        kept, functions, given = graph.elements(keeper), Cell(), Cell()
-        graph.watch(kept, partial(self._keep_function, functions))
-        graph.copy(kept, given)
-        graph.copy(kept, call.result)
-        graph.call(functions, Call(call.span, [], None, spread=given, depth=call.depth))
-        graph.roots.append(functions)
+            graph.store(keeper, None, cell, call.span)
+        kept, data = graph.load(keeper, ANY, Cell()), Cell()
+        graph.watch(kept, lambda found: graph.copy_one(kept, found, data) if kept and not found.call else None)
+        graph.copy(data, call.result)
+        for cell in call.rest():
+            graph.call_back(cell, Call(call.span, [], None, spread=data, depth=call.depth))
+            graph.roots.append(cell)
 
-        # As `resolve` is, for `new Promise`.
-        def give_back(back: Call) -> None:
-            for cell in back.rest():
-                graph.copy(cell, call.result)
+    def _promise(self, call: Call) -> None:
+        def resolve(last: Call) -> None:
+            self.graph.copy(last.arg(0), call.result)
 
-        graph.make("function", given).call = give_back
+        settle = self.graph.make("function", None)
+        settle.call = resolve
+        self.graph.call_back(call.arg(0), Call(call.span, [settle.home], None, depth=call.depth))
 
     def _method(self, name: str, call: Call) -> None:
         graph, receiver, result = self.graph, call.receiver, call.result
@@ -288,9 +282,9 @@ class Library:
             graph.write(receiver, call.span)
         if name in _STORING:
             for cell in call.rest():
-                graph.store(receiver, None, cell)
+                graph.store(receiver, None, cell, call.span)
         if name in _MOVING:
-            graph.store(receiver, None, element)
+            graph.store(receiver, None, element, call.span)
         if name in _FILLING_ARGUMENT:
             self._fill_arguments(call)
         if name in _GIVING_SELF:
@@ -312,16 +306,40 @@ class Library:
         elif name in ("reduce", "reduceRight"):
             total = Cell()
             graph.copy(call.arg(1) if len(call.args) > 1 else element, total)
-            graph.call(call.arg(0), Call(call.span, [total, element, None, receiver], total, depth=call.depth))
+            graph.call_back(call.arg(0), Call(call.span, [total, element, None, receiver], total, depth=call.depth))
             graph.copy(total, result)
 
     def _visit(self, name: str, call: Call, element: Cell | None) -> None:
         graph = self.graph
         mapped = Cell() if name in ("map", "flatMap") else None
         args = [element, element] if name in ("sort", "toSorted") else [element, None, call.receiver]
-        graph.call(call.arg(0), Call(call.span, args, mapped, call.arg(1), depth=call.depth))
+        graph.call_back(call.arg(0), Call(call.span, args, mapped, call.arg(1), depth=call.depth))
         if mapped:
             graph.array(call.result, mapped, graph.elements(mapped) if name == "flatMap" else None)
+
+
+def _kind_of(name: str) -> str:
+    """The name itself, if the function or one of its members needs telling apart."""
+    if _PRIMITIVE.fullmatch(name):
+        return _INERT
+    if name.startswith("@tsuba."):
+        return _INERT if is_inert(External("@tsuba/", name.rpartition(".")[2])) else name
+    if _WRITES_FIRST.fullmatch(name):
+        return "crypto.getRandomValues"
+    if name.startswith("node:fs"):
+        return "node:fs.read" if name.rpartition(".")[2] in _FILLING_ARGUMENT else "node:fs"
+    if name.startswith(_METHOD) or name in (FOREIGN, _HOST_METHOD, _READER, _INERT, "prototype", "Object.assign"):
+        return name
+    if name in _COLLECTIONS or name in _SAME_OBJECT or name in _HAS_PARTS:
+        return name
+    if _TYPED_ARRAY.fullmatch(name) or _DEFINES.fullmatch(name):
+        return name
+    return _READER if _ONLY_READS.fullmatch(name) else _HOST
+
+
+def _call_if_own(call: Call, found: Object) -> None:
+    if found.kind == "function" and found.call:
+        found.call(call)
 
 
 def _is_method(key: str) -> bool:

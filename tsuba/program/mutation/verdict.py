@@ -12,6 +12,8 @@ from collections.abc import Iterable
 from tsuba.diagnostics import Span
 from tsuba.program.mutation.graph import Cell, Graph, Object
 
+_CODE = ("function", "class", "namespace")
+"""What unknown code is taken to use, and not to change."""
 _Marks = dict[tuple[Cell, Object], Span]
 """The references through which an object, or something in it, is changed."""
 
@@ -19,7 +21,7 @@ _Marks = dict[tuple[Cell, Object], Span]
 def blame(graph: Graph) -> None:
     _blame_plain_aliases(graph)
     marks = _trace_back(graph)
-    escaped = _reachable(graph.roots) if marks or graph.stateful else set()
+    escaped = _reachable([*graph.roots, *(found.home for found in graph.lost)]) if marks or graph.stateful else set()
     lasting = {
         (cell, found): span
         for (cell, found), span in marks.items()
@@ -31,6 +33,7 @@ def blame(graph: Graph) -> None:
             cell = next(iter(cell.sources))
             lasting.setdefault((cell, found), span)
     lasting.update(((closure.home, closure), span) for closure, span in graph.stateful.items() if closure in escaped)
+    lasting.update(((found.home, found), span) for found, span in graph.lost.items() if found.kind not in _CODE)
     local = {(cell, found): span for (cell, found), span in marks.items() if cell.binding}
     for (cell, _), span in (*marks.items(), *_spread(lasting, graph, past_returns=True).items()):
         _flag(cell, span)
@@ -67,7 +70,7 @@ def _trace_back(graph: Graph) -> _Marks:
     marks: _Marks = {}
     ways: dict[Cell, dict[Object, list[tuple[Cell, Object]]]] = {}
     for write in sorted(graph.writes, key=lambda write: (not write.certain, write.span.start)):
-        spared = ("builtin",) if write.certain else ("builtin", "function", "class", "namespace")
+        spared = ("builtin",) if write.certain else ("builtin", *_CODE)
         pending = [(write.cell, found) for found in write.cell.objects if found.kind not in spared]
         for _, found in pending if write.certain else ():
             if found.kind == "namespace":
@@ -129,11 +132,11 @@ def _reachable(cells: Iterable[Cell]) -> set[Object]:
 
 def _blame_siblings(graph: Graph) -> None:
     """In `const [a, b] = pair()` no name holds the pair, and its two parts may be one object."""
-    written = {found for write in graph.writes for found in write.cell.objects}
+    written = {found for write in graph.writes for found in write.cell.objects if found.kind != "builtin"}
     for cells in graph.siblings:
-        for changed in cells:
-            if changed.binding and (span := changed.binding.mutation):
-                shared = _reachable([changed]) & written
-                for cell in cells:
-                    if shared & _reachable([cell]):
-                        _flag(cell, span)
+        spans = {cell: cell.binding.mutation for cell in cells if cell.binding and cell.binding.mutation}
+        if 0 < len(spans) < len(cells):
+            shared = _reachable(spans) & written
+            for cell in cells:
+                if cell not in spans and shared & _reachable([cell]):
+                    _flag(cell, next(iter(spans.values())))
