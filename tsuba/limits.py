@@ -14,6 +14,19 @@ MAX_TYPE_ARGUMENT_NESTING = 100
 MAX_CHAIN = 50_000
 """Links in one flat chain: `a + b + ...`, `a.b().c ...` or `else if`. Each is a level of the syntax tree."""
 MAX_NUMBER_CHARACTERS = 3_000
+MAX_EVALUATION_STEPS = 2_000_000
+"""Expressions and statements that the compiler evaluates for one kernel or one constant."""
+MAX_KERNEL_STATEMENTS = 150_000
+"""Statements of one kernel, once calls are inlined and loops unrolled."""
+MAX_UNROLL = 65_536
+"""Rounds of one `unroll`."""
+MAX_ARRAY_LENGTH = 262_144
+"""Elements of an array, or characters of a string, that is made at compile time."""
+MAX_CALL_DEPTH = 2_000
+MAX_INLINED_RECURSION = 200
+"""Calls of one function inside each other, where a compile-time condition is to end them."""
+MAX_LOCAL_BYTES = 512 * 1024
+MAX_ARGUMENT_BYTES = 4_096
 
 _PYTHON_FRAMES = 1_000_000
 _lock = allocate_lock()

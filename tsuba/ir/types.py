@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -47,6 +47,8 @@ def integer(bits: int, *, signed: bool) -> Scalar:
 class Array:
     element: Layout
     length: int
+    is_tuple: bool = field(default=False, compare=False)
+    """Loading a tuple copies it, as with a record. Any other inner array is a row, and is used where it lies."""
 
     @property
     def size(self) -> int:
