@@ -8,9 +8,9 @@ from tsuba.diagnostics import Report, Source
 from tsuba.parse import tree
 from tsuba.parse.parser import parse_module
 
-# tsc gives each of these numbers to some mistakes of grammar and to some of meaning: what is assigned to, a missing
+# tsc gives each of these numbers to some mistakes of grammar and to some of meaning: a loop's target, a missing
 # body, a private name. The code is invalid either way, and the parser need only refuse the first sort.
-_ALSO_ABOUT_MEANING = {2356, 2362, 2405, 2390, 2391, 18016}
+_ALSO_ABOUT_MEANING = {2405, 2390, 2391, 18016}
 
 
 def parse(text, path="main.ts"):

@@ -79,6 +79,8 @@ def declared(root):
         ("y = x as u32 §& ~m", "parenthesise the cast"),
         ("y = x as u32 §| f(m)", "parenthesise the cast"),
         ("y = x as bool §? -a : b", "parenthesise the cast"),
+        ("const t = tile<f32, N §* 2>()", "cannot hold arithmetic"),
+        ("tile<f32, N * 2>(§)", "cannot hold arithmetic"),
         ("out[0] = out[1] * §;", "expected an expression, found `;`"),
         ("f = (a, b: §) => 1", "expected a type"),
         ("x = { a §= 1 }", "expected `:`"),
@@ -122,11 +124,11 @@ def test_errors_in_the_methods_of_a_broken_class():
 
 
 def test_a_failed_statement_keeps_its_problem_and_names():
-    module, (problem,) = check("before(); out[i] = a + §; after();")
+    module, (problem,) = check("before(); if (i §a) { free(x) } after();")
     unreadable = module.body[1].value
     assert unreadable.problem is problem
-    assert [name.name for name in unreadable.names] == ["out", "i", "a"]
-    assert [statement.span.text for statement in module.body] == ["before();", "out[i] = a + ;", "after();"]
+    assert [name.name for name in unreadable.names] == ["i", "a", "free", "x"]
+    assert [statement.span.text for statement in module.body] == ["before();", "if (i a) { free(x) }", "after();"]
 
 
 @pytest.mark.parametrize(

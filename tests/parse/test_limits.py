@@ -41,6 +41,7 @@ GUESSES = {
     "listed-comparisons": ("", "a < b, ", "1", ""),
     "sizes": ("", "sharedArray < (1 * ", "1", ")"),
     "infers": ("type A = ", "[infer U extends ", "T", " ? 1 : 2]"),
+    "errors-in-cases": ("", "switch (a) { case 1: ", "", "default x }"),
     "errors": ("", "f(() => { a b; ", "", "} c)"),
 }
 

@@ -18,7 +18,7 @@ const spelled = (kind) => ts.tokenToString(kind);
 
 function key(n) {
   if (ts.isComputedPropertyName(n)) return expr(n.expression);
-  return ts.isNumericLiteral(n) ? expr(n) : ["String", at(n), n.text];
+  return ts.isNumericLiteral(n) || ts.isBigIntLiteral(n) ? expr(n) : ["String", at(n), n.text];
 }
 
 function func(n, ownName = null) {
@@ -264,6 +264,12 @@ function overlooked(n) {
   const mixes = (side) => ["??||", "||??", "??&&"].includes(operator(n) + operator(side));
   if (ts.isBinaryExpression(n) && (mixes(n.left) || mixes(n.right))) return n;
   if (ts.isIdentifier(n) && (n.text.startsWith("#") || (n.text === "await" && n.parent.name !== n))) return n;
+  const assigned = ts.isAssignmentExpression(n) ? n.left : ["++", "--"].includes(spelled(n.operator)) && n.operand;
+  const isPattern = operator(n) === "=" && (ts.isArrayLiteralExpression(n.left) || ts.isObjectLiteralExpression(n.left));
+  if (assigned && !isPattern) {
+    const place = ts.skipOuterExpressions(assigned, ts.OuterExpressionKinds.Parentheses | ts.OuterExpressionKinds.Assertions);
+    if (!ts.isIdentifier(place) && (!ts.isAccessExpression(place) || ts.isOptionalChain(place))) return n;
+  }
   if (n.typeParameters?.length === 0 || (n.parent?.properties && (n.questionToken || n.exclamationToken))) return n;
   if (ts.isTypeReferenceNode(n) && !(ts.isConstTypeReference(n) && ts.isAssertionExpression(n.parent))) {
     const token = ts.stringToToken(path(n.typeName)[0]);

@@ -52,7 +52,7 @@ class Annotations(Bindings):
         self.descend()
         start = self.start
         if self.token in ("(", "<", "new", "abstract") and self._at_function_type():
-            found = self._function_type()
+            found = self._function_type(mode)
         else:
             found = self._union(mode)
             if self.token == "extends" and not mode and not self.on_new_line():
@@ -186,7 +186,7 @@ class Annotations(Bindings):
         root = self.name()
         path = []
         while self.accept("."):
-            path.append(self.word().name)
+            path.append(self.member_name(private=False))
         args = self.type_arguments() if inherited and self.token == "<" else self._optional_type_arguments()
         return tree.TypeName(self.span(start), root, path, args)
 
@@ -209,7 +209,7 @@ class Annotations(Bindings):
         self.expect(">")
         return args
 
-    def type_parameters(self) -> list[tree.TypeParam]:
+    def type_parameters(self, mode: int = 0) -> list[tree.TypeParam]:
         found: list[tree.TypeParam] = []
         if not self.accept("<"):
             return found
@@ -218,8 +218,8 @@ class Annotations(Bindings):
             while self.token in ("const", "in", "out") and (self.name_follows() or self.peek()[1] in ("in", "const")):
                 self.advance()
             name = self.name()
-            constraint = self.type() if self.accept("extends") else None
-            default = self.type() if self.accept("=") else None
+            constraint = self.type(mode) if self.accept("extends") else None
+            default = self.type(mode) if self.accept("=") else None
             found.append(tree.TypeParam(self.span(start), name, constraint, default))
             self.more_items(">")
         self.advance()
@@ -250,7 +250,8 @@ class Annotations(Bindings):
         if self.token == "import":
             return self._import_type(start)
         first = self.start
-        value: tree.Expr = tree.Keyword(self.take(), "this") if self.token == "this" else self.word()
+        root = self.word() if self.token in RESERVED else self.name()
+        value: tree.Expr = tree.Keyword(root.span, "this") if root.name == "this" else root
         while self.accept("."):
             name = self.member_name()
             value = tree.Member(self.span(first), value, name, False)
@@ -259,9 +260,9 @@ class Annotations(Bindings):
             value = tree.Instantiation(self.span(first), value, args)
         return tree.TypeValue(self.span(start), value, "typeof")
 
-    def member_name(self) -> str:
+    def member_name(self, private: bool = True) -> str:
         name = self.token
-        if self.kind != WORD and self.kind != PRIVATE:
+        if self.kind != WORD and not (private and self.kind == PRIVATE):
             raise self.expected("a property's name")
         if self.start != self.previous_end and self.on_new_line() and self.peek()[::2] == (WORD, True):
             # As for tsc, two words on the next line start a statement.
@@ -289,7 +290,7 @@ class Annotations(Bindings):
         while self.token != "]":
             rest = self.accept("...")
             optional = False
-            if self._at_tuple_label():
+            if self.kind == WORD and (rest or self.at_type()) and self._at_tuple_label():
                 self.advance()
                 optional = self.accept("?")
                 self.advance()
@@ -303,8 +304,6 @@ class Annotations(Bindings):
         return tree.TupleType(self.span(start), elements) if is_plain else tree.OtherType(self.span(start))
 
     def _at_tuple_label(self) -> bool:
-        if self.kind != WORD or not self.at_type():
-            return False
         mark = self.mark()
         self.advance()
         self.accept("?")
@@ -326,16 +325,16 @@ class Annotations(Bindings):
         self.reset(mark)
         return found
 
-    def _function_type(self) -> tree.Type:
+    def _function_type(self, mode: int) -> tree.Type:
         start = self.start
         self.accept("abstract")
         constructs = self.accept("new")
-        signature = self._signature(start, "=>")
+        signature = self._signature(start, "=>", mode)
         return tree.OtherType(signature.span) if constructs else signature
 
-    def _signature(self, start: int, arrow: str) -> tree.FunctionType:
-        type_params = self.type_parameters()
-        params = self.parameters()
+    def _signature(self, start: int, arrow: str, mode: int = 0) -> tree.FunctionType:
+        type_params = self.type_parameters(mode)
+        params = self.parameters(type_mode=mode)
         for param in params:
             if param.default:
                 raise self.fail("a parameter in a type cannot have a default", at=param.default.span)

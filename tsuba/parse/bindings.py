@@ -23,11 +23,11 @@ class Bindings(Cursor):
     @abstractmethod
     def type(self, mode: int = 0) -> tree.Type: ...
 
-    def annotation(self) -> tree.Type | None:
+    def annotation(self, mode: int = 0) -> tree.Type | None:
         if self.token != ":":
             return None
         self.advance()
-        return self.type()
+        return self.type(mode)
 
     def definite_annotation(self) -> tree.Type:
         """`!: T`."""
@@ -55,7 +55,7 @@ class Bindings(Cursor):
             return tree.String(self.take(), token)
         if kind == STRING:
             return self.string()
-        if kind == NUMBER and token[-1] != "n":
+        if kind == NUMBER:
             return self.number()
         if token != "[":
             raise self.expected("a property's name")
@@ -116,12 +116,12 @@ class Bindings(Cursor):
             raise self.expected(f"`{closer}`", "a `...` element comes last, with no default and no comma")
         return tree.Element(self.span(start), None, target, None, None, True, False)
 
-    def parameters(self, of_constructor: bool = False) -> list[tree.Element]:
+    def parameters(self, of_constructor: bool = False, type_mode: int = 0) -> list[tree.Element]:
         """A `this` parameter takes no argument, and is left out."""
         self.expect("(")
         found: list[tree.Element] = []
         if self.accept("this"):
-            self.annotation()
+            self.annotation(type_mode)
             self.more_items(")")
         after_optional = False
         while self.token != ")":
@@ -129,7 +129,7 @@ class Bindings(Cursor):
                 self.decorators()
             while of_constructor and self.token in PARAMETER_MODIFIERS and self.key_follows(same_line=True):
                 self.advance()
-            parameter = self._parameter()
+            parameter = self._parameter(type_mode)
             if after_optional and not (parameter.optional or parameter.rest or parameter.default):
                 raise self.fail("a required parameter cannot follow an optional one", at=parameter.target.span)
             after_optional |= parameter.optional
@@ -138,12 +138,12 @@ class Bindings(Cursor):
         self.advance()
         return found
 
-    def _parameter(self) -> tree.Element:
+    def _parameter(self, type_mode: int) -> tree.Element:
         start = self.start
         rest = self.accept("...")
         target = self.binding()
         optional = not rest and self.accept("?")
-        annotation = self.annotation()
+        annotation = self.annotation(type_mode)
         if rest and self.token != ")":
             raise self.expected("`)`", "a `...` parameter comes last, with no default and no comma")
         if optional and self.token == "=":

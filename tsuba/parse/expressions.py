@@ -195,6 +195,8 @@ class Expressions(Functions):
         start, token = self.start, self.token
         if self.kind == WORD and token not in _SPECIAL_WORDS:
             operand: tree.Expr = tree.Name(self.take(), token)
+        elif self.kind == NUMBER:
+            operand = self.number()
         else:
             operand = self._primary()
         if self.token in _LINKS:
@@ -241,6 +243,8 @@ class Expressions(Functions):
                     left = tree.Instantiation(self.span(start), left, type_args)
                     continue
             if token == ".":
+                if in_optional_chain and self.kind == PRIVATE:
+                    raise self.fail("an optional chain cannot hold a private name")
                 name = self.member_name()
                 left = tree.Member(self.span(start), left, name, optional)
             elif token == "(" and calls:

@@ -22,6 +22,8 @@ class InvalidEscape(Exception):
 
 def number_value(token: str) -> int | float | None:
     """None if the token is no valid number."""
+    if token.isdigit() and (token[0] != "0" or token == "0"):
+        return int(token)
     if whole := _INTEGER(token):
         return int(whole[1], 0)
     return float(token) if _FLOAT(token) else None

@@ -6,6 +6,7 @@ match, so that one mistake gives one error.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -24,7 +25,7 @@ from tsuba.parse.cursor import (
     PastLimit,
 )
 from tsuba.parse.declarations import Declarations
-from tsuba.parse.scanner import END, INVALID, REGEX, STRING, TEMPLATE_TEXT, WORD
+from tsuba.parse.scanner import END, INVALID, PUNCTUATION, REGEX, STRING, TEMPLATE_TEXT, WORD
 from tsuba.parse.stand_ins import Token, stand_ins
 from tsuba.parse.statements import DECLARATION_STARTS
 
@@ -52,7 +53,7 @@ class Recovery(Declarations):
         self._ran_off_end = False
         """Whether the latest skip took the rest of the text, and any closing brackets with it."""
         self.block_ends: dict[int, int] = {}
-        """Of the blocks that have been read, by their starts: skipping steps over them."""
+        """Of the blocks and failed statements that have been read, by their starts: skipping steps over them."""
 
     def module_body(self) -> list[tree.Stmt]:
         self.advance()
@@ -143,6 +144,8 @@ class Recovery(Declarations):
         while self.shorthand_defaults and next(reversed(self.shorthand_defaults)) >= start:
             self.shorthand_defaults.popitem()
         problem = failure.diagnostic(self.source)
+        if not problem.help and self._in_type_arithmetic(failure.start):
+            problem = problem._replace(help="a type argument cannot hold arithmetic: pass the value as an argument")
         earlier = self.problems[-1] if self.problems else None
         is_at_end = failure.start == failure.end
         if is_at_end and earlier and earlier.position and earlier.position.span.start >= start and self._ran_off_end:
@@ -150,7 +153,14 @@ class Recovery(Declarations):
         else:
             self.problems.append(problem)
         tokens = self._skip(failure, opening)
+        if opening != _MODULE:
+            self.block_ends[start] = self.previous_end
         return stand_ins(self.span(start), tokens, problem)
+
+    def _in_type_arithmetic(self, offset: int) -> bool:
+        """Whether the offset is in the like of `f<T, N * 2>(`."""
+        calls = re.compile(r"\w<[^<>;\n]*[-+*/%][^<>;\n]*>\(.").finditer(self.text, max(offset - 80, 0), offset + 80)
+        return any(call.start() < offset < call.end() for call in calls)
 
     def _skip(self, failure: Failure, opening: int) -> list[Token]:
         margin = indentation(self.source, self.start)
@@ -166,9 +176,9 @@ class Recovery(Declarations):
             if is_past and isinstance(failure, _Unclosed) and self.token == "export":
                 break
             start, kind, text, depth = self.start, self.kind, self.token, len(brackets.open)
-            if text == "{" and (start in self.block_ends or (is_past and self._opens_block(tokens))):
+            if (tokens and start in self.block_ends) or (text == "{" and is_past and self._opens_block(tokens)):
                 self._skip_block()
-                text = "}"
+                kind, text = PUNCTUATION, "}"
             elif text == "`" or (text == "}" and brackets.innermost_brace() == "${"):
                 self._skip_template_text(brackets)
                 kind = STRING
@@ -203,6 +213,8 @@ class Recovery(Declarations):
         if brackets.holding_statements or token in _CONTINUING_WORDS or token in (")", "]"):
             return False
         if last.text == ";" and not brackets.open:
+            return True
+        if last.text == "}" and not brackets.open and self.kind == WORD and token not in ("while", "from"):
             return True
         if not starts_line:
             return last.text == ";" and not brackets.innermost_brace()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 from tsuba.diagnostics import Diagnostic, Span
@@ -26,7 +27,7 @@ class Token(NamedTuple):
 
 
 def stand_ins(span: Span, tokens: list[Token], problem: Diagnostic) -> list[tree.Stmt]:
-    names = [tree.Name(token.span, token.text) for token in tokens if _is_name(token)]
+    names = [name for token in tokens for name in _names_in(token)]
     unreadable = tree.Unreadable(span, problem, names)
     words = [token.text for token in tokens[:8]] + [""] * 3
     first = 0
@@ -56,6 +57,14 @@ def stand_ins(span: Span, tokens: list[Token], problem: Diagnostic) -> list[tree
         declarators = [tree.Declarator(span, name, None, value) for name, value in zip(targets, values, strict=True)]
         found = tree.Variables(span, "let" if keyword in ("let", "var") else "const", declarators)
     return [tree.Export(span, found, is_default) if words[0] == "export" else found]
+
+
+def _names_in(token: Token) -> list[tree.Name]:
+    if token.text != "}":
+        return [tree.Name(token.span, token.text)] if _is_name(token) else []
+    # It may stand for a whole block, in which any word may be a name.
+    words = dict.fromkeys(re.findall(r"(?![0-9])[\w$]+", token.span.text))
+    return [tree.Name(token.span, word) for word in words if word not in NOT_NAMES]
 
 
 def _is_name(token: Token) -> bool:
