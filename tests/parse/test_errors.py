@@ -75,6 +75,7 @@ def declared(root):
         ("function f() { §await g() }", "async"),
         ("if (a) §const b = 1", "put it in braces"),
         ("if (x as u32 §< n) {}", "parenthesise the cast"),
+        ("y = x as Index §< n", "`(x as Index) < y`"),
         ("y = x as u32 §<< 2", "parenthesise the cast"),
         ("y = x as u32 §& ~m", "parenthesise the cast"),
         ("y = x as u32 §| f(m)", "parenthesise the cast"),

@@ -28,7 +28,7 @@ Labels = tuple[tuple[str, bool], ...]
 Mark = tuple[int, str, int, int, int, int, int, Labels]
 
 _new_tuple = tuple.__new__
-_CAST_THEN_OPERATOR = re.compile(r"((?:[iuf]|bf)\d\d?|[iu]size|bool|boolean|number|const)\s*(<<|[<&|])").match
+_CAST_THEN_OPERATOR = re.compile(r"((?:[iuf]|bf)\d\d?|[iu]size|bool|boolean|number|const|\w+(?= <))\s*(<<|[<&|])").match
 
 
 class Failure(Exception):
