@@ -7,6 +7,7 @@ from _thread import allocate_lock
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+MAX_FILE_BYTES = 32 * 1024 * 1024
 MAX_SOURCE_CHARACTERS = 8_000_000
 MAX_NESTING = 1_000
 """Brackets, blocks, functions, prefix operators and types inside one another."""

@@ -9,6 +9,7 @@ from tsuba.program import Binding, Program
 
 IMPORTS = """
 import { kernel, addr, atomicAdd, storeVec, loadVec, localArray, memcpyHtoD, memcpyDtoH } from "@tsuba/gpu/lang.js";
+import { f32x8 as simd } from "@tsuba/gpu/lang.js";
 import * as fs from "node:fs"; import assert from "node:assert/strict"; import npm from "npm";
 """
 
@@ -198,6 +199,9 @@ const OK = 4; function f(x) { if (Array.isArray(x)) x.push(1); } f(OK); npm(OK);
 function f(BAD, OK) { const BAD2 = BAD; BAD2[0] = OK[0]; }
 function f() { const BAD = [], BAD2 = BAD, BAD3 = { t: BAD }, OK = [BAD[0]]; BAD.push(1); }
 function f() { const BAD = [1]; const OK = () => BAD[0]; BAD[0] = 2; return OK; }
+const OK = simd.splat(1); OK.add(OK);
+const BAD = [{}, {}, {}, {}, {}, {}, {}, {}, { v: [1] }], OK = [[], [], [], [], [], [], [], [], []]; BAD[8].v[0] = 2;
+const BAD = [1]; npm.settings = { table: BAD };
 enum BAD { A } (BAD as any).A = 2; enum OK { A } npm(OK);
 const OK = { add: (a, b) => a + b, sort(a) { return a; } }; OK.add(1, 2); OK.sort([]);
 """
@@ -234,6 +238,27 @@ def test_reads_are_not_changes(use):
 
 @pytest.mark.parametrize("text", PROGRAMS.strip().split("\n"))
 def test_programs(text):
+    assert verdicts(analyse(text)) == []
+
+
+def test_a_long_table_read_in_many_places_stays_exact():
+    rows = ", ".join(f"{{ x: {i}, v: [{i}] }}" for i in range(2000))
+    uses = "".join(f"function f{i}(i) {{ const r = OK[i], a = {{ x: r.x }}; a.x += r.v[0]; }}" for i in range(500))
+    assert verdicts(analyse(f"const OK = [{rows}]; {uses}")) == []
+
+
+def test_past_the_budget_no_change_is_missed():
+    tables = "".join(f"const BAD{i} = {{ v: [] }}; all.push(BAD{i});" for i in range(600))
+    chain = "".join(f"const a{i + 1} = a{i};" for i in range(600))
+    text = f"const all = [], OK = [1], a0 = all[i]; {tables} {chain} a600.v.push(OK[0]);"
+    program = analyse(text)
+    assert verdicts(program) == []
+    assert any(isinstance(b, Binding) and b.mutation and not b.mutation.text for b in program.values.values())
+
+
+def test_cycles_end():
+    text = """const mix = (B) => class extends B {}; let C = Object; C = mix(C); new C(); let g = Object, OK = [1];
+    g = g.a || g.b || g.bind(g) || g(g); [g].map(g); function f(h) { return h(h); } f(f);"""
     assert verdicts(analyse(text)) == []
 
 

@@ -5,8 +5,8 @@ import os
 import pytest
 
 from tsuba.diagnostics import CompileError
+from tsuba.limits import MAX_FILE_BYTES
 from tsuba.workspace import read_source, source_from_text
-from tsuba.workspace.text import MAX_FILE_BYTES
 
 
 def failure(path):

@@ -64,9 +64,7 @@ class Locator:
     def locate(self, path: tree.String, importer: Path | None) -> Path | External:
         """A source file to load, or a whole external module. Raises `CompileError`."""
         text = path.value
-        if not text or any(
-            character < " " or character == "\\" or "\ud800" <= character <= "\udfff" for character in text
-        ):
+        if not _is_path(text):
             raise CompileError("import", f"{path.span.text} is not a module's path", path.span, "write `/` in paths")
         head, _, rest = text.partition("/")
         if head == "@tsuba":
@@ -177,6 +175,14 @@ class Locator:
         if meant and not any(map(self._inputs.is_file, homes)):
             message = f"`{name}` is not a package of this workspace, nor an npm package that is installed"
             self._report.warn("import", message, at, f"did you mean `{meant}`?")
+
+
+def _is_path(text: str) -> bool:
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError:
+        return False
+    return bool(text) and not any(character < " " or character == "\\" for character in text)
 
 
 def _candidates(base: str, text: str) -> Iterator[str]:

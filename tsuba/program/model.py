@@ -26,6 +26,8 @@ class Module:
     exports: dict[str, Referent] = field(default_factory=dict)
     """Its exported values, with re-exports followed."""
     type_exports: dict[str, Referent] = field(default_factory=dict)
+    imports: list[Module] = field(default_factory=list, repr=False)
+    """The modules of the program that it imports or re-exports from."""
 
 
 @dataclass(eq=False, slots=True)

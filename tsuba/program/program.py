@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from types import MappingProxyType
 
@@ -18,6 +20,22 @@ from tsuba.program.mutation import MutationAnalysis
 from tsuba.program.names import Names
 from tsuba.program.scopes import Declarer
 from tsuba.workspace import Inputs, Package, Workspace, is_source_file, is_test_file, source_from_text
+
+_RARELY = (200_000, 20, 100)
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """All that loading makes is kept, and at its usual pace the collector would take most of the time."""
+    usual = gc.get_threshold()
+    if not 0 < usual[0] < _RARELY[0]:
+        yield
+        return
+    gc.set_threshold(*_RARELY)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 class Program:
@@ -55,8 +73,9 @@ class Program:
             for path in self._overlays
             if is_source_file(path, package.source_root) and (include_tests or not is_test_file(path))
         )
-        modules = [self._load_file(path) for path in sorted(paths)]
-        self._finish()
+        with _rare_collections():
+            modules = [self._load_file(path) for path in sorted(paths)]
+            self._finish()
         return [module for module in dict.fromkeys(modules) if module]
 
     def load_text(self, text: str, name: str) -> Module:
@@ -66,8 +85,9 @@ class Program:
         except CompileError as error:
             self._report.add(error.diagnostic)
             source = Source(name, name, "")
-        module = self._add(source, None, "")
-        self._finish()
+        with _rare_collections():
+            module = self._add(source, None, "")
+            self._finish()
         return module
 
     def member(self, referent: Referent, name: str, *, types: bool = False) -> Referent | None:
@@ -128,10 +148,10 @@ class Program:
         for outline, importer in self._unlinked:
             for statement in outline.module.syntax.body:
                 if isinstance(statement, tree.Import | tree.ExportList | tree.ExportAll) and statement.module:
-                    self._follow(statement.module, importer, self._report)
+                    self._follow(statement.module, outline.module, importer, self._report)
             for path in outline.dynamic_imports:
                 # Host code may try an import that fails, and catch that.
-                self._follow(path, importer, Report())
+                self._follow(path, outline.module, importer, Report())
         outlines = [outline for outline, _ in self._unlinked]
         self._unlinked.clear()
         for outline, imports in zip(outlines, self._linker.link(outlines), strict=True):
@@ -140,7 +160,7 @@ class Program:
         outlines.clear()
         self._mutation.add(modules)
 
-    def _follow(self, path: tree.String, importer: Path | None, report: Report) -> None:
+    def _follow(self, path: tree.String, module: Module, importer: Path | None, report: Report) -> None:
         try:
             found = self._locator.locate(path, importer)
         except CompileError as error:
@@ -148,3 +168,5 @@ class Program:
             self._targets[path] = Broken(path.span)
         else:
             self._targets[path] = (self._load_file(found) or Broken(path.span)) if isinstance(found, Path) else found
+        if isinstance(target := self._targets[path], Module):
+            module.imports.append(target)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -83,6 +84,8 @@ class Section:
         elif not value.data or any(character < " " for character in value.data):
             fault = "has a control character" if value.data else "is empty"
             self.refuse(key, fault, "write `/` in paths: a backslash begins an escape" if value.data else "fill it in")
+        elif value.data.encode(sys.getfilesystemencoding(), "ignore").decode(sys.getfilesystemencoding()) != value.data:
+            self.refuse(key, "cannot be spelt in this locale", "use a UTF-8 locale, or set PYTHONUTF8=1")
         else:
             return value.data
         return None

@@ -8,8 +8,7 @@ import stat
 from pathlib import Path
 
 from tsuba.diagnostics import CompileError, Source, Span
-
-MAX_FILE_BYTES = 16 * 1024 * 1024
+from tsuba.limits import MAX_FILE_BYTES
 
 # UTF-32 comes first: its little-endian mark begins with that of UTF-16.
 _MARKS = (

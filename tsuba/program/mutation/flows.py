@@ -71,7 +71,7 @@ class Flows:
             return None
         if type(node) is tree.Name:
             return self._named(node, frame)
-        if type(node) is tree.Binary and node.op not in _CHOOSING and node.op != ",":
+        if _is_arithmetic(node):
             self._pending.append((node, frame, None))
             return None
         cell = Cell()
@@ -221,6 +221,9 @@ class Flows:
             self._assign(element.target, part, frame)
 
     def array_literal(self, node: tree.ArrayLiteral, frame: Frame, target: Cell | None) -> None:
+        if target is None:
+            self._visit(node.items, frame)
+            return
         made, pooled = self._literal("array", target)
         pooled = pooled or len(node.items) > _LONG_TABLE
         in_place = not pooled
@@ -234,6 +237,9 @@ class Flows:
                 self.graph.copy(value, self.graph.field(made, str(position) if in_place else ANY))
 
     def object_literal(self, node: tree.ObjectLiteral, frame: Frame, target: Cell | None) -> None:
+        if target is None:
+            self._visit(node.members, frame)
+            return
         made, pooled = self._literal("record", target)
         replaced: set[str | None] = set()
         for member in reversed(node.members):
@@ -429,6 +435,10 @@ class Flows:
 
     def nothing(self, node: tree.Stmt, frame: Frame, target: Cell | None) -> None:
         """Imports, export lists and types move no values."""
+
+
+def _is_arithmetic(node: tree.Expr) -> bool:
+    return type(node) is tree.Binary and node.op not in _CHOOSING and node.op != ","
 
 
 _HANDLERS: dict[type, Callable[[Flows, Any, Frame, Cell | None], None]] = {

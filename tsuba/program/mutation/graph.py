@@ -8,12 +8,15 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Container
+from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeVar
 
 from tsuba.diagnostics import Span
 from tsuba.program.model import Binding
 
 _Item = TypeVar("_Item")
+_Few = list[_Item] | tuple[_Item, ...]
+"""Most cells have no links or one, and a tuple is the smallest thing to keep them in."""
 
 Kind = Literal["record", "array", "buffer", "opaque", "memory", "function", "class", "namespace", "builtin"]
 """An `array` is any built-in collection. `opaque` data came from the host. `memory` is a kernel's: a store copies."""
@@ -35,17 +38,16 @@ class Cell:
         self.binding = binding
         self.owner = owner
         """The object whose field this is, or the closure that holds this variable."""
-        # Most cells stay empty and unlinked, so each collection is made when it is first needed.
-        self.objects: dict[Object, None] | tuple[()] = ()
-        self.sources: list[Cell] | tuple[()] = ()
-        self.copies: list[Cell] | tuple[()] = ()
+        self.objects: dict[Object, None] | tuple[Object, ...] = ()
+        self.sources: _Few[Cell] = ()
+        self.copies: _Few[Cell] = ()
         """The cells that get all of its objects."""
-        self.users: list[Cell] | tuple[()] = ()
+        self.users: _Few[Cell] = ()
         """The cells that get some of them."""
-        self.loads: list[Load] | tuple[()] = ()
+        self.loads: _Few[Load] = ()
         """The loads that fill it."""
-        self.watchers: list[Callable[[Object], None]] | tuple[()] = ()
-        self.alias_of: list[Cell] | tuple[()] = ()
+        self.watchers: _Few[Callable[[Object], None]] = ()
+        self.alias_of: _Few[Cell] = ()
         """The cells that it is plainly another name for, or a part of, whatever they hold."""
 
 
@@ -60,9 +62,9 @@ class Object:
         """A builtin's path, such as `Object.assign`."""
         self.home = Cell()
         """Holds it alone, and is where it starts from."""
-        self.home.objects = {self: None}
+        self.home.objects = (self,)
         self.fields: dict[str, Cell] = {}
-        self.field_watchers: list[Callable[[str, Cell], None]] | tuple[()] = ()
+        self.field_watchers: _Few[Callable[[str, Cell], None]] = ()
         self.captures: dict[Binding, Cell] | None = None
         self.call: Callable[[Call], None] | None = None
 
@@ -108,8 +110,7 @@ class Graph:
         self.lost: dict[Object, Span] = {}
         """The objects that are taken to be changed, whichever name they are known by."""
         self.writes: list[Write] = []
-        self.fresh_writes: list[Write] = []
-        """Those that no verdict has seen yet."""
+        self.writes_judged = 0
         self.roots: list[Cell] = []
         """Cells through which an object may outlive the call that made it."""
         self.returns: dict[Cell, Cell] = {}
@@ -142,16 +143,21 @@ class Graph:
     def _arrive(self, cell: Cell, found: Object) -> None:
         if found in cell.objects:
             return
-        if not cell.objects:
-            cell.objects = {}
         if self._steps_left < 0 and len(cell.objects) >= _CROWD and found is not self._crowd and self._crowded_at:
             self.lost.setdefault(self._crowd, self._crowded_at)
             self._lose(found, self._crowded_at)
             self._arrivals.append((cell, self._crowd))
             return
-        cell.objects[found] = None
-        self._arrivals.extend((copy, found) for copy in cell.copies)
-        self._calls.extend((watcher, found) for watcher in cell.watchers)
+        if not cell.objects:
+            cell.objects = found.home.objects
+        elif isinstance(cell.objects, dict):
+            cell.objects[found] = None
+        else:
+            cell.objects = dict.fromkeys((*cell.objects, found))
+        for copy in cell.copies:
+            self._arrivals.append((copy, found))
+        for watcher in cell.watchers:
+            self._calls.append((watcher, found))
 
     def surrender(self, cell: Cell | None, span: Span) -> None:
         """Hands objects to code that cannot be seen, which may change them at any depth, and call them."""
@@ -161,7 +167,7 @@ class Graph:
         if found in self.lost or found.kind == "builtin":
             return
         self.lost[found] = span
-        self.surrender(self.field(found, _ALL), span)
+        self.surrender(self._all_fields(found), span)
         if found.call:
             result = Cell()
             self.surrender(result, span)
@@ -199,11 +205,18 @@ class Graph:
         cell = container.fields.get(key)
         if cell is None:
             cell = container.fields[key] = Cell(owner=container)
-            if key != _ALL:
-                self.copy(cell, self.field(container, _ALL))
-                for watcher in container.field_watchers:
-                    self._later(watcher, key, cell, container)
+            self.copy(cell, container.fields.get(_ALL))
+            for watcher in container.field_watchers:
+                self._later(watcher, key, cell, container)
         return cell
+
+    def _all_fields(self, container: Object) -> Cell:
+        if _ALL not in container.fields:
+            every = Cell(owner=container)
+            for cell in container.fields.values():
+                self.copy(cell, every)
+            container.fields[_ALL] = every
+        return container.fields[_ALL]
 
     def _later(self, watcher: Callable[[str, Cell], None], key: str, cell: Cell, container: Object) -> None:
         self._calls.append((lambda _: watcher(key, cell), container))
@@ -212,19 +225,20 @@ class Graph:
         """A key of None stands for any."""
         if base is None or target is None:
             return None
-
-        def take(container: Object) -> None:
-            if builtin := self._builtin_field(container, key):
-                self.copy(builtin.home, target)
-            if container.kind == "memory":
-                self.copy_one(base, container, target)
-            elif container.kind != "builtin" or container.name == "globalThis":
-                self._load(base, container, self.field(container, _ALL if key is None else key), target)
-                if key is not None and (key.isdigit() or container.kind != "array"):
-                    self._load(base, container, self.field(container, ANY), target)
-
-        self.watch(base, take)
+        self.watch(base, _Loader(self, base, key, target))
         return target
+
+    def load_from(self, base: Cell, container: Object, key: str | None, target: Cell) -> None:
+        if builtin := self._builtin_field(container, key):
+            self.copy(builtin.home, target)
+        if container.kind == "memory":
+            self.copy_one(base, container, target)
+        elif container.kind != "builtin" or container.name == "globalThis":
+            self._load(
+                base, container, self._all_fields(container) if key is None else self.field(container, key), target
+            )
+            if key is not None and (key.isdigit() or container.kind != "array"):
+                self._load(base, container, self.field(container, ANY), target)
 
     def _load(self, base: Cell, container: Object, field: Cell, target: Cell) -> None:
         target.loads = added(target.loads, Load(base, container, field))
@@ -283,18 +297,24 @@ class Graph:
 
     def write(self, cell: Cell | None, span: Span, certain: bool = True) -> None:
         if cell is not None:
-            write = Write(cell, span, certain)
-            self.fresh_writes.append(write)
-            self.once(cell, lambda: self.writes.append(write))
-
-    def once(self, cell: Cell | None, action: Callable[[], None]) -> None:
-        """Acts when the cell first holds an object."""
-        waiting = [action]
-        self.watch(cell, lambda _: waiting.pop()() if waiting else None)
+            self.writes.append(Write(cell, span, certain))
 
 
-def added(items: list[_Item] | tuple[()], item: _Item) -> list[_Item]:
-    if not items:
-        return [item]
+@dataclass(slots=True)
+class _Loader:
+    """The commonest watcher, which as a closure would be several times the size."""
+
+    graph: Graph
+    base: Cell
+    key: str | None
+    target: Cell
+
+    def __call__(self, container: Object) -> None:
+        self.graph.load_from(self.base, container, self.key, self.target)
+
+
+def added(items: _Few[_Item], item: _Item) -> _Few[_Item]:
+    if isinstance(items, tuple):
+        return (*items, item) if len(items) < 4 else [*items, item]
     items.append(item)
     return items

@@ -109,7 +109,7 @@ class Library:
                 graph.call_back(handler, Call(call.span, [call.receiver], call.result, depth=call.depth))
         elif key in ("call", "apply", "bind"):
             self._call_indirectly(key, call)
-        elif key is not None and _is_method(key):
+        elif key is not None and key != "add" and _is_method(key):  # Vectors and tensors have an `add` too.
             self._method_calls.append((callee, key))
 
     def guess_methods(self) -> bool:

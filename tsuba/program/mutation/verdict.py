@@ -55,7 +55,7 @@ def _is_capture(cell: Cell) -> bool:
 def _blame_plain_aliases(graph: Graph) -> None:
     """What is written through a name is changed, even if it is a pointer or came from the host."""
     seen: set[Cell] = set()
-    for write in sorted(graph.fresh_writes, key=lambda write: write.span.start):
+    for write in sorted(graph.writes[graph.writes_judged :], key=lambda write: write.span.start):
         pending = [write.cell] if write.certain else []
         while pending:
             cell = pending.pop()
@@ -63,13 +63,14 @@ def _blame_plain_aliases(graph: Graph) -> None:
                 seen.add(cell)
                 _flag(cell, write.span)
                 pending.extend(cell.alias_of)
-    graph.fresh_writes.clear()
+    graph.writes_judged = len(graph.writes)
 
 
 def _trace_back(graph: Graph) -> _Marks:
     marks: _Marks = {}
     ways: dict[Cell, dict[Object, list[tuple[Cell, Object]]]] = {}
-    for write in sorted(graph.writes, key=lambda write: (not write.certain, write.span.start)):
+    followed = (write for write in graph.writes if write.cell.objects)
+    for write in sorted(followed, key=lambda write: (not write.certain, write.span.start)):
         spared = ("builtin",) if write.certain else ("builtin", *_CODE)
         pending = [(write.cell, found) for found in write.cell.objects if found.kind not in spared]
         for _, found in pending if write.certain else ():
