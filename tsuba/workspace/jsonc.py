@@ -127,6 +127,8 @@ class _Reader:
         advice = "this file is JSON, which may have comments and trailing commas"
         if text.startswith("#"):
             advice = "begin a comment with `//`"
+        elif text.startswith("```"):
+            advice = "remove the Markdown fence that was pasted with the text"
         elif text.startswith(("<<<<", "====", ">>>>")):
             advice = "finish the merge: this is a conflict marker"
         elif quotable and any(character.isalnum() for character in bare):

@@ -356,7 +356,8 @@ class Flows:
             self._flow(callee.index, frame, None)
         on_super = isinstance(callee.object, tree.Keyword) and callee.object.word == "super"
         receiver = frame.this if on_super else self._value(callee.object, frame)
-        self._library.call_method(property_name(callee), call._replace(receiver=receiver))
+        iterates = type(callee) is tree.Index and self._global_path(callee.index) == "Symbol"
+        self._library.call_method("values" if iterates else property_name(callee), call._replace(receiver=receiver))
 
     def _global_path(self, callee: tree.Expr) -> str:
         """`Math` for `Math.abs`, unless the program has a `Math` of its own."""

@@ -76,7 +76,7 @@ class Library:
     def __init__(self) -> None:
         self._builtins: dict[str, Object] = {}
         self.graph = Graph(self._field, self.builtin(FOREIGN))
-        self._method_calls: list[tuple[Cell, str]] = []
+        self._method_calls: list[tuple[Cell, str | None, Call]] = []
 
     def builtin(self, name: str) -> Object:
         if name not in self._builtins:
@@ -109,14 +109,19 @@ class Library:
                 graph.call_back(handler, Call(call.span, [call.receiver], call.result, depth=call.depth))
         elif key in ("call", "apply", "bind"):
             self._call_indirectly(key, call)
-        elif key is not None and key != "add" and _is_method(key):  # Vectors and tensors have an `add` too.
-            self._method_calls.append((callee, key))
+        elif key is None or (key != "add" and _is_method(key)):  # Vectors and tensors have an `add` too.
+            self._method_calls.append((callee, key, call))
 
     def guess_methods(self) -> bool:
         """Takes each method of an unknown value for the built-in one of its name. False if there were none."""
         calls, self._method_calls = self._method_calls, []
-        for callee, key in calls:
-            if not callee.objects:
+        for callee, key, call in calls:
+            if callee.objects:
+                continue
+            if key is None:
+                # `table[name]()` may be any method.
+                self.graph.write(call.receiver, call.span, certain=False)
+            else:
                 self.graph.copy(self.builtin(_METHOD + key).home, callee)
         return bool(calls)
 
