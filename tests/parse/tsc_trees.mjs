@@ -270,6 +270,9 @@ function overlooked(n) {
     const place = ts.skipOuterExpressions(assigned, ts.OuterExpressionKinds.Parentheses | ts.OuterExpressionKinds.Assertions);
     if (!ts.isIdentifier(place) && (!ts.isAccessExpression(place) || ts.isOptionalChain(place))) return n;
   }
+  if (ts.isComputedPropertyName(n) && ts.isTypeElement(n.parent) && !ts.isClassLike(n.parent.parent) && !n.parent.body) {
+    if (expr(n.expression)[0] === "Binary") return n;
+  }
   if (n.typeParameters?.length === 0 || (n.parent?.properties && (n.questionToken || n.exclamationToken))) return n;
   if (ts.isTypeReferenceNode(n) && !(ts.isConstTypeReference(n) && ts.isAssertionExpression(n.parent))) {
     const token = ts.stringToToken(path(n.typeName)[0]);

@@ -400,6 +400,8 @@ class Annotations(Bindings):
         if self.token in ("get", "set") and self.key_follows(same_line=False):
             accessor = self.word().name
         key = self.property_key()
+        if isinstance(key, tree.Binary):
+            raise self.fail("a computed key in a type must be a name or a literal", at=key.span)
         optional = self.accept("?")
         declared: tree.Type | None
         if accessor or (self.token in ("(", "<") and not readonly):
