@@ -102,7 +102,7 @@ def _open(file: Path, kind: str, inputs: Inputs, report: Report) -> Section | No
     if version and type(version.data) is int and version.data > SCHEMA_VERSION:
         # Its other keys may be right in that version, so nothing is said of them.
         message = f"this file is in schema {version.data}, and this Tsuba reads schema {SCHEMA_VERSION}"
-        report.error("config", message, version.span, "upgrade Tsuba: pip install --upgrade tsuba")
+        report.error("config", message, version.span, "upgrade Tsuba, from where you installed it")
         return None
     top = Section(value, kind, report, nested=("gpu",))
     top.require("schema", str(SCHEMA_VERSION))
