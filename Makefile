@@ -30,6 +30,7 @@ format: $(VENV)/.installed-dev
 # Rewrites the pages that come from the source.
 docs: $(VENV)/.installed
 	$(BIN)/python -m tsuba.diagnostics.catalogue > docs/diagnostics.md
+	$(BIN)/python -m tsuba.emit.reference
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python benchmarks/run.py
