@@ -12,6 +12,8 @@ _INTERRUPTED, _BROKEN_PIPE = 130, 141
 def main() -> None:
     # The compiler's objects mostly live to the end, and the collector's default pace would walk them again and again.
     gc.set_threshold(200_000, 20, 100)
+    # A compiler's thread needs Python only for moments, between calls, and should not wait long for them.
+    sys.setswitchinterval(0.001)
     try:
         status = _run(sys.argv[1:])
         for stream in (sys.stdout, sys.stderr):
