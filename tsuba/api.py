@@ -16,12 +16,9 @@ from tsuba.pipeline.lock import locked
 from tsuba.pipeline.model import Request
 from tsuba.pipeline.unit import Unit
 from tsuba.runtime import Device, Kernels, open_kernels, registry
-from tsuba.target import KNOWN_SMS, Target
+from tsuba.target import KNOWN_SMS, STAND_IN_SM, Target
 from tsuba.toolchain.pin import Pin
 from tsuba.workspace import PACKAGE_FILE, Package, open_workspace, parse_target
-
-_STAND_IN_SM = 80
-"""What a device that is no CUDA GPU stands in for, unless it is told."""
 
 
 def load(path: str | os.PathLike[str] = ".", *, device: str | Device | None = None, checked: bool = False) -> Kernels:
@@ -86,7 +83,7 @@ def _targets(sm: object) -> tuple[Target, ...]:
 def _sm_of(place: str | Device, kind: str) -> int:
     capability = registry.device(place).capability if kind == "cuda" else None
     if capability is None:
-        return _STAND_IN_SM
+        return STAND_IN_SM
     own = capability[0] * 10 + capability[1]
     return max((sm for sm in KNOWN_SMS if sm // 10 == capability[0] and sm <= own), default=own)
 

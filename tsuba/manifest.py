@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from collections.abc import Iterator
 from functools import cache
 from types import UnionType
@@ -158,6 +159,10 @@ class Manifest(TypedDict):
     kernels: list[Kernel]
     exports: dict[str, Export]
     """What host code calls the kernels."""
+
+
+def this_machine() -> str:
+    return f"{sys.platform}-{os.uname().machine}"
 
 
 def argument_size(argument: Argument) -> int:

@@ -9,6 +9,9 @@ Backend = Literal["cuda", "cpu", "webgpu"]
 STATIC_SHARED_BYTES = 48 * 1024
 """What a CUDA block may use without asking for more at launch."""
 
+STAND_IN_SM = 90
+"""What a device that is no CUDA GPU stands in for, unless it is told."""
+
 _SHARED_KIB = {
     75: 64, 80: 163, 86: 99, 87: 163, 88: 99, 89: 99, 90: 227, 100: 227, 103: 227, 110: 227, 120: 99, 121: 99,
 }  # fmt: skip

@@ -10,6 +10,7 @@ from tsuba.emit.c.statements import StatementPrinter, source_path
 from tsuba.emit.ptx import PtxFunctions
 from tsuba.emit.render import render
 from tsuba.intrinsics import INTRINSICS, Ptx, choose, subject_of
+from tsuba.intrinsics.guards import cuda_checks
 from tsuba.ir import nodes as ir
 from tsuba.ir.types import Pointer
 from tsuba.target import Target
@@ -21,7 +22,7 @@ def symbol_of(kernel: ir.Kernel) -> str:
     return f"tsuba_{spell(kernel.name)}"
 
 
-def emit_cuda(kernel: ir.Kernel, target: Target) -> str:
+def emit_cuda(kernel: ir.Kernel, target: Target, *, checked: bool = False) -> str:
     printer = _CudaPrinter(kernel)
     parameters = [printer.parameter(var) for var in kernel.arguments]
     tables = [f"alignas({table.align}) static __device__ {printer.table(table)}" for table in kernel.tables]
@@ -29,6 +30,8 @@ def emit_cuda(kernel: ir.Kernel, target: Target) -> str:
     printer.body(kernel.body)
     body = "\n".join(printer.lines)
     definitions = printer.types.definitions + tables
+    if checked:
+        definitions.append(cuda_checks(sum(isinstance(var.type, Pointer) for var in kernel.arguments)))
     code = "\n".join([*parameters, *definitions, *printer.ptx.definitions, body])
     return render(
         "kernel.cu.j2",
@@ -36,9 +39,10 @@ def emit_cuda(kernel: ir.Kernel, target: Target) -> str:
         source=quote(kernel.at.span.source.name),
         line=kernel.at.span.line,
         source_path=quote(source_path(kernel.at)),
-        helpers=helpers_for(code, "portable.h", "cuda.h") + printer.ptx.definitions,
+        helpers=helpers_for(code, "portable.h", "cuda.h", "guards.h", "cuda_guards.h") + printer.ptx.definitions,
         definitions=definitions,
-        attributes=_attributes(kernel),
+        # Guards take registers, which must not make a block too large that an unchecked kernel can run.
+        attributes="__launch_bounds__(1024) " * (checked and not kernel.block) + _attributes(kernel),
         symbol=symbol_of(kernel),
         parameters=parameters,
         body=body,

@@ -1,11 +1,11 @@
 """The table of intrinsics. The checker, the back ends, the declarations and the reference page all read it."""
 
-from tsuba.intrinsics import atomics, floats, integers, language, memory, threads, warp
-from tsuba.intrinsics.record import GLOBAL, LANG, Intrinsic, Lowering, Ptx, choose
+from tsuba.intrinsics import atomics, floats, guards, integers, language, memory, threads, warp
+from tsuba.intrinsics.record import GLOBAL, LANG, Intrinsic, Lowering, Ptx, Until, choose
 from tsuba.ir import nodes as ir
 from tsuba.ir.types import Pointer, Scalar
 
-__all__ = ["FAMILIES", "GLOBAL", "INTRINSICS", "LANG", "Intrinsic", "Lowering", "Ptx", "choose", "subject_of"]
+__all__ = ["FAMILIES", "GLOBAL", "INTRINSICS", "LANG", "Intrinsic", "Lowering", "Ptx", "Until", "choose", "subject_of"]
 
 FAMILIES: dict[str, list[Intrinsic]] = {
     "Kernels and compile time": language.COMPILE_TIME,
@@ -21,7 +21,7 @@ FAMILIES: dict[str, list[Intrinsic]] = {
     "Debugging": language.DEBUGGING,
 }
 
-INTRINSICS = {each.name: each for family in FAMILIES.values() for each in family}
+INTRINSICS = {each.name: each for family in (*FAMILIES.values(), guards.GUARDS) for each in family}
 
 
 def subject_of(use: ir.Op | ir.Effect) -> Scalar | None:

@@ -39,6 +39,7 @@ def _update(
         effect="memory",
         varies=True,
         cuda=cuda,
+        cpu=cuda and f"ts::atomic_{name.lower()}<{{shared}}>({{args}})",
     )
 
 
@@ -71,6 +72,7 @@ ATOMICS = [
         effect="memory",
         varies=True,
         cuda=Ptx(_ATOM + ".cas.b{bits} %0, [%1], %2, %3;"),
+        cpu="ts::atomic_cas<{shared}>({args})",
     ),
     Intrinsic(
         "atomicLoad",
@@ -81,6 +83,7 @@ ATOMICS = [
         effect="memory",
         varies=True,
         cuda=Ptx("ld.{order}.{scope}.{space}.b{bits} %0, [%1];"),
+        cpu="ts::atomic_load({0})",
     ),
     Intrinsic(
         "atomicStore",
@@ -90,5 +93,6 @@ ATOMICS = [
         accepts=_WORDS,
         effect="memory",
         cuda=Ptx("st.{order}.{scope}.{space}.b{bits} [%0], %1;"),
+        cpu="ts::atomic_store({args})",
     ),
 ]

@@ -72,14 +72,25 @@ def _math(name: str, evaluate: _Function, operands: str = "x", doc: str = "", fo
     return _float(f"Math.{name}", operands, doc, evaluate, name)._replace(module=GLOBAL, form=form)
 
 
+_CPU_FAST = {
+    **{name: f"{name}f({{0}})" for name in ("exp", "log", "sin", "cos", "tanh")},
+    **{name: f"ts::flush({name}f(ts::flush({{0}})))" for name in ("exp2", "log2", "sqrt")},
+    "rsqrt": "ts::reciprocal_root(ts::flush({0}))",
+    "rcp": "ts::flush(1 / ts::flush({0}))",
+    "div": "(({0}) / ({1}))",
+}
+
+
 def _fast(name: str, operands: str, doc: str, evaluate: _Function, cuda: Lowering) -> Intrinsic:
     record = _float(f"fast.{name}", operands, doc, evaluate)
-    return record._replace(signature=_signature(operands, "f32"), accepts=(F32,), cuda=cuda)
+    return record._replace(signature=_signature(operands, "f32"), accepts=(F32,), cuda=cuda, cpu=_CPU_FAST[name])
 
 
 FLOATS = [
     _float("fma", "abc", "`a * b + c`, rounded once.", lambda a, b, c: fused_multiply_add(a, b, c, F64)),
-    _float("rsqrt", "x", "`1 / Math.sqrt(x)`, within 2 units in the last place.", _rsqrt),
+    _float("rsqrt", "x", "`1 / Math.sqrt(x)`, within 2 units in the last place.", _rsqrt)._replace(
+        cpu="ts::reciprocal_root({0})"
+    ),
     _float("expf", "x", "`Math.exp`, under CUDA's name.", _exp, "exp"),
     _float("exp2", "x", "2 to the power `x`.", _exp2),
     _float("erf", "x", "The error function.", math.erf),

@@ -47,6 +47,7 @@ INTEGERS = [
         "How many bits of an integer are set.",
         evaluate=int.bit_count,
         cuda={"u32": "(unsigned)__popc({0})", "u64": "(unsigned)__popcll({0})"},
+        cpu="(unsigned)__builtin_popcountll({0})",
     ),
     Intrinsic(
         "mulHi",
@@ -59,6 +60,7 @@ INTEGERS = [
             "i64": "__mul64hi({args})",
             "u64": "__umul64hi({args})",
         },
+        cpu="ts::high_product({args})",
     ),
     Intrinsic(
         "bitcast",
@@ -115,5 +117,6 @@ MATH = [
         result=U32,
         evaluate=lambda x: 32 - x.bit_length(),
         cuda="(unsigned)__clz({0})",
+        cpu="ts::leading_zeros({0})",
     ),
 ]

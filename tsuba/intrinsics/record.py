@@ -18,6 +18,10 @@ class Ptx(NamedTuple):
     text: str
 
 
+class Until(str):
+    """A condition that a thread on the CPU waits for, while the others run. It is tested again and again."""
+
+
 Template = str | Ptx
 Lowering = Template | Mapping[str, Template]
 """How a back end prints an intrinsic: a template, or one for each type of its first operand or of what that points to.
@@ -52,6 +56,9 @@ class Intrinsic(NamedTuple):
     evaluate: Callable[..., int | float] | None = None
     """Its value at compile time, before rounding or wrapping."""
     cuda: Lowering | None = None
+    cpu: Lowering | None = None
+    """Where `cuda` is no C++. `_self` is the `ts::Thread`, `{site}` its site in a checked run, and `{shared}` whether
+    the first operand points to shared memory. That of a `warp` or `barrier` effect goes to a meeting: see `cpu.h`."""
 
 
 def choose(lowering: Lowering, subject: Scalar | None) -> Template | None:

@@ -25,7 +25,14 @@ INDICES = [
         for axis in "xyz"
     ),
     Intrinsic(
-        "laneId", "plain", "(): u32", "This thread's place in its warp.", result=U32, varies=True, cuda="ts::lane_id()"
+        "laneId",
+        "plain",
+        "(): u32",
+        "This thread's place in its warp.",
+        result=U32,
+        varies=True,
+        cuda="ts::lane_id()",
+        cpu="(ts::thread_in_block(threadIdx, blockDim) % 32)",
     ),
     Intrinsic(
         "warpId",
@@ -35,6 +42,7 @@ INDICES = [
         result=U32,
         varies=True,
         cuda="ts::warp_id()",
+        cpu="(ts::thread_in_block(threadIdx, blockDim) / 32)",
     ),
     Intrinsic(
         "warpSize",
@@ -49,6 +57,7 @@ INDICES = [
 
 def _counting_barrier(suffix: str, gives: str) -> Intrinsic:
     result = U32 if suffix == "Count" else BOOL
+    tally = {"And": "all", "Or": "any", "Count": "count"}[suffix]
     return Intrinsic(
         f"syncthreads{suffix}",
         "plain",
@@ -58,6 +67,7 @@ def _counting_barrier(suffix: str, gives: str) -> Intrinsic:
         result=result,
         effect="barrier",
         cuda=f"__syncthreads_{suffix.lower()}({{0}})",
+        cpu=f"ts::vote<ts::tally::{tally}>(_self, {{site}}, ts::Group::block, {{0}})",
     )
 
 
@@ -69,6 +79,7 @@ def _fence(suffix: str, observers: str) -> Intrinsic:
         f"Orders this thread's earlier accesses to memory before its later ones, as seen from {observers}.",
         effect="memory",
         cuda=f"__threadfence{'_' if suffix else ''}{suffix.lower()}()",
+        cpu=f"ts::fence(_self, ts::Scope::{suffix.lower() or 'device'})",
     )
 
 
@@ -80,6 +91,7 @@ BARRIERS = [
         "Waits for every thread of the block, and makes their earlier writes visible. All of them must reach it.",
         effect="barrier",
         cuda="__syncthreads()",
+        cpu="ts::meet(_self, {site}, ts::Group::block, true, nullptr)",
     ),
     _counting_barrier("And", "whether the condition holds in every thread"),
     _counting_barrier("Or", "whether the condition holds in any thread"),
@@ -91,6 +103,7 @@ BARRIERS = [
         "Waits for the warp's live lanes, or those of `mask`, and makes their earlier writes visible.",
         effect="warp",
         cuda="__syncwarp({0})",
+        cpu="ts::meet(_self, {site}, ts::Group::warp, true, nullptr, {0})",
     ),
     _fence("", "the whole device"),
     _fence("Block", "its block"),

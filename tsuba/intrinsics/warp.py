@@ -15,10 +15,11 @@ def _shuffle(name: str, operand: str, source: str, function: str) -> Intrinsic:
         effect="warp",
         varies=True,
         cuda=f"ts::{function}<{{whole_warps}}>({{args}})",
+        cpu=f"ts::{function}(_self, {{site}}, {{args}})",
     )
 
 
-def _vote(name: str, result: Scalar, doc: str, function: str) -> Intrinsic:
+def _vote(name: str, result: Scalar, doc: str, function: str, tally: str) -> Intrinsic:
     return Intrinsic(
         name,
         "vote",
@@ -29,6 +30,7 @@ def _vote(name: str, result: Scalar, doc: str, function: str) -> Intrinsic:
         effect="warp",
         varies=True,
         cuda=f"{function}({{1}}, {{0}})",
+        cpu=f"ts::vote<ts::tally::{tally}>(_self, {{site}}, ts::Group::warp, {{0}}, {{1}})",
     )
 
 
@@ -37,9 +39,9 @@ WARP = [
     _shuffle("shflUp", "delta", "the lane `delta` below this one", "shuffle_up"),
     _shuffle("shflDown", "delta", "the lane `delta` above this one", "shuffle_down"),
     _shuffle("shflXor", "laneMask", "the lane whose number is this one's xor `laneMask`", "shuffle_xor"),
-    _vote("ballot", U32, "One bit for each lane, set where the condition holds.", "__ballot_sync"),
-    _vote("warpAll", BOOL, "Whether the condition holds in every lane that takes part.", "__all_sync"),
-    _vote("warpAny", BOOL, "Whether the condition holds in any lane that takes part.", "__any_sync"),
+    _vote("ballot", U32, "One bit for each lane, set where the condition holds.", "__ballot_sync", "lanes"),
+    _vote("warpAll", BOOL, "Whether the condition holds in every lane that takes part.", "__all_sync", "all"),
+    _vote("warpAny", BOOL, "Whether the condition holds in any lane that takes part.", "__any_sync", "any"),
     Intrinsic(
         "activeMask",
         "plain",
@@ -49,5 +51,6 @@ WARP = [
         effect="warp",
         varies=True,
         cuda="__activemask()",
+        cpu="ts::vote<ts::tally::lanes>(_self, {site}, ts::Group::converged, true)",
     ),
 ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from tsuba.ir import nodes as ir
 from tsuba.ir.verify import verify
@@ -11,14 +12,21 @@ from tsuba.lower.block import use_known_block
 from tsuba.lower.debug import drop_checks
 from tsuba.lower.loops import mark_counted_loops
 from tsuba.lower.offsets import split_offsets
+from tsuba.lower.polls import add_polls, heed_stops
 from tsuba.lower.shared import lay_out_shared
 from tsuba.target import Target
 
 
-def lower(kernel: ir.Kernel, target: Target) -> ir.Kernel:
-    """A new kernel; the one given is left as it was."""
+def lower(kernel: ir.Kernel, target: Target, *, checked: bool = False) -> ir.Kernel:
+    """A new kernel; the one given is left as it was. A checked one then goes through `guards.guard`."""
     kernel = replace(kernel, body=copy_body(kernel.body))
-    for run_pass in (drop_checks, use_known_block, mark_counted_loops, split_offsets, lay_out_shared):
+    # A checked run looks at each index as it was written.
+    passes = [mark_counted_loops] if checked else [drop_checks, use_known_block, mark_counted_loops, split_offsets]
+    if target.backend == "cpu":
+        passes += [partial(add_polls, checked=checked), heed_stops]
+    else:
+        passes += [lay_out_shared, heed_stops] if checked else [lay_out_shared]
+    for run_pass in passes:
         run_pass(kernel)
     verify(kernel)
     return kernel

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from tsuba.diagnostics import CompileError
+from tsuba.pipeline.cpu import CpuBackend
 from tsuba.pipeline.cuda import CudaBackend
 from tsuba.pipeline.model import Backend, Request
 
 BACKENDS: dict[str, type[Backend]] = {
     "cuda": CudaBackend,
+    "cpu": CpuBackend,
 }
 
 

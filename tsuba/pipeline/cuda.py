@@ -29,8 +29,6 @@ class CudaBackend:
         return request.cuda_targets
 
     def __init__(self, request: Request) -> None:
-        if request.checked:
-            raise CompileError("toolchain", "this version of Tsuba cannot build checked kernels for CUDA")
         self._request = request
         self._library = request.pin.library()
         self._cache = Cache()
@@ -59,9 +57,15 @@ class CudaBackend:
         from tsuba.lower import lower
         from tsuba.toolchain import nvrtc
 
-        lowered = lower(kernel, target)
-        source, symbol, path = emit_cuda(lowered, target), symbol_of(lowered), f"{target.arch}/{stem}"
-        variant = plan_variant(lowered, target, f"{path}.cubin", symbol)
+        checked = self._request.checked
+        lowered = lower(kernel, target, checked=checked)
+        symbol, path = symbol_of(lowered), f"{target.arch}{'-checked' * checked}/{stem}"
+        variant = plan_variant(lowered, target, f"{path}.cubin", symbol, checked)
+        if checked:
+            from tsuba.lower.guards import guard
+
+            variant["checks"] = guard(lowered).checks
+        source = emit_cuda(lowered, target, checked=checked)
 
         def compile_it() -> Binary:
             try:
@@ -76,7 +80,7 @@ class CudaBackend:
                 "spill_bytes": used.spill_bytes,
             }
             files = {f"{path}.cu": source.encode(), f"{path}.ptx": compiled.ptx, f"{path}.cubin": compiled.cubin}
-            return Binary(variant, files, _memory_warnings(lowered, target, used))
+            return Binary(variant, files, [] if checked else _memory_warnings(lowered, target, used))
 
         return compile_it
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
 
 import numpy as np
 
@@ -24,6 +24,9 @@ class Allocation:
 
     def __init__(self, address: int) -> None:
         self.address = address
+
+    def lend(self) -> None:
+        """Is told that writes may now come that no checked run sees."""
 
 
 class Buffer:
@@ -114,6 +117,7 @@ class Buffer:
         if self._memory == "device" and self._device.kind != HOST:
             raise TsubaError("host-access", f"The buffer is on {self._device}. `tsuba.gather(buffer)` gives a copy.")
         self._device.synchronize()
+        cast(Allocation, region.owner).lend()
         return array_over(region, self._dtype)
 
     def __len__(self) -> int:
@@ -162,6 +166,7 @@ class Buffer:
             raise BufferError("A buffer is shared only in place. `tsuba.gather` gives a copy.")
         if stream != -1:
             self._device.synchronize()
+        cast(Allocation, region.owner).lend()
         return dlpack.write(region, device, max_version)
 
     @property

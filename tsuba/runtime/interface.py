@@ -10,7 +10,7 @@ import math
 import sys
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -183,6 +183,10 @@ class Device(ABC):
 
     @abstractmethod
     def _load(self, kernel: str, variant: Variant, binary: bytes) -> Program: ...
+
+    def _load_from(self, kernel: str, variant: Variant, files: Mapping[str, bytes]) -> Program:
+        """For a device that needs more of the generated files than the variant's binary."""
+        return self._load(kernel, variant, files[variant["binary"]])
 
     def _choose(self, kernel: str, variants: Sequence[Variant]) -> Variant:
         """The one to run, of those built for this kind of device."""

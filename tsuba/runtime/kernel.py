@@ -108,7 +108,7 @@ class Kernel:
         with self._lock:
             if device not in self._loaded:
                 variant = device._choose(self.name, self._variants)
-                program = device._load(self.name, variant, self._binaries[variant["binary"]])
+                program = device._load_from(self.name, variant, self._binaries)
                 self._loaded[device] = Plan(self.name, variant), program
             return self._loaded[device]
 

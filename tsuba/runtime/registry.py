@@ -12,6 +12,7 @@ from tsuba.runtime.scalars import shown
 
 _BACKENDS = {
     "cuda": "tsuba.runtime.cuda",
+    "cpu": "tsuba.runtime.cpu",
 }
 """Each module's `discover()` gives the same devices on every call, or raises `no-device` with the reason."""
 

@@ -13,7 +13,7 @@ from tsuba.ir.types import BOOL, F32, Array, Layout, Pointer, Scalar, Struct
 SCALAR_NAMES = {
     "bool": "bool", "i8": "signed char", "i16": "short", "i32": "int", "i64": "long long",
     "u8": "unsigned char", "u16": "unsigned short", "u32": "unsigned", "u64": "unsigned long long",
-    "f16": "ts::half", "bf16": "ts::bfloat16", "f32": "float", "f64": "double",
+    "f16": "ts::half", "bf16": "ts::bfloat16", "f32": "float", "f64": "double", "place": "ts::place",
 }  # fmt: skip
 _SUFFIXES = {"i32": "", "u32": "u", "i64": "ll", "u64": "ull"}
 

@@ -3,7 +3,7 @@
 // A CPU variant of the manifest names two libraries. `binary` exports `const void* SYMBOL(void)`, which gives the
 // kernel. `runtime` exports the functions below, and is loaded once for each `runtime_sha256`.
 //
-// A checked CUDA variant has the global `tsuba_checks`: a `tsuba_fault`, then the buffers. The host writes it, with
+// A checked CUDA variant has the global `tsubaChecks`: a `tsuba_fault`, then the buffers. The host writes it, with
 // the fault zeroed, before each launch, and reads the fault back when the kernel has ended.
 
 // The memory behind a pointer argument. A checked launch has one for each, in the manifest's order; null is all zero.

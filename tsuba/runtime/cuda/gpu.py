@@ -13,6 +13,7 @@ from tsuba.diagnostics import TsubaError
 from tsuba.manifest import Variant
 from tsuba.runtime.buffer import Allocation
 from tsuba.runtime.cuda import driver
+from tsuba.runtime.cuda.checked import CheckedGpuProgram
 from tsuba.runtime.cuda.driver import Resource, call, current, outside_capture
 from tsuba.runtime.cuda.program import GpuProgram
 from tsuba.runtime.cuda.streams import LEGACY_STREAM, GpuEvent, GpuStream, handle_of, library_stream
@@ -180,7 +181,7 @@ class Gpu(Device):
         return usable[max(usable)]
 
     def _load(self, kernel: str, variant: Variant, binary: bytes) -> Program:
-        return GpuProgram(self, kernel, variant, binary)
+        return (CheckedGpuProgram if variant["checked"] else GpuProgram)(self, kernel, variant, binary)
 
     def _stream(self, stream: object, sources: Collection[Source]) -> int:
         if stream is not None:

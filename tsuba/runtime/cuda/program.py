@@ -122,7 +122,7 @@ class GpuProgram(Program):
         if status:
             raise driver.failure(status, self._doing)
 
-    def submission(self, layout: str, values: Sequence[str], sources: Collection[Source]) -> Submission:
+    def submission(self, layout: str, values: Sequence[str], sources: Collection[Source]) -> Submission | None:
         packed = ", ".join([*values, f"gx, gy, gz, bx, by, bz, {self._shared_bytes}, handle"])
         padding = self._config_at - struct.calcsize("<" + layout)
         lines = [

@@ -1,0 +1,244 @@
+"""Makes a kernel check itself. Each pointer becomes a place, which has bounds, and each access goes through a guard.
+
+A guard is an expression that gives its operand back, so it runs exactly when the access or the division does.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from tsuba import manifest
+from tsuba.diagnostics import Position
+from tsuba.intrinsics import INTRINSICS
+from tsuba.intrinsics.guards import PLACE
+from tsuba.ir import make, walk
+from tsuba.ir import nodes as ir
+from tsuba.ir.access import Origins, Root
+from tsuba.ir.types import I64, U8, U32, Array, Layout, Pointer, Scalar, Struct
+from tsuba.ir.verify import verify
+from tsuba.lower.sites import Sites
+
+_READS, _WRITES, _ATOMIC, _OBSERVES, _ORDER_SHIFT, _SCOPE_SHIFT = 1, 2, 4, 8, 4, 6
+"""`ts::Use`."""
+_ORDERS = ("relaxed", "acquire", "release", "acq_rel")
+_SCOPES = ("block", "cluster", "device", "system")
+_WIDEST_VECTOR = 16
+
+
+@dataclass
+class Watched:
+    """What the CPU's race detector must know of a buffer or a shared array: `ts::Object`."""
+
+    element: int
+    grain: int = _WIDEST_VECTOR
+    written: bool = False
+
+
+class Guarded(NamedTuple):
+    checks: manifest.Checks
+    watched: dict[Root, Watched]
+    """The pointer arguments, then the shared arrays."""
+
+
+def guard(kernel: ir.Kernel) -> Guarded:
+    """Changes a kernel that was lowered with `checked`. Plan its launch first, while its pointers are plain to see."""
+    guards = _Guards(kernel)
+    kernel.body = guards.arguments() + guards.body(kernel.body)
+    verify(kernel)
+    return Guarded(guards.sites.checks(guards.names), guards.watched)
+
+
+def _pointer_params(params: tuple[ir.Param, ...], prefix: str = "") -> Iterator[tuple[str, ir.Var]]:
+    for param in params:
+        if param.var and isinstance(param.var.type, Pointer):
+            yield prefix + param.name, param.var
+        elif param.kind == "view":
+            yield from ((prefix + param.name, var) for _, var in _pointer_params(param.parts))
+        else:
+            yield from _pointer_params(param.parts, f"{prefix}{param.name}.")
+
+
+def _innermost(layout: Layout) -> Layout:
+    return _innermost(layout.element) if isinstance(layout, Array) else layout
+
+
+def _call(name: str, of: Scalar | Pointer, at: Position, *args: ir.Expr | int) -> ir.Op:
+    operands = [ir.Const(U32 if 0 <= arg <= U32.max else I64, at, arg) if isinstance(arg, int) else arg for arg in args]
+    return ir.Op(of, at, name, tuple(operands))
+
+
+class _Guards:
+    def __init__(self, kernel: ir.Kernel) -> None:
+        self.kernel = kernel
+        self.sites = Sites()
+        self.origins = Origins(kernel)
+        self.reads = walk.count_reads(kernel.body)
+        self.places: dict[ir.Var, ir.Var] = {}
+        self.objects: dict[Root | None, int] = {}
+        self.names: list[str] = []
+        self.watched: dict[Root, Watched] = {}
+
+    def arguments(self) -> ir.Body:
+        body: ir.Body = []
+        for name, var in _pointer_params(self.kernel.params):
+            pointer, at = make.read(var, self.kernel.at), self.kernel.at
+            size = ir.pointer_of(pointer).element.size
+            self.watched[var] = Watched(size)
+            place = _call("place.argument", PLACE, at, pointer, size, self.object(var, f"`{name}`"))
+            body.append(ir.Let(at, self.variable(var), place))
+        for array in self.kernel.shared:
+            self.array(array)
+            self.watched[array] = Watched(_innermost(array.layout).size)
+        return body
+
+    def object(self, root: Root | None, name: str) -> int:
+        if root not in self.objects:
+            self.objects[root] = len(self.names)
+            self.names.append(name)
+        return self.objects[root]
+
+    def array(self, array: ir.Allocation) -> int:
+        kind = "table" if array.space == "table" else f"{array.space} array"
+        return self.object(
+            array, f"the {kind} " + (f"`{array.name}`" if array.name else f"of line {array.at.span.line}")
+        )
+
+    def variable(self, var: ir.Var) -> ir.Var:
+        if not isinstance(var.type, Pointer):
+            return var
+        return self.places.setdefault(var, ir.Var(var.name, PLACE, var.mutable))
+
+    def body(self, body: ir.Body) -> ir.Body:
+        result: ir.Body = []
+        for stmt in body:
+            if isinstance(stmt, ir.Effect):
+                self.effect(stmt, result)
+                continue
+            if isinstance(stmt, ir.Store):
+                stmt.value, of = self.hold(self.value(stmt.value), result), ir.scalar_of(stmt.value)
+                stmt.address = self.access(stmt.address, of.size, of.align, _WRITES, stmt.at, "write")
+            elif isinstance(stmt, ir.Let | ir.Assign) and isinstance(stmt.var.type, Pointer):
+                stmt.var = self.variable(stmt.var)
+                walk.replace_expressions(stmt, self.place)
+            else:
+                walk.replace_expressions(stmt, self.value)
+            for inner in walk.bodies(stmt):
+                inner[:] = self.body(inner)
+            result.append(stmt)
+        return result
+
+    def hold(self, value: ir.Expr, body: ir.Body) -> ir.Expr:
+        """Evaluates it now, as C++ gives operands no order, and a write must be checked after what it reads."""
+        if isinstance(value, ir.Const | ir.Read):
+            return value
+        body.append(let := ir.Let(value.at, ir.Var("", value.type), value))
+        return make.read(let.var, value.at)
+
+    def effect(self, stmt: ir.Effect, body: ir.Body) -> None:
+        touches = {touch.operand: touch for touch in stmt.touches}
+        args = [arg if at in touches else self.hold(self.value(arg), body) for at, arg in enumerate(stmt.args)]
+        for touch in sorted(stmt.touches, key=lambda each: each.writes):
+            use, what = self.use(stmt, touch)
+            args[touch.operand] = self.hold(
+                self.access(args[touch.operand], touch.size, touch.align, use, stmt.at, what), body
+            )
+        op, what = stmt.op, f"`{stmt.op}`"
+        if op == "assert":
+            message = stmt.options.get("message")
+            op, what = "guard.assertion", f"assertion failed: {message}" if message else "assertion failed"
+        options = {**stmt.options, "site": self.sites.number(stmt.at, what)}
+        body.append(replace(stmt, op=op, args=tuple(args), options=options))
+
+    def use(self, stmt: ir.Effect, touch: ir.Touch) -> tuple[int, str]:
+        use, what = (_WRITES, "write") if touch.writes else (_READS, "read")
+        if stmt.options.get("self_checked"):  # Such as a copy that ends later: its lowering tells the race detector.
+            return 0, what
+        if "order" not in stmt.options:
+            return use, what
+        use |= _ATOMIC | _ORDERS.index(str(stmt.options["order"])) << _ORDER_SHIFT
+        use |= _SCOPES.index(str(stmt.options["scope"])) << _SCOPE_SHIFT
+        if any(self.reads[result] for result in stmt.results):
+            use |= _OBSERVES | _READS
+        elif stmt.results:
+            use |= _OBSERVES if stmt.op == "atomicExch" else _READS
+        return use, f"`{stmt.op}`"
+
+    def access(self, address: ir.Expr, size: int, align: int, use: int, at: Position, what: str) -> ir.Expr:
+        pointer = ir.pointer_of(address)
+        for root in self.origins.of(address) & self.watched.keys():
+            watched = self.watched[root]
+            watched.grain = math.gcd(watched.grain, size, align)
+            watched.written |= bool(use & _WRITES) or not use
+        place = self.place(address)
+        if size > _WIDEST_VECTOR:  # A whole tile, named by its first element.
+            place = _call("place.widen", PLACE, at, place, pointer.element.size)
+        use = use if pointer.space in ("global", "shared") else 0
+        raw = _call(
+            "guard.access", Pointer(pointer.space, U8), at, place, size, align, use, self.sites.number(at, what)
+        )
+        return ir.Reinterpret(pointer, at, raw)
+
+    def value(self, expr: ir.Expr) -> ir.Expr:
+        if isinstance(expr, ir.Const):
+            return expr
+        if isinstance(expr.type, Pointer):
+            raw = _call("place.address", Pointer(expr.type.space, U8), expr.at, self.place(expr))
+            return ir.Reinterpret(expr.type, expr.at, raw)
+        if isinstance(expr, ir.Load):
+            of = expr.type
+            return ir.Load(of, expr.at, self.access(expr.address, of.size, of.align, _READS, expr.at, "read"))
+        if not isinstance(expr, ir.Op):
+            return expr
+        args = [self.value(arg) for arg in expr.args]
+        divides = expr.op in ("div", "rem") or (expr.op in INTRINSICS and INTRINSICS[expr.op].divides)
+        if divides and (of := ir.scalar_of(args[1])).is_int and not (isinstance(args[1], ir.Const) and args[1].value):
+            site = self.sites.number(expr.at, "remainder" if expr.op == "rem" else "division")
+            args[1] = _call("guard.divisor", of, expr.at, args[1], site)
+        return walk.with_operands(expr, args)
+
+    def place(self, pointer: ir.Expr) -> ir.Expr:
+        at, size = pointer.at, ir.pointer_of(pointer).element.size
+        match pointer:
+            case ir.Read():
+                return make.read(self.variable(pointer.var), at)
+            case ir.Const():
+                return _call("place.in", PLACE, at, pointer, 0, 0, size, self.object(None, "a pointer"))
+            case ir.AddressOf(allocation=array):
+                return _call("place.in", PLACE, at, pointer, 0, size, array.layout.element.size, self.array(array))
+            case ir.Offset():
+                return self.advance(self.place(pointer.base), pointer.index, size)
+            case ir.Element():
+                base, whole = self.place(pointer.base), ir.pointer_of(pointer.base).element.size
+                if not isinstance(pointer.base, ir.AddressOf):
+                    base = _call("place.narrow", PLACE, at, base, whole, size)
+                return self.advance(base, pointer.index, size)
+            case ir.Field():
+                record = ir.pointer_of(pointer.base).element
+                assert isinstance(record, Struct)
+                return self.advance(self.place(pointer.base), ir.Const(U32, at, record.offsets[pointer.name]), 1)
+            case ir.Reinterpret():
+                if ir.pointer_of(pointer).element == ir.pointer_of(pointer.base).element:
+                    return self.place(pointer.base)
+                return _call("place.widen", PLACE, at, self.place(pointer.base), size)
+        assert isinstance(pointer, ir.Op) and pointer.op == "select", "a pointer of unknown bounds"
+        test, then, otherwise = pointer.args
+        return _call("select", PLACE, at, self.value(test), self.place(then), self.place(otherwise))
+
+    def advance(self, place: ir.Expr, index: ir.Expr, stride: int) -> ir.Expr:
+        if isinstance(index, ir.Const) and not index.value:
+            return place
+        of = ir.scalar_of(index)
+        return _call(
+            "place.advance", PLACE, index.at, place, self.true_value(index), stride, of.min, min(of.max, I64.max)
+        )
+
+    def true_value(self, index: ir.Expr) -> ir.Expr:
+        """An index's own sums and products, in 64 bits."""
+        if isinstance(index, ir.Op) and index.op in ("add", "sub", "mul", "neg"):
+            return _call(
+                "place.times" if index.op == "mul" else index.op, I64, index.at, *map(self.true_value, index.args)
+            )
+        return make.convert(self.value(index), I64)

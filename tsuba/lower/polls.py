@@ -1,0 +1,59 @@
+"""Lets a loop be stopped from outside, and on the CPU lets other threads run while it waits for them."""
+
+from __future__ import annotations
+
+from tsuba.intrinsics import INTRINSICS
+from tsuba.ir import nodes as ir
+from tsuba.ir import walk
+from tsuba.ir.loops import Counter, counters
+
+
+def heed_stops(kernel: ir.Kernel) -> None:
+    for loop in walk.statements(kernel.body):
+        if isinstance(loop, ir.Loop) and not loop.unroll:
+            loop.body.insert(0, ir.Effect(loop.at, "loop.stop", ()))
+
+
+def add_polls(kernel: ir.Kernel, *, checked: bool) -> None:
+    """In a checked run, any loop that may never end polls, so that one that waits on a plain load is found out."""
+    reads = walk.count_reads(kernel.body)
+    counted = {counter.loop for counter in counters(kernel.body) if _is_bounded(counter)}
+    for loop in [stmt for stmt in walk.statements(kernel.body) if isinstance(stmt, ir.Loop) and not stmt.unroll]:
+        effects = (stmt for stmt in walk.statements([loop]) if isinstance(stmt, ir.Effect))
+        watch = next((each for each in effects if watches_memory(each, any(map(reads.get, each.results)))), None)
+        if (watch and _may_leave(loop)) if loop in counted else (watch or checked):
+            loop.step.append(ir.Effect(watch.at if watch else loop.at, "loop.poll", ()))
+
+
+def watches_memory(effect: ir.Effect, is_used: bool) -> bool:
+    """Whether it lets a thread see what others write meanwhile: an atomic whose result is used, or a fence."""
+    intrinsic = INTRINSICS[effect.op]
+    return intrinsic.effect == "memory" and ((intrinsic.varies and is_used) or effect.op.startswith("threadfence"))
+
+
+def _is_bounded(counter: Counter) -> bool:
+    compared = counter.compared()
+    if compared is None:
+        return False
+    changed = walk.assigned([counter.loop]) - {counter.var}
+    parts = walk.subexpressions(compared[1]) + walk.subexpressions(counter.step.value)
+    if any(isinstance(part, ir.Load) or (isinstance(part, ir.Read) and part.var in changed) for part in parts):
+        return False
+    # A step by a variable, as in a grid-stride loop, may be one that the body has just read from another thread.
+    inner = {result for stmt in walk.statements([counter.loop]) for result in _declared(stmt)}
+    return not any(isinstance(part, ir.Read) and part.var in inner for part in parts)
+
+
+def _declared(stmt: ir.Stmt) -> tuple[ir.Var, ...]:
+    return stmt.results if isinstance(stmt, ir.Effect) else (stmt.var,) if isinstance(stmt, ir.Let) else ()
+
+
+def _may_leave(loop: ir.Loop) -> bool:
+    inside = list(walk.statements(loop.body + loop.step))
+    labels = {stmt.label for stmt in inside if isinstance(stmt, ir.Loop | ir.Block | ir.Switch)}
+    return any(
+        isinstance(stmt, ir.Return)
+        or (isinstance(stmt, ir.Break) and stmt.label not in labels)
+        or (isinstance(stmt, ir.Continue) and stmt.label not in labels and stmt.label is not loop.label)
+        for stmt in inside
+    )

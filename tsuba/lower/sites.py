@@ -1,0 +1,120 @@
+"""The words of a checked run's reports, as data for the manifest."""
+
+from __future__ import annotations
+
+from tsuba import manifest
+from tsuba.diagnostics import Position, Span
+
+_ACTOR = "thread {thread} of block {block}"
+_OTHER = "thread {other_thread} of block {other_block}"
+_HERE = "\n{trace}\nhelp: "
+_BOTH = f"\nThe {{what}}, by {_ACTOR}:\n{{trace}}\nThe earlier {{other_what}}, by {_OTHER}:\n{{other_trace}}\nhelp: "
+_APART = f"{_ACTOR} is at one {{what}}, while {_OTHER} is at another place:\n{{trace}}\nand\n{{other_trace}}\nhelp: "
+_EVERY_THREAD = "every thread of a block must reach the same barrier, the same number of times"
+_MASK = "let every lane run it, with a neutral value where it has none, or name the lanes in `{ mask }`"
+
+FAULTS: dict[str, tuple[str, str]] = {
+    "out_of_bounds": (
+        "out-of-bounds",
+        f"{{what}} at index {{index}} of {{object}}, whose length is {{length}}, by {_ACTOR}{_HERE}"
+        "guard the access with a test of the index, or pass a larger buffer",
+    ),
+    "null_pointer": (
+        "out-of-bounds",
+        f"{{what}} at index {{index}} of {{object}}, which is null or empty, by {_ACTOR}{_HERE}"
+        "compare the pointer with null first, or pass a buffer",
+    ),
+    "index_overflow": (
+        "out-of-bounds",
+        f"{{what}} at index {{index}} of {{object}}, by {_ACTOR}: the index overflows its type{_HERE}"
+        "compute the index in `i64`",
+    ),
+    "misaligned": (
+        "misaligned",
+        f"{{what}} at index {{index}} of {{object}}, by {_ACTOR}, is not aligned for its size{_HERE}"
+        "the address must be a multiple of the size: for a vector, the index a multiple of its count",
+    ),
+    "assertion": ("assertion", f"{{what}}, in {_ACTOR}\n{{trace}}"),
+    "division_by_zero": (
+        "division-by-zero",
+        f"integer {{what}} by zero, in {_ACTOR}{_HERE}test the divisor first",
+    ),
+    "race": (
+        "race",
+        f"nothing orders two accesses to index {{index}} of {{object}}, whose length is {{length}}{_BOTH}"
+        "put `syncthreads()` between them, make both atomic, or order them by a release and an acquire",
+    ),
+    "race_of_scopes": (
+        "race",
+        f"the scope of an atomic on index {{index}} of {{object}} leaves out a thread that uses it too{_BOTH}"
+        'give both the scope "device"',
+    ),
+    "uninitialized": (
+        "uninitialized",
+        f"{{what}} at index {{index}} of {{object}}, whose length is {{length}}, by {_ACTOR}, "
+        f"before anything was written there{_HERE}"
+        "shared memory and new buffers hold no values: write it first",
+    ),
+    "barrier_missed": (
+        "divergent-barrier",
+        f"{_ACTOR} is at a {{what}} that {_OTHER} has ended without reaching{_HERE}{_EVERY_THREAD}",
+    ),
+    "barrier_differs": ("divergent-barrier", _APART + _EVERY_THREAD),
+    "not_uniform": (
+        "divergent-barrier",
+        f"`uniform` has one value in {_ACTOR}, and another in thread {{other_thread}}{_HERE}"
+        "vouch only for a value that every thread of the block has",
+    ),
+    "warp_differs": ("divergent-warp", _APART + _MASK),
+    "lane_not_in_mask": (
+        "divergent-warp",
+        f"the mask of a {{what}} leaves out lane {{index}}, which runs it as {_ACTOR}{_HERE}"
+        "set the lane's bit in the mask, or keep the lane out with an `if`",
+    ),
+    "lane_absent": (
+        "divergent-warp",
+        f"a {{what}} in {_ACTOR} takes the value of lane {{index}}, which takes no part in it{_HERE}{_MASK}",
+    ),
+    "deadlock": (
+        "deadlock",
+        f"{_ACTOR} waits for ever: none of the {{length}} running threads can change what it waits for{_HERE}"
+        "look for a flag that is never set, a lock that is never released, or a barrier before the awaited write",
+    ),
+    "outside_row": (
+        "out-of-bounds",
+        f"{{what}} at index {{index}} of an array of length {{length}} inside {{object}}, by {_ACTOR}{_HERE}"
+        "keep each index within its own dimension",
+    ),
+}
+"""In the order of `ts::Fault`."""
+
+_LONGEST_EXCERPT = 160
+
+
+class Sites:
+    def __init__(self) -> None:
+        self._numbers: dict[tuple[Position, str], int] = {}
+
+    def number(self, at: Position, what: str) -> int:
+        return self._numbers.setdefault((at, what), len(self._numbers))
+
+    def checks(self, objects: list[str]) -> manifest.Checks:
+        return {
+            "faults": [{"code": code, "message": message} for code, message in FAULTS.values()],
+            "sites": [_site(at, what) for at, what in self._numbers],
+            "objects": objects,
+        }
+
+
+def _site(at: Position, what: str) -> manifest.Site:
+    span = at.span
+    trace = "\n".join([_frame("at", span), *(_frame("called from", call) for call in at.callers())])
+    return {"file": span.source.name, "line": span.line, "column": span.column, "what": what, "trace": trace}
+
+
+def _frame(words: str, span: Span) -> str:
+    line, column = span.source.locate(span.start)
+    start = max(0, column - _LONGEST_EXCERPT)
+    excerpt = span.source.line_text(line)[start : start + 2 * _LONGEST_EXCERPT].strip()
+    shown = "".join(each if each.isprintable() else " " for each in excerpt)
+    return f"  {words} {span.source.name}:{line}:{column}: {shown}"
