@@ -1,3 +1,8 @@
+import type { DeviceMemory, Host } from "./buffers.js";
+import type { Stream } from "./devices.js";
+import type { In, Indexable } from "./operands.js";
+import type { const_view } from "./types.js";
+
 /** Up to three sizes: x, y and z. */
 export type Dimensions = number | readonly number[];
 
@@ -17,7 +22,49 @@ export interface KernelSpec {
   readonly cluster?: Dimensions;
 }
 
-export interface Kernel<S extends KernelSpec = KernelSpec, A extends unknown[] = unknown[]> {
+export interface LaunchConfig {
+  /** The number of blocks. An empty grid does nothing. */
+  readonly grid: Dimensions;
+  /** The threads of a block, if the spec does not fix them. */
+  readonly block?: Dimensions | undefined;
+  /** By default, the device's default stream. */
+  readonly stream?: Stream | undefined;
+}
+
+/** A view over part of a buffer. Strides are in elements, and dense by default. */
+export interface Strided<Pointer> {
+  readonly data: Pointer;
+  readonly shape: readonly number[];
+  readonly strides?: readonly number[] | undefined;
+  /** The element of `data` at which all indices are 0. */
+  readonly offset?: number | undefined;
+}
+
+type PointerArgument<Pointer> =
+  | Pointer
+  | DeviceMemory
+  | (Pointer extends Indexable<infer T> ? Host<number, T, number> : never);
+
+/** What the host passes for a parameter of a kernel. */
+export type Argument<P> = P extends boolean
+  ? P
+  : P extends number
+    ? P | ("__i64" extends keyof P ? bigint : "__u64" extends keyof P ? bigint : never)
+    : P extends In<"global">
+      ? PointerArgument<P>
+      : P extends Pick<const_view<unknown, number>, "shape" | "strides"> & { data: infer Data; get: unknown }
+        ? PointerArgument<Data> | Strided<PointerArgument<Data>>
+        : { readonly [Key in keyof P]: Argument<P[Key]> };
+
+export type Arguments<A extends unknown[]> = { [Position in keyof A]: Argument<A[Position]> };
+
+export interface Kernel<S extends KernelSpec = KernelSpec, A extends unknown[] = any[]> {
+  readonly name: string;
   readonly spec: S;
-  launch(config: { readonly grid: Dimensions; readonly block?: Dimensions }, ...args: A): void;
+  /** The threads of a block, if the spec fixes them. */
+  readonly block: readonly [number, number, number] | undefined;
+  /** Checks the arguments, and queues the kernel on the device that holds them. */
+  launch(config: LaunchConfig, ...args: Arguments<A>): void;
+  /** For tsc alone: it is never set. */
+  readonly __parameters?: A;
 }

@@ -1,5 +1,6 @@
 export * from "./intrinsics.js";
-export type { Kernel, KernelSpec } from "./kernel.js";
+export * from "./memory.js";
+export type { Kernel, KernelSpec, LaunchConfig } from "./kernel.js";
 
 declare global {
   const ceilDiv: typeof import("./intrinsics.js").ceilDiv;

@@ -1,0 +1,67 @@
+// A task graph as a CUDA graph.
+
+import type { Launch, Replay, Work } from "../device.js";
+import { bytesOf, Struct } from "../native.js";
+import { check, cu, handle, out } from "./driver.js";
+import type { Gpu } from "./gpu.js";
+import { CLUSTER_DIMENSION, type GpuProgram } from "./program.js";
+
+const UNIFIED_ADDRESS = 4;
+const DOING = "a task graph";
+
+/** Undefined if a kernel is checked, as each of those is waited for. */
+export function compileGraph(gpu: Gpu, tasks: readonly { readonly work: Work; readonly after: readonly number[] }[]): Replay | undefined {
+  if (!tasks.length || tasks.some(({ work }) => "program" in work && !work.program.direct)) return undefined;
+  gpu.enter();
+  const graph = handle(cu.cuGraphCreate(out.address, 0), DOING);
+  const [nodes, description] = [[] as number[], new Struct(200)];
+  let executable: number;
+  try {
+    for (const { work, after } of tasks) {
+      const before = BigUint64Array.from(after, (position) => BigInt(nodes[position]));
+      bytesOf(description).fill(0);
+      if ("program" in work) {
+        const program = work.program as GpuProgram;
+        describeLaunch(description, program, work.launch);
+        const node = handle(cu.cuGraphAddKernelNode_v2(out.address, graph, before, before.length, description.address), DOING);
+        if (program.cluster) check(cu.cuGraphKernelNodeSetAttribute(node, CLUSTER_DIMENSION, program.cluster), DOING);
+        nodes.push(node);
+      } else {
+        describeCopy(description, work.to.address, work.from.address, work.bytes);
+        const status = cu.cuGraphAddMemcpyNode(out.address, graph, before, before.length, description.address, gpu.context);
+        nodes.push(handle(status, DOING));
+      }
+    }
+    executable = handle(cu.cuGraphInstantiateWithFlags(out.address, graph, 0), DOING);
+  } finally {
+    bytesOf(description).fill(0);
+    cu.cuGraphDestroy(graph);
+  }
+  return {
+    launch(queue) {
+      gpu.enter();
+      check(cu.cuGraphLaunch(executable, queue.handle), DOING);
+    },
+    release() {
+      if (executable) cu.cuGraphExecDestroy(executable);
+      executable = 0;
+    },
+  };
+}
+
+/** As a CUDA_KERNEL_NODE_PARAMS. The driver copies the arguments when the node is added. */
+function describeLaunch(to: Struct, program: GpuProgram, { packed, grid, block }: Launch): void {
+  bytesOf(program.parameters).set(packed);
+  to.setAddress(0, program.function);
+  [...grid, ...block, program.variant.dynamic_shared_bytes].forEach((word, at) => to.setUint32(8 + 4 * at, word, true));
+  to.setAddress(48, program.extra);
+}
+
+/** As a CUDA_MEMCPY3D of one row. */
+function describeCopy(to: Struct, target: number, source: number, bytes: number): void {
+  for (const [side, address] of [[0, source], [88, target]]) {
+    to.setUint32(side + 32, UNIFIED_ADDRESS, true);
+    to.setAddress(side + 48, address);
+  }
+  [bytes, 1, 1].forEach((size, axis) => to.setAddress(176 + 8 * axis, size));
+}

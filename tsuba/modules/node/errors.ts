@@ -1,0 +1,67 @@
+const FRAMES = 30;
+
+export class TsubaError extends Error {
+  readonly code: string;
+  readonly file: string | undefined;
+  readonly line: number | undefined;
+
+  constructor(code: string, message: string, file?: string, line?: number) {
+    const limit = Error.stackTraceLimit;
+    Error.stackTraceLimit = limit + FRAMES;
+    super(message);
+    Error.stackTraceLimit = limit;
+    this.code = code;
+    this.file = file;
+    this.line = line;
+    this.stack = [`TsubaError [${code}]: ${message}`, ...callerFrames(this.stack ?? "").slice(0, limit)].join("\n");
+  }
+
+  override get name(): string {
+    return "TsubaError";
+  }
+}
+
+/** The lines of a stack trace that are neither the runtime's nor Node's. */
+export function callerFrames(stack: string): string[] {
+  const isOwn = (line: string) => line.includes(import.meta.url) || /[ (]node:/.test(line);
+  return stack.split("\n").filter((line) => line.startsWith("    at ") && !isOwn(line));
+}
+
+/** A short account of a wrong value, which never reads device memory. */
+export function shown(value: unknown): string {
+  if (typeof value === "string") return JSON.stringify(value.length > 40 ? `${value.slice(0, 40)}...` : value);
+  if (typeof value === "bigint") return String(value).length > 40 ? "an integer of over 40 digits" : `${value}n`;
+  if (typeof value === "function") return "a function";
+  if (typeof value !== "object" || value === null) return String(value);
+  if (Array.isArray(value)) return `an array of ${value.length}`;
+  const name: unknown = Object.getPrototypeOf(value)?.constructor?.name;
+  if (name === "Promise") return "a promise, which lacks an `await`";
+  return typeof name === "string" && name && name !== "Object" ? `a value of type ${name}` : "an object";
+}
+
+export function grouped(count: number): string {
+  return String(count).replace(/\B(?=(\d{3})+$)/g, ",");
+}
+
+/** An object of options with no unknown key, so that a misspelt one is never ignored. */
+export function optionsOf(given: unknown, whose: string, known: readonly string[], code = "type-mismatch") {
+  if (given === undefined) return {};
+  const names = known.map((name) => `\`${name}\``).join(", ");
+  if (typeof given !== "object" || given === null || Array.isArray(given)) {
+    throw new TsubaError(code, `${whose} takes an object of options (${names}), and got ${shown(given)}.`);
+  }
+  for (const key in given) {
+    if (!known.includes(key)) throw new TsubaError(code, `${whose} has no option \`${key}\`. It has ${names}.`);
+  }
+  return given as Record<string, unknown>;
+}
+
+/** A count, a size or an index. */
+export function natural(value: unknown, label: string): number {
+  const number = typeof value === "bigint" ? Number(value) : value;
+  if (typeof number !== "number" || !Number.isInteger(number)) {
+    throw new TsubaError("type-mismatch", `${label} takes an integer, and got ${shown(value)}.`);
+  }
+  if (number < 0) throw new TsubaError("out-of-range", `${label} cannot be negative, and got ${number}.`);
+  return number + 0;
+}

@@ -1,0 +1,237 @@
+// Task graphs: launches and copies that are checked once and run many times.
+
+import type { Allocation } from "./allocation.js";
+import { copyLater } from "./buffer.js";
+import { atHost, copierOf, drop, queueCopy, scratch } from "./copies.js";
+import type { Device, Replay, Work } from "./device.js";
+import { optionsOf, shown, TsubaError } from "./errors.js";
+import { inPlace, landing, product } from "./hostdata.js";
+import { Kernel, queueLaunch, spansOf } from "./kernel.js";
+import { endOfCopy, requireCopyable } from "./memory.js";
+import { libc } from "./native.js";
+import { byteLength, denseStrides, enqueue, extent, overlap, reaches, type Span } from "./span.js";
+import { finalizers, openStream, type Stream, streamFor } from "./streams.js";
+
+class Task {
+  readonly #graph: TaskGraph;
+
+  constructor(graph: TaskGraph, readonly position: number) {
+    this.#graph = graph;
+  }
+
+  get graph(): TaskGraph {
+    return this.#graph;
+  }
+}
+
+interface Step {
+  readonly device: Device;
+  /** Undefined for a task with nothing to do, which still passes on its place in the order. */
+  readonly work: Work | undefined;
+  readonly after: readonly number[];
+}
+
+interface Access {
+  readonly range: readonly number[];
+  readonly position: number;
+}
+
+/** Pinned memory that stands in for a typed array: read from it before a run, or written to it afterwards. */
+interface Mirror {
+  readonly view: ArrayBufferView;
+  readonly span: Span;
+  /** A run takes its contents from the array, unless its first use overwrites them. */
+  readonly isInput: boolean;
+  isOutput: boolean;
+}
+
+export class TaskGraph {
+  readonly #steps: Step[] = [];
+  readonly #spans: Span[] = [];
+  readonly #mirrors: Mirror[] = [];
+  /** By allocation. Other libraries' memory shares one entry. */
+  readonly #history = new Map<unknown, { reads: Access[]; writes: Access[] }>();
+  #compiled: { replay: Replay | undefined; spans: Span[]; allocations: Allocation[]; devices: Device[] } | undefined;
+  readonly #sides = new Map<Device, Stream>();
+  #previous: Promise<unknown> | undefined;
+  #disposed = false;
+
+  constructor() {
+    const mirrors = this.#mirrors;
+    finalizers.register(this, { release: () => mirrors.splice(0).forEach(({ span }) => drop(span)) });
+  }
+
+  add(kernel: unknown, given: unknown, ...args: unknown[]): Task {
+    if (!(kernel instanceof Kernel)) throw new TsubaError("type-mismatch", `\`add\` takes a kernel, and got ${shown(kernel)}.`);
+    const config = optionsOf(given, `A task of kernel \`${kernel.name}\``, ["grid", "block", "after"], "launch-config");
+    const after = this.#named(config.after);
+    const { loaded: { device, program }, launch } = kernel.prepare(config, args);
+    const written = launch.pointers.flatMap(({ span, argument }) => (span && argument.written ? span : []));
+    return this.#append(device, launch.grid.includes(0) ? undefined : { program, launch }, spansOf(launch), written, after);
+  }
+
+  copy(target: unknown, source: unknown, options?: unknown): Task {
+    const after = this.#named(optionsOf(options, "`copy`", ["after"]).after);
+    const [written, read] = [endOfCopy(target, "to"), endOfCopy(source, "from")];
+    const known = written ?? read;
+    if (!known) throw new TsubaError("type-mismatch", "`copy` needs a buffer on at least one side.");
+    const [to, from] = [written ?? this.#mirror(target, known, "to"), read ?? this.#mirror(source, known, "from")];
+    requireCopyable(to, from);
+    const bytes = to.address === from.address ? 0 : byteLength(to);
+    return this.#append(copierOf(to, from), bytes ? { to, from, bytes } : undefined, [to, from], [to], after);
+  }
+
+  #mirror(data: unknown, like: Span, name: "to" | "from"): Span {
+    const view = inPlace(data, like.element);
+    if (!view) {
+      const message = `\`${name}\` takes a buffer, or a typed array that holds ${like.element.name} as it is, and got ${shown(data)}.`;
+      throw new TsubaError("type-mismatch", message);
+    }
+    landing(like.element, product(like.shape), view, name);
+    const range = (each: ArrayBufferView) => [each.byteOffset, each.byteOffset + each.byteLength];
+    let mirror = this.#mirrors.find((each) => each.view.buffer === view.buffer && overlap(range(each.view), range(view)));
+    if (mirror && (String(range(mirror.view)) !== String(range(view)) || mirror.span.device.kind !== like.device.kind)) {
+      const message = `\`${name}\` shares memory with another array of this graph. Use a buffer from \`hostMalloc\` for both.`;
+      throw new TsubaError("aliasing", message);
+    }
+    if (!mirror) {
+      mirror = { view, span: scratch(like.device, view.byteLength, "pinned"), isInput: name === "from", isOutput: false };
+      this.#mirrors.push(mirror);
+    }
+    mirror.isOutput ||= name === "to";
+    return { ...mirror.span, element: like.element, shape: like.shape, strides: denseStrides(like.shape) };
+  }
+
+  #named(after: unknown = []): number[] {
+    this.#requireOpen();
+    if (Array.isArray(after) && after.every((task) => task instanceof Task && task.graph === this)) {
+      return after.map((task: Task) => task.position);
+    }
+    throw new TsubaError("type-mismatch", `\`after\` takes an array of this graph's tasks, and got ${shown(after)}.`);
+  }
+
+  #requireOpen(): void {
+    if (this.#disposed) throw new TsubaError("use-after-free", "The task graph has been disposed of.");
+  }
+
+  #append(device: Device, work: Work | undefined, spans: Span[], written: Span[], named: number[]): Task {
+    const position = this.#steps.length;
+    const after = new Set(named);
+    for (const span of work ? spans : []) {
+      const [range, writes] = [extent(span), written.includes(span)];
+      const history = this.#history.get(span.block) ?? { reads: [], writes: [] };
+      this.#history.set(span.block, history);
+      for (const earlier of writes ? [...history.reads, ...history.writes] : history.writes) {
+        if (earlier.position !== position && overlap(earlier.range, range)) after.add(earlier.position);
+      }
+      if (writes) {
+        // Whatever comes after this write comes after what it covers, too.
+        const sticksOut = (earlier: Access) => earlier.range[0] < range[0] || earlier.range[1] > range[1];
+        [history.reads, history.writes] = [history.reads.filter(sticksOut), history.writes.filter(sticksOut)];
+      }
+      history[writes ? "writes" : "reads"].push({ range, position });
+    }
+    const inherited = [...after].flatMap((each) => (this.#steps[each].work ? each : this.#steps[each].after));
+    this.#steps.push({ device, work, after: [...new Set(inherited)] });
+    this.#spans.push(...spans);
+    this.#forget();
+    return new Task(this, position);
+  }
+
+  #forget(): void {
+    this.#compiled?.replay?.release();
+    this.#compiled = undefined;
+  }
+
+  #compile() {
+    const spans = [...new Map(this.#spans.map((span) => [span.block ?? span.foreign?.owner, span])).values()];
+    const allocations = [...new Set(this.#spans.flatMap((span) => span.allocation ?? []))];
+    for (const allocation of allocations) allocation.live("A buffer of the task graph");
+    const live = this.#steps.flatMap(({ work, after }, position) => (work ? { work, after, position } : []));
+    const renumbered = new Map(live.map(({ position }, index) => [position, index]));
+    const tasks = live.map(({ work, after }) => ({ work, after: after.map((each) => renumbered.get(each) as number) }));
+    const [{ device }] = this.#steps;
+    const devices = [...new Set(this.#steps.map((step) => step.device))];
+    const replay = devices.length === 1 && spans.every((span) => reaches(device, span)) ? device.compile(tasks) : undefined;
+    if (replay) finalizers.register(this, replay);
+    return { replay, spans, allocations, devices };
+  }
+
+  async run(options?: unknown): Promise<void> {
+    this.#requireOpen();
+    const { stream: named } = optionsOf(options, "`run`", ["stream"]);
+    if (!this.#steps.length) return;
+    const { spans, devices } = (this.#compiled ??= this.#compile());
+    const stream = streamFor(named, ...devices);
+    const isAlike = (device: Device) => device.kind === stream.device.kind;
+    const isQueuedWhole = !this.#mirrors.length && [...devices, ...spans.map((span) => span.device)].every(isAlike);
+    if (isQueuedWhole) return this.#queue(stream);
+    // The host takes part, so one run must end before the next begins.
+    const start = () => this.#runWithMirrors(stream);
+    const running = this.#previous ? this.#previous.then(start, start) : start();
+    this.#previous = running;
+    try {
+      await running;
+    } finally {
+      if (this.#previous === running) this.#previous = undefined;
+    }
+  }
+
+  async #runWithMirrors(stream: Stream): Promise<void> {
+    this.#requireOpen();
+    const mirrors = [...this.#mirrors];
+    for (const { view, span } of mirrors.filter((mirror) => mirror.isInput)) {
+      atHost(view, 0, byteLength(span), (address) => libc.memmove(span.address, address, byteLength(span)));
+    }
+    await this.#queue(stream);
+    for (const { view, span } of mirrors.filter((mirror) => mirror.isOutput)) {
+      atHost(view, 0, byteLength(span), (address) => libc.memmove(address, span.address, byteLength(span)));
+    }
+  }
+
+  async #queue(stream: Stream): Promise<void> {
+    const { replay, spans, allocations, devices } = (this.#compiled ??= this.#compile());
+    const check = () => allocations.forEach((allocation) => allocation.live("A buffer of the task graph"));
+    check();
+    if (replay) {
+      enqueue(stream, spans, () => replay.launch(stream.queue));
+      return stream.reach(stream.queued);
+    }
+    const streams = new Map(devices.map((device) => [device, this.#side(device, stream)]));
+    const streamOf = (device: Device) => streams.get(device) as Stream;
+    const steps = [...this.#steps];
+    for (const { device, work, after } of steps) {
+      const own = streamOf(device);
+      for (const other of new Set(after.map((each) => streamOf(steps[each].device)))) {
+        if (other.device.kind !== device.kind) await other.synchronize().then(check);
+        else if (other !== own) own.follow(other.queue);
+      }
+      if (!work) continue;
+      if ("program" in work) queueLaunch(work.program, work.launch, own);
+      else if (work.to.device.kind === work.from.device.kind) queueCopy(work.to, work.from, own);
+      else await copyLater(work.to, work.from, own, check).then(check);
+    }
+    for (const other of streams.values()) if (other.device.kind === stream.device.kind) stream.follow(other.queue);
+    await Promise.all([...streams.values()].map((each) => each.synchronize()));
+  }
+
+  /** The stream for a device's tasks, which starts where the run's own has got to. */
+  #side(device: Device, main: Stream): Stream {
+    const side = this.#sides.get(device) ?? openStream(device);
+    this.#sides.set(device, side);
+    if (device.kind === main.device.kind) side.follow(main.queue);
+    return side;
+  }
+
+  [Symbol.dispose](): void {
+    this.#disposed = true;
+    this.#forget();
+    const release = () => this.#mirrors.splice(0).forEach(({ span }) => drop(span));
+    if (this.#previous) this.#previous.then(release, release);
+    else release();
+  }
+}
+
+export function taskGraph(): TaskGraph {
+  return new TaskGraph();
+}

@@ -1,0 +1,99 @@
+// One kernel, and the way from a call to a device.
+
+import { DeviceBuffer } from "./buffer.js";
+import type { Device, Launch, Program } from "./device.js";
+import { optionsOf, type TsubaError } from "./errors.js";
+import type { Build, KernelEntry, Triple } from "./manifest.js";
+import { Plan } from "./plan.js";
+import { enqueue, type Span, spanOf } from "./span.js";
+import { type Launcher, type Loaded, specialize } from "./specialize.js";
+import { Stream, streamFor } from "./streams.js";
+
+const MAX_NESTING = 64;
+
+export interface Compiled {
+  readonly entry: KernelEntry;
+  readonly build: Build;
+}
+
+export class Kernel {
+  /** Each device's first launch puts a specialised launcher in front of this one. */
+  launch: Launcher;
+  readonly #compiled: Compiled | TsubaError;
+  readonly #home: () => Device;
+  readonly #loaded = new Map<Device, Loaded>();
+  readonly #specialized = new Set<Device>();
+
+  /** `home` gives the device on which it runs when no argument says. An error is thrown by its first use. */
+  constructor(readonly name: string, readonly spec: unknown, compiled: Compiled | TsubaError, home: () => Device) {
+    this.#compiled = compiled;
+    this.#home = home;
+    const general: Launcher = (given, ...args) => {
+      const config = optionsOf(given, `A launch of kernel \`${name}\``, ["grid", "block", "stream"], "launch-config");
+      const { loaded, launch } = this.prepare(config, args);
+      queueLaunch(loaded.program, launch, streamFor(config.stream, loaded.device));
+      if (this.#specialized.has(loaded.device)) return;
+      this.#specialized.add(loaded.device);
+      this.launch = first = specialize(loaded, home, first) ?? first;
+    };
+    let first = general;
+    this.launch = (config, ...args) => first(config, ...args);
+  }
+
+  get block(): Triple | undefined {
+    const { block } = this.#variant(this.#home()).variant;
+    return block ? [...block] : undefined;
+  }
+
+  /** Checks a call, and loads the kernel on the device that it is for. */
+  prepare(config: Record<string, unknown>, args: readonly unknown[]): { loaded: Loaded; launch: Launch } {
+    const device = this.#deviceFor(args, config.stream);
+    let loaded = this.#loaded.get(device);
+    if (!loaded) {
+      const { variant, build } = this.#variant(device);
+      loaded = { device, plan: new Plan(this.name, variant), program: device.load(this.name, variant, build) };
+      this.#loaded.set(device, loaded);
+    }
+    return { loaded, launch: loaded.plan.prepare(config, args, device, loaded.program.maxThreads) };
+  }
+
+  #variant(device: Device) {
+    if (this.#compiled instanceof Error) throw this.#compiled;
+    const { entry, build } = this.#compiled;
+    const variants = entry.variants.filter((each) => each.device === device.kind && each.checked === build.checked);
+    if (!variants.length) throw build.lacks(this.name, device.kind);
+    return { variant: device.choose(this.name, variants), build };
+  }
+
+  /** That of the first buffer in a device's own memory, else the stream's, else that of any other buffer. */
+  #deviceFor(args: readonly unknown[], stream: unknown): Device {
+    let shared: Device | undefined;
+    for (const { device, memory } of places(args, 0, new Set())) {
+      if (memory === "device") return device;
+      shared ??= device;
+    }
+    return stream instanceof Stream ? stream.device : (shared ?? this.#home());
+  }
+
+  [Symbol.for("nodejs.util.inspect.custom")]() {
+    return `<Kernel ${this.name}>`;
+  }
+}
+
+function* places(values: readonly unknown[], depth: number, seen: Set<unknown>): Generator<Pick<Span, "device" | "memory">> {
+  for (const value of values) {
+    if (typeof value !== "object" || value === null || ArrayBuffer.isView(value) || seen.has(value)) continue;
+    seen.add(value);
+    const place = value instanceof DeviceBuffer ? value : spanOf(value, "An argument");
+    if (place) yield place;
+    else if (depth < MAX_NESTING) yield* places(Object.values(value), depth + 1, seen);
+  }
+}
+
+export function spansOf(launch: Launch): Span[] {
+  return launch.pointers.flatMap(({ span }) => span ?? []);
+}
+
+export function queueLaunch(program: Program, launch: Launch, stream: Stream): void {
+  if (!launch.grid.includes(0)) enqueue(stream, spansOf(launch), () => program.launch(launch, stream.queue));
+}

@@ -1,0 +1,122 @@
+// Calls into C. Addresses and handles are plain numbers: they fit in 53 bits, and cost the least to pass.
+
+import { createRequire } from "node:module";
+import { join } from "node:path";
+import type * as Koffi from "koffi";
+import { TsubaError } from "./errors.js";
+
+export type Native = (...values: (number | string | ArrayBufferView)[]) => number;
+
+const TYPES: Record<string, string> = {
+  p: "uintptr_t", i: "int", u: "uint", l: "long", s: "const char *", b: "void *", v: "void",
+};
+
+let loaded: typeof Koffi | undefined;
+let path: string | undefined;
+
+/** Says which koffi to load, where it is not beside the runtime. */
+export function useKoffi(file: string): void {
+  path = file;
+}
+
+export function koffiPath(): string {
+  for (const from of path ? [] : [import.meta.url, process.argv[1], join(process.cwd(), "_")]) {
+    try {
+      return (path = createRequire(from ?? "").resolve("koffi"));
+    } catch {
+      continue;
+    }
+  }
+  if (!path) throw new TsubaError("toolchain", "Launching kernels from Node needs koffi. Run `npm install koffi`.");
+  return path;
+}
+
+export function koffi(): typeof Koffi {
+  if (loaded) return loaded;
+  const file = koffiPath();
+  try {
+    return (loaded = createRequire(file)(file) as typeof Koffi);
+  } catch (error) {
+    const reason = String((error as Error).message).split("\n")[0];
+    throw new TsubaError("toolchain", `koffi does not load (${reason}). Remove node_modules, and run \`npm install\`.`);
+  }
+}
+
+/**
+ * A library's functions, each bound when it is first called. A signature is the result's letter, a colon and the
+ * parameters' letters: `p` an address or size, `i` int, `u` unsigned, `l` long, `s` a string, `b` a typed array.
+ */
+export function bind<Name extends string>(
+  library: () => Koffi.LibraryHandle, signatures: Record<Name, string>,
+): Record<Name, Native> {
+  const functions = { ...signatures } as unknown as Record<Name, Native>;
+  for (const name of Object.keys(signatures) as Name[]) {
+    functions[name] = (...values) => (functions[name] = library().func(name, ...typesOf(signatures[name])))(...values);
+  }
+  return functions;
+}
+
+export function typesOf(signature: string): [result: string, parameters: string[]] {
+  return [TYPES[signature[0]], [...signature.slice(2)].map((letter) => TYPES[letter])];
+}
+
+let self: Koffi.LibraryHandle | undefined;
+export const ownProcess = () => (self ??= koffi().load(null));
+
+export const libc = bind(ownProcess, {
+  memmove: "p:ppp",
+  memset: "p:pip",
+  aligned_alloc: "p:pp",
+  free: "v:p",
+  memfd_create: "i:su",
+  fflush: "i:p",
+  syscall: "l:llbl",
+  sched_getaffinity: "i:ipb",
+});
+
+/** It stays valid for as long as the array is alive. */
+export function addressOf(view: ArrayBufferView): number {
+  return Number(koffi().address(view));
+}
+
+/** Memory that C reads and writes, and that never moves. */
+export class Struct extends DataView<ArrayBuffer> {
+  readonly address: number;
+
+  constructor(bytes: number) {
+    super(new ArrayBuffer(Math.max(bytes, 8)));
+    this.address = addressOf(this);
+  }
+
+  getAddress(offset: number): number {
+    return this.getUint32(offset, true) + this.getUint32(offset + 4, true) * 2 ** 32;
+  }
+
+  setAddress(offset: number, value: number): void {
+    setInteger(this, offset, value);
+  }
+}
+
+/** Stores 64 bits without making a bigint. */
+export function setInteger(view: DataView, offset: number, value: number): void {
+  view.setInt32(offset, value | 0, true);
+  view.setInt32(offset + 4, Math.floor(value / 2 ** 32) | 0, true);
+}
+
+export function bytesOf(view: ArrayBufferView): Uint8Array {
+  return new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
+}
+
+export function memoryAt(address: number, bytes: number): ArrayBuffer {
+  return bytes ? koffi().view(BigInt(address), bytes) : new ArrayBuffer(0);
+}
+
+/** Empties every array over the memory. Node refuses to transfer external memory by any means but a byte stream. */
+export function detach(memory: ArrayBuffer): void {
+  if (!memory.byteLength) return;
+  try {
+    new ReadableStream({ type: "bytes", start: (stream) => stream.enqueue(new Uint8Array(memory)) });
+  } catch {
+    // The caller sees that it still has a length.
+  }
+}

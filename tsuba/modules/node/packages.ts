@@ -1,0 +1,40 @@
+// Opens a generated folder, and names its kernels as their package exports them.
+
+import { fileURLToPath } from "node:url";
+import { startChecking } from "./allocation.js";
+import { optionsOf } from "./errors.js";
+import { Kernel } from "./kernel.js";
+import { type Export, readFolder } from "./manifest.js";
+import { defaultTo, deviceFor } from "./registry.js";
+
+/** The exports, and every kernel by the name in its spec. */
+export function openPackage(folder: URL, options?: unknown): { exports: unknown; kernels: Map<string, Kernel> } {
+  const { device: named, checked } = optionsOf(options, "`load`", ["device", "checked"]);
+  const build = readFolder(fileURLToPath(folder), Boolean(checked));
+  const device = deviceFor(named ?? build.manifest.backend);
+  const kernels = new Map<string, Kernel>();
+  for (const entry of build.manifest.kernels) {
+    const { name, specialize, variants } = entry;
+    const built = variants.find((each) => each.device === device.kind && each.checked === build.checked);
+    if (!built) throw build.lacks(name, device.kind);
+    build.file(built.binary);
+    const spec = { name, ...(built.block && { block: built.block }), specialize };
+    kernels.set(name, new Kernel(name, spec, { entry, build }, () => device));
+  }
+  if (checked) startChecking();
+  defaultTo(device);
+  const shaped = (part: Export | null): unknown => {
+    if (part === null || typeof part === "string") return part === null ? undefined : kernels.get(part);
+    if (Array.isArray(part)) return part.map(shaped);
+    return Object.fromEntries(Object.entries(part).map(([name, member]) => [name, shaped(member)]));
+  };
+  return { exports: shaped(build.manifest.exports), kernels };
+}
+
+export function loadExports(folder: URL, options?: unknown): unknown {
+  return openPackage(folder, options).exports;
+}
+
+export function loadByName(folder: URL, options?: unknown): unknown {
+  return Object.fromEntries(openPackage(folder, options).kernels);
+}
