@@ -67,7 +67,8 @@ def test_any_name_stays_text():
     record = Param("r", "record", parts=(scalar(nasty, F32),))
     kernels = {nasty: params, "size": [record], "Size": [], "1": []}
     exports = {"lambda": nasty, "$": "1", "tuple": "size", "Kernel": ["Size", None], "default": {"0": "1"}}
-    ((name, text),) = write_glue(manifest_of(kernels, exports, package="my-kernels"), {}).items()
+    files = write_glue(manifest_of(kernels, exports, package="my-kernels"), {"k.cubin": b"code"})
+    ((name, text),) = [(name, text) for name, text in files.items() if name.endswith(".py")]
     module = {"__file__": name, "__name__": "my_kernels"}
     exec(text, module)
     assert name == "my_kernels.py" and set(module["Kernels"].__annotations__) == {"tuple", "Kernel", "default"}
@@ -78,7 +79,9 @@ def test_any_name_stays_text():
 def test_type_checker_finds_wrong_launches(tmp_path):
     options = Param("options", "record", parts=(scalar("on", BOOL),))
     kernels = {"scale": [pointer("x"), scalar("n", U32), options, pointer("bias", nullable=True)], "idle": []}
-    files = write_glue(manifest_of(kernels, {"scale": "scale", "group": {"all": ["idle", "scale"]}}), {})
+    files = write_glue(
+        manifest_of(kernels, {"scale": "scale", "group": {"all": ["idle", "scale"]}}), {"k.cubin": b"code"}
+    )
     (tmp_path / "app.py").write_bytes(files["app.py"])
     lines = [
         "import numpy, app",

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_INITIALIZED = 3, NO_DEVICE = 100, INVALID_IMAGE = 200,
-       INVALID_CONTEXT = 201, INVALID_HANDLE = 400, NOT_FOUND = 500, OUT_OF_RESOURCES = 701 };
+       INVALID_CONTEXT = 201, INVALID_HANDLE = 400, NOT_FOUND = 500, NOT_READY = 600, OUT_OF_RESOURCES = 701 };
 enum { MAX_CARDS = 8, MAX_BLOCKS = 4096, MAX_PARAMETERS = 256, CLUSTER_DIMENSION = 4 };
 #define CAPACITY ((size_t)1 << 30)
 
@@ -34,7 +34,7 @@ typedef struct {
 typedef struct { char *start; size_t bytes; int device; } Block;
 
 static Context cards[MAX_CARDS];
-static int card_count, started_in, waits, fault;
+static int card_count, started_in, waits, fault, busy, replays;
 static Block blocks[MAX_BLOCKS];
 static size_t used;
 static Launch last;
@@ -47,6 +47,9 @@ static __thread int depth, capture_mode;
 void fakeLastLaunch(Launch *to) { *to = last; }
 size_t fakeBytesInUse(void) { return used; }
 int fakeStreamWaits(void) { return waits; }
+int fakeReplays(void) { return replays; }
+// While it is busy, no event is done until it has been waited for.
+void fakeSetBusy(int value) { busy = value; }
 void fakeFailNextWait(int status) { fault = status; }
 
 int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags, int *status) {
@@ -143,7 +146,7 @@ int cuStreamWaitEvent(void *stream, void *event, unsigned flags) { NEED_CONTEXT;
 int cuEventCreate(Context ***event, unsigned flags) { return create(event); }
 int cuEventDestroy_v2(void *event) { free(event); return 0; }
 int cuEventRecord(Context **event, void *stream) { NEED_CONTEXT; return *event == CURRENT ? 0 : INVALID_HANDLE; }
-int cuEventQuery(void *event) { return 0; }
+int cuEventQuery(void *event) { return busy ? NOT_READY : 0; }
 int cuEventSynchronize(void *event) { return 0; }
 int cuEventElapsedTime_v2(float *milliseconds, void *start, void *end) { *milliseconds = 1; return 0; }
 
@@ -219,4 +222,60 @@ int cuLaunchKernelEx(const Config *config, Function *function, void **parameters
 int cuLaunchKernel(Function *function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
                    unsigned shared, void *stream, void **parameters, void **extra) {
   return cuLaunchKernelEx(&(Config){{gx, gy, gz}, {bx, by, bz}, shared, stream}, function, parameters, extra);
+}
+
+int cuGetErrorName(int status, const char **name) { return INVALID_VALUE; }
+int cuCtxGetDevice(int *device) { NEED_CONTEXT; *device = CURRENT->index; return 0; }
+int cuModuleUnload(Module *module) { free(module->image); free(module); return 0; }
+int cuMemGetInfo_v2(size_t *left, size_t *total) { NEED_CONTEXT; *left = CAPACITY - used, *total = CAPACITY; return 0; }
+#define MEMSET(bits) int cuMemsetD##bits##Async(uint##bits##_t *to, unsigned value, size_t count, void *stream) { \
+  NEED_CONTEXT; while (count) to[--count] = value; return 0; }
+MEMSET(8) MEMSET(16) MEMSET(32)
+
+// A graph runs the latest node whose dependencies are met, so that a missing one shows.
+typedef struct { Function *function; Config config; char *to, *from; size_t bytes; int after[64], count, done; } Node;
+typedef struct { Node nodes[256]; int count; } Graph;
+typedef struct { Function *function; uint32_t grid[3], block[3], shared; void **parameters, **extra; } KernelNode;
+typedef struct { size_t place[4]; int type; char *host, *address; size_t rest[4]; } CopySide;
+typedef struct { CopySide from, to; size_t width, height, depth; } CopyNode;
+
+int cuGraphCreate(Graph **graph, unsigned flags) { *graph = calloc(1, sizeof(Graph)); return 0; }
+int cuGraphDestroy(Graph *graph) { free(graph); return 0; }
+int cuGraphExecDestroy(Graph *graph) { free(graph); return 0; }
+static int add_node(Node **added, Graph *graph, Node **after, size_t count, Node node) {
+  if (graph->count == 256 || count > 64) return INVALID_VALUE;
+  while (count--) node.after[node.count++] = after[count] - graph->nodes;
+  *(*added = &graph->nodes[graph->count++]) = node;
+  return 0;
+}
+int cuGraphAddKernelNode_v2(Node **added, Graph *graph, Node **after, size_t count, const KernelNode *given) {
+  Node node = {given->function, .bytes = given->extra ? *(size_t *)given->extra[3] : 0};
+  memcpy(&node.config, given->grid, 7 * sizeof(uint32_t));
+  if (node.bytes) node.from = memcpy(malloc(node.bytes), given->extra[1], node.bytes);
+  return add_node(added, graph, after, count, node);
+}
+int cuGraphKernelNodeSetAttribute(Node *node, int attribute, const void *value) { return 0; }
+int cuGraphAddMemcpyNode(Node **added, Graph *graph, Node **after, size_t count, const CopyNode *given, Context *context) {
+  if (!context || given->from.type != 4 || given->to.type != 4 || given->height * given->depth != 1) return INVALID_VALUE;
+  Node node = {.to = given->to.address, .from = given->from.address, .bytes = given->width};
+  return add_node(added, graph, after, count, node);
+}
+int cuGraphInstantiateWithFlags(Graph **copy, Graph *graph, uint64_t flags) {
+  *(*copy = malloc(sizeof(Graph))) = *graph;
+  return 0;
+}
+int cuGraphLaunch(Graph *graph, void *stream) {
+  int status = 0;
+  replays++;
+  for (int i = graph->count - 1; i >= 0 && !status; i--) {
+    Node *node = &graph->nodes[i];
+    int ready = node->done != replays;
+    for (int j = 0; j < node->count; j++) ready &= graph->nodes[node->after[j]].done == replays;
+    if (!ready) continue;
+    void *extra[] = {(void *)1, node->from, (void *)2, &node->bytes, NULL};
+    if (node->function) status = cuLaunchKernelEx(&node->config, node->function, NULL, extra);
+    else memmove(node->to, node->from, node->bytes);
+    node->done = replays, i = graph->count;
+  }
+  return status;
 }

@@ -70,12 +70,13 @@ def test_other_device_is_dropped(folder, sources):
 def test_old_kernels_go_and_the_users_files_stay(folder):
     publish(output(name="old"), folder)
     (folder / "notes/empty").mkdir(parents=True)
+    glue = ["app.py", "app.js", "app.d.ts", "app.h", "tsuba.mjs", "tsuba.d.ts", "package.json"]
     mine = {"__init__.py": b"", "notes/a.txt": b"a", "sm_80/mine.cubin": b"mine"}
     for name, data in mine.items():
         (folder / name).write_bytes(data)
     (folder / "link").symlink_to("notes")
     publish(output(name="new"), folder)
-    assert set(contents(folder)) == {*mine, INDEX, "app.py", "manifest.json", "sm_80/new.cubin"}
+    assert set(contents(folder)) == {*mine, *glue, INDEX, "manifest.json", "sm_80/new.cubin"}
     assert (folder / "link/empty").is_dir() and (folder / "link").is_symlink()
     assert os.listdir(folder.parent) == ["generated"]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from tsuba.emit import glue_python
+from tsuba.emit import glue_c, glue_node, glue_python
 from tsuba.emit.render import render
 from tsuba.manifest import Manifest
 
@@ -20,11 +20,16 @@ class Glue(NamedTuple):
     """From the manifest and the kernels' files to the file's name and its template's values. None for no file."""
 
 
-GLUE = (Glue("glue.py.j2", glue_python.describe),)
+GLUE = (
+    Glue("glue.py.j2", glue_python.describe),
+    Glue("glue.js.j2", glue_node.describe_script),
+    Glue("glue.d.ts.j2", glue_node.describe_types),
+    Glue("glue.h.j2", glue_c.describe),
+)
 
 
 def write_glue(manifest: Manifest, binaries: Mapping[str, bytes]) -> dict[str, bytes]:
-    files = {}
+    files = glue_node.support_files(BANNER)
     for glue in GLUE:
         if described := glue.describe(manifest, binaries):
             name, context = described

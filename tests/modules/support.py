@@ -1,0 +1,40 @@
+"""Workspaces and projects that find the repository's npm packages."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+NODE_MODULES = Path(os.environ.get("NODE_MODULES") or ROOT / "node_modules")
+
+needs_node = pytest.mark.skipif(
+    not shutil.which("node") or not (NODE_MODULES / "koffi").is_dir(), reason="needs Node, and `npm install`"
+)
+needs_tsc = pytest.mark.skipif(not (NODE_MODULES / "typescript").is_dir(), reason="needs `npm install`")
+
+
+def install(folder, *names):
+    """Stands in for `npm install`. With names, nothing else is there."""
+    (folder / "node_modules").mkdir(parents=True, exist_ok=True)
+    for name in names or os.listdir(NODE_MODULES):
+        (folder / "node_modules" / name).symlink_to(NODE_MODULES / name)
+
+
+def node(*arguments, status=0, **options):
+    done = subprocess.run(["node", *map(str, arguments)], capture_output=True, text=True, timeout=120, **options)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def tsc(*arguments, **options):
+    return node(NODE_MODULES / "typescript/bin/tsc", *arguments, **options)
+
+
+def passed(output):
+    """How many tests Node's runner says have passed, when none has failed."""
+    assert re.search(r"\b0 failed|fail 0\b", output), output
+    return int(re.search(r"(\d+) passed|pass (\d+)", output).expand(r"\1\2"))
