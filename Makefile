@@ -6,13 +6,17 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constr
 COMPILE := $(BIN)/python -m compileall -q tsuba
 DEMO := build/demo
 
-.PHONY: demo test lint format docs bench
+.PHONY: demo test lint format docs bundle bench
 
-# Builds the template workspace. It needs no GPU and no CUDA toolkit.
+# Builds the template workspace, and runs it on the CPU device. It needs no GPU and no CUDA toolkit.
 demo: $(VENV)/.installed
 	rm -rf $(DEMO)
 	$(BIN)/tsuba init $(DEMO)
 	$(BIN)/tsuba build $(DEMO)
+	@command -v npm > /dev/null || { echo "The kernels are built. Running them needs Node 20.8 or later, with npm." >&2; exit 1; }
+	cd $(DEMO) && npm install --no-audit --no-fund
+	$(BIN)/tsuba run $(DEMO) --device cpu
+	$(BIN)/tsuba test $(DEMO) --device cpu
 
 test: lint node_modules/.package-lock.json
 	$(BIN)/python -m pytest --numprocesses 2
@@ -32,7 +36,11 @@ docs: $(VENV)/.installed
 	$(BIN)/python -m tsuba.diagnostics.catalogue > docs/diagnostics.md
 	$(BIN)/python -m tsuba.emit.reference
 
-bench: $(VENV)/.installed-dev
+# Rewrites the Node runtime's bundle, which is committed.
+bundle: node_modules/.package-lock.json
+	node tsuba/modules/node/bundle.mjs
+
+bench: $(VENV)/.installed-dev node_modules/.package-lock.json
 	$(BIN)/python benchmarks/run.py
 
 $(BIN)/pip:

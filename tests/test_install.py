@@ -45,7 +45,9 @@ def test_init_and_build(tmp_path, sources, origin):
     assert run(sys.executable, "-c", "import tsuba; print(tsuba.__file__)", **installed).startswith(str(site))
 
     tsuba("init", "work", **installed)
-    assert set(contents(tmp_path / "work")) == set(contents(sources / "workspace-template"))
+    written = {name for name in contents(tmp_path / "work") if not name.startswith(".tsuba/")}
+    assert written == set(contents(sources / "workspace-template"))
+    assert (tmp_path / "work/.tsuba/modules/gpu/host.d.ts").is_file()
     assert (f"\ntsuba @ {requirement}\n" in (tmp_path / "work/requirements.txt").read_text()) == (origin == "git")
     tsuba("build", "work", **installed)
     assert len(list((tmp_path / "work").rglob("*.cubin"))) >= 6

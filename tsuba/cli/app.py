@@ -1,6 +1,7 @@
 """The commands and their options. Each imports its work only when it is run."""
 
 import re
+import sys
 from enum import StrEnum
 from typing import Annotated
 
@@ -93,13 +94,41 @@ def test(
     compile_only: Annotated[
         bool, typer.Option("--compile-only", help="Compile every kernel, those of tests too. Needs no GPU.")
     ] = False,
+    name: Annotated[
+        str | None, typer.Option("--filter", "-t", metavar="TEXT", help="Run only the tests whose names hold this.")
+    ] = None,
+    junit: Annotated[str | None, typer.Option(metavar="FILE", help="Write a JUnit report too.")] = None,
 ) -> None:
-    """Test the kernels."""
-    from tsuba.cli import compiling
+    """Run the *.test.ts files on Node, with every kernel checked."""
+    if compile_only:
+        from tsuba.cli import compiling
 
-    if not compile_only:
-        raise typer.BadParameter("this version of Tsuba compiles tests but cannot run them: give --compile-only")
-    raise typer.Exit(compiling.compile_only(path, device, output is Format.json))
+        if name is not None or junit is not None:
+            raise typer.BadParameter("--compile-only runs no tests, so it takes neither --filter nor --junit")
+        raise typer.Exit(compiling.compile_only(path, device, output is Format.json))
+    from tsuba.cli import running
+
+    if output is Format.json:
+        raise typer.BadParameter("--format json goes with --compile-only: for the results of tests, give --junit FILE")
+    raise typer.Exit(running.test(path, device, name, junit))
+
+
+@app.command()
+def run(
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="[PATH] [-- ARGS]", help="A package, and its program's arguments.")
+    ] = None,
+    device: DeviceOption = None,
+    checked: Annotated[bool, typer.Option("--checked", help="Stop at a kernel's first fault, with its line.")] = False,
+) -> None:
+    """Build a package, and run its entry on Node."""
+    from tsuba.cli import running
+
+    arguments = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
+    paths = (words or [])[: len(words or []) - len(arguments)]
+    if len(paths) > 1:
+        raise typer.BadParameter("give one PATH, and put the program's arguments after --")
+    raise typer.Exit(running.run(paths[0] if paths else ".", device, checked, arguments))
 
 
 @app.command()

@@ -15,6 +15,7 @@ from tsuba.diagnostics import Report
 from tsuba.diagnostics.internal import Contained
 from tsuba.diagnostics.render import shown_path
 from tsuba.diagnostics.text import counted
+from tsuba.launcher import declarations
 from tsuba.pipeline.inspection import inspect
 from tsuba.pipeline.model import Progress, Request
 from tsuba.pipeline.unit import Unit
@@ -32,6 +33,7 @@ def build(path: str, device: str | None, as_json: bool = False, checked: bool = 
     with _working(report) as progress:
         if selection := open_workspace(Path(path), report):
             request = _request(selection, device, checked=checked)
+            declarations.refresh(selection.workspace)
             results = pipeline.build(selection, request, report, progress)
     status = show_report(report, as_json)
     for built in () if as_json else results:

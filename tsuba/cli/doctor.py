@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import platform
-import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -15,12 +13,10 @@ import tsuba
 from tsuba.cli.terminal import say, show_report
 from tsuba.diagnostics import CompileError, Report, TsubaError
 from tsuba.diagnostics.text import counted
-from tsuba.toolchain import nvrtc
+from tsuba.toolchain import node, nvrtc
 from tsuba.toolchain.cache import Cache, size_limit
 from tsuba.toolchain.pin import Pin
 from tsuba.workspace import WORKSPACE_FILE, Workspace, open_workspace
-
-_OLDEST_NODE = 20
 
 
 class Finding(NamedTuple):
@@ -73,15 +69,13 @@ def _gpus(_: Workspace | None) -> Finding:
     return Finding("ok", "; ".join(repr(each) for each in devices() if str(each).startswith("cuda")))
 
 
-def _node(_: Workspace | None) -> Finding:
-    advice = f"tsc and editors need Node {_OLDEST_NODE} or later; building does not"
+def _node(workspace: Workspace | None) -> Finding:
     try:
-        done = subprocess.run([shutil.which("node") or "node", "--version"], capture_output=True, text=True, timeout=20)
-        major = int(done.stdout.removeprefix("v").partition(".")[0])
-    except (OSError, ValueError, subprocess.TimeoutExpired):
-        return Finding("absent", "there is no working `node` on the PATH", advice)
-    version = done.stdout.strip()
-    return Finding("ok", version) if major >= _OLDEST_NODE else Finding("absent", f"{version} is too old", advice)
+        version = node.find_node().version
+        installed = node.find_packages(workspace.root, workspace.root) if workspace else {}
+    except CompileError as error:
+        return Finding("absent", error.diagnostic.message, error.diagnostic.help)
+    return Finding("ok", ", ".join([version, *(f"{name} {each.version}" for name, each in installed.items())]))
 
 
 def _cache(_: Workspace | None) -> Finding:

@@ -14,9 +14,10 @@ import tsuba
 from tsuba.cli.terminal import say, show_report
 from tsuba.diagnostics import CompileError, Report
 from tsuba.diagnostics.internal import Contained
+from tsuba.launcher import declarations
 from tsuba.toolchain import nvrtc
 from tsuba.toolchain.pin import Pin
-from tsuba.workspace import WORKSPACE_FILE
+from tsuba.workspace import WORKSPACE_FILE, Package, open_workspace
 
 _PACKAGE = Path(tsuba.__file__).parent
 _NOT_TEMPLATE = {"generated", "node_modules", "__pycache__", ".tsuba"}
@@ -32,6 +33,7 @@ def init(folder: str) -> int:
         if Path(folder) != Path():
             say(f"  cd {shlex.quote(os.path.join('.', folder) if folder.startswith('-') else folder)}")
         say("  tsuba build")
+        say("  npm install && tsuba run --device cpu")
     return show_report(report)
 
 
@@ -41,11 +43,17 @@ def _files(version: str) -> dict[Path, str]:
     names = [path.relative_to(root) for path in sorted(root.rglob("*")) if path.is_file()]
     files = {name: (root / name).read_text("utf-8") for name in names if not _NOT_TEMPLATE & set(name.parts)}
     config, requirements = Path(WORKSPACE_FILE), Path("requirements.txt")
+    files |= declarations.files_for(root, _template_packages(root))
     files[config] = re.sub(r'("nvrtc": ")[0-9.]+', rf"\g<1>{version}", files[config])
     files[requirements] = re.sub(r"(nvidia-cuda-nvrtc==)[0-9.]+", rf"\g<1>{version}", files[requirements])
     if origin := installed_from():
         files[requirements] = files[requirements].replace("# tsuba @ git+URL@COMMIT", f"tsuba @ {origin}")
     return files
+
+
+def _template_packages(root: Path) -> dict[str, Package]:
+    selection = open_workspace(root, Report())
+    return selection.workspace.packages if selection else {}
 
 
 def installed_from() -> str | None:
@@ -63,8 +71,8 @@ def installed_from() -> str | None:
 
 
 def _write(folder: Path, files: dict[Path, str]) -> None:
-    """Overwrites nothing, and leaves nothing behind if it fails. A repository's own README and ignore file stay."""
-    optional = {Path("README.md"), Path(_IGNORE_FILE)}
+    """Overwrites nothing, and leaves nothing behind if it fails. A project's own README and settings stay."""
+    optional = {Path(name) for name in ("README.md", _IGNORE_FILE, "package.json", "tsconfig.json")}
     files = {name: text for name, text in files.items() if not (name in optional and os.path.lexists(folder / name))}
     if os.path.lexists(folder / WORKSPACE_FILE):
         raise CompileError("output", f"{folder} is a workspace already", help="name a new folder")

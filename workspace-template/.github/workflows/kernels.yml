@@ -25,3 +25,11 @@ jobs:
           fi
       - name: Compile every kernel for every target, with no GPU
         run: tsuba test --compile-only
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 22
+      - name: Check the types, and run the tests on the CPU device
+        run: |
+          npm install
+          npx tsc
+          tsuba test --device cpu

@@ -1,0 +1,84 @@
+"""`run`, and `test` without `--compile-only`. Each becomes Node, or else gives its exit status."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from tsuba.cli.terminal import StatusLine, show_report
+from tsuba.diagnostics import CompileError, Report
+from tsuba.diagnostics.internal import Contained
+from tsuba.diagnostics.render import shown_path
+from tsuba.launcher.session import Session, prepare
+from tsuba.toolchain.node import TOOLS
+from tsuba.workspace import PACKAGE_FILE, Package, Selection, is_test_file, open_workspace
+
+
+def run(path: str, device: str | None, checked: bool, arguments: Sequence[str]) -> int:
+    report, session, entry = Report(), None, ""
+    with StatusLine() as progress, Contained(report):
+        if selection := open_workspace(Path(path), report):
+            package = _program_of(selection)
+            entry = str(package.entry)
+            session = prepare(Selection(selection.workspace, [package]), device, checked, False, report, progress)
+    return _start(report, session, [entry, *arguments])
+
+
+def test(path: str, device: str | None, name: str | None, junit: str | None) -> int:
+    report, session, files = Report(), None, []
+    with StatusLine() as progress, Contained(report):
+        if selection := open_workspace(Path(path), report):
+            files = [str(file) for each in selection.packages for file in each.sources(True) if is_test_file(file)]
+            if not files:
+                places = ", ".join(shown_path(each.source_root) for each in selection.packages)
+                advice = "write one, or give `--compile-only` to compile the kernels without running any"
+                raise CompileError("no-tests", f"there is no *.test.ts file under {places}", help=advice)
+            if junit is not None:
+                _clear(Path(junit))
+            session = prepare(selection, device, True, True, report, progress)
+    asked = {"files": files, "filter": name, "junit": junit}
+    return _start(report, session, [str(TOOLS / "runner.mjs"), json.dumps(asked)])
+
+
+def _program_of(selection: Selection) -> Package:
+    programs = [package for package in selection.packages if package.kind == "bin"]
+    with_entry = [package for package in programs if package.entry.is_file()]
+    if len(with_entry) == 1:
+        return with_entry[0]
+    if with_entry:
+        advice = f"name one: {', '.join(shown_path(package.root) for package in with_entry)}"
+        raise CompileError("config", "the workspace has several programs", help=advice)
+    if programs:
+        message = f"the package `{programs[0].name}` has no entry {shown_path(programs[0].entry)}"
+        raise CompileError("config", message, help=f"create it, or set `entry` in its {PACKAGE_FILE}")
+    names = ", ".join(f"`{package.name}`" for package in selection.packages)
+    advice = f'name a program\'s package, or set `"kind": "bin"` in {PACKAGE_FILE}'
+    raise CompileError("config", f"there is no program to run, only the library {names}", help=advice)
+
+
+def _clear(report: Path) -> None:
+    """So that an old report is never taken for this run's, and a path that cannot be written is told at once."""
+    try:
+        report.parent.mkdir(parents=True, exist_ok=True)
+        report.write_bytes(b"")
+    except OSError as error:
+        message = f"cannot write {report}: {str(error.strerror).lower()}"
+        raise CompileError("output", message, help="give `--junit` another file") from None
+
+
+def _start(report: Report, session: Session | None, arguments: list[str]) -> int:
+    if (status := show_report(report)) or session is None:
+        return status or 1
+    sys.stdout.flush()
+    try:
+        session.become(arguments)
+    except OSError as error:
+        failure = Report()
+        advice = "`tsuba doctor` shows what was found"
+        failure.error(
+            "toolchain", f"cannot start {session.node.program}: {os.strerror(error.errno or 0)}", None, advice
+        )
+        return show_report(failure)

@@ -1,0 +1,1 @@
+"""Gets TypeScript host programs and tests ready, and starts Node on them."""

@@ -1,0 +1,109 @@
+"""The compiled kernels of every package that a program reaches."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from tsuba.build import build, compile_units
+from tsuba.diagnostics import CompileError, Report
+from tsuba.pipeline.backends import backend_for
+from tsuba.pipeline.index import read_index, read_intact
+from tsuba.pipeline.lock import locked
+from tsuba.pipeline.model import Progress, Request
+from tsuba.pipeline.unit import Unit, add_unseen
+from tsuba.toolchain.cache import Cache
+from tsuba.workspace import Inputs, Package, Selection
+
+if TYPE_CHECKING:
+    from tsuba.manifest import Manifest
+    from tsuba.program import Module, Program
+
+
+class Compiled(NamedTuple):
+    manifest: Manifest
+    files: dict[str, bytes]
+
+
+def compile_packages(
+    selection: Selection, names: Sequence[str], request: Request, publish: bool, report: Report, progress: Progress
+) -> dict[str, Compiled]:
+    """With `publish`, the workspace's packages are built into their generated folders, where those can be written.
+
+    Checked builds and tests' kernels stay out of them, as their bytes are what users ship.
+    """
+    workspace, chosen = selection
+    found: dict[str, Compiled] = {}
+    known = [workspace.packages[name] for name in names if name in workspace.packages]
+    if published := [package for package in known if publish and _is_writable(package)]:
+        for package, _ in zip(
+            published, build(Selection(workspace, published), request, report, progress), strict=False
+        ):
+            found[package.name] = _read(package, request)
+    for name in () if report.failed else [name for name in names if name not in found]:
+        is_chosen = workspace.packages.get(name) in chosen
+        if name in workspace.packages:
+            unit = Unit.of_package(workspace, workspace.packages[name], request.tests and is_chosen)
+        else:
+            unit = Unit(name, workspace, _reached(name, chosen, request.tests))
+        # The warnings of the packages that were asked for are shown on each run, so only the others are recalled.
+        if compiled := _compile(unit, selection, request, not is_chosen, report, progress):
+            found[name] = compiled
+    return found
+
+
+def _is_writable(package: Package) -> bool:
+    return os.access(package.generated if package.generated.exists() else package.root, os.W_OK)
+
+
+def _reached(name: str, roots: Sequence[Package], tests: bool) -> Callable[[Program], list[Module]]:
+    """Of a package that ships with Tsuba, only the modules that the program imports are compiled."""
+
+    def load(program: Program) -> list[Module]:
+        for package in roots:
+            program.load_package(package, tests)
+        return [module for module in program.modules if module.package == name]
+
+    return load
+
+
+def _read(package: Package, request: Request) -> Compiled:
+    with locked(package.generated, shared=True):
+        index = read_index(package.generated)
+        files = read_intact(package.generated, index.files) if index and request.flavour in index.flavours else None
+    if not files:
+        raise CompileError("output", f"another build has just changed {package.generated}", help="run it again")
+    return _only(json.loads(files["manifest.json"]), files, request)
+
+
+def _compile(
+    unit: Unit, selection: Selection, request: Request, recall: bool, report: Report, progress: Progress
+) -> Compiled | None:
+    cache = Cache()
+    settings = unit.name, selection.packages, selection.workspace.inputs.files, request.flavour, request.tests
+    key = cache.key("launcher", repr(settings), backend_for(request)(request).identity())
+    if (known := cache.get(key)) and (recall or not known[1]) and Inputs(known[0]).unchanged():
+        return Compiled(*known[2:])
+    own = Report()
+    outputs = compile_units([unit], request, own, progress)
+    add_unseen(report, own if own.failed or not recall else ())
+    if not outputs:
+        return None
+    compiled = _only(outputs[0].manifest, outputs[0].files, request)
+    cache.put(key, (unit.inputs.records(), any(own), json.loads(json.dumps(compiled.manifest)), compiled.files))
+    return compiled
+
+
+def _only(manifest: Manifest, files: Mapping[str, bytes], request: Request) -> Compiled:
+    """The request's variants, and the files that they load."""
+    needed = set()
+    for kernel in manifest["kernels"]:
+        kernel["variants"] = [
+            each
+            for each in kernel["variants"]
+            if (each["device"], each["checked"]) == (request.device, request.checked)
+        ]
+        needed |= {name for each in kernel["variants"] for name in (each["binary"], each.get("runtime"))}
+    return Compiled(manifest, {name: data for name, data in files.items() if name in needed})

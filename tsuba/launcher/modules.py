@@ -1,0 +1,110 @@
+"""A program's TypeScript as the JavaScript that Node runs."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from typing import TYPE_CHECKING, TypedDict
+
+from tsuba.diagnostics import Report, Source, Span
+from tsuba.limits import deep_recursion
+from tsuba.toolchain import node
+from tsuba.toolchain.cache import Cache
+from tsuba.workspace import Inputs, Selection
+from tsuba.workspace.jsonc import Value, parse_json
+
+if TYPE_CHECKING:
+    from tsuba.program import Module, Program
+
+_NAMES_THE_CPU = re.compile(r"""\b(selectDevice|devices)\b|["'`]cpu\b""")
+
+
+class Script(TypedDict):
+    text: str
+    folder: str
+    """That of the name by which the file was reached, which may be a link."""
+
+
+class Scripts(TypedDict):
+    code: dict[str, Script]
+    """By real path."""
+    names: dict[str, str]
+    """What manifests call each file."""
+    packages: list[str]
+    """Those that have a module in the program."""
+    tsconfig: str
+    may_choose_cpu: bool
+
+
+def scripts_of(
+    selection: Selection, tests: bool, program: node.Node, esbuild: node.Package, report: Report
+) -> Scripts | None:
+    """None after an error. With nothing changed it comes from the cache, and loads no stage of the compiler."""
+    cache = Cache()
+    key = cache.key("scripts", repr((selection.packages, selection.workspace.inputs.files, tests, program, esbuild)))
+    if (known := cache.get(key)) and Inputs(known[0]).unchanged():
+        return known[1]  # type: ignore[no-any-return]
+    from tsuba.program import Program
+
+    found = Report()
+    loaded = Program(selection.workspace, found)
+    with deep_recursion():
+        for package in selection.packages:
+            loaded.load_package(package, tests)
+        if found.failed:
+            report.extend(found)
+            return None
+        texts = {os.path.realpath(module.source.path): _host_text(loaded, module) for module in loaded.modules}
+    sources = {os.path.realpath(module.source.path): module.source for module in loaded.modules}
+    tsconfig = _compiler_options(selection, loaded.inputs)
+    code: dict[str, Script] = {}
+    for (path, source), result in zip(sources.items(), node.transpile(program, esbuild, tsconfig, texts), strict=True):
+        if isinstance(result, str):
+            code[path] = {"text": result, "folder": os.path.dirname(os.path.abspath(source.path))}
+        for refusal in () if isinstance(result, str) else result:
+            report.error("syntax", refusal.text, _span(source, refusal), "esbuild, which reads host code, refuses this")
+    if len(code) < len(sources):
+        return None
+    scripts: Scripts = {
+        "code": code,
+        "names": {path: source.name for path, source in sources.items()},
+        "packages": sorted({module.package for module in loaded.modules} - {""}),
+        "tsconfig": tsconfig,
+        "may_choose_cpu": any(map(_NAMES_THE_CPU.search, texts.values())),
+    }
+    cache.put(key, (loaded.inputs.records(), scripts))
+    return scripts
+
+
+def _host_text(program: Program, module: Module) -> str:
+    from tsuba.parse import tree
+
+    text = module.source.text
+    # Kernels may have arithmetic in a type argument, which esbuild cannot read and need not.
+    for each in tree.walk(module.syntax) if re.search("sharedArray|localArray", text) else ():
+        if isinstance(each, tree.TypeValue) and each.form == "arithmetic":
+            size = each.span.text
+            text = re.sub(rf"(,[\s(]*){re.escape(size)}(?=[\s),]*>)", rf"\g<1>0{chr(10) * size.count(chr(10))}", text)
+    return text
+
+
+def _compiler_options(selection: Selection, inputs: Inputs) -> str:
+    """Those of the workspace's tsconfig.json, of which some change what decorators and class fields mean."""
+    path = selection.workspace.root / "tsconfig.json"
+    config = _plain(parse_json(inputs.read(path, path.name, "config"), Report())) if inputs.is_file(path) else None
+    return json.dumps({"compilerOptions": config.get("compilerOptions", {}) if isinstance(config, dict) else {}})
+
+
+def _plain(value: Value) -> object:
+    if isinstance(value.data, dict):
+        return {key: _plain(item) for key, item in value.data.items()}
+    return list(map(_plain, value.data)) if isinstance(value.data, list) else value.data
+
+
+def _span(source: Source, refusal: node.Refusal) -> Span:
+    lines = source.text.split("\n")
+    line = min(refusal.line, len(lines)) - 1
+    column = len(lines[line].encode()[: refusal.column].decode(errors="ignore"))
+    start = sum(len(each) + 1 for each in lines[:line]) + column
+    return Span(source, start, min(start + 1, len(source.text)))
