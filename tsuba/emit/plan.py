@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 import tsuba
 from tsuba import manifest
 from tsuba.ir.access import pointer_uses
+from tsuba.ir.described import described
 from tsuba.ir.nodes import Kernel, Param
-from tsuba.ir.types import Array, Layout, Pointer, Scalar, align_up
+from tsuba.ir.types import Pointer, align_up
 from tsuba.target import Backend, Target
 
 
@@ -34,7 +35,7 @@ def plan_variant(kernel: Kernel, target: Target, binary: str, symbol: str, check
                 "path": path,
                 "offset": offset,
                 "kind": "pointer",
-                "type": _layout(type_.element),
+                "type": described(type_.element),
                 "align": max(type_.element.align, use.align if use else 1),
                 "written": bool(use and use.written),
                 "exclusive": type_.readonly,
@@ -109,17 +110,6 @@ def _parameter(param: Param) -> manifest.Parameter:
     if param.var:
         return {"name": param.name, "kind": param.kind}
     return {"name": param.name, "kind": param.kind, "parts": [_parameter(part) for part in param.parts]}
-
-
-def _layout(layout: Layout) -> manifest.Layout:
-    if isinstance(layout, Scalar):
-        return layout.name
-    if isinstance(layout, Array):
-        return {"kind": "array", "length": layout.length, "element": _layout(layout.element)}
-    fields: list[manifest.FieldLayout] = [
-        {"name": name, "offset": layout.offsets[name], "layout": _layout(field)} for name, field in layout.fields
-    ]
-    return {"kind": "record", "name": layout.name, "size": layout.size, "fields": fields}
 
 
 def _strict_json(value: object) -> object:

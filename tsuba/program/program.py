@@ -44,6 +44,7 @@ class Program:
     def __init__(
         self, workspace: Workspace | None, report: Report, overlays: Mapping[Path, str] = MappingProxyType({})
     ) -> None:
+        self.workspace = workspace
         self.modules: list[Module] = []
         """All that have been loaded, in that order."""
         self.inputs = Inputs(workspace.inputs.records() if workspace else ())

@@ -1,0 +1,61 @@
+import json
+
+import pytest
+
+from tsuba.diagnostics import Report
+from tsuba.program import Program
+from tsuba.workspace import open_workspace
+
+PRELUDE = (
+    'import type { f16, f32, u32, global_ptr, ref } from "@tsuba/gpu/types.js";'
+    'import { kernel, deviceMalloc, deviceFree, memcpyHtoD, memcpyDtoH, memcpyDtoDAsync } from "@tsuba/gpu/lang.js";'
+    'import { toGpu, toGpuAsync, hostMalloc, unifiedMalloc, gather, region, taskGraph } from "@tsuba/gpu/host.js";'
+    'import type { Gpu, Host } from "@tsuba/gpu/host.js";'
+    'import { bump, copy, anyBlock, family } from "./kernels.js";'
+    "const one = { grid: 1 }, data = new Float32Array(4);\n"
+)
+KERNELS = """
+import type { f32, u32, global_ptr } from "@tsuba/gpu/types.js";
+import { kernel, threadIdxX } from "@tsuba/gpu/lang.js";
+export const bump = kernel({ name: "bump", block: [64, 1, 1] } as const, (x: global_ptr<f32>, n: u32): void => {
+  if (threadIdxX() < n) x[threadIdxX()] += 1;
+});
+export const copy = kernel({ name: "copy", block: 1 } as const, (to: global_ptr<f32>, from: global_ptr<f32>): void => {
+  to[0] = from[0];
+});
+export const anyBlock = kernel({ name: "anyBlock" } as const, (x: global_ptr<f32>): void => { x[0] = 1; });
+const make = (n: number) => kernel({ name: `set${n}`, block: n } as const, (x: global_ptr<f32>): void => { x[0] = n; });
+export const family = { sizes: [make(8), make(16)] };
+"""
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes the package `app`, whose `main.ts` has one line of imports before the given text."""
+
+    def write(main, files=None, ownership="affine"):
+        workspace = {"schema": 1, "gpu": {"backend": "cpu"}}
+        (tmp_path / "tsuba.workspace.json").write_text(json.dumps(workspace))
+        package = tmp_path / "packages/app"
+        (package / "src").mkdir(parents=True, exist_ok=True)
+        (package / "tsuba.json").write_text(json.dumps({"schema": 1, "name": "app", "ownership": ownership}))
+        for name, text in {"main.ts": PRELUDE + main, "kernels.ts": KERNELS, **(files or {})}.items():
+            (package / "src" / name).write_text(text)
+        return package
+
+    return write
+
+
+@pytest.fixture
+def load(write):
+    """Gives the program, its modules with `main.ts` first, and the report."""
+
+    def load(*args, **options):
+        report = Report()
+        workspace = open_workspace(write(*args, **options), report).workspace
+        program = Program(workspace, report)
+        modules = program.load_package(workspace.packages["app"], False)
+        assert not report.failed, list(report)
+        return program, sorted(modules, key=lambda module: module.source.name != "app/src/main.ts"), report
+
+    return load
