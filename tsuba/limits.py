@@ -26,6 +26,9 @@ MAX_ARRAY_LENGTH = 262_144
 MAX_CALL_DEPTH = 2_000
 MAX_INLINED_RECURSION = 200
 """Calls of one function inside each other, where a compile-time condition is to end them."""
+MAX_UNROLLED_SEARCH = 128
+"""Run-time tests of one `some`, `every` or `indexOf`."""
+MAX_VIEW_RANK = 16
 MAX_LOCAL_BYTES = 512 * 1024
 MAX_ARGUMENT_BYTES = 4_096
 

@@ -30,6 +30,10 @@ class Target(NamedTuple):
     def arch(self) -> str:
         return f"sm_{self.sm}{'a' if self.specific else ''}" if self.sm else self.backend
 
+    def has(self, sm: int, *, specific: bool = False) -> bool:
+        """Whether it has the instructions of `sm_90`, or those of `sm_90a`."""
+        return self.specific and self.sm == sm if specific else self.sm >= sm
+
     @property
     def shared_bytes(self) -> int:
         """The most shared memory that one block can have."""

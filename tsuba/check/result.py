@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from tsuba.ir.nodes import Kernel
 from tsuba.manifest import Export
+from tsuba.program import Binding
 from tsuba.target import Target
 
 
@@ -22,3 +23,5 @@ class CheckedKernel:
 class CheckedPackage:
     kernels: list[CheckedKernel] = field(default_factory=list)
     exports: dict[str, Export] = field(default_factory=dict)
+    bindings: dict[Binding, Export] = field(default_factory=dict)
+    """Each constant that holds kernels, exported or not."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tsuba.diagnostics import Position
 from tsuba.ir import nodes as ir
 from tsuba.ir.loops import counters
+from tsuba.ir.operators import LAZY
 from tsuba.ir.types import Pointer
 from tsuba.ir.walk import all_expressions, definitions, expressions, operands, statements, subexpressions
 
@@ -48,10 +49,12 @@ class Access(NamedTuple):
     at: Position
 
 
-def accesses(body: ir.Body) -> Iterator[Access]:
+def accesses(body: ir.Body, *, lazy: bool = True) -> Iterator[Access]:
+    """Without `lazy`, leaves out the loads of any expression that may skip some."""
     for stmt in statements(body):
         for expr in expressions(stmt):
-            for load in subexpressions(expr):
+            parts = subexpressions(expr)
+            for load in parts if lazy or not any(getattr(part, "op", "") in LAZY for part in parts) else ():
                 if isinstance(load, ir.Load):
                     yield Access(load.address, ir.scalar_of(load).align, False, load.at)
         if isinstance(stmt, ir.Store):
@@ -88,7 +91,7 @@ def pointer_uses(kernel: ir.Kernel) -> dict[ir.Var, PointerUse]:
 def indexed_arrays(kernel: ir.Kernel) -> list[tuple[ir.Allocation, Position]]:
     """The local arrays that cannot live in registers, each with an index that unrolling does not make constant."""
     origins = Origins(kernel)
-    known = {counter.var for counter in counters(kernel.body) if counter.few_rounds() is not None}
+    known = {counter.var for counter in counters(kernel.body) if counter.few_values() is not None}
 
     def is_known(expr: ir.Expr) -> bool:
         return all(

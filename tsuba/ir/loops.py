@@ -10,7 +10,8 @@ from tsuba.ir.fold import COMPARE, fold
 from tsuba.ir.operators import ARITHMETIC, SHIFTS
 from tsuba.ir.walk import all_bodies, assigned
 
-_MOST_UNROLLED_ROUNDS = 32
+_MOST_UNROLLED_ROUNDS = 64
+_STRIDES = (ARITHMETIC | SHIFTS) - {"neg"}
 
 
 class Counter(NamedTuple):
@@ -31,22 +32,22 @@ class Counter(NamedTuple):
     def stride(self) -> tuple[str, ir.Number] | None:
         """The operator and the constant, if the step is `counter = counter OP constant`."""
         value = self.step.value
-        if isinstance(value, ir.Op) and value.op in ARITHMETIC | SHIFTS and _reads(value.args[0], self.var):
+        if isinstance(value, ir.Op) and value.op in _STRIDES and _reads(value.args[0], self.var):
             amount = value.args[-1]
             return (value.op, amount.value) if isinstance(amount, ir.Const) else None
         return None
 
-    def few_rounds(self) -> int | None:
-        """How often the loop runs, if that is a small constant."""
+    def few_values(self) -> list[ir.Number] | None:
+        """The counter in each round, if there are a few and all are known."""
         compared, stride, of = self.compared(), self.stride(), ir.scalar_of(self.start)
         if not (compared and stride and isinstance(self.start, ir.Const) and isinstance(compared[1], ir.Const)):
             return None
+        values: list[ir.Number] = []
         value: ir.Number | None = self.start.value
-        for rounds in range(_MOST_UNROLLED_ROUNDS + 1):
-            if value is None:
-                break
+        while value is not None and len(values) <= _MOST_UNROLLED_ROUNDS:
             if not COMPARE[compared[0]](value, compared[1].value):
-                return rounds
+                return values
+            values.append(value)
             value = fold(stride[0], (value, stride[1]), of, of)
         return None
 

@@ -18,6 +18,9 @@ def tidy(body: ir.Body) -> None:
     _remove_unused(body, reads)
     _forward(body, {}, reads)
     _remove_unused(body, reads)
+    used = {expr.allocation for expr in walk.all_expressions(body) if isinstance(expr, ir.AddressOf)}
+    for each in walk.all_bodies(body):
+        each[:] = [stmt for stmt in each if not isinstance(stmt, ir.Declare) or stmt.allocation in used]
 
 
 def collapse(body: ir.Body, value: ir.Expr) -> ir.Expr | None:

@@ -15,8 +15,8 @@ def mark_counted_loops(kernel: ir.Kernel) -> None:
     """Unrolls the short ones, innermost first, and marks the steps that cannot wrap."""
     rounds: dict[ir.Stmt, int] = {}
     for counter in counters(kernel.body):
-        if (count := counter.few_rounds()) is not None:
-            rounds[counter.loop] = count
+        if (values := counter.few_values()) is not None:
+            rounds[counter.loop] = len(values)
         if isinstance(counter.step.value, ir.Op) and _cannot_wrap(counter):
             counter.step.value = replace(counter.step.value, exact=True)
     sizes: dict[ir.Stmt, int] = {}

@@ -1,0 +1,303 @@
+"""Calls: run at compile time where they can be, and inlined where not."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tsuba import limits
+from tsuba.check.elaborate import (
+    aggregates,
+    builtins,
+    coercion,
+    members,
+    memory,
+    patterns,
+    slots,
+    statements,
+    typenames,
+)
+from tsuba.check.elaborate.context import Attempt, Context, Frame, NotConstant, Runaway
+from tsuba.check.elaborate.invocation import Invocation
+from tsuba.check.elaborate.merge import Merge
+from tsuba.check.elaborate.shapes import VOID, OptionalShape, Shape, find_layout
+from tsuba.check.elaborate.values import (
+    UNDEFINED,
+    Array,
+    Builtin,
+    Closure,
+    Nothing,
+    Record,
+    Scope,
+    Site,
+    Slot,
+    Typed,
+    Unknown,
+    Value,
+    constant_of,
+    describe,
+    is_run_time,
+    is_undefined,
+)
+from tsuba.diagnostics import CompileError, Position
+from tsuba.ir import nodes as ir
+from tsuba.ir import types
+from tsuba.parse import tree
+from tsuba.program import Binding
+
+
+def evaluate_call(cx: Context, node: tree.Call) -> Value:
+    this = None
+    if isinstance(node.callee, tree.Member | tree.Index):
+        this = members.object_of(cx, node.callee)
+        callee = members.get(cx, members.place_in(cx, this, node.callee), cx.at(node.callee))
+    else:
+        callee = members.reach(cx, node.callee)
+    if node.optional and isinstance(callee, Nothing):
+        raise members.ChainEnded
+    if isinstance(callee, Builtin):
+        builtins.check_exists(cx, callee, cx.at(node))
+        if callee.name == "console.log":
+            return builtins.invoke(Invocation(cx, callee, [], [], cx.at(node), (), node))
+    type_args = [typenames.resolve(cx, each) for each in node.type_args]
+    args, places = arguments(cx, node.args, defer=node in cx.world.kernel_calls)
+    if isinstance(callee, Builtin):
+        return builtins.invoke(Invocation(cx, callee, args, places, cx.at(node), type_args, node))
+    closure = _need_closure(callee, cx.at(node.callee))
+    params = closure.function.params
+    if len(args) > len(params) and not (params and params[-1].rest):
+        message = f"`{closure.name or 'this function'}` takes {len(params)} argument(s), not {len(args)}"
+        raise CompileError("type-mismatch", message, places[len(params)])
+    return _Call(cx, closure, args, places, cx.at(node), type_args, this).result()
+
+
+def arguments(cx: Context, nodes: Sequence[tree.Expr], *, defer: bool = False) -> tuple[list[Value], list[Position]]:
+    """With `defer`, one that only the host knows does no harm until a kernel needs it."""
+    values: list[Value] = []
+    places: list[Position] = []
+    for node in nodes:
+        if isinstance(node, tree.Spread):
+            found = aggregates.elements(cx, members.reach(cx, node.value), cx.at(node))
+        elif defer or not cx.static:
+            found = [cx.recover(lambda: cx.evaluate(node))]  # noqa: B023 - called at once
+        else:
+            found = [cx.evaluate(node)]
+        values += found
+        places += [cx.at(node)] * len(found)
+    if defer and cx.static:
+        return [
+            Unknown(each.reason, is_argument=True) if isinstance(each, Unknown) else each for each in values
+        ], places
+    return [cx.known(value, place) for value, place in zip(values, places, strict=True)], places
+
+
+def call(cx: Context, callee: Value, args: list[Value], at: Position) -> Value:
+    """Calls back a function, which may take fewer arguments than it is given."""
+    if isinstance(callee, Builtin):
+        builtins.check_exists(cx, callee, at)
+        return builtins.invoke(Invocation(cx, callee, args, [at] * len(args), at))
+    return _Call(cx, _need_closure(callee, at), args, [at] * len(args), at).result()
+
+
+def _need_closure(callee: Value, at: Position) -> Closure:
+    if not isinstance(callee, Closure):
+        raise CompileError("type-mismatch", f"{describe(callee)} cannot be called", at)
+    return callee
+
+
+class _Call:
+    def __init__(
+        self,
+        cx: Context,
+        closure: Closure,
+        args: list[Value],
+        places: list[Position],
+        at: Position,
+        type_args: Sequence[Shape] = (),
+        this: Value | None = None,
+    ) -> None:
+        self.cx, self.closure, self.function = cx, closure, closure.function
+        self.args, self.places, self.at = args, places, at
+        self.type_args, self.this = type_args or closure.type_args, this
+
+    def result(self) -> Value:
+        cx = self.cx
+        if self.function.is_async or self.function.is_generator:
+            raise cx.refuse("an async function or a generator", self.at)
+        if cx.static:
+            if len(cx.frames) > limits.MAX_CALL_DEPTH:
+                message = f"calls at compile time are more than {limits.MAX_CALL_DEPTH:,} deep"
+                raise Runaway(CompileError("limit", message, self.at.span, "look for a recursion that never ends"))
+            return self._run(Frame(self.function, self.at, -1))
+        site = cx.site((self.at.span, "call"))
+        if not any(map(is_run_time, self.args)) and not cx.inference.knows("inline", site):
+            if (known := self._attempt(site)) is not None:
+                return known
+        return self._inline(site)
+
+    def _attempt(self, site: Site) -> Value | None:
+        cx, attempt = self.cx, Attempt(site)
+        outer = cx.owner, cx.began
+        cx.static, cx.owner, cx.began = True, attempt, cx.now()
+        began = cx.began
+        try:
+            result = self._run(Frame(self.function, self.at, site))
+        except NotConstant:
+            return None
+        finally:
+            cx.static, (cx.owner, cx.began) = False, outer
+        # A function that it made may share its arrays, so then they stay as they are, and a write has it inlined.
+        return result if _holds_closure(result, began, set()) else _adopt(cx, result, began, site, self.at, {})
+
+    def _inline(self, site: Site) -> Value:
+        cx = self.cx
+        self._refuse_recursion()
+        frame = Frame(self.function, self.at, site, ir.Label(self.closure.name or "call"))
+        try:
+            return self._run(frame)
+        except Runaway as error:
+            if error.until is not frame:
+                raise
+            return cx.known(cx.failed(error.diagnostic), self.at)
+
+    def _refuse_recursion(self) -> None:
+        frames = self.cx.frames
+        same = [frame for frame in frames if frame.function is self.function] if len(frames) > 16 else []
+        if len(same) >= limits.MAX_INLINED_RECURSION:
+            seen: dict[tree.Function | None, Frame] = {}
+            again = next(
+                frame
+                for frame in frames
+                if seen.setdefault(frame.function, frame) is not frame and frame.function is self.function
+            )
+            message = f"`{self.closure.name or 'this function'}` calls itself, and no compile-time condition ends that"
+            help = "every call is inlined: write a loop, or count the depth down from a constant"
+            raise Runaway(CompileError("recursion", message, again.call, help), until=same[0])
+        if len(frames) > limits.MAX_CALL_DEPTH:
+            raise Runaway(CompileError("limit", f"calls are more than {limits.MAX_CALL_DEPTH:,} deep", self.at.span))
+
+    def _run(self, frame: Frame) -> Value:
+        cx, function = self.cx, self.function
+        cx.world.has_run.add(function)
+        outer = cx.frame, cx.scope, cx.block
+        cx.scope = Scope(self.closure.scope, function, this=self.this)
+        cx.frames.append(frame)
+        cx.frame = frame
+        try:
+            self._bind(cx.scope)
+            frame.returns = typenames.resolve(cx, function.returns) if function.returns else None
+            began, start = cx.now(), len(cx.block)
+            if isinstance(function.body, tree.Block):
+                if statements.run_body(cx, function.body.body):
+                    self._fall_off(frame)
+            else:
+                statements.leave(cx, function.body, cx.at(function.body))
+        finally:
+            cx.frames.pop()
+            cx.frame, cx.scope, cx.block = outer
+        if frame.spoiled:
+            return cx.known(frame.spoiled, self.at)
+        return frame.results[0][1] if cx.static else self._merge(frame, began, start)
+
+    def _fall_off(self, frame: Frame) -> None:
+        end = self.function.span._replace(start=self.function.span.end - 1)
+        if frame.returns is not None and find_layout(frame.returns) and not frame.spoiled:
+            message = f"this function can end without returning its {frame.returns}"
+            raise CompileError("type-mismatch", message, Position(end, frame.call), "add a `return` or a `default`")
+        statements.leave(self.cx, None, Position(end, frame.call))
+
+    def _merge(self, frame: Frame, began: int, start: int) -> Value:
+        cx, results = self.cx, frame.results
+        assert frame.label is not None
+        last = cx.block[-2] if len(cx.block) - start >= 2 else None
+        if len(results) == 1 and isinstance(last, ir.Block) and last.body is results[0][0]:
+            del cx.block[-2:]
+            return results[0][1]
+        body, cx.block[start:] = cx.block[start:], []
+        merge = Merge(cx, [arm for arm, _, _ in results], began, self.at)
+        later = merge.join([value for _, value, _ in results] or [UNDEFINED], cx.inference.site(frame.site, "result"))
+        merge.assign()
+        cx.emit(ir.Block(self.at, frame.label, body))
+        return later()
+
+    def _bind(self, scope: Scope) -> None:
+        cx, function, args = self.cx, self.function, self.args
+        if function.name and isinstance(binding := cx.program.values.get(function.name), Binding):
+            scope.slots[binding] = Slot(self.closure, cx.owner)
+        if function.type_params:
+            inferred = typenames.TypeArguments(cx, function.type_params)
+            for param, arg in zip(function.params, args, strict=False):
+                if param.type and not param.rest:
+                    inferred.match(param.type, arg)
+            scope.types.update(inferred.found())
+            typenames.bind_type_params(cx, scope, function.type_params, self.type_args)
+        for index, param in enumerate(function.params):
+            place = self.places[index] if index < len(args) else self.at
+            shape = typenames.resolve(cx, param.type) if param.type else None
+            value = args[index] if index < len(args) else UNDEFINED
+            if param.rest:
+                value = aggregates.new_array(cx, args[index:], cx.site(param), place)
+            elif is_undefined(value) and param.default:
+                value, place = cx.evaluate(param.default), cx.at(param.default)
+            elif index >= len(args) and not param.optional:
+                raise CompileError("type-mismatch", f"this call lacks the argument `{param.target.span.text}`", place)
+            if shape and not (param.optional and is_undefined(value)):
+                value, shape = typed_as(cx, value, shape, param.type, place)
+            patterns.bind(cx, param.target, value, shape)
+
+
+def typed_as(
+    cx: Context, value: Value, shape: Shape, written: tree.Type | None, at: Position
+) -> tuple[Value, Shape | None]:
+    """An argument or a result. One that gave a type parameter its type counts as unannotated."""
+    binding = cx.program.types.get(written.root) if isinstance(written, tree.TypeName) else None
+    if (
+        isinstance(binding, Binding)
+        and binding.kind == "type-param"
+        and isinstance(value, Typed)
+        and value.type is shape
+    ):
+        return value, shape if value.type.is_narrow else None
+    if shape == VOID:
+        return UNDEFINED, None
+    return coercion.coerce(cx, value, shape, at), shape.inner if isinstance(shape, OptionalShape) and not isinstance(
+        value, Nothing
+    ) else shape
+
+
+def _holds_closure(value: Value, since: int, seen: set[Value]) -> bool:
+    if isinstance(value, Closure):
+        return value.born > since
+    if not isinstance(value, Record | Array) or value.born < since or value in seen:
+        return False
+    seen.add(value)
+    parts = value.slots.values() if isinstance(value, Record) else value.slots
+    return any(_holds_closure(slot.value, since, seen) for slot in parts)
+
+
+def _adopt(cx: Context, value: Value, since: int, site: Site, at: Position, adopted: dict[Value, Value]) -> Value:
+    """Makes the records and arrays that a compile-time call made the kernel's own, so that it can change them."""
+    if not isinstance(value, Record | Array) or value.born < since:
+        return value
+    if value not in adopted:
+        adopted[value] = Unknown(CompileError("unsupported", "this record holds itself", at).diagnostic)
+
+        def own(key: str | int, slot: Slot) -> Slot:
+            if not isinstance(slot.owner, Attempt):
+                return slot
+            inner = cx.inference.site(site, "adopted", key)
+            return slots.new_slot(cx, _adopt(cx, slot.value, since, inner, at, adopted), inner, at, slot.shape)
+
+        if isinstance(value, Record):
+            adopted[value] = Record({key: own(key, slot) for key, slot in value.slots.items()}, cx.now())
+        elif isinstance(value.element, types.Scalar) and _is_blank(value):
+            adopted[value] = memory.allocate(cx, types.Array(value.element, len(value.slots)), site, at)
+        else:
+            made = [own(key, slot) for key, slot in enumerate(value.slots)]
+            adopted[value] = aggregates.placed(cx, Array(made, cx.owner, site, cx.now(), element=value.element), at)
+        if isinstance(value, Array):
+            aggregates.keep_kind(adopted[value], value.typed_array)
+    return adopted[value]
+
+
+def _is_blank(array: Array) -> bool:
+    return bool(array.slots) and all(repr(constant_of(slot.value)) in ("0", "0.0") for slot in array.slots)

@@ -1,0 +1,131 @@
+"""Comparisons, which go by value across types."""
+
+from __future__ import annotations
+
+import math
+
+from tsuba.check.elaborate.context import Context
+from tsuba.check.elaborate.conversions import (
+    constants_in,
+    convert,
+    is_float,
+    numeric,
+    refuse_traps,
+    sized,
+    truth,
+    unify,
+)
+from tsuba.check.elaborate.values import (
+    Choice,
+    Nothing,
+    Number,
+    Numeric,
+    Pointer,
+    Stored,
+    Text,
+    Trap,
+    Typed,
+    Value,
+    boolean,
+    describe,
+    is_numeric,
+)
+from tsuba.diagnostics import CompileError, Position
+from tsuba.ir import make
+from tsuba.ir import nodes as ir
+from tsuba.ir.fold import COMPARE
+from tsuba.ir.types import BOOL, F64, I64, U64
+
+OPERATORS = {"==": "eq", "===": "eq", "!=": "ne", "!==": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
+_MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
+
+
+def compare(cx: Context, symbol: str, left: Value, right: Value, at: Position, *, spelled_zero: bool = False) -> Typed:
+    """`spelled_zero` says that one side is the literal 0, rather than a constant that happens to be."""
+    op = OPERATORS[symbol]
+    if isinstance(left, Text) and isinstance(right, Text):
+        a, b = (each.value.encode("utf-16-be", "surrogatepass") for each in (left, right))
+        return boolean(COMPARE[op]((a > b) - (a < b), 0), at)
+    if op in ("eq", "ne") and not (is_numeric(left) and is_numeric(right)):
+        same = _same(cx, left, right, at, strict=len(symbol) == 3)
+        return Typed(same if op == "eq" else make.negation(same))
+    left, right = numeric(left, at), numeric(right, at)
+    if isinstance(left, Number):
+        if isinstance(right, Number):
+            return boolean(COMPARE[op](left.value, right.value), at)
+        op, left, right = _MIRRORED[op], right, left
+    if isinstance(left, Choice) and isinstance(right, Number):
+        left = (
+            convert(cx, left, F64 if is_float(left) or right.is_float else I64, at) if _is_wide(left, right) else left
+        )
+    if isinstance(left, Typed) and left.type.is_int and isinstance(right, Number):
+        left, right = _with_constant(cx, op, left, right, at, spelled_zero=spelled_zero)
+    if isinstance(left, Typed) and isinstance(right, Typed) and U64 in (left.type, right.type):
+        if left.type.signed or right.type.signed:
+            cx.inference.met([left, right], "compared")
+            return (
+                _across_signs(cx, op, left, right, at)
+                if left.type.signed
+                else _across_signs(cx, _MIRRORED[op], right, left, at)
+            )
+    x, y = unify(cx, [left, right], at, "compared")
+    return sized(cx, make.op(op, at, x.expr, y.expr), x, y)
+
+
+def _is_wide(left: Choice, right: Number) -> bool:
+    """Whether the default types would round or refuse these untyped constants."""
+    return any(each.is_float or abs(each.value) >= 1 << 31 for each in [*constants_in(left), right])
+
+
+def _with_constant(
+    cx: Context, op: str, left: Typed, right: Number, at: Position, *, spelled_zero: bool
+) -> tuple[Numeric, Numeric]:
+    tests_sign = right.value == 0 and op in ("ge", "lt")
+    if tests_sign or right.value < 0:
+        cx.inference.tested_for_sign(left.hint)
+    if tests_sign and not left.type.signed and (spelled_zero or left.traps & Trap.DIFFERENCE):
+        message = f"this is {left.type}, so the comparison with 0 is always {'true' if op == 'ge' else 'false'}"
+        help = "compare before subtracting, as in `a >= b`, or compute in a signed type, as in `(a as i32) - 1 >= 0`"
+        raise CompileError("unsigned-compare", message, at, help)
+    if not right.is_float:
+        return left, right
+    refuse_traps(left, Trap.QUOTIENT | Trap.DIFFERENCE, "a float", at)
+    if math.isfinite(right.value) and right.value == int(right.value) and left.type.min <= right.value <= left.type.max:
+        return left, Number(int(right.value))
+    return convert(cx, left, F64, at), right
+
+
+def _across_signs(cx: Context, op: str, signed: Typed, unsigned: Typed, at: Position) -> Typed:
+    wide = cx.hold(make.convert(signed.expr, I64))
+    negative = make.op("lt", at, wide, make.const(0, I64, at))
+    rest = make.op(op, at, make.convert(wide, U64), unsigned.expr)
+    below = op in ("lt", "le", "ne")
+    return sized(cx, make.either(negative, rest) if below else make.both(make.negation(negative), rest), unsigned)
+
+
+def _same(cx: Context, left: Value, right: Value, at: Position, *, strict: bool) -> ir.Expr:
+    if isinstance(left, Nothing):
+        left, right = right, left
+    if isinstance(right, Nothing):
+        if isinstance(left, Pointer) and (right.word == "null" or not strict):
+            return make.negation(truth(cx, left, at))
+        return ir.Const(BOOL, at, isinstance(left, Nothing) and (left.word == right.word or not strict))
+    if isinstance(left, Typed) and isinstance(right, Typed) and left.type is right.type:
+        return cx.hold(make.op("eq", at, left.expr, right.expr))
+    if isinstance(left, Pointer) and isinstance(right, Pointer):
+        a, b = ir.pointer_of(left.expr), ir.pointer_of(right.expr)
+        if a.space == b.space:
+            both = tuple(make.reinterpret(each.expr, a.element, readonly=True) for each in (left, right))
+            return ir.Op(BOOL, at, "eq", both)
+    elif not any(isinstance(each, Typed | Pointer | Stored) for each in (left, right)) and (
+        strict or type(left) is type(right)
+    ):
+        # Records are copied where run-time control merges them, so only constants keep their identity.
+        if cx.static or type(left) is not type(right):
+            return ir.Const(BOOL, at, left is right)
+    raise CompileError(
+        "type-mismatch",
+        f"cannot compare {describe(left)} with {describe(right)}",
+        at,
+        "compare numbers, or the fields one by one",
+    )

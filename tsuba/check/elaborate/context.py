@@ -1,0 +1,276 @@
+"""The state of one evaluation: of a kernel's body, or of something that must be constant."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any, ClassVar
+
+from tsuba import limits
+from tsuba.check.elaborate.inference import Inference
+from tsuba.check.elaborate.shapes import Shape
+from tsuba.check.elaborate.values import KernelValue, Owner, Scope, Site, Unknown, Value
+from tsuba.diagnostics import CompileError, Diagnostic, Note, Position, Report
+from tsuba.ir import make
+from tsuba.ir import nodes as ir
+from tsuba.parse import tree
+from tsuba.program import Program
+from tsuba.program.model import Binding, Module
+from tsuba.target import Target
+
+
+class NotConstant(CompileError):
+    """Compile-time evaluation reached something that only the host or a thread can do."""
+
+
+class Reported(Exception):
+    """Evaluation reached what an earlier error spoiled."""
+
+
+class Runaway(Exception):
+    """An error after which going on would take too long."""
+
+    def __init__(self, error: CompileError, until: Frame | None = None) -> None:
+        self.diagnostic = error.diagnostic
+        self.until = until
+        """The call to abandon. Without one, the whole evaluation is."""
+
+
+class World:
+    """What all evaluations for one target share."""
+
+    def __init__(self, program: Program, target: Target, report: Report) -> None:
+        self.program = program
+        self.target = target
+        self.report = report
+        self.asked_for_target = False
+        self.constants: dict[Binding, Value] = {}
+        """The lazily evaluated names outside any running function."""
+        self.initialising: list[Binding] = []
+        self.shapes: dict[tree.Node, Shape] = {}
+        self.makes_kernels: set[tree.Node] = set()
+        """Each node that holds a call of `kernel` or of a factory."""
+        self.kernel_calls: set[tree.Node] = set()
+        self.factories: set[tree.Node] = set()
+        """The named functions whose kernels are made by their callers."""
+        self.kernels: list[KernelValue] = []
+        self.host_only: set[tree.Stmt] = set()
+        """The statements beside such calls that none of them depends on."""
+        self.exploring: Module | None = None
+        self.has_run: set[tree.Function] = set()
+        self.clock = count(1)
+        self.nobody = Owner()
+        """Owns what can never change."""
+
+    def ask_for_target(self) -> Target:
+        """What follows from the answer holds for this target alone."""
+        self.asked_for_target = True
+        return self.target
+
+
+@dataclass(eq=False)
+class JumpTarget:
+    labels: Sequence[str]
+    kind: str
+    """`loop`, `switch` or `block`."""
+    after: ir.Label
+    next: ir.Label
+    breaks: int = 0
+    continues: int = 0
+
+
+@dataclass(eq=False)
+class Frame:
+    """One call."""
+
+    function: tree.Function | None
+    call: Position | None
+    site: Site
+    label: ir.Label | None = None
+    """None in the kernel's own body."""
+    returns: Shape | None = None
+    results: list[tuple[ir.Body, Value, Position]] = field(default_factory=list)
+    targets: list[JumpTarget] = field(default_factory=list)
+    labelled: bool = False
+    spoiled: Unknown | None = None
+    """Stands for the result, if a failed statement may have returned."""
+
+
+class Attempt(Owner):
+    """A call in a kernel that is tried at compile time."""
+
+    __slots__ = ("site",)
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+
+
+class Context:
+    expression_handlers: ClassVar[dict[type, Callable[[Context, Any], Value]]] = {}
+    statement_handlers: ClassVar[dict[type, Callable[[Context, Any], bool]]] = {}
+
+    def __init__(self, world: World, inference: Inference | None = None) -> None:
+        """With an inference, it makes a kernel's IR. Without, everything must be constant."""
+        self.world = world
+        self.program = world.program
+        self.static = inference is None
+        self.inference = inference or Inference()
+        self.report = world.report if self.static else Report()
+        self.owner = self.first_owner = Owner()
+        self.began = self.now()
+        """Compile-time evaluation can add fields only to the records made since."""
+        self.scope: Scope | None = None
+        self.frames = [Frame(None, None, -1)]
+        self.frame = self.frames[0]
+        self.block: ir.Body = []
+        self.loops = 0
+        self.branches = 0
+        self.has_jumped = False
+        self.shared: list[ir.Allocation] = []
+        self.tables: dict[Hashable, ir.Allocation] = {}
+        self.copies: list[tuple[Site, Site]] = []
+        self.written: set[Site] = set()
+        self._visits: Counter[tuple[Site, Hashable]] = Counter()
+        self._steps = 0
+        self._statements = 0
+
+    def at(self, node: tree.Node) -> Position:
+        return Position(node.span, self.frame.call)
+
+    @property
+    def is_always_reached(self) -> bool:
+        """Whether no run-time condition can have kept a thread from getting here."""
+        return not self.branches and not self.has_jumped
+
+    def now(self) -> int:
+        return next(self.world.clock)
+
+    def site(self, place: Hashable) -> Site:
+        if self.static:
+            return -1
+        key = self.frame.site, place
+        self._visits[key] += 1
+        return self.inference.site(*key, self._visits[key])
+
+    def evaluate(self, node: tree.Expr) -> Value:
+        self._steps += 1
+        if self._steps > limits.MAX_EVALUATION_STEPS:
+            raise self._too_long(self.at(node))
+        return self.expression_handlers[type(node)](self, node)
+
+    def run(self, stmt: tree.Stmt) -> bool:
+        """Whether control can reach the next statement."""
+        self._steps += 1
+        if self._steps > limits.MAX_EVALUATION_STEPS:
+            raise self._too_long(self.at(stmt))
+        return self.statement_handlers[type(stmt)](self, stmt)
+
+    def spend(self, steps: int, at: Position) -> None:
+        """Accounts for work on many elements at once, before it is done."""
+        if steps > limits.MAX_ARRAY_LENGTH:
+            message = f"this needs {steps:,} elements at compile time, and the limit is {limits.MAX_ARRAY_LENGTH:,}"
+            raise Runaway(CompileError("limit", message, at, "keep large data in a buffer, and pass a pointer"))
+        self._steps += steps
+        if self._steps > limits.MAX_EVALUATION_STEPS:
+            raise self._too_long(at)
+
+    def _too_long(self, at: Position) -> Runaway:
+        message = f"evaluation at compile time took more than {limits.MAX_EVALUATION_STEPS:,} steps"
+        help = "look for a loop that never ends, or compute this on the host and pass it in"
+        return Runaway(CompileError("limit", message, at, help))
+
+    def emit(self, stmt: ir.Stmt) -> None:
+        self.need_thread("this", stmt.at)
+        self.has_jumped |= self.branches > 0 and isinstance(stmt, ir.Break | ir.Return)
+        self._statements += 1
+        if self._statements > limits.MAX_KERNEL_STATEMENTS:
+            message = f"inlining and unrolling made more than {limits.MAX_KERNEL_STATEMENTS:,} statements"
+            raise Runaway(CompileError("limit", message, stmt.at, "use a plain loop for the outer levels"))
+        self.block.append(stmt)
+
+    def hold(self, expr: ir.Expr) -> ir.Expr:
+        """The expression's value here and now, for use later."""
+        if isinstance(expr, ir.Const):
+            return expr
+        var = ir.Var("", expr.type)
+        self.emit(ir.Let(expr.at, var, expr))
+        return make.read(var, expr.at)
+
+    @contextmanager
+    def inside(self, body: ir.Body, *, loop: bool = False) -> Iterator[ir.Body]:
+        """Emits into a body that runs on a run-time condition."""
+        outer, self.block = self.block, body
+        self.loops += loop
+        self.branches += 1
+        try:
+            yield body
+        finally:
+            self.block = outer
+            self.loops -= loop
+            self.branches -= 1
+
+    @contextmanager
+    def scoped(self, scope: Scope | None = None) -> Iterator[Scope]:
+        outer, self.scope = self.scope, scope or Scope(self.scope)
+        try:
+            yield self.scope
+        finally:
+            self.scope = outer
+
+    def need_thread(self, what: str, at: Position) -> None:
+        if self.static:
+            help = "only a kernel's body, and what it calls, can use it"
+            raise NotConstant("not-constant", f"{what} has no value at compile time", at, help)
+
+    def refuse(self, what: str, at: Position, help: str = "") -> CompileError:
+        """The error for JavaScript that only the host can run."""
+        if self.static:
+            return NotConstant("not-constant", f"{what} cannot be evaluated at compile time", at, help)
+        return CompileError("unsupported", f"a kernel cannot use {what}", at, help)
+
+    def recover(self, work: Callable[[], Value]) -> Value:
+        """Goes on after an error, so that one run finds them all, and so that unused host values do no harm."""
+        try:
+            return work()
+        except NotConstant as error:
+            if isinstance(self.owner, Attempt):
+                raise
+            return Unknown(error.diagnostic) if self.static else self.failed(error.diagnostic)
+        except CompileError as error:
+            return self.failed(error.diagnostic)
+        except Reported:
+            return self.failed(None)
+
+    def deferring(self, work: Callable[[], Value]) -> Value:
+        """Outside a kernel, a part that only the host can compute does no harm until something needs it."""
+        if not self.static or isinstance(self.owner, Attempt):
+            return work()
+        try:
+            return work()
+        except NotConstant as error:
+            return Unknown(error.diagnostic)
+
+    def failed(self, diagnostic: Diagnostic | None) -> Unknown:
+        if diagnostic:
+            self.report.add(diagnostic)
+        return Unknown()
+
+    def known(self, value: Value, at: Position) -> Value:
+        if not isinstance(value, Unknown):
+            return value
+        reason = value.reason
+        if reason is None:
+            raise Reported
+        if self.static or value.is_argument:
+            raise NotConstant(reason.code, reason.message, reason.position, reason.help, reason.notes)
+        raise not_constant_here(at, reason)
+
+
+def not_constant_here(at: Position, reason: Diagnostic) -> NotConstant:
+    """Blames a use, and points to why its value is not constant."""
+    notes = reason.notes or ([Note(reason.message, reason.position.span)] if reason.position else [])
+    message = f"`{' '.join(at.span.text.split())[:60]}` is not known at compile time"
+    return NotConstant("not-constant", message, at, "pass it to the kernel as a parameter", notes)

@@ -1,0 +1,261 @@
+"""Conversions between scalars, the common type of operands, and the traps on the way."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from tsuba.check.elaborate import constants
+from tsuba.check.elaborate.choices import build_choice
+from tsuba.check.elaborate.context import Context, NotConstant
+from tsuba.check.elaborate.inference import Role, firm_type, join_integers
+from tsuba.check.elaborate.values import (
+    NO_TRAPS,
+    Choice,
+    Hint,
+    Nothing,
+    Number,
+    Numeric,
+    Pointer,
+    Shifted,
+    Text,
+    Trap,
+    Typed,
+    Value,
+    constant_of,
+    describe,
+    is_numeric,
+)
+from tsuba.diagnostics import CompileError, Position
+from tsuba.diagnostics.diagnostic import Fix
+from tsuba.ir import fold, make
+from tsuba.ir import nodes as ir
+from tsuba.ir.types import BOOL, F32, F64, I32, I64, U32, U64, Scalar
+
+How = Literal["implicit", "store", "cast"]
+
+_LARGEST_TREE = 40
+
+
+def numeric(value: Value, at: Position) -> Numeric:
+    if is_numeric(value):
+        return value  # type: ignore[return-value]
+    help = "write `flag ? 1 : 0`" if isinstance(value, Typed) else "use `addr(p, i)`" * isinstance(value, Pointer)
+    raise CompileError("type-mismatch", f"expected a number, but this is {describe(value)}", at, help)
+
+
+def to_number(cx: Context, value: Value, at: Position) -> Numeric:
+    """`+x` and `Number(x)`."""
+    if isinstance(value, Typed) and value.type is BOOL:
+        return Choice(value.expr, [Number(0), Number(1)]) if value.constant is None else Number(int(value.constant))
+    if isinstance(value, Text):
+        raise cx.refuse("a string as a number", at, "write the number itself")
+    return constants.number(value.value) if isinstance(value, Number) and value.form == "bigint" else numeric(value, at)
+
+
+def constants_in(value: Numeric) -> list[Number]:
+    return [] if isinstance(value, Typed) else [value] if isinstance(value, Number) else list(value.constants())
+
+
+def is_float(value: Numeric) -> bool:
+    return value.type.is_float if isinstance(value, Typed) else any(each.is_float for each in constants_in(value))
+
+
+def traps_of(*values: Value) -> Trap:
+    traps = NO_TRAPS
+    for value in values:
+        if isinstance(value, Typed) and value.traps:
+            traps |= value.traps
+    return traps
+
+
+def refuse_traps(value: Value, traps: Trap, reaches: str, at: Position) -> None:
+    if not (isinstance(value, Typed) and value.traps):
+        return
+    if value.traps & traps & Trap.QUOTIENT:
+        message = f"an integer quotient reaches {reaches}: it truncates here, but would not in JavaScript"
+        help = "write `Math.trunc(a / b)` to truncate, or `(a as f32) / b` to keep the fraction"
+        raise CompileError("ambiguous-conversion", message, at, help)
+    if value.traps & traps & Trap.DIFFERENCE:
+        message = f"an unsigned difference reaches {reaches}: below zero it wraps, but would not in JavaScript"
+        signed = "i64" if value.type is U64 else "i32"
+        help = f"write `(a as {signed}) - (b as {signed})` to keep the sign, or `(a - b) as {value.type}` to wrap"
+        raise CompileError("ambiguous-conversion", message, at, help)
+
+
+def widens(source: Scalar, to: Scalar) -> bool:
+    """Whether the language converts without being asked."""
+    if source is BOOL or to is BOOL:
+        return source is to
+    if to.is_float:
+        return source.is_int or source is to or source.bits < to.bits
+    return source.is_int and to.min <= source.min and source.max <= to.max
+
+
+def convert(cx: Context, value: Value, to: Scalar, at: Position, how: How = "implicit") -> Typed:
+    """The value as a `to`, with no hint and no trap left."""
+    if isinstance(value, Number | Choice):
+        if how == "cast":
+            return _from_constants(cx, value, to, at, lambda each: ir.Const(to, at, fold.convert(each.value, to)))
+        return _from_constants(cx, value, to, at, lambda each: constants.fit(each, to, at))
+    if isinstance(value, Shifted):
+        value = value.build(to if to.is_int and not to.is_narrow else shifted_type(value.base))
+    if not isinstance(value, Typed):
+        raise CompileError("type-mismatch", f"expected {to}, but this is {describe(value)}", at)
+    source = value.type
+    if how == "implicit" and to.is_int:
+        cx.inference.wanted(value.hint, to)
+    if source is to:
+        return Typed(value.expr, size=value.size)
+    same_kind = (source.is_int and to.is_int) or (source.is_float and to.is_float)
+    if not (how == "cast" or widens(source, to) or (how == "store" and same_kind)):
+        raise _mismatch(source, to, at)
+    if to.is_float:
+        refuse_traps(value, Trap.QUOTIENT | Trap.DIFFERENCE, "a float", at)
+    elif how != "cast" and to.bits > source.bits:
+        refuse_traps(value, Trap.DIFFERENCE, f"the wider {to}", at)
+    return sized(cx, make.convert(value.expr, to, at), value)
+
+
+def _mismatch(source: Scalar, to: Scalar, at: Position) -> CompileError:
+    if BOOL in (source, to):
+        help = "compare it, as in `x !== 0`" if to is BOOL else "write `flag ? 1 : 0`"
+        return CompileError("type-mismatch", f"expected {to}, but this is {source}", at, help)
+    effect = "rounds" if to.is_float else "truncates and saturates" if source.is_float else "wraps"
+    fix = Fix(f"Convert with `as {to}`", at.span, f"(({at.span.text}) as {to})")
+    help = f"convert it with `as {to}`, which {effect}, or annotate the variable with the type that it needs"
+    return CompileError("type-mismatch", f"expected {to}, but this is {source}", at, help, fixes=[fix])
+
+
+def _from_constants(
+    cx: Context, value: Number | Choice, to: Scalar, at: Position, each: Callable[[Number], ir.Const]
+) -> Typed:
+    return Typed(each(value) if isinstance(value, Number) else cx.hold(build_choice(cx, value, to, at, each)))
+
+
+def shifted_type(base: Number) -> Scalar:
+    """The type of an untyped constant on the left of a shift."""
+    if base.form == "bigint" or not I32.min <= base.value <= U32.max:
+        return U64 if base.value >= 0 else I64
+    return U32 if base.value > I32.max else I32
+
+
+def sized(cx: Context, expr: ir.Expr, *operands: Typed, hint: Hint | None = None, traps: Trap = NO_TRAPS) -> Typed:
+    """An operation's result. A large one goes into a temporary, so that no tree is deep or grows by being shared."""
+    size = 1 if isinstance(expr, ir.Const) else 1 + sum([operand.size for operand in operands])
+    return Typed(cx.hold(expr), hint, traps) if size > _LARGEST_TREE else Typed(expr, hint, traps, size)
+
+
+def computing_type(of: Scalar) -> Scalar:
+    return of if not of.is_narrow else F32 if of.is_float else I32
+
+
+def common_type(values: Sequence[Numeric], at: Position, *, as_float: bool = False) -> Scalar:
+    """The type in which an operation on these values computes."""
+    types = [value.type for value in values if isinstance(value, Typed)]
+    if found := _common(types, as_float=as_float or any(map(is_float, values))):
+        return found
+    if not types:
+        shifted = next((value for value in values if isinstance(value, Shifted)), None)
+        everything = [each for value in values for each in constants_in(value)]
+        return shifted_type(shifted.base) if shifted else constants.default_type(everything)
+    names = " and ".join(dict.fromkeys(map(str, types)))
+    raise CompileError("type-mismatch", f"no type holds both {names}", at, "convert one with `as i64` or `as u64`")
+
+
+def _common(types: list[Scalar], *, as_float: bool) -> Scalar | None:
+    floats = [each for each in types if each.is_float]
+    if floats or as_float:
+        return F64 if any(each.bits == 64 for each in floats or types) else F32
+    return join_integers(types) if types else None
+
+
+def blend(values: Sequence[Numeric], *, as_float: bool = False) -> Hint | None:
+    """The hint of a result whose type is the common type of the values."""
+    soft = [value for value in values if isinstance(value, Typed) and value.hint]
+    if not soft:
+        return None
+    firm = [each for value in values if (each := firm_type(value))]
+    if any(each.is_float for each in firm):
+        soft = [value for value in soft if value.type.is_float]
+    hints = [value.hint for value in soft if value.hint]
+    as_float = as_float or any(is_float(value) for value in values if not isinstance(value, Typed))
+    as_float = not any(value.type.is_float for value in soft) and as_float
+    return None if not hints else Hint(
+        frozenset().union(*(hint.sites for hint in hints)),
+        _common(firm, as_float=as_float) if firm else None,
+        as_float or any(hint.is_float for hint in hints),
+        any(hint.negated for hint in hints),
+    )  # fmt: skip
+
+
+def unify(
+    cx: Context,
+    values: Sequence[Numeric],
+    at: Position,
+    role: Role = "combined",
+    *,
+    as_float: bool = False,
+    either_sign: bool = False,
+) -> list[Typed]:
+    """The operands in their common type."""
+    cx.inference.met(values, role)
+    to = common_type(values, at, as_float=as_float)
+    if either_sign and to.is_int:
+        values = [
+            _from_constants(cx, value, to, at, lambda each: constants.fit(each, to, at, either_sign=True))
+            if isinstance(value, Number | Choice)
+            else value
+            for value in values
+        ]
+    return [convert(cx, _without_hint(value), to, at) for value in values]
+
+
+def _without_hint(value: Numeric) -> Numeric:
+    return Typed(value.expr, None, value.traps, value.size) if isinstance(value, Typed) and value.hint else value
+
+
+def computed(cx: Context, value: Value, at: Position) -> Typed:
+    """A number by itself, in the type that arithmetic on it would use, with its hint and traps."""
+    if isinstance(value, Typed) and value.type is not BOOL and not value.type.is_narrow:
+        return value
+    return unify(cx, [numeric(value, at)], at)[0]
+
+
+def integer(cx: Context, value: Value, at: Position, what: str = "an index") -> Typed:
+    """A 32- or 64-bit integer. A constant takes whichever type holds it."""
+    value = numeric(value, at)
+    if is_float(value):
+        help = "convert it with `as u32` or `as i32`, which truncates"
+        raise CompileError("type-mismatch", f"{what} must be an integer, but this is {describe(value)}", at, help)
+    if isinstance(value, Number | Choice):
+        values = [each.value for each in constants_in(value)]
+        holder = next((to for to in (U32, I32, I64) if to.min <= min(values) and max(values) <= to.max), U64)
+        return convert(cx, value, holder, at)
+    return computed(cx, value, at)
+
+
+def constant_integer(value: Value, at: Position, what: str) -> int:
+    known = constant_of(numeric(value, at))
+    if known is None:
+        help = "use a literal, a `const`, a factory's parameter or an `unroll` variable; a `let` is a run-time value"
+        raise NotConstant("not-constant", f"{what} must be known at compile time", at, help)
+    if isinstance(known, float) and not known.is_integer():
+        help = "round it, as in `ceilDiv(a, b)` or `Math.floor(a / b)`"
+        raise CompileError("type-mismatch", f"{what} must be a whole number, but this is {known}", at, help)
+    return int(known)
+
+
+def truth(cx: Context, value: Value, at: Position) -> ir.Expr:
+    """JavaScript's truthiness."""
+    if isinstance(value, Typed):
+        if value.type is BOOL:
+            return value.expr
+        if value.type.is_int:
+            whole = computed(cx, value, at)
+            return make.op("ne", at, whole.expr, make.const(0, whole.type, at))
+    if is_numeric(value):
+        return convert(cx, value, BOOL, at, "cast").expr
+    if isinstance(value, Pointer) and value.nullable:
+        return ir.Op(BOOL, at, "ne", (value.expr, ir.Const(value.expr.type, at, 0)))
+    return ir.Const(BOOL, at, bool(value.value) if isinstance(value, Text) else not isinstance(value, Nothing))

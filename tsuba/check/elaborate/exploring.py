@@ -1,0 +1,66 @@
+"""Finds the kernels in code that is partly the host's, which cannot be run as it stands."""
+
+from __future__ import annotations
+
+from tsuba.check.elaborate import calls, patterns, statements
+from tsuba.check.elaborate.context import Attempt, Context
+from tsuba.check.elaborate.values import Closure, Slot, Unknown
+from tsuba.diagnostics import Diagnostic
+from tsuba.parse import tree
+from tsuba.program import Binding
+
+
+def goes_on(cx: Context) -> bool:
+    """Whether a failed statement is passed over: in a kernel to find more errors, in a factory to find kernels."""
+    if not cx.static:
+        return True
+    function = cx.frame.function
+    return not isinstance(cx.owner, Attempt) and (function is None or function in cx.world.makes_kernels)
+
+
+def skip(cx: Context, stmt: tree.Stmt, reason: Diagnostic) -> None:
+    """Leaves a factory's statement to the host. Whatever it may change is no longer known."""
+    unknown = Unknown(reason)
+    for node in () if stmt in cx.world.host_only else tree.walk(stmt):
+        binding = cx.program.values.get(node) if isinstance(node, tree.Name) else None
+        if isinstance(binding, Binding) and (binding.mutation or node in binding.assignments):
+            scope = cx.scope
+            while scope and binding not in scope.slots:
+                scope = scope.parent
+            if scope:
+                scope.slots[binding] = Slot(unknown, cx.owner)
+    explore(cx, stmt, unknown)
+
+
+def explore(cx: Context, node: tree.Node, unknown: Unknown) -> None:
+    """Evaluates each call that makes kernels inside the node, with all that the host decides unknown."""
+    if node not in cx.world.makes_kernels:
+        return
+    if isinstance(node, tree.Function):
+        if node not in cx.world.factories:
+            closure = Closure(node, cx.scope)
+            cx.recover(lambda: calls.call(cx, closure, [unknown] * len(node.params), cx.at(node)))
+    elif isinstance(node, tree.Block):
+        with cx.scoped():
+            statements.run_body(cx, node.body)
+    elif isinstance(node, tree.Expr) and node in cx.world.kernel_calls and _evaluates(cx, node):
+        return
+    else:
+        with cx.scoped():
+            for target in _declared_by(node):
+                patterns.poison(cx, target, unknown)
+            for child in node.children():
+                explore(cx, child, unknown)
+
+
+def _evaluates(cx: Context, node: tree.Expr) -> bool:
+    result = cx.recover(lambda: cx.evaluate(node))
+    return not (isinstance(result, Unknown) and result.reason)
+
+
+def _declared_by(node: tree.Node) -> list[tree.Target]:
+    if isinstance(node, tree.For) and isinstance(node.init, tree.Variables):
+        return [each.target for each in node.init.declarators]
+    if isinstance(node, tree.ForEach) and node.kind:
+        return [node.target]
+    return [node.caught] if isinstance(node, tree.Try) and node.caught else []

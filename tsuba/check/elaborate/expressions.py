@@ -1,0 +1,382 @@
+"""Expressions, in JavaScript's order of evaluation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from tsuba.check.elaborate import (
+    aggregates,
+    arithmetic,
+    builtins,
+    calls,
+    coercion,
+    comparisons,
+    constants,
+    exploring,
+    members,
+    names,
+    patterns,
+    typenames,
+)
+from tsuba.check.elaborate.context import Context, Reported
+from tsuba.check.elaborate.conversions import numeric, to_number, truth
+from tsuba.check.elaborate.invocation import Invocation
+from tsuba.check.elaborate.merge import branch
+from tsuba.check.elaborate.values import (
+    NULL,
+    UNDEFINED,
+    Array,
+    Builtin,
+    Closure,
+    Nothing,
+    Number,
+    Pointer,
+    Record,
+    Stored,
+    Text,
+    Trap,
+    Typed,
+    Unknown,
+    Value,
+    boolean,
+    constant_of,
+    is_numeric,
+    is_run_time,
+    number_text,
+)
+from tsuba.diagnostics import CompileError, Position
+from tsuba.ir import make
+from tsuba.ir import nodes as ir
+from tsuba.ir.types import BOOL
+from tsuba.parse import tree
+
+_LOGICAL = ("&&", "||", "??")
+
+
+def condition(cx: Context, node: tree.Expr) -> ir.Expr:
+    """Only the truth of the value matters, so the sides of `&&` and `||` may differ in type."""
+    at = cx.at(node)
+    if not (isinstance(node, tree.Binary) and node.op in ("&&", "||")):
+        return truth(cx, cx.evaluate(node), at)
+    left = condition(cx, node.left)
+
+    def right() -> Value:
+        return Typed(condition(cx, node.right))
+
+    def decided() -> Value:
+        return boolean(node.op == "||", at)
+
+    return truth(
+        cx, branch(cx, left, right, decided, at) if node.op == "&&" else branch(cx, left, decided, right, at), at
+    )
+
+
+def discard(cx: Context, node: tree.Expr) -> Value:
+    """Evaluates for the effects alone, as in `ready && work()`."""
+    if isinstance(node, tree.Conditional):
+        test = condition(cx, node.test)
+        return branch(cx, test, lambda: discard(cx, node.then), lambda: discard(cx, node.otherwise), cx.at(node))
+    if isinstance(node, tree.Binary) and node.op in ("&&", "||"):
+        test = condition(cx, node.left)
+        test = test if node.op == "&&" else make.negation(test)
+        return branch(cx, test, lambda: discard(cx, node.right), lambda: UNDEFINED, cx.at(node))
+    cx.evaluate(node)
+    return UNDEFINED
+
+
+def text_of(cx: Context, value: Value, at: Position) -> str:
+    if isinstance(value, Text | Nothing):
+        return value.value if isinstance(value, Text) else value.word
+    if isinstance(value, Array):
+        return ",".join(text_of(cx, each, at) for each in aggregates.elements(cx, value, at))
+    known = constant_of(value)
+    if known is None:
+        raise cx.refuse(
+            "a string made at run time", at, "strings exist at compile time, and as arguments of `console.log`"
+        )
+    return number_text(known)
+
+
+def joined(cx: Context, parts: list[str], at: Position) -> Text:
+    if (length := sum(map(len, parts))) > 1024:
+        cx.spend(length, at)
+    return Text("".join(parts))
+
+
+def _template(cx: Context, node: tree.Template) -> Value:
+    if node.tag:
+        raise cx.refuse("a tagged template", cx.at(node))
+    values = [text_of(cx, cx.evaluate(each), cx.at(each)) for each in node.values]
+    return joined(cx, [part for pair in zip(node.texts, [*values, ""], strict=True) for part in pair], cx.at(node))
+
+
+def _number(cx: Context, node: tree.Number) -> Value:
+    if isinstance(node.value, float) or node.is_bigint:
+        return Number(node.value, "bigint" if node.is_bigint else "float")
+    return constants.number(node.value)
+
+
+def _keyword(cx: Context, node: tree.Keyword) -> Value:
+    if node.word in ("true", "false"):
+        return boolean(node.word == "true", cx.at(node))
+    if node.word == "this":
+        return aggregates.settle(cx, members.this(cx, node), cx.at(node))
+    if node.word != "null":
+        raise cx.refuse(f"`{node.word}`", cx.at(node))
+    return NULL
+
+
+def _name(cx: Context, node: tree.Name) -> Value:
+    value = names.value_of(cx, node)
+    return value if isinstance(value, Typed | Number) else aggregates.settle(cx, value, cx.at(node))
+
+
+def _chain(cx: Context, node: tree.Member | tree.Index | tree.Call) -> Value:
+    try:
+        value = calls.evaluate_call(cx, node) if isinstance(node, tree.Call) else members.reach(cx, node)
+    except members.ChainEnded:
+        parent = cx.program.parent(node)
+        if node is getattr(parent, "object", None) or node is getattr(parent, "callee", None):
+            raise
+        return UNDEFINED
+    return value if isinstance(value, Typed) else aggregates.settle(cx, value, cx.at(node))
+
+
+def _array(cx: Context, node: tree.ArrayLiteral) -> Value:
+    began = cx.now()
+    values, _ = calls.arguments(cx, node.items, defer=node in cx.world.makes_kernels and cx.static)
+    for value in values:
+        if isinstance(value, Stored):
+            value.is_listed = value.born < began
+    return aggregates.new_array(cx, values, cx.site(node), cx.at(node))
+
+
+def _object(cx: Context, node: tree.ObjectLiteral) -> Value:
+    values: dict[str, Value] = {}
+    for member in node.members:
+        if isinstance(member, tree.Spread):
+            source = cx.evaluate(member.value)
+            values |= {} if isinstance(source, Nothing) else aggregates.fields(cx, source, cx.at(member), lazily=True)
+        else:
+            assert member.key is not None
+            values[members.key_text(cx.evaluate(member.key), cx.at(member.key))] = _property(cx, member)
+    if not cx.static and any(isinstance(value, Unknown) and not value.reason for value in values.values()):
+        raise Reported
+    # JavaScript lists the keys that are indices first, in order.
+    indices = sorted((key for key in values if key.isascii() and key.isdigit() and key == str(int(key))), key=int)
+    return aggregates.new_record(cx, dict.fromkeys(indices, UNDEFINED) | values, cx.site(node), cx.at(node))
+
+
+def _property(cx: Context, member: tree.Property) -> Value:
+    def value() -> Value:
+        if member.kind in ("get", "set") or member.value is None:
+            raise cx.refuse("a getter or a setter", cx.at(member), "use a method")
+        return cx.evaluate(member.value)
+
+    result = cx.deferring(value) if cx.static else cx.recover(value)
+    if isinstance(result, Unknown) and result.reason:
+        exploring.explore(cx, member, result)
+    return result
+
+
+def _new(cx: Context, node: tree.New) -> Value:
+    callee = (
+        members.reach(cx, node.callee)
+        if not isinstance(node.callee, tree.Name) or not cx.program.values.get(node.callee)
+        else None
+    )
+    if not isinstance(callee, Builtin):
+        raise cx.refuse("classes", cx.at(node), "use a record, and functions that take it")
+    callee = Builtin(f"new {callee.name}")
+    builtins.check_exists(cx, callee, cx.at(node))
+    type_args = [typenames.resolve(cx, each) for each in node.type_args]
+    return builtins.invoke(Invocation(cx, callee, *calls.arguments(cx, node.args), cx.at(node), type_args, node))
+
+
+def _instantiation(cx: Context, node: tree.Instantiation) -> Value:
+    value = cx.evaluate(node.value)
+    if not isinstance(value, Closure):
+        raise cx.refuse("type arguments with no call", cx.at(node))
+    return replace(value, type_args=tuple(typenames.resolve(cx, each) for each in node.type_args))
+
+
+def _unary(cx: Context, node: tree.Unary) -> Value:
+    at = cx.at(node)
+    if node.op == "!":
+        return Typed(make.negation(condition(cx, node.operand)))
+    if node.op in ("await", "delete"):
+        raise cx.refuse(f"`{node.op}`", at)
+    value = cx.evaluate(node.operand)
+    if node.op == "void":
+        return UNDEFINED
+    if node.op == "typeof":
+        return Text(_type_name(value))
+    if node.op == "+":
+        return to_number(cx, value, at)
+    return arithmetic.negate(cx, value, at) if node.op == "-" else arithmetic.invert(cx, value, at)
+
+
+def _type_name(value: Value) -> str:
+    if is_numeric(value):
+        return "bigint" if isinstance(value, Number) and value.form == "bigint" else "number"
+    if isinstance(value, Nothing) and value.word == "undefined":
+        return "undefined"
+    return {Typed: "boolean", Text: "string", Closure: "function", Builtin: "function"}.get(type(value), "object")
+
+
+def _binary(cx: Context, node: tree.Binary) -> Value:
+    at = cx.at(node)
+    if node.op == "??":
+        return _coalesce(cx, node)
+    left = cx.evaluate(node.left)
+    if node.op in _LOGICAL:
+        return _short_circuit(cx, node.op, left, lambda: cx.evaluate(node.right), at)
+    right = cx.evaluate(node.right)
+    if node.op in arithmetic.OPERATORS:
+        return _operate(cx, node.op, left, right, at, (_is_product(node.left), _is_product(node.right)))
+    if node.op in comparisons.OPERATORS:
+        is_zero = any(isinstance(side, tree.Number) and side.value == 0 for side in (node.left, node.right))
+        return comparisons.compare(cx, node.op, left, right, at, spelled_zero=is_zero)
+    if node.op == "in" and isinstance(right, Record):
+        return boolean(members.key_text(left, at) in right.slots, at)
+    if node.op != ",":
+        raise cx.refuse(f"`{node.op}`", at)
+    return right
+
+
+def _is_product(node: tree.Expr) -> bool:
+    return isinstance(node, tree.Binary) and node.op == "*"
+
+
+def _operate(cx: Context, op: str, left: Value, right: Value, at: Position, products: tuple[bool, bool]) -> Value:
+    if op == "+" and (isinstance(left, Text) or isinstance(right, Text)):
+        return joined(cx, [text_of(cx, left, at), text_of(cx, right, at)], at)
+    return arithmetic.calculate(cx, arithmetic.OPERATORS[op], left, right, at, products)
+
+
+def _short_circuit(cx: Context, op: str, left: Value, right: Callable[[], Value], at: Position) -> Value:
+    if op == "??" and not isinstance(left, Pointer):
+        return right() if isinstance(left, Nothing) else left
+    test = truth(cx, left, at)
+    decided = boolean(op == "||", at) if isinstance(left, Typed) and left.type is BOOL else left
+    return branch(cx, test, right, lambda: decided, at) if op == "&&" else branch(cx, test, lambda: decided, right, at)
+
+
+def _coalesce(cx: Context, node: tree.Binary) -> Value:
+    at, source = cx.at(node), node.left
+
+    def fallback() -> Value:
+        return cx.evaluate(node.right)
+
+    if not isinstance(source, tree.Index):
+        return _short_circuit(cx, "??", cx.evaluate(source), fallback, at)
+    try:
+        whole = members.reach(cx, source.object)
+    except members.ChainEnded:
+        return fallback()
+
+    def element() -> Value:
+        key = cx.evaluate(source.index)
+        known, length = constant_of(key), aggregates.length_of(whole)
+        if length is not None and known is not None and not 0 <= known < length:
+            return fallback()
+        if length is not None and is_run_time(key):
+            raise cx.refuse("`??` after a run-time index", at, "test the index, as in `i < a.length ? a[i] : 0`")
+        found = members.get(cx, members.locate(cx, whole, key, cx.at(source)), cx.at(source))
+        return _short_circuit(cx, "??", aggregates.settle(cx, found, at), fallback, at)
+
+    return branch(cx, truth(cx, whole, at), element, fallback, at) if source.optional else element()
+
+
+def _assign(cx: Context, node: tree.Assign) -> Value:
+    at = cx.at(node)
+    if not isinstance(node.target, tree.Expr):
+        patterns.assign(cx, node.target, value := cx.evaluate(node.value))
+        return value
+    try:
+        target = members.Target(cx, node.target)
+    except (CompileError, Reported):
+        if not cx.static:
+            cx.recover(lambda: cx.evaluate(node.value))
+        raise
+    op = node.op[:-1]
+
+    def assign() -> Value:
+        return target.set(cx.evaluate(node.value))
+
+    if op in _LOGICAL:
+        return _short_circuit(cx, op, aggregates.settle(cx, target.get(), at), assign, at)
+    if not op:
+        return assign()
+    old = target.get()
+    return target.set(_operate(cx, op, old, cx.evaluate(node.value), at, (False, _is_product(node.value))), "store")
+
+
+def _update(cx: Context, node: tree.Update) -> Value:
+    at, target = cx.at(node), members.Target(cx, node.target)
+    old = numeric(target.get(), at)
+    new = arithmetic.calculate(cx, "add" if node.op == "++" else "sub", old, Number(1), at)
+    if isinstance(new, Typed) and isinstance(old, Typed):
+        # Counting down is what a loop's own test guards.
+        new.traps &= old.traps | ~Trap.DIFFERENCE
+    result = target.set(new, "store")
+    return result if node.prefix else old
+
+
+def _conditional(cx: Context, node: tree.Conditional) -> Value:
+    test = condition(cx, node.test)
+    return branch(cx, test, lambda: cx.evaluate(node.then), lambda: cx.evaluate(node.otherwise), cx.at(node))
+
+
+def _cast(cx: Context, node: tree.Cast) -> Value:
+    value = cx.evaluate(node.value)
+    if node.type is None or node.satisfies:
+        return value
+    typenames.refuse_swallowed_operator(cx, node.type)
+    return coercion.coerce(cx, value, typenames.resolve(cx, node.type), cx.at(node), "cast")
+
+
+def _unreadable(cx: Context, node: tree.Unreadable) -> Value:
+    cx.report.add(
+        node.problem._replace(
+            severity="error", code="syntax" if node.problem.code == "unchecked" else node.problem.code
+        )
+    )
+    raise Reported
+
+
+def _refused(what: str, help: str = "") -> Callable[[Context, tree.Expr], Value]:
+    def refuse(cx: Context, node: tree.Expr) -> Value:
+        raise cx.refuse(what, cx.at(node), help)
+
+    return refuse
+
+
+HANDLERS: dict[type, Callable[..., Value]] = {
+    tree.Name: _name,
+    tree.Number: _number,
+    tree.String: lambda cx, node: Text(node.value),
+    tree.Template: _template,
+    tree.Keyword: _keyword,
+    tree.Hole: lambda cx, node: UNDEFINED,
+    tree.ArrayLiteral: _array,
+    tree.ObjectLiteral: _object,
+    tree.Function: lambda cx, node: Closure(node, cx.scope, node.name.name if node.name else "", cx.now()),
+    tree.Call: _chain,
+    tree.Member: _chain,
+    tree.Index: _chain,
+    tree.New: _new,
+    tree.Instantiation: _instantiation,
+    tree.Unary: _unary,
+    tree.Update: _update,
+    tree.Binary: _binary,
+    tree.Assign: _assign,
+    tree.Conditional: _conditional,
+    tree.Cast: _cast,
+    tree.Unreadable: _unreadable,
+    tree.Class: _refused("classes", "use a record, and functions that take it"),
+    tree.Regex: _refused("regular expressions"),
+    tree.Yield: _refused("generators"),
+    tree.Spread: _refused("a spread here"),
+}

@@ -1,0 +1,1 @@
+"""How calls of intrinsics and of JavaScript's own functions are checked, in files by family."""

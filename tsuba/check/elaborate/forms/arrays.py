@@ -1,0 +1,373 @@
+"""The constructors and methods of fixed arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cmp_to_key
+
+from tsuba import limits
+from tsuba.check.elaborate import aggregates, calls, coercion, expressions, indexing, loops, members, slots
+from tsuba.check.elaborate.comparisons import compare
+from tsuba.check.elaborate.context import NotConstant
+from tsuba.check.elaborate.conversions import constant_integer, convert, truth
+from tsuba.check.elaborate.invocation import Handler, Invocation
+from tsuba.check.elaborate.merge import branch
+from tsuba.check.elaborate.shapes import Shape, shape_of_layout
+from tsuba.check.elaborate.typenames import TYPED_ARRAYS
+from tsuba.check.elaborate.values import (
+    UNDEFINED,
+    Array,
+    Builtin,
+    Closure,
+    Number,
+    Record,
+    Slot,
+    Stored,
+    Text,
+    Typed,
+    Value,
+    boolean,
+    constant_of,
+    is_numeric,
+)
+from tsuba.diagnostics import CompileError
+from tsuba.ir import make, types
+from tsuba.ir import nodes as ir
+from tsuba.ir.types import I32, SCALARS, Scalar
+
+_LONGEST_UNROLLED_FILL = 64
+
+
+def _length(call: Invocation, value: Value) -> int:
+    length = constant_integer(value, call.places[0], "an array's length")
+    if length < 0:
+        raise CompileError("literal-range", f"an array cannot have {length} elements", call.places[0])
+    return length
+
+
+def _blank(call: Invocation, length: int) -> list[Value]:
+    call.cx.spend(length, call.at)
+    return [UNDEFINED] * length
+
+
+def _listed(call: Invocation) -> list[Value]:
+    """The elements that `Array.from` makes."""
+    call.takes(1, 2)
+    cx, source = call.cx, call.args[0]
+    if isinstance(source, Record):
+        values = _blank(call, _length(call, aggregates.fields(cx, source, call.at).get("length", UNDEFINED)))
+    else:
+        values = (
+            [Text(each) for each in source.value]
+            if isinstance(source, Text)
+            else aggregates.elements(cx, source, call.at)
+        )
+    if not call.has(1):
+        return values
+    return [calls.call(cx, call.args[1], [value, Number(index)], call.at) for index, value in enumerate(values)]
+
+
+def _typed(call: Invocation, values: list[Value], element: Scalar) -> Value:
+    converted = [convert(call.cx, each, element, call.at, "store") for each in values]
+    return aggregates.keep_kind(call.new_array(converted, element), element)
+
+
+def _typed_array_functions(name: str, element: Scalar) -> dict[str, Handler]:
+    def construct(call: Invocation) -> Value:
+        call.takes(1)
+        if not is_numeric(call.args[0]):
+            return _typed(call, aggregates.elements(call.cx, call.args[0], call.places[0]), element)
+        length = _length(call, call.args[0])
+        if not length:
+            return _typed(call, [], element)
+        return aggregates.keep_kind(
+            aggregates.zeros(call.cx, types.Array(element, length), call.site(), call.at), element
+        )
+
+    return {
+        f"new {name}": construct,
+        f"{name}.from": lambda call: _typed(call, _listed(call), element),
+        f"{name}.of": lambda call: _typed(call, call.args, element),
+    }
+
+
+def _construct(call: Invocation) -> Value:
+    is_length = len(call.args) == 1 and is_numeric(call.args[0])
+    values = _blank(call, _length(call, call.args[0])) if is_length else call.args
+    result = Array([Slot(each, call.cx.owner) for each in values], call.cx.owner, call.site(), call.cx.now())
+    result.element = call.type_args[0] if call.type_args else None
+    return result if is_length else call.new_array(values)
+
+
+def _all(call: Invocation) -> list[Value]:
+    return aggregates.elements(call.cx, call.receiver, call.at)
+
+
+def _element_shape(array: Value) -> Shape | None:
+    if isinstance(array, Stored) and isinstance(array.layout, types.Array) and array.inferred is None:
+        return shape_of_layout(array.layout.element)
+    return array.element if isinstance(array, Array) else None
+
+
+def _visitor(call: Invocation) -> tuple[int, Callable[..., Value]]:
+    """The length, and a function that calls the callback on one element."""
+    cx, array, callback = call.cx, call.receiver, call.args[0]
+
+    def visit(index: int, *before: Value) -> Value:
+        args = [*before, aggregates.element(cx, array, index, call.at), Number(index)]
+        if isinstance(callback, Builtin) or (
+            isinstance(callback, Closure) and len(callback.function.params) > len(args)
+        ):
+            args.append(aggregates.settle(cx, array, call.at))
+        return calls.call(cx, callback, args, call.at)
+
+    cx.spend(length := aggregates.need_length(array, call.at), call.at)
+    return length, visit
+
+
+def _mapped(call: Invocation) -> list[Value]:
+    call.takes(1)
+    length, visit = _visitor(call)
+    return [visit(index) for index in range(length)]
+
+
+def _map(call: Invocation) -> Value:
+    values, kind = _mapped(call), getattr(call.receiver, "typed_array", None)
+    return _typed(call, values, kind) if kind else call.new_array(values)
+
+
+def _for_each(call: Invocation) -> Value:
+    _mapped(call)
+    return UNDEFINED
+
+
+def _reduce(call: Invocation) -> Value:
+    call.takes(1, 2)
+    length, visit = _visitor(call)
+    order = list(range(length))[:: -1 if call.name == "reduceRight" else 1]
+    if len(call.args) == 1 and not order:
+        raise CompileError("out-of-bounds", "an empty array has nothing to reduce", call.at, "give a starting value")
+    total = call.args[1] if len(call.args) > 1 else aggregates.element(call.cx, call.receiver, order.pop(0), call.at)
+    for index in order:
+        total = visit(index, total)
+    return total
+
+
+def _search(
+    call: Invocation, matches: Callable[[int], ir.Expr], found: Callable[[int], Value], otherwise: Value
+) -> Value:
+    """`found` of the first index that matches. As in JavaScript, later ones are not looked at."""
+    length = aggregates.need_length(call.receiver, call.at)
+
+    def search_from(start: int, depth: int) -> Value:
+        for index in range(start, length):
+            test = matches(index)
+            if not isinstance(test, ir.Const):
+                if depth > limits.MAX_UNROLLED_SEARCH:
+                    raise CompileError(
+                        "limit",
+                        f"`{call.name}` unrolls at most {limits.MAX_UNROLLED_SEARCH} tests",
+                        call.at,
+                        "write a loop",
+                    )
+                return branch(call.cx, test, lambda: found(index), lambda: search_from(index + 1, depth + 1), call.at)  # noqa: B023
+            if test.value:
+                return found(index)
+        return otherwise
+
+    return search_from(0, 0)
+
+
+def _test_elements(call: Invocation) -> Value:
+    call.takes(1)
+    cx, at, name = call.cx, call.at, call.name
+    _, visit = _visitor(call)
+
+    def matches(index: int) -> ir.Expr:
+        if name not in ("includes", "indexOf"):
+            holds = truth(cx, visit(index), at)
+            return make.negation(holds) if name == "every" else holds
+        item, wanted = aggregates.element(cx, call.receiver, index, at), call.args[0]
+        both_nan = (
+            make.both(*(compare(cx, "!==", each, each, at).expr for each in (item, wanted)))
+            if name == "includes" and is_numeric(item)
+            else None
+        )
+        equal = compare(cx, "===", item, wanted, at).expr
+        return make.either(equal, both_nan) if both_nan else equal
+
+    if name == "find":
+        return _search(call, matches, lambda index: aggregates.element(cx, call.receiver, index, at), UNDEFINED)
+    if name in ("indexOf", "findIndex"):
+        result = _search(call, matches, Number, Number(-1))
+        return result if isinstance(result, Number | Typed) else convert(cx, result, I32, at)
+    return _search(call, matches, lambda _: boolean(name != "every", at), boolean(name == "every", at))
+
+
+def _range(call: Invocation, first: int) -> range:
+    bounds = [call.constant(index, "a slice's bound") if call.has(index) else None for index in (first, first + 1)]
+    return range(aggregates.need_length(call.receiver, call.at))[bounds[0] : bounds[1]]
+
+
+def _fill(call: Invocation) -> Value:
+    call.takes(1, 3)
+    cx, at, array, value, indices = call.cx, call.at, call.receiver, call.args[0], _range(call, 1)
+    if (
+        isinstance(array, Array)
+        and array.slots
+        and all(slot.value is UNDEFINED and slot.site < 0 for slot in array.slots)
+        and not array.named
+        and len(call.args) == 1
+    ):
+        filler = coercion.coerce(cx, value, array.element, at) if array.element else value
+        return call.new_array([filler] * len(indices), array.element)
+    if isinstance(array, Stored):
+        if array.is_blank and repr(constant_of(value)) in ("0", "0.0"):
+            return array
+        if _LONGEST_UNROLLED_FILL < len(indices) == aggregates.length_of(array):
+            loops.count_over(cx, array, ir.Label("fill"), at, lambda place: members.put(cx, place, value, at, "store"))
+            return array
+    cx.spend(len(indices), at)
+    for index in indices:
+        _put(call, index, value)
+    return array
+
+
+def _put(call: Invocation, index: int, value: Value) -> None:
+    place = indexing.locate(call.cx, call.receiver, Number(index), call.at, writing=True)
+    members.put(call.cx, place, value, call.at, "store")
+
+
+def _set(call: Invocation) -> Value:
+    call.takes(1, 2)
+    start = call.constant(1, "an offset") if call.has(1) else 0
+    for index, value in enumerate(aggregates.elements(call.cx, call.args[0], call.places[0]), start):
+        _put(call, index, value)
+    return UNDEFINED
+
+
+def _like_receiver(call: Invocation, values: list[Value]) -> Value:
+    result = call.new_array(values, _element_shape(call.receiver))
+    return aggregates.keep_kind(result, getattr(call.receiver, "typed_array", None))
+
+
+def _slice(call: Invocation) -> Value:
+    call.takes(0, 2)
+    return _like_receiver(
+        call, [aggregates.element(call.cx, call.receiver, index, call.at) for index in _range(call, 0)]
+    )
+
+
+def _flattened(call: Invocation, values: list[Value]) -> Value:
+    rows = [
+        [each] if aggregates.length_of(each) is None else aggregates.elements(call.cx, each, call.at) for each in values
+    ]
+    return call.new_array([each for row in rows for each in row])
+
+
+def _flat(call: Invocation) -> Value:
+    call.takes(0)
+    return _flattened(call, _all(call))
+
+
+def _at(call: Invocation) -> Value:
+    call.takes(1)
+    index = call.constant(0, "the index of `at`")
+    index += aggregates.need_length(call.receiver, call.at) * (index < 0)
+    return members.get(call.cx, indexing.locate(call.cx, call.receiver, Number(index), call.at), call.at)
+
+
+def _entries(call: Invocation) -> Value:
+    return call.new_array([call.new_array([Number(index), each]) for index, each in enumerate(_all(call))])
+
+
+def _known(call: Invocation, value: Value) -> float:
+    known = constant_of(value)
+    if known is None:
+        help = "it changes the length or the order, so write a loop for run-time values"
+        raise NotConstant("not-constant", f"`{call.name}` needs results that are known at compile time", call.at, help)
+    return known
+
+
+def _filter(call: Invocation) -> Value:
+    keeps = [_known(call, Typed(truth(call.cx, each, call.at))) for each in _mapped(call)]
+    return _like_receiver(call, [each for each, keep in zip(_all(call), keeps, strict=True) if keep])
+
+
+def _reorder(call: Invocation) -> Value:
+    call.takes(0, 1)
+    values = _all(call)
+
+    def order(left: Value, right: Value) -> int:
+        if call.has(0):
+            difference = _known(call, calls.call(call.cx, call.args[0], [left, right], call.at))
+            return (difference > 0) - (difference < 0)
+        if getattr(call.receiver, "typed_array", None):
+            return (_known(call, left) > _known(call, right)) - (_known(call, left) < _known(call, right))
+        one, other = (expressions.text_of(call.cx, each, call.at) for each in (left, right))
+        return (one > other) - (one < other)
+
+    values = values[::-1] if "everse" in call.name else sorted(values, key=cmp_to_key(order))
+    if call.name.startswith("to"):
+        return _like_receiver(call, values)
+    for index, value in enumerate(values):
+        _put(call, index, value)
+    return call.receiver
+
+
+def _resize(call: Invocation) -> Value:
+    cx, array = call.cx, call.receiver
+    if not (cx.static and isinstance(array, Array) and array.owner is cx.owner):
+        raise cx.refuse(
+            f"`{call.name}`, as an array's length is fixed", call.at, "use `Array.from({ length }, f)` or `map`"
+        )
+    place = 0 if "shift" in call.name else len(array.slots)
+    if call.name in ("pop", "shift"):
+        return slots.read(cx, array.slots.pop(max(place - 1, 0)), call.at) if array.slots else UNDEFINED
+    values = [coercion.coerce(cx, each, array.element, call.at) if array.element else each for each in call.args]
+    array.slots[place:place] = [Slot(slots.kept(each), cx.owner, shape=array.element) for each in values]
+    if len(array.slots) > limits.MAX_ARRAY_LENGTH:
+        cx.spend(len(array.slots), call.at)
+    return Number(len(array.slots))
+
+
+def _join(call: Invocation) -> Value:
+    between = call.text(0) if call.has(0) else ","
+    parts = [part for each in _all(call) for part in (between, expressions.text_of(call.cx, each, call.at))]
+    return expressions.joined(call.cx, parts[1:], call.at)
+
+
+_METHODS: dict[str, Handler] = {
+    "map": _map,
+    "forEach": _for_each,
+    "flatMap": lambda call: _flattened(call, _mapped(call)),
+    "flat": _flat,
+    "concat": lambda call: _flattened(call, [call.receiver, *call.args]),
+    "fill": _fill,
+    "set": _set,
+    "slice": _slice,
+    "at": _at,
+    "filter": _filter,
+    "join": _join,
+    "entries": _entries,
+    "keys": lambda call: call.new_array([Number(index) for index in _range(call, 0)]),
+    "values": lambda call: call.receiver,
+    **dict.fromkeys(("reduce", "reduceRight"), _reduce),
+    **dict.fromkeys(("some", "every", "find", "findIndex", "includes", "indexOf"), _test_elements),
+    **dict.fromkeys(("reverse", "toReversed", "sort", "toSorted"), _reorder),
+    **dict.fromkeys(("push", "pop", "shift", "unshift"), _resize),
+}
+
+FUNCTIONS: dict[str, Handler] = {
+    "Array": _construct,
+    "new Array": _construct,
+    "Array.from": lambda call: call.new_array(_listed(call)),
+    "Array.of": lambda call: call.new_array(call.args),
+    "Array.isArray": lambda call: boolean(bool(call.args) and isinstance(call.args[0], Array | Stored), call.at),
+    **{f"Array#{name}": handler for name, handler in _METHODS.items()},
+    **{
+        key: each
+        for name, of in TYPED_ARRAYS.items()
+        for key, each in _typed_array_functions(name, SCALARS[of]).items()
+    },
+}

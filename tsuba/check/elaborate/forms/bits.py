@@ -1,0 +1,142 @@
+"""Intrinsics on the bits of numbers."""
+
+from __future__ import annotations
+
+from functools import reduce
+
+from tsuba.check.elaborate import aggregates
+from tsuba.check.elaborate.arithmetic import apply
+from tsuba.check.elaborate.conversions import computed, convert, integer, is_float, numeric, sized, unify
+from tsuba.check.elaborate.invocation import Handler, Invocation
+from tsuba.check.elaborate.shapes import find_layout
+from tsuba.check.elaborate.values import Number, Typed, Value, describe
+from tsuba.diagnostics import CompileError
+from tsuba.ir import fold, make, types
+from tsuba.ir import nodes as ir
+from tsuba.ir.types import BOOL, U32, Scalar
+
+
+def _unsigned(bits: int) -> Scalar:
+    return types.integer(bits, signed=False)
+
+
+def _word(call: Invocation) -> Value:
+    """`Math.imul` and `Math.clz32`, which see the low 32 bits."""
+    cx, intrinsic = call.cx, call.intrinsic
+    call.takes(len(intrinsic.params))
+    args = [
+        convert(cx, value if isinstance(value, Number) else integer(cx, value, place, "this"), to, place, "cast")
+        for value, to, place in zip(call.numbers(), intrinsic.params, call.places, strict=True)
+    ]
+    if call.name == "Math.imul":
+        result = sized(cx, make.op("mul", call.at, args[0].expr, args[1].expr), *args)
+    else:
+        result = apply(cx, call.name, args, call.at)
+    if all(isinstance(each, Number) for each in call.args):
+        return Number(result.constant or 0, "bits")
+    return result
+
+
+def _count_bits(call: Invocation) -> Value:
+    call.takes(1)
+    given = call.args[0]
+    value = integer(call.cx, given, call.at, "this")
+    if isinstance(given, Typed) and given.type.is_narrow:
+        value = convert(call.cx, given, _unsigned(given.type.bits), call.at, "cast")
+    result = apply(
+        call.cx,
+        call.name,
+        [convert(call.cx, value, _unsigned(max(32, value.type.bits)), call.at, "cast")],
+        call.at,
+        U32,
+    )
+    return Number(result.constant or 0) if isinstance(given, Number) else result
+
+
+def _high_product(call: Invocation) -> Value:
+    call.takes(2)
+    args = call.numbers()
+    if all(isinstance(each, Number) for each in args):
+        args[0] = integer(call.cx, args[0], call.at, "this")
+    a, b = unify(call.cx, args, call.at)
+    widths = {each.type.bits for each in args if isinstance(each, Typed)}
+    if a.type.is_float or (a.type.bits == 64 and 64 not in widths):
+        raise CompileError(
+            "type-mismatch", "`mulHi` takes two integers of one signedness", call.at, "convert one with `as`"
+        )
+    if a.constant is not None and b.constant is not None:
+        return Typed(make.const(fold.wrap(int(a.constant * b.constant) >> a.type.bits, a.type), a.type, call.at))
+    return apply(call.cx, call.name, [a, b], call.at)
+
+
+def _bitcast(call: Invocation) -> Value:
+    call.takes(1)
+    cx, at, layout = call.cx, call.at, find_layout(call.type_arg())
+    wanted = [layout.element] * layout.length if isinstance(layout, types.Array) else [layout]
+    targets = [each for each in wanted if isinstance(each, Scalar) and each is not BOOL]
+    if len(targets) < len(wanted):
+        raise CompileError("type-mismatch", "`bitcast` gives a number, or a tuple of one number type", at)
+    size = sum(each.bits for each in targets)
+    given = call.args[:1] if aggregates.length_of(call.args[0]) is None else aggregates.elements(cx, call.args[0], at)
+    sources = _sized_parts(call, given, size)
+    if len({each.type.bits for each in sources}) != 1 or sources[0].type.bits * len(sources) != size:
+        found = sum(each.type.bits for each in sources)
+        help = "arithmetic on narrow types gives 32 bits: convert it back with `as` first"
+        raise CompileError(
+            "type-mismatch", f"`bitcast` to {size} bits needs as many, in equal parts, but has {found}", at, help
+        )
+    results = [
+        Typed(make.bitcast(bits, to))
+        for bits, to in zip(_regroup(call, sources, targets[0].bits), targets, strict=True)
+    ]
+    return call.new_array(results, targets[0]) if isinstance(layout, types.Array) else results[0]
+
+
+def _sized_parts(call: Invocation, given: list[Value], size: int) -> list[Typed]:
+    """An untyped constant takes the type of the other parts, or else the width that is needed."""
+    other = next((each.type for each in given if isinstance(each, Typed)), None)
+    parts = []
+    for value in (numeric(each, call.at) for each in given):
+        bits = size // len(given)
+        if isinstance(value, Typed):
+            parts.append(value)
+        elif to := other or types.SCALARS.get(f"{'f' if is_float(value) else 'u'}{bits}"):
+            parts.append(
+                convert(
+                    call.cx,
+                    Number(value.value, "bits") if isinstance(value, Number) and not is_float(value) else value,
+                    to,
+                    call.at,
+                )
+            )
+        else:
+            raise CompileError("type-mismatch", f"{describe(value)} has no type of {bits} bits", call.at)
+    return parts or [computed(call.cx, call.args[0], call.at)]
+
+
+def _regroup(call: Invocation, sources: list[Typed], bits: int) -> list[ir.Expr]:
+    """The same bits, in parts of another width."""
+    at, have = call.at, sources[0].type.bits
+    if have == bits:
+        return [each.expr for each in sources]
+    wide = _unsigned(max(32, have, bits))
+    words = [make.convert(make.bitcast(each.expr, _unsigned(have)), wide) for each in sources]
+
+    def shifted(op: str, word: ir.Expr, count: int) -> ir.Expr:
+        return make.op(op, at, word, make.const(count, U32, at))
+
+    if have > bits:
+        parts = [shifted("shr", held, start) for held in map(call.cx.hold, words) for start in range(0, have, bits)]
+    else:
+        placed = [shifted("shl", word, index * have % bits) for index, word in enumerate(words)]
+        groups = [placed[start : start + bits // have] for start in range(0, len(placed), bits // have)]
+        parts = [call.cx.hold(reduce(lambda low, high: make.op("bit_or", at, low, high), group)) for group in groups]
+    return [make.convert(part, _unsigned(bits)) for part in parts]
+
+
+FORMS: dict[str, Handler] = {
+    "word": _word,
+    "count-bits": _count_bits,
+    "high-product": _high_product,
+    "bitcast": _bitcast,
+}

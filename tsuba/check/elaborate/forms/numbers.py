@@ -1,0 +1,192 @@
+"""`Math`, and the other functions of numbers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import reduce
+
+from tsuba.check.elaborate import arithmetic, constants
+from tsuba.check.elaborate.arithmetic import apply
+from tsuba.check.elaborate.choices import map_choice
+from tsuba.check.elaborate.context import Context
+from tsuba.check.elaborate.conversions import (
+    blend,
+    computed,
+    convert,
+    is_float,
+    refuse_traps,
+    sized,
+    traps_of,
+    unify,
+)
+from tsuba.check.elaborate.invocation import Handler, Invocation
+from tsuba.check.elaborate.values import Choice, Number, Numeric, Trap, Typed, Value, boolean, describe, is_numeric
+from tsuba.diagnostics import CompileError, Position
+from tsuba.intrinsics import INTRINSICS
+from tsuba.ir import fold, make
+from tsuba.ir.types import F32
+
+_QUOTIENTS = {"Math.floor": "floorDiv", "Math.ceil": "ceilDiv", "Math.round": "roundDiv"}
+
+
+def _untyped(args: Sequence[Numeric], work: Callable[..., Number]) -> Numeric | None:
+    """The result, if the operands are untyped and so it is too."""
+    choices = [each for each in args if not isinstance(each, Number)]
+    if not choices:
+        return work(*args)
+    if len(choices) > 1 or not isinstance(choice := choices[0], Choice):
+        return None
+    return map_choice(choice, lambda one: work(*(one if each is choice else each for each in args)))
+
+
+def _in_doubles(name: str) -> Callable[..., Number]:
+    evaluate = INTRINSICS[name].evaluate
+    assert evaluate is not None
+    return lambda *args: constants.number(float(evaluate(*(constants.as_double(each.value) for each in args))), *args)
+
+
+def _exactly(name: str) -> Callable[..., Number]:
+    evaluate = INTRINSICS[name].evaluate
+    assert evaluate is not None
+    return lambda *args: constants.number(evaluate(*(each.value for each in args)), *args)
+
+
+def _on_floats(call: Invocation, args: list[Numeric]) -> Numeric:
+    if not call.intrinsic.accepts and (result := _untyped(args, _in_doubles(call.name))):
+        return result
+    if call.intrinsic.accepts:
+        return apply(call.cx, call.name, [convert(call.cx, each, F32, call.at) for each in args], call.at)
+    typed = unify(call.cx, args, call.at, as_float=True)
+    return replace(apply(call.cx, call.name, typed, call.at), hint=blend(args, as_float=True))
+
+
+def _float(call: Invocation) -> Value:
+    call.takes(len(call.intrinsic.params))
+    return _on_floats(call, call.numbers())
+
+
+def _hypot(call: Invocation) -> Value:
+    args = call.numbers()
+    if all(isinstance(each, Number) for each in args):
+        return _in_doubles(call.name)(*args)
+    typed: list[Numeric] = [*unify(call.cx, args, call.at, as_float=True), *[Number(0)] * (len(args) == 1)]
+    return reduce(lambda left, right: _on_floats(call, [left, right]), typed)
+
+
+def _power(call: Invocation) -> Value:
+    call.takes(2)
+    base, exponent = call.numbers()
+    return arithmetic.power(call.cx, base, exponent, call.at)
+
+
+def _rounding(call: Invocation) -> Value:
+    call.takes(1)
+    (value,) = call.numbers()
+    in_doubles = _in_doubles(call.name)
+    if result := _untyped([value], lambda x: x if isinstance(x.value, int) else in_doubles(Number(x.value))):
+        return result
+    if is_float(value):
+        return _on_floats(call, [value])
+    whole = computed(call.cx, value, call.at)
+    if not (call.node and getattr(call.node.args[0], "op", None) == "/" and whole.operands):
+        refuse_traps(whole, Trap.QUOTIENT, f"`{call.name}`", call.at)
+        return whole
+    for operand in whole.operands:
+        refuse_traps(operand, Trap.QUOTIENT, f"`{call.name}`", call.at)
+    traps = traps_of(*whole.operands)
+    if call.name == "Math.trunc" or (call.name == "Math.floor" and not whole.type.signed):
+        return Typed(whole.expr, whole.hint, traps, whole.size)
+    return replace(apply(call.cx, _QUOTIENTS[call.name], list(whole.operands), call.at), hint=whole.hint, traps=traps)
+
+
+def _ceil_div(call: Invocation) -> Value:
+    call.takes(2)
+    args = call.numbers()
+
+    def on_constants(a: Number, b: Number) -> Number:
+        if isinstance(a.value, int) and isinstance(b.value, int) and b.value:
+            return _exactly("ceilDiv")(a, b)
+        return _in_doubles("Math.ceil")(Number(constants.calculate("div", a, b, call.at).value))
+
+    if result := _untyped(args, on_constants):
+        return result
+    for value, place in zip(args, call.places, strict=True):
+        if is_float(value):
+            message = f"`ceilDiv` takes integers, but this is {describe(value)}"
+            raise CompileError("type-mismatch", message, place, "write `Math.ceil(a / b)`")
+    result = apply(call.cx, "ceilDiv", unify(call.cx, args, call.at), call.at)
+    return replace(result, hint=blend(args), traps=traps_of(*args) & Trap.DIFFERENCE)
+
+
+def _magnitude(call: Invocation) -> Value:
+    call.takes(1)
+    if result := _untyped(call.numbers(), _exactly(call.name)):
+        return result
+    value = computed(call.cx, call.args[0], call.at)
+    refuse_traps(value, Trap.DIFFERENCE, f"`{call.name}`", call.at)
+    if call.name == "Math.abs" and value.type.is_int and not value.type.signed:
+        return value
+    return replace(apply(call.cx, call.name, [value], call.at), hint=value.hint, traps=value.traps)
+
+
+def _extreme_of(cx: Context, name: str, args: list[Numeric], at: Position) -> Numeric:
+    exactly = _exactly(name)
+    start = Number(math.inf if name == "Math.min" else -math.inf)
+    if result := _untyped(args, lambda *each: reduce(exactly, each) if each else start):
+        return result
+    for value in args if name == "Math.max" else ():
+        refuse_traps(value, Trap.DIFFERENCE, "`Math.max`", at)
+    typed = unify(cx, args, at)
+    best = reduce(lambda left, right: apply(cx, name, [left, right], at), typed)
+    return Typed(best.expr, blend(args), traps_of(*args) if best.type.is_int else best.traps, best.size)
+
+
+def _clamp(call: Invocation) -> Value:
+    call.takes(3)
+    value, low, high = call.numbers()
+    if isinstance(high, Typed) and not (isinstance(value, Typed) or isinstance(low, Typed)):
+        value = unify(call.cx, [value, low, high], call.at)[0]
+    return _extreme_of(call.cx, "Math.min", [_extreme_of(call.cx, "Math.max", [value, low], call.at), high], call.at)
+
+
+def _fround(call: Invocation) -> Value:
+    call.takes(1)
+    if result := _untyped(call.numbers(), lambda x: Number(fold.round_to(x.value, F32), "float")):
+        return result
+    return convert(call.cx, call.args[0], F32, call.at, "cast")
+
+
+def classify(call: Invocation) -> Value:
+    call.takes(1)
+    cx, at, test = call.cx, call.at, call.name.removeprefix("Number.")
+    if not is_numeric(call.args[0]):
+        return boolean(False, at)
+    (value,) = call.numbers()
+    if isinstance(value, Number):
+        x = constants.as_double(value.value)
+        return boolean({"isNaN": math.isnan, "isFinite": math.isfinite}.get(test, float.is_integer)(x), at)
+    if not is_float(value):
+        refuse_traps(value, Trap.QUOTIENT, f"`{call.name}`", at)
+        return boolean(test != "isNaN", at)
+    held = Typed(cx.hold(computed(cx, value, at).expr))
+    if test == "isNaN":
+        return sized(cx, make.op("ne", at, held.expr, held.expr), held)
+    finite = make.op("lt", at, apply(cx, "Math.abs", [held], at).expr, make.const(math.inf, held.type, at))
+    whole = make.op("eq", at, apply(cx, "Math.trunc", [held], at).expr, held.expr)
+    return sized(cx, finite if test == "isFinite" else make.both(finite, whole), held)
+
+
+FORMS: dict[str, Handler] = {
+    "float": _float,
+    "hypot": _hypot,
+    "power": _power,
+    "rounding": _rounding,
+    "quotient": _ceil_div,
+    "magnitude": _magnitude,
+    "extreme": lambda call: _extreme_of(call.cx, call.name, call.numbers(), call.at),
+    "clamp": _clamp,
+    "fround": _fround,
+    "classify": classify,
+}

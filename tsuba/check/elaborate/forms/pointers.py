@@ -1,0 +1,160 @@
+"""Shared and local arrays, addresses, vector access and views."""
+
+from __future__ import annotations
+
+from tsuba.check.elaborate import aggregates, coercion, indexing, members, memory
+from tsuba.check.elaborate.aliasing import note
+from tsuba.check.elaborate.context import NotConstant
+from tsuba.check.elaborate.conversions import constant_integer, convert, integer
+from tsuba.check.elaborate.invocation import Handler, Invocation
+from tsuba.check.elaborate.memory import Cell
+from tsuba.check.elaborate.shapes import layout_of
+from tsuba.check.elaborate.typenames import size_in
+from tsuba.check.elaborate.values import UNDEFINED, Number, Pointer, Stored, Typed, Value, constant_of
+from tsuba.diagnostics import CompileError
+from tsuba.ir import make, types
+from tsuba.ir import nodes as ir
+from tsuba.ir.types import I64, U64, Scalar
+
+_WIDEST_ACCESS = 16
+_LARGEST_ALIGNMENT = 1024
+
+
+def _array_layout(call: Invocation) -> types.Array:
+    element = layout_of(call.type_arg(), call.at)
+    length = call.constant(0, "an array's length") if call.has(0) else size_in(call.type_args[-1])
+    if length is None:
+        help = f"pass it as an argument, as in `{call.name}<{element}>(256)`"
+        raise NotConstant("not-constant", "an array's length must be known at compile time", call.at, help)
+    if length < 1:
+        raise CompileError("literal-range", f"an array needs at least one element, not {length}", call.at)
+    return types.Array(element, length)
+
+
+def _shared_array(call: Invocation) -> Value:
+    call.takes(0, 2)
+    call.cx.need_thread("shared memory", call.at)
+    layout, options = _array_layout(call), call.options(1, "align")
+    align = constant_integer(options["align"], call.places[1], "`align`") if options else 1
+    if not 0 < align <= _LARGEST_ALIGNMENT or align & (align - 1):
+        raise CompileError("misaligned", f"`align` must be a power of two up to {_LARGEST_ALIGNMENT}", call.places[1])
+    # The widest alignment is free, and lets the compiler merge neighbouring accesses.
+    allocation = ir.Allocation("", "shared", layout, max(align, _WIDEST_ACCESS), call.at)
+    call.cx.shared.append(allocation)
+    return Stored(make.address_of(allocation, call.at), born=call.cx.now())
+
+
+def _local_array(call: Invocation) -> Value:
+    call.takes(0, 1)
+    return aggregates.zeros(call.cx, _array_layout(call), call.site(), call.at)
+
+
+def _element_address(call: Invocation, count: int) -> ir.Expr:
+    """`addr(args[0], args[1])`, from which `count` elements are reached."""
+    cx, (base, index) = call.cx, call.args[:2]
+    cx.need_thread(f"`{call.name}`", call.at)
+    start, known, length = coercion.pointer_to(cx, base, call.places[0]), constant_of(index), aggregates.length_of(base)
+    if length is not None and known is not None and not 0 <= known <= length - count:
+        raise CompileError("out-of-bounds", f"index {known} reaches outside this array of {length}", call.places[1])
+    if isinstance(base, Stored):
+        note(cx, "read" if call.name == "loadVec" else "written", base.site, call.at)
+    return make.offset(start, integer(cx, index, call.places[1]).expr, call.at)
+
+
+def _address(call: Invocation) -> Value:
+    call.takes(2, 3)
+    address = _element_address(call, 0)
+    if call.has(2):
+        place = members.locate(call.cx, Stored(address, is_part=True), call.args[2], call.places[2])
+        if not isinstance(place, Cell):
+            raise CompileError("type-mismatch", "only a record's element has fields", call.places[2])
+        address = place.address
+    return Pointer(address)
+
+
+def _reinterpret(call: Invocation) -> Value:
+    call.takes(1)
+    call.cx.need_thread("`reinterpret`", call.at)
+    source = coercion.pointer_to(call.cx, call.args[0], call.places[0])
+    result = make.reinterpret(source, layout_of(call.type_arg(), call.at), readonly=ir.pointer_of(source).readonly)
+    return Pointer(result, getattr(call.args[0], "nullable", False))
+
+
+def _vector(call: Invocation, count: int, *, writes: bool) -> tuple[ir.Expr, Scalar, ir.Touch]:
+    address = _element_address(call, count)
+    element = ir.pointer_of(address).element
+    if not isinstance(element, Scalar):
+        raise CompileError(
+            "type-mismatch", f"`{call.name}` takes scalars, not {element}", call.at, "`reinterpret` it first"
+        )
+    size = count * element.size
+    if count < 1 or count & (count - 1) or size > _WIDEST_ACCESS:
+        counts = ", ".join(str(1 << power) for power in range(5) if element.size << power <= _WIDEST_ACCESS)
+        message = f"no one access takes {count} elements of {element}"
+        raise CompileError("type-mismatch", message, call.places[2], f"it can take {counts}")
+    if (known := constant_of(call.args[1])) is not None and known % count:
+        raise CompileError(
+            "misaligned", f"index {known} is not a multiple of {count}", call.places[1], "use plain loads and stores"
+        )
+    return address, element, ir.Touch(0, size, size, writes)
+
+
+def _load_vector(call: Invocation) -> Value:
+    call.takes(3)
+    count = call.constant(2, "a vector's length")
+    address, element, touch = _vector(call, count, writes=False)
+    if count == 1:
+        return call.new_array([memory.fetch(call.cx, Cell(address), call.at)], element)
+    return call.new_array(call.emit([address], [element] * count, {"count": count}, [touch]), element)
+
+
+def _store_vector(call: Invocation) -> Value:
+    call.takes(3)
+    values = aggregates.elements(call.cx, call.args[2], call.places[2])
+    address, element, touch = _vector(call, len(values), writes=True)
+    memory.check_writable(Cell(address), call.at)
+    converted = [convert(call.cx, each, element, call.places[2], "store").expr for each in values]
+    call.emit([address, *converted], touches=[touch])
+    return UNDEFINED
+
+
+def _view_cell(call: Invocation, more: int) -> Cell:
+    cx, at = call.cx, call.at
+    view = aggregates.fields(cx, call.receiver, at)
+    sizes, strides = (aggregates.elements(cx, view[key], at) for key in ("shape", "strides"))
+    call.takes(len(sizes) + more)
+    offset: ir.Expr = make.const(0, I64, at)
+    for axis, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
+        index = make.convert(integer(cx, call.args[axis], call.places[axis]).expr, I64)
+        inside = make.op("lt", at, make.convert(index, U64), convert(cx, size, U64, at, "cast").expr)
+        options = {"code": "out-of-bounds", "message": f"an index is outside dimension {axis} of a view"}
+        call.emit([inside], options=options, op="assert")
+        offset = make.op("add", at, offset, make.op("mul", at, index, convert(cx, stride, I64, at).expr))
+    place = indexing.locate(cx, view["data"], Typed(offset), at)
+    assert isinstance(place, Cell)
+    return place
+
+
+def _view_set(call: Invocation) -> Value:
+    memory.write(call.cx, _view_cell(call, 1), call.args[-1], call.at)
+    return UNDEFINED
+
+
+def _size_of(call: Invocation) -> Value:
+    call.takes(0)
+    return Number(layout_of(call.type_arg(), call.at).size)
+
+
+FORMS: dict[str, Handler] = {
+    "shared-array": _shared_array,
+    "local-array": _local_array,
+    "address": _address,
+    "reinterpret": _reinterpret,
+    "load-vector": _load_vector,
+    "store-vector": _store_vector,
+    "size": _size_of,
+}
+FUNCTIONS: dict[str, Handler] = {
+    "view#get": lambda call: memory.fetch(call.cx, _view_cell(call, 0), call.at),
+    "view#set": _view_set,
+}

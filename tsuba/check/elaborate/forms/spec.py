@@ -1,0 +1,179 @@
+"""`kernel` and its spec, and the intrinsics that steer compilation."""
+
+from __future__ import annotations
+
+import math
+import re
+
+from tsuba import limits
+from tsuba.check.elaborate import aggregates
+from tsuba.check.elaborate.context import Context, NotConstant, Reported, Runaway
+from tsuba.check.elaborate.conversions import constant_integer
+from tsuba.check.elaborate.invocation import Handler, Invocation
+from tsuba.check.elaborate.values import (
+    Array,
+    Closure,
+    KernelValue,
+    Nothing,
+    Number,
+    Record,
+    Text,
+    Value,
+    constant_of,
+    describe,
+    is_undefined,
+    number_text,
+)
+from tsuba.diagnostics import CompileError, Position
+from tsuba.diagnostics.suggest import nearest
+from tsuba.ir import nodes as ir
+from tsuba.parse import tree
+
+_KEYS = ("name", "block", "specialize", "requires", "minBlocks", "cluster")
+_LARGEST_BLOCK, _MOST_THREADS, _MOST_CLUSTER_BLOCKS = (1024, 1024, 64), 1024, 8
+_DEEPEST_DATA = 32
+
+
+def _kernel(call: Invocation) -> Value:
+    call.takes(2)
+    cx = call.cx
+    if not cx.static:
+        raise cx.refuse("`kernel`", call.at, "define kernels outside each other")
+    try:
+        spec, body = (cx.known(value, place) for value, place in zip(call.args, call.places, strict=True))
+        if not isinstance(body, Closure):
+            raise CompileError("type-mismatch", f"a kernel's body is a function, not {describe(body)}", call.places[1])
+        head = _Spec(call, spec).read()
+    except NotConstant as error:
+        # Host code around a kernel may be unknown, but no part of the kernel itself.
+        cx.world.report.add(error.diagnostic)
+        raise Reported from None
+    world = cx.world
+    made = KernelValue(head, spec, body, world.initialising[-1].module if world.initialising else world.exploring)
+    world.kernels.append(made)
+    return made
+
+
+class _Spec:
+    def __init__(self, call: Invocation, spec: Value) -> None:
+        self.call, self.cx = call, call.cx
+        if not isinstance(spec, Record):
+            message = f"a kernel's spec is an object, not {describe(spec)}"
+            raise CompileError("kernel-spec", message, call.places[0], 'write `{ name: "add", block: [256, 1, 1] }`')
+        fields = aggregates.fields(call.cx, spec, call.places[0])
+        self.fields = {key: value for key, value in fields.items() if not is_undefined(value)}
+
+    def at(self, key: str) -> Position:
+        """The field, if the spec is written in the call."""
+        node = self.call.node.args[0] if self.call.node else None
+        while isinstance(node, tree.Cast):
+            node = node.value
+        for member in node.members if isinstance(node, tree.ObjectLiteral) else ():
+            if isinstance(member, tree.Property) and getattr(member.key, "value", None) == key:
+                return self.cx.at(member)
+        return self.call.places[0]
+
+    def read(self) -> ir.Kernel:
+        name = self.fields.get("name")
+        if not isinstance(name, Text) or not name.value:
+            raise CompileError(
+                "kernel-spec", "a kernel's spec needs a `name`", self.at("name"), "give it a string that is not empty"
+            )
+        head = ir.Kernel(name.value, self.call.at, (), [])
+        for key, value in self.fields.items():
+            try:
+                self.read_field(head, key, value, self.at(key))
+            except NotConstant:
+                raise
+            except CompileError as error:
+                self.cx.world.report.add(error.diagnostic)
+        return head
+
+    def read_field(self, head: ir.Kernel, key: str, value: Value, at: Position) -> None:
+        if key == "block":
+            head.block = self.dimensions(value, at, "block", _LARGEST_BLOCK, _MOST_THREADS)
+        elif key == "cluster":
+            head.cluster = self.dimensions(value, at, "cluster", (_MOST_CLUSTER_BLOCKS,) * 3, _MOST_CLUSTER_BLOCKS)
+            self.require(90, at, "a cluster")
+        elif key == "minBlocks":
+            head.min_blocks = constant_integer(value, at, "`minBlocks`")
+            if not 1 <= head.min_blocks <= 32 or "block" not in self.fields:
+                raise CompileError("launch-config", "`minBlocks` is from 1 to 32, and needs `block`", at, "give both")
+        elif key == "specialize":
+            fields = aggregates.fields(self.cx, value, at)
+            head.specialize = {name: _data(self.cx, each, at, 0) for name, each in fields.items()}
+        elif key == "requires":
+            self.read_requires(aggregates.fields(self.cx, value, at), at)
+        elif key != "name":
+            close = nearest(key, _KEYS)
+            help = f"did you mean `{close}`?" if close else f"it has {', '.join(_KEYS)}"
+            raise CompileError("kernel-spec", f"a kernel's spec has no `{key}`", at, help)
+
+    def dimensions(
+        self, value: Value, at: Position, what: str, largest: tuple[int, ...], most: int
+    ) -> tuple[int, int, int]:
+        given = aggregates.elements(self.cx, value, at) if isinstance(value, Array) else [value]
+        sizes = [constant_of(each) for each in given]
+        fits = all(
+            isinstance(size, int | float) and 1 <= size <= top and size == int(size)
+            for size, top in zip(sizes, largest, strict=False)
+        )
+        x, y, z = [*(int(size or 0) for size in sizes if fits), 1, 1, 1][:3]
+        if not fits or not 1 <= len(sizes) <= 3 or x * y * z > most:
+            shown = ", ".join("?" if size is None else number_text(size) for size in sizes)
+            help = f"give one to three whole sizes, from 1 up to {list(largest)}, whose product is at most {most}"
+            raise CompileError("launch-config", f"no GPU allows a {what} of [{shown}]", at, help)
+        return x, y, z
+
+    def read_requires(self, fields: dict[str, Value], at: Position) -> None:
+        wanted = fields.get("sm")
+        text = wanted.value if isinstance(wanted, Text) else str(constant_of(wanted) if wanted else "")
+        found = re.fullmatch(r"(?:sm_)?([0-9]{2,3})(a?)", text)
+        if not found or len(fields) > 1:
+            raise CompileError(
+                "kernel-spec", "`requires` takes `sm` alone", at, 'write `{ sm: 90 }` or `{ sm: "90a" }`'
+            )
+        self.require(int(found[1]), at, "this kernel", specific=bool(found[2]))
+
+    def require(self, sm: int, at: Position, what: str, *, specific: bool = False) -> None:
+        target = self.cx.world.ask_for_target()
+        if not target.has(sm, specific=specific):
+            needed = f"sm_{sm}{'a' * specific}"
+            help = f"build for {needed} alone in tsuba.workspace.json, or choose a kernel by `targetSm()`"
+            raise CompileError("capability", f"{what} needs {needed}, but is built for {target.arch}", at, help)
+
+
+def _data(cx: Context, value: Value, at: Position, depth: int) -> object:
+    """A specialization's value, for the manifest."""
+    if depth > _DEEPEST_DATA:
+        raise CompileError("limit", f"`specialize` is more than {_DEEPEST_DATA} levels deep", at)
+    if isinstance(value, Record):
+        return {name: _data(cx, each, at, depth + 1) for name, each in aggregates.fields(cx, value, at).items()}
+    if isinstance(value, Array):
+        return [_data(cx, each, at, depth + 1) for each in aggregates.elements(cx, value, at)]
+    if isinstance(value, Text | Nothing):
+        return value.value if isinstance(value, Text) else None
+    known = constant_of(value)
+    if known is None:
+        return describe(value)
+    return known if isinstance(known, int) or math.isfinite(known) else number_text(known)
+
+
+def _unroll(call: Invocation) -> Value:
+    call.takes(1, 3)
+    bounds = [call.constant(index, "a bound of `unroll`") for index in range(len(call.args)) if call.has(index)]
+    start, end, step = ([0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1])[:3] if bounds else (0, 0, 0)
+    if step == 0:
+        raise CompileError("limit", "`unroll` with a step of 0 never ends", call.at, "give it another step")
+    if (rounds := -((start - end) // step)) > limits.MAX_UNROLL:
+        message = f"this unrolls {rounds:,} rounds, and the limit is {limits.MAX_UNROLL:,}"
+        raise Runaway(CompileError("limit", message, call.at, "use a plain loop"))
+    return call.new_array([Number(index) for index in range(start, end, step)])
+
+
+def _target(call: Invocation) -> Value:
+    call.takes(0)
+    return Number(call.cx.world.ask_for_target().sm)
+
+
+FORMS: dict[str, Handler] = {"kernel": _kernel, "unroll": _unroll, "target": _target}

@@ -1,0 +1,115 @@
+"""One call of an intrinsic or of a JavaScript function, as its handler sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from tsuba.check.elaborate import aggregates
+from tsuba.check.elaborate.context import Context
+from tsuba.check.elaborate.conversions import constant_integer, convert, numeric, truth
+from tsuba.check.elaborate.shapes import Shape
+from tsuba.check.elaborate.values import UNDEFINED, Builtin, Numeric, Site, Text, Typed, Value, describe, is_undefined
+from tsuba.diagnostics import CompileError, Position
+from tsuba.intrinsics import INTRINSICS, Intrinsic
+from tsuba.ir import make
+from tsuba.ir import nodes as ir
+from tsuba.ir.types import BOOL, Scalar
+from tsuba.parse import tree
+
+
+@dataclass(eq=False, repr=False)
+class Invocation:
+    cx: Context
+    callee: Builtin
+    args: list[Value]
+    places: list[Position]
+    at: Position
+    type_args: Sequence[Shape] = ()
+    node: tree.Call | tree.New | None = None
+    """None where the function is called back, with perhaps more arguments than it takes."""
+
+    @property
+    def name(self) -> str:
+        return self.callee.name.rpartition("#")[2]
+
+    @property
+    def intrinsic(self) -> Intrinsic:
+        return INTRINSICS[self.callee.name]
+
+    @property
+    def receiver(self) -> Value:
+        return self.callee.receiver or UNDEFINED
+
+    def site(self) -> Site:
+        return self.cx.site((self.at.span, "result"))
+
+    def takes(self, least: int, most: int | None = None) -> None:
+        most = least if most is None else most
+        if self.node is None:
+            del self.args[most:], self.places[most:]
+        if not least <= len(self.args) <= most:
+            wanted = str(least) if least == most else f"{least} to {most}"
+            signature = getattr(INTRINSICS.get(self.callee.name), "signature", "").split("\n")[-1]
+            message = f"`{self.name}` takes {wanted} argument(s), not {len(self.args)}"
+            raise CompileError("type-mismatch", message, self.at, signature and f"it is `{self.name}{signature}`")
+
+    def has(self, index: int) -> bool:
+        return index < len(self.args) and not is_undefined(self.args[index])
+
+    def numbers(self) -> list[Numeric]:
+        return [numeric(value, place) for value, place in zip(self.args, self.places, strict=True)]
+
+    def scalar(self, index: int, to: Scalar) -> Typed:
+        if to is BOOL:
+            return Typed(truth(self.cx, self.args[index], self.places[index]))
+        return convert(self.cx, self.args[index], to, self.places[index])
+
+    def constant(self, index: int, what: str) -> int:
+        return constant_integer(self.args[index], self.places[index], what)
+
+    def text(self, index: int) -> str:
+        return self.need_text(self.args[index], self.places[index])
+
+    def need_text(self, value: Value, at: Position) -> str:
+        if not isinstance(value, Text):
+            raise CompileError("type-mismatch", f"expected a string, but this is {describe(value)}", at)
+        return value.value
+
+    def options(self, index: int, *known: str) -> dict[str, Value]:
+        """The fields of an optional last argument."""
+        if not self.has(index):
+            return {}
+        given = aggregates.fields(self.cx, self.args[index], self.places[index])
+        for key in given:
+            if key not in known:
+                message = f"`{self.name}` has no option `{key}`"
+                raise CompileError("unknown-name", message, self.places[index], f"it has {', '.join(known)}")
+        return {key: value for key, value in given.items() if not is_undefined(value)}
+
+    def type_arg(self) -> Shape:
+        if not self.type_args:
+            raise CompileError(
+                "type-mismatch", f"`{self.name}` needs a type", self.at, f"write `{self.name}<f32>(...)`"
+            )
+        return self.type_args[0]
+
+    def new_array(self, values: Sequence[Value], element: Shape | None = None) -> Value:
+        return aggregates.new_array(self.cx, values, self.site(), self.at, element)
+
+    def emit(
+        self,
+        args: Sequence[ir.Expr],
+        results: Sequence[Scalar] = (),
+        options: Mapping[str, str | int] | None = None,
+        touches: Sequence[ir.Touch] = (),
+        op: str = "",
+    ) -> list[Typed]:
+        """Runs the intrinsic, or the one named, as an effect."""
+        self.cx.need_thread(f"`{self.name}`", self.at)
+        made = tuple(ir.Var("", of) for of in results)
+        self.cx.emit(ir.Effect(self.at, op or self.callee.name, tuple(args), made, dict(options or {}), tuple(touches)))
+        return [Typed(make.read(var, self.at)) for var in made]
+
+
+Handler = Callable[[Invocation], Value]

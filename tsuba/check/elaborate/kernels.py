@@ -1,0 +1,139 @@
+"""A kernel's parameters and body to IR."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tsuba import limits
+from tsuba.check.elaborate import aggregates, aliasing, expressions, loops, patterns, statements, typenames
+from tsuba.check.elaborate.context import Context, Runaway, World
+from tsuba.check.elaborate.inference import Inference
+from tsuba.check.elaborate.shapes import (
+    ArrayShape,
+    Loose,
+    PointerShape,
+    RecordShape,
+    Shape,
+    TupleShape,
+    ViewShape,
+    layout_of,
+)
+from tsuba.check.elaborate.values import Array, KernelValue, Pointer, Scope, Site, Typed, Unknown, Value
+from tsuba.diagnostics import CompileError, Position, Report
+from tsuba.ir import make, types
+from tsuba.ir import nodes as ir
+from tsuba.ir.tidy import tidy
+from tsuba.ir.types import I32, I64, U32, Scalar
+from tsuba.parse import tree
+
+_MOST_PASSES = 64
+
+Context.expression_handlers.update(expressions.HANDLERS)
+Context.statement_handlers.update(statements.HANDLERS | loops.HANDLERS)
+
+
+def elaborate(world: World, value: KernelValue, report: Report) -> ir.Kernel | None:
+    """After an error the IR is incomplete, and good only for finding more errors."""
+    inference = Inference()
+    for _ in range(_MOST_PASSES):
+        cx = Context(world, inference)
+        try:
+            params = _run(cx, value)
+        except Runaway as error:
+            report.add(error.diagnostic)
+            return None
+        aliasing.watch_risks(cx)
+        if inference.finish_pass():
+            break
+    else:
+        help = "annotate its `let` variables and arrays"
+        report.error("type-mismatch", "the types of this kernel's variables do not settle", value.head.at, help)
+        return None
+    aliasing.check_and_remove_notes(cx, cx.block)
+    report.extend(cx.report)
+    if cx.block and isinstance(cx.block[-1], ir.Return):
+        cx.block.pop()
+    tidy(cx.block)
+    return replace(value.head, params=params, body=cx.block, shared=cx.shared, tables=list(cx.tables.values()))
+
+
+def _run(cx: Context, value: KernelValue) -> tuple[ir.Param, ...]:
+    function = cx.frame.function = value.body.function
+    cx.scope = Scope(value.body.scope, function)
+    cx.recover(lambda: _bind_types(cx, value))
+    params: list[ir.Param] = []
+    for index, element in enumerate(function.params):
+        name = element.target.name if isinstance(element.target, tree.Name) else f"argument{index}"
+        cx.recover(lambda: _declare_param(cx, element, name, params))  # noqa: B023 - called at once
+        patterns.poison(cx, element.target, Unknown())
+    size = 0
+    for var in (leaf for param in params for leaf in param.leaves()):
+        width = var.type.size if isinstance(var.type, Scalar) else 8
+        size = types.align_up(size, width) + width
+    if size > limits.MAX_ARGUMENT_BYTES:
+        message = f"the parameters take {size:,} bytes, and the limit is {limits.MAX_ARGUMENT_BYTES:,}"
+        cx.report.error("limit", message, cx.at(function), "pass large data through a pointer")
+    body = function.body
+    statements.run_body(cx, body.body if isinstance(body, tree.Block) else [tree.Return(body.span, body)])
+    return tuple(params)
+
+
+def _bind_types(cx: Context, value: KernelValue) -> Value:
+    function = value.body.function
+    assert cx.scope is not None
+    typenames.bind_type_params(cx, cx.scope, function.type_params, value.body.type_args)
+    if function.is_async or function.is_generator:
+        raise cx.refuse("an async function or a generator", cx.at(function), "write a plain function")
+    return value
+
+
+def _declare_param(cx: Context, element: tree.Element, name: str, params: list[ir.Param]) -> Value:
+    at = cx.at(element)
+    if element.rest or element.default or element.optional:
+        raise cx.refuse("a rest, default or optional parameter", at, "an optional pointer is `global_ptr<T> | null`")
+    if element.type is None:
+        raise CompileError("type-mismatch", f"the parameter `{name}` needs a type", at, "annotate it, as in `n: u32`")
+    shape = typenames.resolve(cx, element.type)
+    param, value = _param(cx, name, name, shape, cx.site(element), at)
+    params.append(param)
+    patterns.bind(cx, element.target, value, shape if isinstance(shape, Scalar | PointerShape) else None)
+    return value
+
+
+def _param(cx: Context, name: str, path: str, shape: Shape, site: Site, at: Position) -> tuple[ir.Param, Value]:
+    shape = I32 if isinstance(shape, Loose) and shape.is_enum else shape
+    if isinstance(shape, Scalar):
+        var = ir.Var(path, shape)
+        return ir.Param(name, "scalar", var), Typed(make.read(var, at))
+    if isinstance(shape, PointerShape):
+        if shape.space != "global":
+            help = "take a `global_ptr` or a `const_ptr`, and make shared and local arrays inside the kernel"
+            raise CompileError("address-space", f"a kernel's parameter cannot point to {shape.space} memory", at, help)
+        var = ir.Var(path, types.Pointer("global", layout_of(shape.element, at), shape.readonly))
+        return ir.Param(name, "pointer", var, nullable=shape.nullable), Pointer(make.read(var, at), shape.nullable)
+    fields = _parts_of(shape, at)
+    made = {
+        key: _param(cx, key, f"{path}_{key}", each, cx.inference.site(site, key, "part"), at)
+        for key, each in fields.items()
+    }
+    parts = tuple(param for param, _ in made.values())
+    scalars = {key: each for key, each in fields.items() if isinstance(each, Scalar | PointerShape)}
+    record = aggregates.new_record(cx, {key: value for key, (_, value) in made.items()}, site, at, scalars)
+    if isinstance(shape, TupleShape | ArrayShape):
+        array = Array(list(record.slots.values()), cx.owner, site, record.born)
+        return ir.Param(name, "tuple", parts=parts), aggregates.placed(cx, array, at)
+    record.is_view = isinstance(shape, ViewShape)
+    return ir.Param(name, "view" if record.is_view else "record", parts=parts), record
+
+
+def _parts_of(shape: Shape, at: Position) -> dict[str, Shape]:
+    if isinstance(shape, ViewShape) and shape.rank and shape.rank <= limits.MAX_VIEW_RANK:
+        return {"data": shape.data, "shape": ArrayShape(U32, shape.rank), "strides": ArrayShape(I64, shape.rank)}
+    if isinstance(shape, ArrayShape) and shape.length and shape.length <= limits.MAX_ARGUMENT_BYTES:
+        shape = TupleShape((shape.element,) * shape.length)
+    if isinstance(shape, TupleShape) and shape.elements:
+        return {str(index): each for index, each in enumerate(shape.elements)}
+    if isinstance(shape, RecordShape):
+        return dict(shape.fields)
+    help = "use a sized scalar such as u32 or f32, a record or tuple of them, a `global_ptr`, a `const_ptr` or a `view`"
+    raise CompileError("type-mismatch", f"a kernel's parameter cannot be `{shape}`", at, help)

@@ -1,0 +1,174 @@
+"""Loops: run at compile time, unrolled, or kept."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from tsuba.check.elaborate import aggregates, expressions, indexing, members, patterns
+from tsuba.check.elaborate.context import Context, JumpTarget
+from tsuba.check.elaborate.statements import enclose, jump_target, run_one, test_of
+from tsuba.check.elaborate.values import Record, Scope, Stored, Text, Typed, Unknown, Value
+from tsuba.diagnostics import Position
+from tsuba.ir import make
+from tsuba.ir import nodes as ir
+from tsuba.ir.tidy import collapse
+from tsuba.ir.types import U32
+from tsuba.parse import tree
+
+_LONGEST_UNROLLED_MEMORY = 64
+
+
+def _for(cx: Context, stmt: tree.For) -> bool:
+    with cx.scoped():
+        if stmt.init:
+            cx.run(stmt.init)
+        return _loop(cx, stmt, stmt.test, stmt.step, None)
+
+
+def _while(cx: Context, stmt: tree.While) -> bool:
+    with cx.scoped():
+        return _loop(cx, stmt, stmt.test, None, None) if stmt.tests_first else _loop(cx, stmt, None, None, stmt.test)
+
+
+def _loop(
+    cx: Context, stmt: tree.For | tree.While, before: tree.Expr | None, step: tree.Expr | None, after: tree.Expr | None
+) -> bool:
+    with jump_target(cx, stmt, "loop") as target:
+        return (_run if cx.static else _keep)(cx, stmt, target, before, step, after)
+
+
+def _run(
+    cx: Context,
+    stmt: tree.For | tree.While,
+    target: JumpTarget,
+    before: tree.Expr | None,
+    step: tree.Expr | None,
+    after: tree.Expr | None,
+) -> bool:
+    def holds(test: tree.Expr | None) -> bool:
+        known = None if test is None else test_of(cx, test)
+        return not isinstance(known, ir.Const) or bool(known.value)
+
+    while holds(before):
+        target.continues = 0
+        with cx.scoped():
+            if not run_one(cx, stmt.body) and not target.continues:
+                return target.breaks > 0
+        # Each round has its own variables, which a closure may keep.
+        assert cx.scope is not None
+        cx.scope = Scope(cx.scope.parent, slots={binding: replace(slot) for binding, slot in cx.scope.slots.items()})
+        if step:
+            cx.evaluate(step)
+        if not holds(after):
+            break
+    return True
+
+
+def _keep(
+    cx: Context,
+    stmt: tree.For | tree.While,
+    target: JumpTarget,
+    before: tree.Expr | None,
+    step: tree.Expr | None,
+    after: tree.Expr | None,
+) -> bool:
+    at, label = cx.at(stmt), target.after
+    target.next = label
+    with cx.inside([], loop=True) as body:
+        test = None if before is None else test_of(cx, before)
+    if isinstance(test, ir.Const) and not test.value:
+        cx.block.extend(body)
+        return True
+    can_end = test is not None and not isinstance(test, ir.Const)
+    head = collapse(body, test) if test and can_end else None
+    if head:
+        body.clear()
+    elif test and can_end:
+        body.append(ir.If(test.at, make.negation(test), [ir.Break(test.at, label)], []))
+    with cx.inside(body, loop=True):
+        repeats = run_one(cx, stmt.body) or target.continues > 0
+    with cx.inside([], loop=True) as foot:
+        if step:
+            cx.recover(lambda: expressions.discard(cx, step))
+        if after and not (isinstance(again := test_of(cx, after), ir.Const) and again.value):
+            cx.emit(ir.If(cx.at(after), make.negation(again), [ir.Break(cx.at(after), label)], []))
+            can_end |= repeats
+    cx.emit(ir.Loop(at, label, head, body, foot))
+    return can_end or target.breaks > 0
+
+
+def _for_each(cx: Context, stmt: tree.ForEach) -> bool:
+    at = cx.at(stmt.iterable)
+    if stmt.op == "await of" or stmt.kind not in ("const", "let", None):
+        raise cx.refuse("this kind of loop", cx.at(stmt), "write `for (const x of array)`")
+    items = cx.evaluate(stmt.iterable) if cx.static else cx.recover(lambda: _checked_iterable(cx, stmt))
+    if stmt.op == "in" or isinstance(items, Text):
+        if not isinstance(items, Record | Text):
+            raise cx.refuse(
+                "`for ... in` over anything but a record", cx.at(stmt), "write `for (const i of unroll(n))`"
+            )
+        keys = list(items.slots if isinstance(items, Record) else items.value)
+        items = aggregates.new_array(cx, [Text(key) for key in keys], cx.site(stmt), at)
+
+    def run_round(item: Value) -> bool:
+        with cx.scoped():
+            if stmt.kind:
+                patterns.bind(cx, stmt.target, item)
+            elif isinstance(stmt.target, tree.Expr):
+                members.Target(cx, stmt.target).set(item)
+            else:
+                patterns.assign(cx, stmt.target, item)
+            return run_one(cx, stmt.body)
+
+    with jump_target(cx, stmt, "loop") as target:
+        if isinstance(items, Unknown):
+            with cx.inside([]):
+                run_round(items)
+            return True
+        if isinstance(items, Stored) and aggregates.need_length(items, at) > _LONGEST_UNROLLED_MEMORY:
+            target.next = target.after
+            count_over(
+                cx,
+                items,
+                target.after,
+                at,
+                lambda place: run_round(aggregates.settle(cx, members.get(cx, place, at), at)),
+            )
+            return True
+        return _unroll(cx, target, items, run_round, at)
+
+
+def _checked_iterable(cx: Context, stmt: tree.ForEach) -> Value:
+    items = cx.evaluate(stmt.iterable)
+    if stmt.op == "of" and not isinstance(items, Text):
+        aggregates.need_length(items, cx.at(stmt.iterable))
+    return items
+
+
+def _unroll(cx: Context, target: JumpTarget, items: Value, run_round: Callable[[Value], bool], at: Position) -> bool:
+    start, index, goes_on = len(cx.block), 0, True
+    while goes_on and index < aggregates.need_length(items, at):
+        target.next, target.continues = ir.Label("round"), 0
+        round_start = len(cx.block)
+        goes_on = run_round(aggregates.element(cx, items, index, at)) or target.continues > 0
+        enclose(cx, round_start, target.next, target.continues, at)
+        index += 1
+    enclose(cx, start, target.after, target.breaks, at)
+    return goes_on or target.breaks > 0
+
+
+def count_over(
+    cx: Context, array: Stored, label: ir.Label, at: Position, visit: Callable[[members.Place], object]
+) -> None:
+    """A run-time loop over an array that is too long to unroll."""
+    var = ir.Var("i", U32, mutable=True)
+    index = make.read(var, at)
+    cx.emit(ir.Let(at, var, make.const(0, U32, at)))
+    with cx.inside([], loop=True) as body:
+        visit(indexing.locate(cx, array, Typed(cx.hold(index)), at))
+    test = make.op("lt", at, index, make.const(aggregates.need_length(array, at), U32, at))
+    cx.emit(ir.Loop(at, label, test, body, [ir.Assign(at, var, make.op("add", at, index, make.const(1, U32, at)))]))
+
+
+HANDLERS: dict[type, Callable[..., bool]] = {tree.For: _for, tree.While: _while, tree.ForEach: _for_each}

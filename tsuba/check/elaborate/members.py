@@ -1,0 +1,216 @@
+"""`a.b` and `a[i]` as places, which can be read and assigned."""
+
+from __future__ import annotations
+
+import math
+import sys
+from difflib import get_close_matches
+
+from tsuba.check.elaborate import aggregates, indexing, memory, names, slots
+from tsuba.check.elaborate.context import Context
+from tsuba.check.elaborate.conversions import How
+from tsuba.check.elaborate.memory import Cell
+from tsuba.check.elaborate.values import (
+    UNDEFINED,
+    Array,
+    Builtin,
+    KernelValue,
+    Namespace,
+    Nothing,
+    Number,
+    Pointer,
+    Record,
+    Slot,
+    Stored,
+    Text,
+    Typed,
+    Value,
+    constant_of,
+    describe,
+    is_numeric,
+    number_text,
+)
+from tsuba.diagnostics import CompileError, Position
+from tsuba.ir import types
+from tsuba.parse import tree
+from tsuba.program import Binding
+
+Place = Slot | Cell | Value
+"""A bare value can only be read."""
+
+_CONSTANTS = {
+    "Math.E": math.e, "Math.PI": math.pi, "Math.LN2": math.log(2), "Math.LN10": math.log(10),
+    "Math.LOG2E": math.log2(math.e), "Math.LOG10E": 0.4342944819032518, "Math.SQRT2": math.sqrt(2),
+    "Math.SQRT1_2": math.sqrt(0.5), "Number.EPSILON": sys.float_info.epsilon, "Number.NaN": math.nan,
+    "Number.MAX_VALUE": sys.float_info.max, "Number.MIN_VALUE": 5e-324,
+    "Number.POSITIVE_INFINITY": math.inf, "Number.NEGATIVE_INFINITY": -math.inf,
+    "Number.MAX_SAFE_INTEGER": 2**53 - 1, "Number.MIN_SAFE_INTEGER": 1 - 2**53,
+}  # fmt: skip
+
+
+class ChainEnded(Exception):
+    """`?.` met null or undefined."""
+
+
+def reach(cx: Context, node: tree.Expr) -> Value:
+    """Evaluates without copying, for an object that is only looked into."""
+    if isinstance(node, tree.Name):
+        return names.value_of(cx, node)
+    if isinstance(node, tree.Member | tree.Index):
+        return get(cx, place_of(cx, node), cx.at(node))
+    if isinstance(node, tree.Keyword) and node.word == "this":
+        return this(cx, node)
+    return cx.evaluate(node)
+
+
+def this(cx: Context, node: tree.Expr) -> Value:
+    scope = cx.scope
+    while scope and (scope.function is None or scope.function.is_arrow):
+        scope = scope.parent
+    if scope is None or scope.this is None:
+        raise cx.refuse("`this` outside an object's method", cx.at(node))
+    return scope.this
+
+
+def object_of(cx: Context, node: tree.Member | tree.Index) -> Value:
+    value = reach(cx, node.object)
+    if node.optional and isinstance(value, Nothing):
+        raise ChainEnded
+    if node.optional and isinstance(value, Pointer) and value.nullable:
+        raise cx.refuse("`?.` with no `??` on a pointer that may be null", cx.at(node), "write `p?.[i] ?? 0`")
+    return value
+
+
+def place_of(cx: Context, node: tree.Member | tree.Index, *, writing: bool = False) -> Place:
+    return place_in(cx, object_of(cx, node), node, writing=writing)
+
+
+def place_in(cx: Context, value: Value, node: tree.Member | tree.Index, *, writing: bool = False) -> Place:
+    key = node.name if isinstance(node, tree.Member) else cx.evaluate(node.index)
+    return locate(cx, value, key, cx.at(node), writing=writing)
+
+
+def key_text(key: Value, at: Position) -> str:
+    known = constant_of(key)
+    if isinstance(key, Text) or known is not None:
+        return key.value if isinstance(key, Text) else number_text(known or 0)
+    raise CompileError("not-constant", "a field's name must be known at compile time", at, "use an array instead")
+
+
+def locate(cx: Context, value: Value, key: Value | str, at: Position, *, writing: bool = False) -> Place:
+    if not isinstance(key, str):
+        if not isinstance(key, Text) and not isinstance(value, Record | Text | Namespace):
+            return indexing.locate(cx, value, key, at, writing=writing)
+        key = key_text(key, at)
+    if isinstance(value, Record):
+        return _field(cx, value, key, at, writing=writing)
+    if isinstance(value, Stored) and isinstance(value.layout, types.Struct) and not value.layout.is_tuple:
+        if key not in value.layout.members:
+            raise no_member(value, key, list(value.layout.members), at)
+        return memory.part(cx, value, key, at)
+    if isinstance(value, Array | Stored):
+        return Number(aggregates.need_length(value, at)) if key == "length" else Builtin(f"Array#{key}", value)
+    if isinstance(value, Text):
+        if key.isdecimal():
+            return Text(value.value[int(key)]) if int(key) < len(value.value) else UNDEFINED
+        length = len(value.value.encode("utf-16-le", "surrogatepass")) // 2
+        return Number(length) if key == "length" else Builtin(f"String#{key}", value)
+    if isinstance(value, Builtin) and value.receiver is None:
+        name = f"{value.name}.{key}"
+        return Number(_CONSTANTS[name]) if name in _CONSTANTS else Builtin(name)
+    if isinstance(value, Namespace) and (referent := cx.program.member(value.referent, key)):
+        return names.value_of_referent(cx, referent, at)
+    if isinstance(value, KernelValue):
+        if key not in ("spec", "name"):
+            raise cx.refuse(f"a kernel's `{key}`", at, "launch kernels from host code")
+        return value.spec if key == "spec" else Text(value.head.name)
+    if constant_of(value) is not None and key == "toString":
+        return Builtin(f"Number#{key}", value)
+    raise no_member(value, key, [], at)
+
+
+def _field(cx: Context, record: Record, name: str, at: Position, *, writing: bool) -> Place:
+    if name in record.slots:
+        return record.slots[name]
+    if record.is_view and name in ("get", "set"):
+        return Builtin(f"view#{name}", record)
+    if writing and cx.static and record.born > cx.began:
+        return record.slots.setdefault(name, Slot(UNDEFINED, cx.owner, name))
+    if writing or record.is_view:
+        raise no_member(record, name, list(record.slots), at)
+    return Nothing("undefined", missing=name)
+
+
+def no_member(value: Value, name: str, known: list[str], at: Position) -> CompileError:
+    close = get_close_matches(name, known, 1)
+    help = f"did you mean `{close[0]}`?" if close else f"it has {', '.join(known[:12])}" if known else ""
+    if isinstance(value, Pointer):
+        help = "a pointer has only elements, `p[i]`: pass its length as a parameter, or take a `view`"
+    return CompileError("unknown-name", f"{describe(value)} has no `{name}`", at, help)
+
+
+def get(cx: Context, place: Place, at: Position) -> Value:
+    if isinstance(place, Slot):
+        return slots.read(cx, place, at)
+    return memory.fetch(cx, place, at) if isinstance(place, Cell) else place
+
+
+class Target:
+    """The left side of an assignment, with its operands already evaluated."""
+
+    def __init__(self, cx: Context, node: tree.Expr) -> None:
+        self.cx, self.at = cx, cx.at(node)
+        self.is_member = not isinstance(node, tree.Name)
+        self.is_element = isinstance(node, tree.Index)
+        self.place: Place
+        if isinstance(node, tree.Cast):
+            raise cx.refuse("an assignment to a cast", self.at, "convert the value instead")
+        if isinstance(node, tree.Member | tree.Index):
+            _refuse_table_write(cx, node)
+            self.place = place_of(cx, node, writing=True)
+        else:
+            assert isinstance(node, tree.Name)
+            self.place = _variable(cx, node)
+        if isinstance(self.place, Cell):
+            memory.check_writable(self.place, self.at)
+        elif not isinstance(self.place, Slot):
+            raise CompileError("read-only", f"`{node.span.text}` cannot be assigned", self.at)
+
+    def get(self) -> Value:
+        return get(self.cx, self.place, self.at)
+
+    def set(self, value: Value, how: How = "implicit") -> Value:
+        """Gives the assignment's value: a variable's new one, or as with a typed array, the one before conversion."""
+        put(self.cx, self.place, value, self.at, "store" if self.is_element else how, is_member=self.is_member)
+        is_scalar = isinstance(value, Typed) or is_numeric(value)
+        return self.get() if is_scalar and not self.is_member else slots.kept(value)
+
+
+def put(cx: Context, place: Place, value: Value, at: Position, how: How, *, is_member: bool = True) -> None:
+    if isinstance(place, Cell):
+        memory.write(cx, place, value, at)
+    else:
+        assert isinstance(place, Slot)
+        slots.write(cx, place, value, at, how, is_member=is_member)
+
+
+def _variable(cx: Context, node: tree.Name) -> Slot:
+    binding, at = cx.program.values.get(node), cx.at(node)
+    if not isinstance(binding, Binding) or binding.kind not in ("let", "param", "var"):
+        if not isinstance(binding, Binding):
+            names.value_of(cx, node)
+        help = "declare it with `let`" if isinstance(binding, Binding) and binding.kind == "const" else ""
+        raise CompileError("read-only", f"`{node.name}` is a constant, so it cannot be assigned", at, help)
+    slot = names.find_slot(cx, binding, at)
+    return slot or Slot(names.value_of(cx, node), cx.world.nobody)
+
+
+def _refuse_table_write(cx: Context, node: tree.Expr) -> None:
+    root = node
+    while isinstance(root, tree.Member | tree.Index):
+        root = root.object
+    binding = cx.program.values.get(root) if isinstance(root, tree.Name) and not cx.static else None
+    if isinstance(binding, Binding) and binding.kind in ("const", "enum") and binding.function is None:
+        if isinstance(names.initial_value(cx, binding, cx.at(root)), Array | Record):
+            message = f"`{binding.name.name}` is a module's constant, which a kernel can only read"
+            raise CompileError("read-only", message, cx.at(node), "copy it inside the kernel, or pass a buffer")

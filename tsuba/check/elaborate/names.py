@@ -1,0 +1,201 @@
+"""What a name evaluates to. Names outside any running function are evaluated on demand, once."""
+
+from __future__ import annotations
+
+import math
+from difflib import get_close_matches
+
+from tsuba.check.elaborate import members, patterns, slots
+from tsuba.check.elaborate.context import Context, NotConstant, Reported, Runaway, not_constant_here
+from tsuba.check.elaborate.conversions import constant_integer
+from tsuba.check.elaborate.values import (
+    UNDEFINED,
+    Builtin,
+    Closure,
+    Namespace,
+    Number,
+    Record,
+    Scope,
+    Slot,
+    Unknown,
+    Value,
+)
+from tsuba.diagnostics import CompileError, Diagnostic, Position, Span
+from tsuba.diagnostics.diagnostic import Fix
+from tsuba.intrinsics import INTRINSICS, LANG
+from tsuba.parse import tree
+from tsuba.program import Binding, Broken, External, Module, Referent
+
+_CONSTANTS = {"undefined": UNDEFINED, "NaN": Number(math.nan), "Infinity": Number(math.inf)}
+_BUILTINS = frozenset(
+    """Array BigInt Boolean Math Number Object String ceilDiv console isFinite isNaN
+    Int8Array Uint8Array Int16Array Uint16Array Int32Array Uint32Array BigInt64Array BigUint64Array
+    Float16Array Float32Array Float64Array""".split()  # noqa: SIM905
+)
+_HOST_GLOBALS = frozenset(
+    """ArrayBuffer Atomics Buffer DataView Date Error Function Intl JSON Map Promise Proxy RangeError Reflect RegExp Set
+    SharedArrayBuffer Symbol TextDecoder TextEncoder TypeError URL Uint8ClampedArray WeakMap WeakRef WeakSet arguments
+    crypto document eval fetch globalThis navigator parseFloat parseInt performance process queueMicrotask require
+    setInterval setTimeout structuredClone window""".split()  # noqa: SIM905
+)
+_EXPORTED = {name.partition(".")[0]: each.module for name, each in INTRINSICS.items() if str(each.module)[0] == "@"}
+
+
+def value_of(cx: Context, node: tree.Name) -> Value:
+    """Storage is not copied: see `aggregates.settle`."""
+    referent = cx.program.values.get(node)
+    if referent is not None:
+        return value_of_referent(cx, referent, cx.at(node))
+    name = node.name
+    if name in _CONSTANTS:
+        return _CONSTANTS[name]
+    if name in _BUILTINS:
+        return Builtin(name)
+    if name in _HOST_GLOBALS:
+        raise cx.refuse(f"`{name}`, which only the host has", cx.at(node), "compute it on the host, and pass it in")
+    raise unknown_name(cx, node)
+
+
+def unknown_name(cx: Context, node: tree.Name) -> CompileError:
+    name, fixes = node.name, []
+    if name in _EXPORTED:
+        line = f'import {{ {name} }} from "{_EXPORTED[name]}";'
+        help, fixes = f"add `{line}`", [Fix(f"Import {name}", Span(node.span.source, 0, 0), line + "\n")]
+    else:
+        visible, scope = list(_EXPORTED), cx.scope
+        while scope:
+            visible += [binding.name.name for binding in scope.slots]
+            scope = scope.parent
+        close = get_close_matches(name, visible, 1, 0.7)
+        help = f"did you mean `{close[0]}`?" if close else "declare it, or import it"
+        fixes = [Fix(f"Change to {each}", node.span, each) for each in close]
+    return CompileError("unknown-name", f"`{name}` is not declared", cx.at(node), help, fixes=fixes)
+
+
+def value_of_referent(cx: Context, referent: Referent, at: Position) -> Value:
+    if isinstance(referent, Binding):
+        slot = find_slot(cx, referent, at)
+        if slot is None:
+            return _outer_value(cx, referent, at)
+        if referent.assignments and slot.owner is not cx.first_owner and not cx.static:
+            _refuse_later_changes(cx, referent, at)
+        return slots.read(cx, slot, at)
+    if isinstance(referent, Broken):
+        raise Reported
+    if isinstance(referent, Module) or referent.name == "*":
+        return Namespace(referent)
+    if _EXPORTED.get(referent.name) == referent.module:
+        return Builtin(referent.name)
+    if referent.module == LANG and (close := get_close_matches(referent.name, list(_EXPORTED), 1, 0.8)):
+        raise CompileError("unknown-name", f"{LANG} has no `{referent.name}`", at, f"did you mean `{close[0]}`?")
+    raise _host_only(cx, referent, at)
+
+
+def _host_only(cx: Context, referent: External, at: Position) -> CompileError:
+    return cx.refuse(f"`{referent.name}` of {referent.module}, which is no intrinsic", at, "call it from host code")
+
+
+def find_slot(cx: Context, binding: Binding, at: Position) -> Slot | None:
+    """None if it belongs to no function that is running, or has run."""
+    scope, is_running = cx.scope, False
+    while scope is not None:
+        if slot := scope.slots.get(binding):
+            return slot
+        is_running = is_running or (scope.function is not None and scope.function is binding.function)
+        scope = scope.parent
+    if not is_running:
+        return None
+    if binding.kind == "var":
+        raise cx.refuse("`var`", at, "use `let` or `const`") if cx.static else Reported()
+    raise _too_early(binding, at)
+
+
+def _too_early(binding: Binding, at: Position) -> CompileError:
+    message = f"`{binding.name.name}` is used before its declaration"
+    return CompileError("unknown-name", message, at, "declare it first, outside the branch or `case` if it is in one")
+
+
+def _refuse_later_changes(cx: Context, binding: Binding, at: Position) -> None:
+    """A factory's variable is not constant if a function that the host may call later assigns to it."""
+    for assignment in binding.assignments:
+        node: tree.Node | None = assignment
+        while node is not None and not isinstance(node, tree.Function):
+            node = cx.program.parent(node)
+        if node is not None and node not in cx.world.has_run:
+            raise not_constant_here(at, _changed(assignment.span))
+
+
+def _changed(span: Span) -> Diagnostic:
+    return Diagnostic("not-constant", "the program changes it here", Position(span))
+
+
+def _outer_value(cx: Context, binding: Binding, at: Position) -> Value:
+    if change := binding.assignments[0].span if binding.assignments else binding.mutation:
+        raise not_constant_here(at, _changed(change))
+    if cx.static and cx.world.initialising and binding.kind in ("const", "let", "enum"):
+        reader = cx.world.initialising[-1]
+        is_later = reader.module is binding.module and reader.name.span.start < binding.name.span.start
+        if is_later and reader.function is binding.function:
+            raise _too_early(binding, at)
+    value = initial_value(cx, binding, at)
+    if isinstance(value, Unknown):
+        raise not_constant_here(at, value.reason) if value.reason else Reported()
+    return value
+
+
+def initial_value(cx: Context, binding: Binding, at: Position) -> Value:
+    world = cx.world
+    if binding not in world.constants:
+        if binding in world.initialising:
+            raise _too_early(binding, at)
+        world.initialising.append(binding)
+        try:
+            own = Context(world)
+            world.constants[binding] = own.recover(lambda: _initialise(own, binding))
+        except Runaway as error:
+            world.report.add(error.diagnostic)
+            world.constants[binding] = Unknown()
+        finally:
+            world.initialising.pop()
+    return world.constants[binding]
+
+
+def _initialise(cx: Context, binding: Binding) -> Value:
+    declaration = binding.declaration
+    if isinstance(declaration, tree.FunctionDecl | tree.Function):
+        function = declaration if isinstance(declaration, tree.Function) else declaration.function
+        return Closure(function, None, binding.name.name)
+    if isinstance(declaration, tree.Enum):
+        return enum_value(cx, declaration)
+    if binding.kind == "namespace":
+        return Namespace(binding)
+    if not isinstance(declaration, tree.Declarator) or declaration.value is None:
+        raise NotConstant("not-constant", "only the host knows its value", binding.name.span)
+    with cx.scoped() as scope:
+        patterns.declare(cx, declaration)
+    for other, slot in scope.slots.items():
+        cx.world.constants[other] = slot.value
+    return scope.slots[binding].value
+
+
+def enum_value(cx: Context, declaration: tree.Enum) -> Record:
+    made: dict[str, Slot] = {}
+    value: Value = Number(-1)
+    with cx.scoped(Scope(cx.scope)) as scope:
+        for member in declaration.members:
+            if member.value is None:
+                value = Number(constant_integer(value, cx.at(member), "the member before this one") + 1)
+            else:
+                value = cx.evaluate(member.value)
+            made[member.name.name] = Slot(value, cx.world.nobody, member.name.name)
+            if isinstance(binding := cx.program.values.get(member.name), Binding):
+                scope.slots[binding] = made[member.name.name]
+    return Record(made, named=True)
+
+
+def type_operand(cx: Context, binding: Binding, node: tree.TypeName) -> Value:
+    """The value in `sharedArray<f32, N>` or `<f32, spec.N>`."""
+    value = value_of_referent(cx, binding, cx.at(node))
+    for name in node.path:
+        value = members.get(cx, members.locate(cx, value, name, cx.at(node)), cx.at(node))
+    return value

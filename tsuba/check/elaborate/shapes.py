@@ -1,0 +1,123 @@
+"""What a type annotation asks of a value."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tsuba.diagnostics import CompileError, Position
+from tsuba.ir import types
+from tsuba.ir.types import Layout, Scalar, Space
+
+
+class Loose(NamedTuple):
+    """A type that fixes no width, such as `number` or a function's. A value keeps its own."""
+
+    kind: str
+    value: int | float | None = None
+    """Of a literal type, which can give a size."""
+    is_enum: bool = False
+
+    def __str__(self) -> str:
+        return self.kind
+
+
+ANY, NUMBER, VOID = Loose("unknown"), Loose("number"), Loose("void")
+
+
+class PointerShape(NamedTuple):
+    space: Space
+    element: Shape
+    readonly: bool = False
+    nullable: bool = False
+
+    def __str__(self) -> str:
+        return f"{'const' if self.readonly else self.space}_ptr<{self.element}>"
+
+
+class RecordShape(NamedTuple):
+    name: str
+    fields: tuple[tuple[str, Shape], ...]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class TupleShape(NamedTuple):
+    elements: tuple[Shape, ...]
+
+    def __str__(self) -> str:
+        return f"[{', '.join(map(str, self.elements))}]"
+
+
+class ArrayShape(NamedTuple):
+    element: Shape
+    length: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.element}[{'' if self.length is None else self.length}]"
+
+
+class ViewShape(NamedTuple):
+    data: PointerShape
+    rank: int | None
+
+    def __str__(self) -> str:
+        return f"{'const_' * self.data.readonly}view<{self.data.element}, {self.rank or 'number'}>"
+
+
+class OptionalShape(NamedTuple):
+    """Or null or undefined, which is then known at compile time."""
+
+    inner: Shape
+
+    def __str__(self) -> str:
+        return f"{self.inner} | undefined"
+
+
+Shape = Scalar | Loose | PointerShape | RecordShape | TupleShape | ArrayShape | ViewShape | OptionalShape
+
+
+def find_layout(shape: Shape) -> Layout | None:
+    """How the type lies in memory, if it is sized throughout."""
+    if isinstance(shape, Scalar):
+        return shape
+    if isinstance(shape, ArrayShape):
+        element = find_layout(shape.element)
+        return types.Array(element, shape.length) if element and shape.length else None
+    if isinstance(shape, TupleShape):
+        shape = RecordShape("tuple", tuple((str(index), each) for index, each in enumerate(shape.elements)))
+    if not isinstance(shape, RecordShape):
+        return None
+    fields = [(name, layout) for name, each in shape.fields if (layout := find_layout(each))]
+    if not fields or len(fields) < len(shape.fields):
+        return None
+    if fields[0][0] == "0" and all(layout == fields[0][1] for _, layout in fields):
+        return types.Array(fields[0][1], len(fields), is_tuple=True)
+    return types.Struct(shape.name, tuple(fields))
+
+
+def layout_of(shape: Shape, at: Position) -> Layout:
+    if layout := find_layout(shape):
+        return layout
+    help = "use a sized type such as f32 or u32, or a record or tuple of them"
+    raise CompileError("type-mismatch", f"`{shape}` has no size, so it cannot lie in memory", at, help)
+
+
+def shape_of_layout(layout: Layout) -> Shape:
+    if isinstance(layout, Scalar):
+        return layout
+    if isinstance(layout, types.Array):
+        element = shape_of_layout(layout.element)
+        return TupleShape((element,) * layout.length) if layout.is_tuple else ArrayShape(element, layout.length)
+    fields = tuple((name, shape_of_layout(each)) for name, each in layout.fields)
+    return TupleShape(tuple(each for _, each in fields)) if layout.is_tuple else RecordShape(layout.name, fields)
+
+
+def same_layout(left: Layout, right: Layout) -> bool:
+    """Records are compared by their fields, as TypeScript does, and in order, as memory does."""
+    if isinstance(left, types.Struct) and isinstance(right, types.Struct):
+        pairs = zip(left.fields, right.fields, strict=False)
+        return len(left.fields) == len(right.fields) and all(a == b and same_layout(x, y) for (a, x), (b, y) in pairs)
+    if isinstance(left, types.Array) and isinstance(right, types.Array):
+        return left.length == right.length and same_layout(left.element, right.element)
+    return left is right

@@ -1,0 +1,298 @@
+"""Statements other than loops. Each handler tells whether control can go on to the next."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from tsuba.check.elaborate import calls, exploring, expressions, names, patterns, slots
+from tsuba.check.elaborate.comparisons import compare
+from tsuba.check.elaborate.context import Attempt, Context, JumpTarget, NotConstant, Reported
+from tsuba.check.elaborate.conversions import computed, convert, is_float, numeric
+from tsuba.check.elaborate.merge import branch
+from tsuba.check.elaborate.values import (
+    UNDEFINED,
+    Closure,
+    Slot,
+    Text,
+    Typed,
+    Unknown,
+    Value,
+    constant_of,
+    is_numeric,
+    is_run_time,
+)
+from tsuba.diagnostics import CompileError, Position
+from tsuba.ir import make
+from tsuba.ir import nodes as ir
+from tsuba.ir.types import BOOL, I32
+from tsuba.parse import tree
+from tsuba.program import Binding
+
+
+def run_body(cx: Context, body: Sequence[tree.Stmt]) -> bool:
+    for stmt in body:
+        if isinstance(stmt, tree.FunctionDecl):
+            _declare_name(cx, stmt.name, Closure(stmt.function, cx.scope, stmt.name.name, cx.now()))
+    for stmt in body:  # noqa: SIM110 - a generator would put each level of nesting on the C stack
+        if not run_one(cx, stmt):
+            return False
+    return True
+
+
+def run_one(cx: Context, stmt: tree.Stmt) -> bool:
+    try:
+        if cx.static and stmt in cx.world.host_only:
+            raise NotConstant("not-constant", "only the host runs this", cx.at(stmt))
+        return cx.run(stmt)
+    except (CompileError, Reported) as error:
+        if not exploring.goes_on(cx):
+            raise
+        diagnostic = error.diagnostic if isinstance(error, CompileError) else None
+        if diagnostic and cx.static and isinstance(error, NotConstant):
+            unknown = Unknown(diagnostic)
+            exploring.skip(cx, stmt, diagnostic)
+        else:
+            unknown = cx.failed(diagnostic)
+    for declarator in stmt.declarators if isinstance(stmt, tree.Variables) else ():
+        patterns.poison(cx, declarator.target, unknown)
+    if isinstance(stmt, tree.ClassDecl | tree.Enum):
+        patterns.poison(cx, stmt.name, unknown)
+    if _may_leave(stmt, cx.static):
+        cx.frame.spoiled = cx.frame.spoiled or unknown
+    return not (isinstance(stmt, tree.Return) and (cx.frame.label or cx.static))
+
+
+def _may_leave(node: tree.Node, is_static: bool) -> bool:
+    if isinstance(node, tree.Return) or (isinstance(node, tree.Throw | tree.Unreadable) and not is_static):
+        return True
+    is_inside = isinstance(node, tree.Stmt | tree.Case)
+    return is_inside and any(_may_leave(child, is_static) for child in node.children())
+
+
+def _declare_name(cx: Context, name: tree.Name, value: Value) -> None:
+    binding = cx.program.values[name]
+    assert isinstance(binding, Binding) and cx.scope is not None
+    cx.scope.slots[binding] = Slot(value, cx.owner, name.name)
+
+
+def _variables(cx: Context, stmt: tree.Variables) -> bool:
+    if stmt.kind not in ("const", "let"):
+        raise cx.refuse(f"`{stmt.kind}`", cx.at(stmt), "use `let` or `const`")
+    for declarator in stmt.declarators:
+        patterns.declare(cx, declarator)
+    return True
+
+
+def _expression(cx: Context, stmt: tree.ExprStmt) -> bool:
+    expressions.discard(cx, stmt.value)
+    return True
+
+
+def _enum(cx: Context, stmt: tree.Enum) -> bool:
+    _declare_name(cx, stmt.name, names.enum_value(cx, stmt))
+    return True
+
+
+def test_of(cx: Context, node: tree.Expr) -> ir.Expr:
+    """A condition. After an error it is an unknown one, so that both sides are still checked."""
+    if cx.static:
+        return expressions.condition(cx, node)
+    value = cx.recover(lambda: Typed(expressions.condition(cx, node)))
+    return value.expr if isinstance(value, Typed) else make.read(ir.Var("", BOOL), cx.at(node))
+
+
+def _if(cx: Context, stmt: tree.If) -> bool:
+    test = test_of(cx, stmt.test)
+    if isinstance(test, ir.Const):
+        taken = stmt.then if test.value else stmt.otherwise
+        return taken is None or run_one(cx, taken)
+    with cx.inside([]) as then:
+        goes_on = run_one(cx, stmt.then)
+    with cx.inside([]) as otherwise:
+        goes_on |= stmt.otherwise is None or run_one(cx, stmt.otherwise)
+    cx.emit(ir.If(cx.at(stmt), test, then, otherwise))
+    return goes_on
+
+
+@contextmanager
+def jump_target(cx: Context, stmt: tree.Stmt, kind: str) -> Iterator[JumpTarget]:
+    labels, outer = [], cx.program.parent(stmt) if cx.frame.labelled else None
+    while isinstance(outer, tree.Labelled):
+        labels.append(outer.label)
+        outer = cx.program.parent(outer)
+    name = labels[0] if labels else kind
+    target, frame = JumpTarget(labels, kind, ir.Label(name), ir.Label(name)), cx.frame
+    frame.targets.append(target)
+    try:
+        yield target
+    finally:
+        frame.targets.pop()
+
+
+def enclose(cx: Context, start: int, label: ir.Label, jumps: int, at: Position) -> None:
+    """Puts what was emitted since `start` in a block for its jumps to leave, if they need one."""
+    last = cx.block[-1] if len(cx.block) > start else None
+    if jumps and isinstance(last, ir.Break) and last.label is label:
+        cx.block.pop()
+        jumps -= 1
+    if jumps and not cx.static:
+        cx.block[start:] = [ir.Block(at, label, cx.block[start:])]
+
+
+def _labelled(cx: Context, stmt: tree.Labelled) -> bool:
+    cx.frame.labelled = True
+    if isinstance(stmt.body, tree.For | tree.ForEach | tree.While | tree.Labelled | tree.Switch):
+        return cx.run(stmt.body)
+    with jump_target(cx, stmt.body, "block") as target:
+        start = len(cx.block)
+        goes_on = run_one(cx, stmt.body)
+    enclose(cx, start, target.after, target.breaks, cx.at(stmt))
+    return goes_on or target.breaks > 0
+
+
+def _jump(cx: Context, stmt: tree.Jump) -> bool:
+    kinds = ("loop", "switch") if stmt.kind == "break" else ("loop",)
+    for target in reversed(cx.frame.targets):
+        if stmt.label in target.labels if stmt.label else target.kind in kinds:
+            break
+    else:
+        raise cx.refuse(f"this `{stmt.kind}`", cx.at(stmt))
+    target.breaks += stmt.kind == "break"
+    target.continues += stmt.kind == "continue"
+    if not cx.static:
+        continues = stmt.kind == "continue"
+        jump = ir.Continue if continues and target.next is target.after else ir.Break
+        cx.emit(jump(cx.at(stmt), target.next if continues else target.after))
+    return False
+
+
+def leave(cx: Context, node: tree.Expr | None, at: Position) -> None:
+    """Returns from the running function."""
+    frame = cx.frame
+    value = UNDEFINED if node is None else cx.evaluate(node)
+    if frame.returns and node is not None:
+        written = frame.function.returns if frame.function else None
+        value, _ = calls.typed_as(cx, value, frame.returns, written, cx.at(node))
+    arm: ir.Body = []
+    frame.results.append((arm, slots.kept(value), at))
+    if cx.static:
+        return
+    if frame.label is None:
+        if (
+            isinstance(node, tree.Expr)
+            and (is_numeric(value) or is_run_time(value))
+            and not isinstance(node, tree.Assign | tree.Update | tree.Call)
+        ):
+            raise CompileError(
+                "type-mismatch", "a kernel returns nothing", cx.at(node), "store the result through a pointer"
+            )
+        cx.emit(ir.Return(at))
+    else:
+        # The caller fills this in, once it knows all the results.
+        cx.emit(ir.Block(at, ir.Label(""), arm))
+        cx.emit(ir.Break(at, frame.label))
+
+
+def _return(cx: Context, stmt: tree.Return) -> bool:
+    leave(cx, stmt.value, cx.at(stmt))
+    return False
+
+
+def _throw(cx: Context, stmt: tree.Throw) -> bool:
+    args = stmt.value.args if isinstance(stmt.value, tree.New | tree.Call) else [stmt.value]
+    if cx.static and args and isinstance(text := cx.deferring(lambda: cx.evaluate(args[0])), Text):
+        if not isinstance(cx.owner, Attempt):
+            raise CompileError(
+                "unsupported", f"this is thrown at compile time: {text.value}", cx.at(stmt), "use other arguments"
+            )
+    raise cx.refuse("exceptions", cx.at(stmt), "use `assert(condition, message)`, or store a flag")
+
+
+def _switch(cx: Context, stmt: tree.Switch) -> bool:
+    at = cx.at(stmt)
+    value = cx.evaluate(stmt.value)
+    with jump_target(cx, stmt, "switch") as target:
+        selector, keys = _dispatch(cx, stmt, value)
+        if isinstance(selector, ir.Const):
+            known = [index for index, key in enumerate(keys) if key == selector.value]
+            default = [index for index, case in enumerate(stmt.cases) if case.test is None]
+            start = len(cx.block)
+            goes_on = run_body(
+                cx, [each for case in stmt.cases[[*known, *default, len(keys)][0] :] for each in case.body]
+            )
+            enclose(cx, start, target.after, target.breaks, at)
+            return goes_on or target.breaks > 0
+        cases: list[ir.Case] = []
+        goes_on = True
+        for index, (case, key) in enumerate(zip(stmt.cases, keys, strict=True)):
+            with cx.inside([]) as body, cx.scoped():
+                goes_on = run_body(cx, case.body)
+            made = ir.Case(() if key is None or key in keys[:index] else (key,), case.test is None, body)
+            if cases and not cases[-1].body:
+                empty = cases.pop()
+                made = ir.Case(empty.values + made.values, empty.is_default or made.is_default, body)
+            cases.append(made)
+    cx.emit(ir.Switch(at, target.after, selector, cases))
+    return goes_on or target.breaks > 0 or not any(case.is_default for case in cases)
+
+
+def _dispatch(cx: Context, stmt: tree.Switch, value: Value) -> tuple[ir.Expr, list[int | None]]:
+    """An integer to switch on, and each case's value of it."""
+    at = cx.at(stmt.value)
+    if is_run_time(value) and is_numeric(value) and not is_float(numeric(value, at)):
+        with cx.inside([]) as effects:
+            tests = [cx.evaluate(case.test) if case.test else None for case in stmt.cases]
+        given = [each for each in tests if each is not None]
+        if not effects and all(is_numeric(each) and isinstance(constant_of(each), int) for each in given):
+            whole = computed(cx, value, at)
+            for test, case in zip(tests, stmt.cases, strict=True):
+                if test and case.test:
+                    compare(cx, "===", whole, test, cx.at(case.test))
+            keys = [None if each is None else int(constant_of(each) or 0) for each in tests]
+            fitted = [convert(cx, each, whole.type, at, "cast").constant if each else None for each in tests]
+            return whole.expr, [
+                int(fit) if fit is not None and (fit == key or not isinstance(test, Typed)) else None
+                for key, fit, test in zip(keys, fitted, tests, strict=True)
+            ]
+
+    def first_match(index: int) -> Value:
+        test = stmt.cases[index].test if index < len(stmt.cases) else None
+        if test is None:
+            return first_match(index + 1) if index < len(stmt.cases) else Typed(make.const(-1, I32, at))
+        matches = compare(cx, "===", value, cx.evaluate(test), cx.at(test)).expr
+        return branch(
+            cx, matches, lambda: Typed(make.const(index, I32, at)), lambda: first_match(index + 1), cx.at(test)
+        )
+
+    numbered = [None if case.test is None else index for index, case in enumerate(stmt.cases)]
+    return convert(cx, first_match(0), I32, at).expr, numbered
+
+
+def _refused(what: str, help: str = "") -> Callable[[Context, tree.Stmt], bool]:
+    def refuse(cx: Context, stmt: tree.Stmt) -> bool:
+        raise cx.refuse(what, cx.at(stmt), help)
+
+    return refuse
+
+
+HANDLERS: dict[type, Callable[..., bool]] = {
+    tree.Block: lambda cx, stmt: run_body(cx, stmt.body),
+    tree.ExprStmt: _expression,
+    tree.Variables: _variables,
+    tree.FunctionDecl: lambda cx, stmt: True,
+    tree.TypeDecl: lambda cx, stmt: True,
+    tree.Enum: _enum,
+    tree.If: _if,
+    tree.Switch: _switch,
+    tree.Labelled: _labelled,
+    tree.Jump: _jump,
+    tree.Return: _return,
+    tree.Throw: _throw,
+    tree.Try: _refused("exceptions", "use `assert(condition, message)`, or store a flag"),
+    tree.ClassDecl: _refused("classes", "use a record, and functions that take it"),
+    **dict.fromkeys(
+        (tree.Namespace, tree.Ambient, tree.Import, tree.Export, tree.ExportList, tree.ExportAll),
+        _refused("this declaration"),
+    ),
+}

@@ -1,0 +1,356 @@
+"""Type annotations to shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+
+from tsuba.check.elaborate import aggregates, names
+from tsuba.check.elaborate.context import Context, Reported
+from tsuba.check.elaborate.conversions import constant_integer, widens
+from tsuba.check.elaborate.shapes import (
+    ANY,
+    NUMBER,
+    VOID,
+    ArrayShape,
+    Loose,
+    OptionalShape,
+    PointerShape,
+    RecordShape,
+    Shape,
+    TupleShape,
+    ViewShape,
+    shape_of_layout,
+)
+from tsuba.check.elaborate.values import (
+    Array,
+    Number,
+    Pointer,
+    Record,
+    Scope,
+    Stored,
+    Text,
+    Typed,
+    Value,
+    number_text,
+)
+from tsuba.diagnostics import CompileError, Position
+from tsuba.diagnostics.diagnostic import Fix
+from tsuba.ir import nodes as ir
+from tsuba.ir.types import BOOL, I64, SCALARS, U64, Scalar, Space
+from tsuba.parse import tree
+from tsuba.program import Binding, Broken, External, Referent
+
+TYPED_ARRAYS = {
+    "Int8Array": "i8", "Uint8Array": "u8", "Int16Array": "i16", "Uint16Array": "u16", "Int32Array": "i32",
+    "Uint32Array": "u32", "BigInt64Array": "i64", "BigUint64Array": "u64",
+    "Float16Array": "f16", "Float32Array": "f32", "Float64Array": "f64",
+}  # fmt: skip
+ENUM = Loose("number", is_enum=True)
+_NOTHING = Loose("undefined")
+_SIZED = {**SCALARS, "isize": I64, "usize": U64}
+_POINTERS: dict[str, Space] = {
+    "global_ptr": "global", "const_ptr": "global", "shared_ptr": "shared", "local_ptr": "local",
+}  # fmt: skip
+_OURS = [*_SIZED, *_POINTERS, "view", "const_view", "FixedArray", "ref", "mutref", "Integer", "Float"]
+_KEYWORDS: dict[str, Shape] = {
+    "number": NUMBER, "bigint": NUMBER, "boolean": BOOL, "string": Loose("string"), "void": VOID,
+    "null": _NOTHING, "undefined": _NOTHING, **dict.fromkeys(("any", "unknown", "never", "object"), ANY),
+}  # fmt: skip
+_UTILITIES = """Awaited Date Error Exclude Extract Function Iterable Map NonNullable Omit Parameters Partial Pick
+    Promise Record Required ReturnType Set""".split()  # noqa: SIM905
+_DEEPEST_ALIAS = 64
+
+
+def resolve(cx: Context, node: tree.Type, depth: int = 0) -> Shape:
+    match node:
+        case tree.TypeName():
+            return _named(cx, node, depth)
+        case tree.ReadonlyType():
+            return resolve(cx, node.inner, depth)
+        case tree.ArrayType():
+            return ArrayShape(resolve(cx, node.element, depth))
+        case tree.TupleType():
+            return TupleShape(tuple(resolve(cx, each, depth) for each in node.elements))
+        case tree.ObjectType():
+            return (
+                RecordShape("record", tuple((each.name, _field(cx, each, depth)) for each in node.fields))
+                if node.fields
+                else ANY
+            )
+        case tree.UnionType():
+            return _union([resolve(cx, each, depth) for each in node.options])
+        case tree.IntersectionType():
+            return _intersection([resolve(cx, each, depth) for each in node.parts])
+        case tree.IndexedType():
+            return _indexed(resolve(cx, node.object, depth), node.index)
+        case tree.TypeValue():
+            return _of_value(cx, node)
+    return ANY
+
+
+def _field(cx: Context, field: tree.Field, depth: int) -> Shape:
+    shape = resolve(cx, field.type, depth) if field.type else ANY
+    return _union([shape, _NOTHING]) if field.optional else shape
+
+
+def _union(options: list[Shape]) -> Shape:
+    kinds = list(
+        dict.fromkeys(Loose(each.kind) if isinstance(each, Loose) else each for each in options if each != _NOTHING)
+    )
+    is_number = all(each == NUMBER or (isinstance(each, Scalar) and each is not BOOL) for each in kinds)
+    shape = kinds[0] if len(kinds) == 1 else NUMBER if is_number and kinds else ANY
+    if _NOTHING not in options or isinstance(shape, OptionalShape):
+        return shape
+    return shape._replace(nullable=True) if isinstance(shape, PointerShape) else OptionalShape(shape)
+
+
+def _intersection(parts: list[Shape]) -> Shape:
+    records = [each for each in parts if isinstance(each, RecordShape)]
+    if len(records) == len(parts):
+        return RecordShape(
+            records[0].name, tuple({name: each for part in records for name, each in part.fields}.items())
+        )
+    return next((each for each in parts if each != ANY and not isinstance(each, RecordShape)), ANY)
+
+
+def _indexed(shape: Shape, index: tree.Type) -> Shape:
+    key = index.value if isinstance(index, tree.TypeValue) else None
+    if isinstance(shape, RecordShape) and isinstance(key, tree.String):
+        return dict(shape.fields).get(key.value, ANY)
+    if isinstance(shape, TupleShape) and isinstance(key, tree.Number) and key.value < len(shape.elements):
+        return shape.elements[int(key.value)]
+    return shape.element if isinstance(shape, ArrayShape | PointerShape) else ANY
+
+
+def _of_value(cx: Context, node: tree.TypeValue) -> Shape:
+    if node.form == "arithmetic":
+        return Loose("number", _warn_of_arithmetic(cx, cx.evaluate(node.value), node))
+    if node.form == "literal" and isinstance(node.value, tree.Keyword):
+        return _NOTHING if node.value.word == "null" else BOOL
+    # The operand of `typeof` is only looked at, so what it emits is dropped.
+    with cx.inside([]):
+        try:
+            value = cx.evaluate(node.value)
+        except CompileError:
+            return ANY
+    return Loose("string") if isinstance(value, Text) else shape_of(value)
+
+
+def _warn_of_arithmetic(cx: Context, value: Value, node: tree.Type) -> int:
+    size = constant_integer(value, cx.at(node), "a size")
+    call = cx.program.parent(node)
+    fixes, help = [], "pass the size as an argument"
+    if isinstance(call, tree.Call) and len(call.type_args) == 2 and not call.args:
+        valid = f"{call.callee.span.text}<{call.type_args[0].span.text}>({node.span.text})"
+        fixes, help = [Fix("Pass the size as an argument", call.span, valid)], f"write `{valid}`"
+    message = f"TypeScript cannot compute in a type, so tsc will refuse this; Tsuba reads it as {number_text(size)}"
+    cx.report.warn("type-arithmetic", message, cx.at(node), help, fixes)
+    return size
+
+
+def referent_of(cx: Context, node: tree.TypeName) -> Referent | None:
+    referent = cx.program.types.get(node.root)
+    for name in node.path if referent else ():
+        assert referent is not None
+        if isinstance(referent, Binding) and referent.kind in ("enum", "const"):
+            break
+        if (referent := cx.program.member(referent, name, types=True)) is None:
+            raise CompileError("unknown-name", f"there is no type `{name}` in `{node.root.name}`", cx.at(node))
+    return referent
+
+
+def _named(cx: Context, node: tree.TypeName, depth: int) -> Shape:
+    referent = referent_of(cx, node)
+    if isinstance(referent, Broken):
+        raise Reported
+    args = [resolve(cx, each, depth) for each in node.args]
+    if referent is None:
+        return _global(node.root.name, args, cx.at(node))
+    if isinstance(referent, External):
+        return _ours(referent, args, cx.at(node)) if referent.module.startswith("@tsuba/") else ANY
+    if not isinstance(referent, Binding):
+        raise CompileError("type-mismatch", f"`{node.root.name}` is a module, not a type", cx.at(node))
+    if referent.kind == "type-param":
+        scope = cx.scope
+        while scope and referent not in scope.types:
+            scope = scope.parent
+        return scope.types[referent] if scope else ANY
+    if isinstance(referent.declaration, tree.TypeDecl):
+        return _declared(cx, referent, args, depth)
+    if isinstance(referent.declaration, tree.Enum):
+        is_text = any(isinstance(member.value, tree.String) for member in referent.declaration.members)
+        return ANY if is_text else ENUM
+    if referent.kind in ("const", "let", "param"):
+        return Loose("number", _warn_of_arithmetic(cx, names.type_operand(cx, referent, node), node))
+    return ANY
+
+
+def _declared(cx: Context, binding: Binding, args: Sequence[Shape], depth: int) -> Shape:
+    declarations = [each for each in (binding.declaration, *binding.merged) if isinstance(each, tree.TypeDecl)]
+    first = declarations[0]
+    if first in cx.world.shapes:
+        return cx.world.shapes[first]
+    if depth > _DEEPEST_ALIAS:
+        return ANY
+    cx.world.shapes[first] = ANY  # A type that holds itself has no size.
+    try:
+        with cx.scoped() as scope:
+            bind_type_params(cx, scope, first.type_params, args)
+            parts = [resolve(cx, each, depth + 1) for one in declarations for each in (*one.extends, one.type)]
+    finally:
+        del cx.world.shapes[first]
+    shape = parts[0] if len(parts) == 1 else _intersection([each for each in parts if each != ANY] or [ANY])
+    shape = shape._replace(name=first.name.name) if isinstance(shape, RecordShape) else shape
+    if not first.type_params and binding.function is None:
+        cx.world.shapes[first] = shape
+    return shape
+
+
+def bind_type_params(cx: Context, scope: Scope, params: Sequence[tree.TypeParam], args: Sequence[Shape]) -> None:
+    for index, param in enumerate(params):
+        binding = cx.program.types[param.name]
+        assert isinstance(binding, Binding)
+        if index < len(args):
+            scope.types[binding] = args[index]
+        elif binding not in scope.types:
+            scope.types[binding] = resolve(cx, param.default) if param.default else ANY
+
+
+def _global(name: str, args: list[Shape], at: Position) -> Shape:
+    if name in _KEYWORDS:
+        return _KEYWORDS[name]
+    if name in TYPED_ARRAYS:
+        return ArrayShape(SCALARS[TYPED_ARRAYS[name]])
+    if name in ("Array", "ReadonlyArray", "ArrayLike", "Readonly") and args:
+        return args[0] if name == "Readonly" else ArrayShape(args[0])
+    if name in _UTILITIES:
+        return ANY
+    help = f'add `import type {{ {name} }} from "@tsuba/gpu/types.js";`' if name in _OURS else _nearest(name)
+    raise CompileError("unknown-name", f"there is no type `{name}`", at, help)
+
+
+def _nearest(name: str) -> str:
+    close = get_close_matches(name, _OURS, 1)
+    return f"did you mean `{close[0]}`?" if close else "declare it, or import it"
+
+
+def _ours(referent: External, args: list[Shape], at: Position) -> Shape:
+    name = referent.name
+    if name in _SIZED:
+        return _SIZED[name]
+    if name == "Gpu" and len(args) == 2:
+        return PointerShape("global", args[1])
+    if name not in _OURS:
+        if referent.module.endswith("/types.js"):
+            raise CompileError("unknown-name", f"{referent.module} has no type `{name}`", at, _nearest(name))
+        return ANY
+    if name in ("Integer", "Float"):
+        return NUMBER
+    count = 1 if name in (*_POINTERS, "ref", "mutref") else 2
+    if len(args) != count:
+        example = f"{name}<f32{', 2' * (count - 1)}>"
+        raise CompileError("type-mismatch", f"`{name}` takes {count} type argument(s)", at, f"write `{example}`")
+    if name in _POINTERS:
+        return PointerShape(_POINTERS[name], args[0], readonly=name == "const_ptr")
+    if count == 1:
+        return args[0]
+    size = size_in(args[1])
+    if size is not None and size < 1:
+        raise CompileError("type-mismatch", f"`{name}` needs a size of at least 1", at)
+    if name == "FixedArray":
+        return ArrayShape(args[0], size)
+    return ViewShape(PointerShape("global", args[0], readonly=name == "const_view"), size)
+
+
+def size_in(shape: Shape) -> int | None:
+    return shape.value if isinstance(shape, Loose) and isinstance(shape.value, int) else None
+
+
+def shape_of(value: Value) -> Shape:
+    """The type that a type parameter takes from a value."""
+    if isinstance(value, Typed):
+        return value.type
+    if isinstance(value, Number):
+        return Loose("number", value.value)
+    if isinstance(value, Pointer):
+        pointer = ir.pointer_of(value.expr)
+        return PointerShape(pointer.space, shape_of_layout(pointer.element), pointer.readonly, value.nullable)
+    return ANY
+
+
+def _element_of(value: Value) -> Shape | None:
+    if isinstance(value, Record) and value.is_view:
+        return _element_of(value.slots["data"].value)
+    if isinstance(value, Pointer):
+        return shape_of_layout(ir.pointer_of(value.expr).element)
+    if isinstance(value, Stored) and hasattr(value.layout, "element"):
+        return shape_of_layout(value.layout.element)
+    if isinstance(value, Array):
+        kinds = {slot.var.type if slot.var else shape_of(slot.value) for slot in value.slots}
+        return kind if len(kinds) == 1 and isinstance(kind := kinds.pop(), Scalar) else value.element
+    return None
+
+
+class TypeArguments:
+    """Infers a call's type parameters from its arguments. What lies in memory decides before what can convert."""
+
+    def __init__(self, cx: Context, params: Sequence[tree.TypeParam]) -> None:
+        self.cx = cx
+        self.params = {cx.program.types[param.name] for param in params}
+        self.exact: dict[Binding, Shape] = {}
+        self.loose: dict[Binding, Shape] = {}
+
+    def param_in(self, node: tree.Type) -> Binding | None:
+        referent = self.cx.program.types.get(node.root) if isinstance(node, tree.TypeName) else None
+        return referent if isinstance(referent, Binding) and referent in self.params else None
+
+    def match(self, node: tree.Type, value: Value) -> None:
+        if param := self.param_in(node):
+            self._widen(param, shape_of(value))
+        elif isinstance(node, tree.ReadonlyType | tree.UnionType):
+            for inner in node.children():
+                assert isinstance(inner, tree.Type)
+                self.match(inner, value)
+        elif isinstance(node, tree.TupleType) and isinstance(value, Array):
+            for inner, slot in zip(node.elements, value.slots, strict=False):
+                self.match(
+                    inner, slot.value if slot.var is None else Typed(ir.Read(slot.var.type, self.cx.at(node), slot.var))
+                )
+        elif isinstance(node, tree.ArrayType | tree.TypeName):
+            args = [node.element] if isinstance(node, tree.ArrayType) else node.args
+            referent = referent_of(self.cx, node) if isinstance(node, tree.TypeName) else None
+            if args and not isinstance(referent, Binding):
+                self._match_container(args, value)
+
+    def _match_container(self, args: list[tree.Type], value: Value) -> None:
+        if (param := self.param_in(args[0])) and (element := _element_of(value)):
+            self.exact.setdefault(param, element)
+        if param := self.param_in(args[-1]) if len(args) == 2 else None:
+            sized = value.slots["shape"].value if isinstance(value, Record) and value.is_view else value
+            self.exact.setdefault(param, Loose("number", aggregates.length_of(sized)))
+
+    def _widen(self, param: Binding, shape: Shape) -> None:
+        old = self.loose.setdefault(param, shape)
+        if isinstance(shape, Scalar) and (not isinstance(old, Scalar) or widens(old, shape)):
+            self.loose[param] = shape
+
+    def found(self) -> dict[Binding, Shape]:
+        return self.loose | self.exact
+
+
+def refuse_swallowed_operator(cx: Context, node: tree.Type) -> None:
+    """In `x as u32 & mask`, TypeScript reads `u32 & mask` as the type."""
+    if not isinstance(node, tree.UnionType | tree.IntersectionType):
+        return
+    first, *rest = parts = [each for each in node.children() if isinstance(each, tree.Type)]
+    for each in rest:
+        referent = cx.program.types.get(each.root) if isinstance(each, tree.TypeName) else None
+        is_value = isinstance(referent, Binding) and referent.kind in ("const", "let", "param")
+        is_literal = isinstance(each, tree.TypeValue) and isinstance(each.value, tree.Number | tree.Unary)
+        if (is_value or is_literal) and not isinstance(first, tree.TypeValue):
+            operator = "|" if isinstance(node, tree.UnionType) else "&"
+            help = f"parenthesise the cast, as in `(x as {first.span.text}) {operator} ...`"
+            raise CompileError("syntax", f"TypeScript reads `{node.span.text}` as one type", cx.at(node), help)
+    for each in parts:
+        refuse_swallowed_operator(cx, each)

@@ -1,0 +1,330 @@
+"""What an expression evaluates to.
+
+Records, arrays and functions exist only here, at compile time, so that sharing one means what it does in JavaScript.
+Only their scalars and pointers reach the IR, as expressions whose value no later statement can change.
+"""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar, dataclass_transform
+
+from tsuba.diagnostics import Diagnostic, Position
+from tsuba.ir import nodes as ir
+from tsuba.ir.types import BOOL, Layout, Scalar
+from tsuba.parse import tree
+from tsuba.program.model import Binding, Module, Referent
+
+if TYPE_CHECKING:
+    from tsuba.check.elaborate.shapes import Shape
+
+_T = TypeVar("_T")
+
+Site = int
+"""Names a variable, an array or a call in the same way in every pass over a kernel."""
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(field,))
+def _value(cls: type[_T]) -> type[_T]:
+    return dataclass(slots=True, eq=False, repr=False)(cls)
+
+
+class Value:
+    __slots__ = ()
+
+
+@_value
+class Number(Value):
+    """An untyped constant."""
+
+    value: int | float
+    form: Literal["plain", "float", "bigint", "bits"] = "plain"
+    """`float` comes from a point or an exponent. `bits` is a bit operator's result, which fits either signedness."""
+
+    @property
+    def is_float(self) -> bool:
+        return self.form == "float" or (isinstance(self.value, float) and not self.value.is_integer())
+
+
+class Trap(enum.IntFlag):
+    """How an integer may differ from the number that JavaScript would have."""
+
+    QUOTIENT = 1
+    DIFFERENCE = 2
+    UNNAMED_QUOTIENT = 4
+    """By a run-time divisor, in the expression at hand."""
+
+
+NO_TRAPS = Trap(0)
+
+
+class Hint(NamedTuple):
+    """A type that depends on variables whose own types are being inferred."""
+
+    sites: frozenset[Site]
+    firm: Scalar | None = None
+    """The common type of the other operands."""
+    is_float: bool = False
+    negated: bool = False
+
+
+@_value
+class Typed(Value):
+    """A sized number or a bool, constant or not."""
+
+    expr: ir.Expr
+    hint: Hint | None = None
+    traps: Trap = NO_TRAPS
+    size: int = 1
+    operands: tuple[Typed, Typed] | None = None
+    """Of a product or a quotient, for the operator directly around it."""
+
+    @property
+    def type(self) -> Scalar:
+        return self.expr.type  # type: ignore[return-value]
+
+    @property
+    def constant(self) -> ir.Number | None:
+        return self.expr.value if isinstance(self.expr, ir.Const) else None
+
+
+@_value
+class Choice(Value):
+    """One of several untyped constants, chosen at run time. Its use gives it a type, as it would a constant."""
+
+    selector: ir.Expr
+    options: list[Number | Choice]
+    table_name: str | None = None
+    """Set where it is an element of a constant array."""
+
+    def constants(self) -> Iterator[Number]:
+        for option in self.options:
+            if isinstance(option, Number):
+                yield option
+            else:
+                yield from option.constants()
+
+
+@_value
+class Shifted(Value):
+    """An untyped constant shifted by a run-time count, such as `1 << lane`. Its use gives it a type too."""
+
+    base: Number
+    build: Callable[[Scalar], Typed]
+
+    def constants(self) -> Iterator[Number]:
+        yield self.base
+
+
+Numeric = Number | Typed | Choice | Shifted
+
+
+@_value
+class Text(Value):
+    value: str
+
+
+@_value
+class Nothing(Value):
+    word: str
+    missing: str = ""
+    """The field that a record lacked, for the message if a number was expected."""
+
+
+NULL, UNDEFINED = Nothing("null"), Nothing("undefined")
+
+
+@_value
+class Pointer(Value):
+    expr: ir.Expr
+    nullable: bool = False
+
+
+class Owner:
+    """The evaluation that made a slot, and that alone may change it."""
+
+    __slots__ = ()
+
+
+@_value
+class Slot:
+    """A variable, a field or an element. It is a compile-time name for its value until something writes to it."""
+
+    value: Value
+    owner: Owner
+    name: str = ""
+    shape: Shape | None = None
+    site: Site = -1
+    var: ir.Var | None = None
+    """Set once a scalar or a pointer is a run-time variable."""
+    inferred: bool = False
+    traps: Trap = NO_TRAPS
+    loops: int = 0
+    loaded: bool = False
+    """It is part of a record that was copied out of memory."""
+    original: Slot | None = None
+    """The slot of which it is a converted copy."""
+
+
+@_value
+class Record(Value):
+    slots: dict[str, Slot]
+    born: int = 0
+    named: bool = False
+    """Something other than the expression at hand can reach it."""
+    is_storage: bool = False
+    """Assignments to its variable copy into it, so whoever keeps it must take a copy."""
+    is_view: bool = False
+
+
+@_value
+class Array(Value):
+    """An array or a tuple whose every index is constant."""
+
+    slots: list[Slot]
+    owner: Owner
+    site: Site = -1
+    born: int = 0
+    named: bool = False
+    is_storage: bool = False
+    name: str = ""
+    element: Shape | None = None
+    typed_array: Scalar | None = None
+    """Set for a `Float32Array` and its kin."""
+
+
+@_value
+class Stored(Value):
+    """A fixed array that lies in memory, or until it is read, a record there."""
+
+    address: ir.Expr
+    site: Site | None = None
+    """Of the whole array, if it is local."""
+    inferred: Site | None = None
+    """Where the type of its scalars is inferred."""
+    born: int = 0
+    named: bool = False
+    is_storage: bool = False
+    is_part: bool = False
+    typed_array: Scalar | None = None
+    is_listed: bool = False
+    """It had a name of its own when an array took it as an element."""
+    is_blank: bool = False
+    """It is zeroed, and nothing has touched it."""
+
+    @property
+    def layout(self) -> Layout:
+        return ir.pointer_of(self.address).element
+
+    @property
+    def space(self) -> str:
+        return ir.pointer_of(self.address).space
+
+
+Aggregate = Record | Array | Stored
+
+
+@_value
+class Scope:
+    parent: Scope | None
+    function: tree.Function | None = None
+    slots: dict[Binding, Slot] = field(default_factory=dict)
+    types: dict[Binding, Shape] = field(default_factory=dict)
+    this: Value | None = None
+
+
+@_value
+class Closure(Value):
+    function: tree.Function
+    scope: Scope | None
+    name: str = ""
+    born: int = 0
+    type_args: tuple[Shape, ...] = ()
+
+
+@_value
+class Builtin(Value):
+    """An intrinsic, one of JavaScript's functions, or a group of them such as `Math`."""
+
+    name: str
+    receiver: Value | None = None
+    """What it is a method of."""
+
+
+@_value
+class Namespace(Value):
+    referent: Referent
+
+
+@_value
+class KernelValue(Value):
+    head: ir.Kernel
+    """All that the spec says, with no parameters or body yet."""
+    spec: Value
+    body: Closure
+    module: Module | None
+    """Whose evaluation made it."""
+
+
+@_value
+class Unknown(Value):
+    """Stands where evaluation failed, and fails whoever needs it. With no reason, that has been reported."""
+
+    reason: Diagnostic | None = None
+    is_argument: bool = False
+
+
+def is_undefined(value: Value) -> bool:
+    return isinstance(value, Nothing) and value.word == "undefined"
+
+
+def boolean(value: bool, at: Position) -> Typed:
+    return Typed(ir.Const(BOOL, at, value))
+
+
+def is_numeric(value: Value) -> bool:
+    return isinstance(value, Number | Choice | Shifted) or (isinstance(value, Typed) and value.type is not BOOL)
+
+
+def is_run_time(value: Value) -> bool:
+    if isinstance(value, Typed):
+        return not isinstance(value.expr, ir.Const)
+    return isinstance(value, Choice | Shifted | Pointer | Stored)
+
+
+def constant_of(value: Value) -> ir.Number | None:
+    return value.value if isinstance(value, Number) else value.constant if isinstance(value, Typed) else None
+
+
+def number_text(value: ir.Number) -> str:
+    """As JavaScript's `String` gives it."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not math.isfinite(value):
+        return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    if value == int(value) and abs(value) < 1e21:
+        return str(int(value))
+    digits, _, exponent = repr(float(value)).partition("e")
+    if exponent and -7 < int(exponent) < 0:
+        return f"{'-' * (value < 0)}0.{'0' * (-int(exponent) - 1)}{digits.lstrip('-').replace('.', '')}"
+    return f"{digits}e{int(exponent):+d}" if exponent else digits
+
+
+def describe(value: Value) -> str:
+    """For messages."""
+    match value:
+        case Number():
+            return f"the constant {number_text(value.value)}"
+        case Typed() | Pointer():
+            return str(value.expr.type)
+        case Stored():
+            return f"a {value.space} {'array' if hasattr(value.layout, 'length') else 'record'} {value.layout}"
+        case Nothing():
+            return f"undefined, as there is no field `{value.missing}`" if value.missing else value.word
+        case Record():
+            return "a view" if value.is_view else "a record"
+    kinds = {Text: "a string", Array: "an array", Namespace: "a namespace", KernelValue: "a kernel"}
+    return "a number" if is_numeric(value) else kinds.get(type(value), "a function")

@@ -1,0 +1,168 @@
+"""Checks one package: finds its kernels, elaborates them for each target, and applies the rules."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tsuba.check import rules
+from tsuba.check.elaborate import exploring, kernels, names, statements, typenames
+from tsuba.check.elaborate.context import Context, Reported, Runaway, World
+from tsuba.check.elaborate.shapes import find_layout
+from tsuba.check.elaborate.values import Array, KernelValue, Record, Scope, Unknown, Value
+from tsuba.check.result import CheckedKernel, CheckedPackage
+from tsuba.check.sites import KernelSites
+from tsuba.check.slicing import host_only_statements
+from tsuba.diagnostics import CompileError, Diagnostic, Note, Report
+from tsuba.ir import nodes as ir
+from tsuba.ir.printer import print_kernel
+from tsuba.ir.types import Layout
+from tsuba.ir.verify import verify
+from tsuba.limits import deep_recursion
+from tsuba.manifest import Export
+from tsuba.parse import tree
+from tsuba.program import Binding, Module, Program
+from tsuba.target import Target
+
+_DEEPEST_EXPORT = 32
+
+
+def check_package(
+    program: Program, modules: Sequence[Module], targets: Sequence[Target], report: Report
+) -> CheckedPackage:
+    """`modules` are the package's own. After an error in the report, the result is incomplete."""
+    found: dict[str, CheckedKernel] = {}
+    bindings: dict[Binding, Export] = {}
+    own = Report()
+    with deep_recursion():
+        sites = KernelSites(program)
+        host_only = host_only_statements(sites)
+        made: dict[str, tuple[ir.Kernel, bool]] | None = None
+        for target in targets:
+            if made is None:
+                world = World(program, target, own)
+                world.makes_kernels, world.kernel_calls = sites.around_calls, sites.calls
+                world.factories, world.host_only = sites.factories, host_only
+                bindings = _evaluate(world, sites, set(modules)) | bindings
+                made = _elaborate(world, set(modules))
+            for name, (kernel, in_test) in made.items():
+                rules.check_for_target(kernel, target, own)
+                found.setdefault(name, CheckedKernel(name, in_test, {})).variants[target] = kernel
+            made = None if world.asked_for_target else made
+    report.extend(_without_echoes(own))
+    return CheckedPackage(
+        sorted(found.values(), key=lambda each: each.name), _exports(modules, bindings, report), bindings
+    )
+
+
+def layout_of_type(program: Program, node: tree.Type) -> Layout | None:
+    """How a type written in host code lies in memory, if it is sized."""
+    try:
+        return find_layout(typenames.resolve(Context(World(program, Target("cpu", 0), Report())), node))
+    except (CompileError, Reported, Runaway):
+        return None
+
+
+def _evaluate(world: World, sites: KernelSites, modules: set[Module]) -> dict[Binding, Export]:
+    """Makes the package's kernels, and tells which constants hold them."""
+    program = world.program
+    holders = [binding for binding in sites.holders if binding.module in modules]
+    held = {binding.declaration for binding in holders}
+    for binding in sorted(holders, key=lambda each: _order(each.name)):
+        cx = Context(world)
+        names.initial_value(cx, binding, cx.at(binding.name))
+    for root in sorted(sites.roots, key=_order):
+        if (module := program.module_of(root)) in modules and program.parent(root) not in held:
+            world.exploring = module
+            _evaluate_root(Context(world), root)
+    shapes = {binding: _export_of(world.constants[binding], modules, 0) for binding in holders}
+    return {binding: shape for binding, shape in shapes.items() if shape}
+
+
+def _order(node: tree.Node) -> tuple[str, int]:
+    return node.span.source.name, node.span.start
+
+
+def _evaluate_root(cx: Context, root: tree.Node) -> None:
+    cx.scope = Scope(None)
+    try:
+        if isinstance(root, tree.Stmt):
+            statements.run_one(cx, root)
+        elif isinstance(root, tree.Function):
+            exploring.explore(
+                cx,
+                root,
+                Unknown(
+                    CompileError("not-constant", "only the host knows this function's arguments", root.span).diagnostic
+                ),
+            )
+        elif isinstance(root, tree.Expr):
+            statements.run_one(cx, tree.ExprStmt(root.span, root))
+    except Runaway as error:
+        cx.report.add(error.diagnostic)
+
+
+def _elaborate(world: World, modules: set[Module]) -> dict[str, tuple[ir.Kernel, bool]]:
+    """Each kernel by name, and whether tests alone make it."""
+    made: dict[str, tuple[ir.Kernel, bool]] = {}
+    for value in list(world.kernels):
+        report = Report()
+        if (
+            value.module is None
+            or value.module not in modules
+            or not (kernel := kernels.elaborate(world, value, report))
+        ):
+            world.report.extend(report)
+            continue
+        if not report.failed and not world.report.failed:
+            verify(kernel)
+        rules.check(kernel, report)
+        world.report.extend(report)
+        first, in_test = made.setdefault(kernel.name, (kernel, value.module.is_test))
+        made[kernel.name] = first, in_test and value.module.is_test
+        # One call may be reached in several ways, and a factory may be called twice with the same arguments.
+        if first is not kernel and (first.at.span != kernel.at.span or print_kernel(first) != print_kernel(kernel)):
+            message = f"another kernel of this package is named {kernel.name!r}"
+            help = "give each its own name; a factory can build one from its arguments"
+            note = Note("the other is made here", [first.at.span, *first.at.callers()][-1])
+            world.report.error("kernel-spec", message, [kernel.at.span, *kernel.at.callers()][-1], help, [note])
+    return made
+
+
+def _export_of(value: Value, modules: set[Module], depth: int) -> Export | None:
+    if isinstance(value, KernelValue):
+        return value.head.name if value.module in modules else None
+    if depth > _DEEPEST_EXPORT:
+        return None
+    if isinstance(value, Record):
+        fields = {name: _export_of(slot.value, modules, depth + 1) for name, slot in value.slots.items()}
+        return {name: each for name, each in fields.items() if each} or None
+    items = [_export_of(slot.value, modules, depth + 1) for slot in value.slots] if isinstance(value, Array) else []
+    return items if any(items) else None
+
+
+def _exports(modules: Sequence[Module], bindings: dict[Binding, Export], report: Report) -> dict[str, Export]:
+    found: dict[str, tuple[Export, Binding]] = {}
+    clashing: set[str] = set()
+    for module in (each for each in modules if not each.is_test):
+        for name, binding in module.exports.items():
+            if not isinstance(binding, Binding) or not (shape := bindings.get(binding)):
+                continue
+            name = shape if name == "default" and isinstance(shape, str) else name
+            if found.setdefault(name, (shape, binding))[0] != shape:
+                clashing.add(name)
+                message = f"two files export different kernels as `{name}`, so host code in other languages has neither"
+                report.warn(
+                    "kernel-spec", message, binding.name.span, "rename one, or look them up by their specs' names"
+                )
+    return {name: shape for name, (shape, _) in sorted(found.items()) if name not in clashing}
+
+
+def _without_echoes(report: Report) -> list[Diagnostic]:
+    """A kernel's write to a constant table is one error, not one more for each use of the table."""
+    writes = [each.position.span for each in report if each.code == "read-only" and each.position]
+
+    def is_echo(diagnostic: Diagnostic) -> bool:
+        causes = [note.span for note in diagnostic.notes] if diagnostic.code == "not-constant" else []
+        return any(cause.source is write.source and cause.line == write.line for cause in causes for write in writes)
+
+    return [each for each in report if not is_echo(each)]

@@ -1,0 +1,25 @@
+"""Analyses of a kernel's IR, one to a file."""
+
+from __future__ import annotations
+
+from tsuba.check.rules.bounds import check_bounds
+from tsuba.check.rules.capabilities import check_capabilities
+from tsuba.check.rules.initialisation import check_initialisation
+from tsuba.check.rules.shared import check_shared_size
+from tsuba.check.rules.uniformity import check_barriers
+from tsuba.diagnostics import Report
+from tsuba.ir import nodes as ir
+from tsuba.target import Target
+
+
+def check(kernel: ir.Kernel, report: Report) -> None:
+    if not report.failed:
+        # A statement that failed may be the missing assignment.
+        check_initialisation(kernel, report)
+    check_bounds(kernel, report)
+    check_barriers(kernel, report)
+
+
+def check_for_target(kernel: ir.Kernel, target: Target, report: Report) -> None:
+    check_capabilities(kernel, target, report)
+    check_shared_size(kernel, target, report)

@@ -1,0 +1,23 @@
+"""Refuses an operation that the target lacks."""
+
+from __future__ import annotations
+
+from tsuba.diagnostics import Report
+from tsuba.intrinsics import INTRINSICS, subject_of
+from tsuba.ir import nodes as ir
+from tsuba.ir.walk import all_expressions, statements
+from tsuba.target import Target
+
+
+def check_capabilities(kernel: ir.Kernel, target: Target, report: Report) -> None:
+    for use in (*statements(kernel.body), *all_expressions(kernel.body)):
+        if not isinstance(use, ir.Effect | ir.Op) or use.op not in INTRINSICS:
+            continue
+        what, needed = f"`{use.op}`", INTRINSICS[use.op].min_sm
+        if not isinstance(needed, int):
+            what, needed = f"{what} on {subject_of(use)}", needed.get(str(subject_of(use)), 0)
+        if isinstance(use, ir.Effect) and use.options.get("scope") == "cluster":
+            what, needed = "the scope `cluster`", max(needed, 90)
+        if not target.has(needed):
+            help = f"put it under `if (targetSm() >= {needed})`, or build for sm_{needed} and later alone"
+            report.error("capability", f"{what} needs sm_{needed}, but this is built for {target.arch}", use.at, help)

@@ -1,0 +1,176 @@
+"""Finds where evaluation must start: at each call of `kernel`, or of a factory, that needs no caller of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tsuba.intrinsics import LANG
+from tsuba.parse import tree
+from tsuba.program import Binding, External, Program
+
+_KERNEL = External(LANG, "kernel")
+_HOLDS_ITS_PARTS = (
+    tree.ArrayLiteral, tree.ObjectLiteral, tree.Property, tree.Spread, tree.Cast, tree.Conditional, tree.Instantiation,
+)  # fmt: skip
+
+
+class KernelSites:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.calls: set[tree.Node] = set()
+        self.around_calls: set[tree.Node] = set()
+        """The calls, and every node that holds one."""
+        self.factories: set[tree.Node] = set()
+        self.roots: dict[tree.Node, None] = {}
+        self.holders: dict[Binding, None] = {}
+        """The constants that may hold kernels."""
+        self._followed: set[Binding] = set()
+        self._pending: list[tree.Node] = []
+        for name, referent in program.values.items():
+            if referent == _KERNEL or (isinstance(referent, External) and referent == (LANG, "*")):
+                use = name if referent == _KERNEL else program.parent(name)
+                if isinstance(use, tree.Expr) and program.referent(use) == _KERNEL:
+                    self._pending.append(use)
+        while self._pending:
+            self._follow_maker(self._pending.pop())
+
+    def _follow_maker(self, use: tree.Node) -> None:
+        """`use` refers to something that makes kernels when it is called."""
+        node, outer = self.widest(use)
+        if isinstance(outer, tree.Call):
+            self._add_call(outer)
+        elif isinstance(outer, tree.Declarator) and node is outer.value:
+            self._follow_uses(outer.target)
+        elif (function := self._returned_by(node, outer)) is not None:
+            self._place_function(function)
+
+    def _follow_uses(self, target: tree.Node) -> None:
+        for binding in self.declared_by(target):
+            if binding not in self._followed:
+                self._followed.add(binding)
+                self._pending.extend(binding.uses)
+
+    def _add_call(self, call: tree.Call) -> None:
+        if call in self.calls:
+            return
+        self.calls.add(call)
+        node: tree.Node | None = call
+        while node is not None and node not in self.around_calls:
+            self.around_calls.add(node)
+            node = self.program.parent(node)
+        self._place(call)
+
+    def _place(self, start: tree.Node) -> None:
+        node, outer = self.widest(start) if isinstance(start, tree.Expr) else (start, None)
+        if isinstance(outer, tree.Call) and outer.callee is node and not isinstance(node, tree.Member | tree.Index):
+            self._add_call(outer)
+        needed = self._innermost_need(node)
+        returner = self._returned_by(node, outer)
+        if isinstance(needed, tree.Function):
+            self._place_function(needed)
+        elif needed is not None:
+            self._place(needed)
+        elif not (returner and self._place_function(returner, if_called=True) and self._has_choice(returner)):
+            self.roots[node] = None
+            if isinstance(outer, tree.Declarator):
+                self._hold(outer)
+
+    def _place_function(self, function: tree.Function, *, if_called: bool = False) -> bool:
+        """Leaves the function's kernels to its callers, and tells whether it has any."""
+        node, outer = self.widest(function)
+        if isinstance(outer, tree.FunctionDecl | tree.Declarator):
+            target = outer.name if isinstance(outer, tree.FunctionDecl) else outer.target
+            self.factories.add(function)
+            self._follow_uses(target)
+            uses = (use for binding in self.declared_by(target) for use in binding.uses)
+            return any(isinstance(self.widest(use)[1], tree.Call) for use in uses)
+        if isinstance(outer, tree.Call) and not (if_called and self.program.referent(outer.callee) is not None):
+            self._add_call(outer)
+            return True
+        if (returner := self._returned_by(node, outer)) is not None:
+            self.factories.add(function)
+            return self._place_function(returner, if_called=if_called)
+        if not if_called:
+            self.roots[function] = None
+        return False
+
+    def _hold(self, declarator: tree.Declarator) -> None:
+        pending = [declarator]
+        while pending:
+            for binding in self.declared_by(pending.pop().target):
+                if binding not in self.holders and binding.kind == "const":
+                    self.holders[binding] = None
+                    outers = (self.widest(use) for use in binding.uses)
+                    pending += [
+                        outer for node, outer in outers if isinstance(outer, tree.Declarator) and not _is_detail(node)
+                    ]
+
+    def widest(self, node: tree.Node) -> tuple[tree.Node, tree.Node | None]:
+        """The largest expression that only wraps, holds or chooses this one, and what is around that."""
+        while True:
+            outer = self.program.parent(node)
+            looks_into = isinstance(outer, tree.Member | tree.Index) and outer.object is node
+            if looks_into and getattr(outer, "name", "") in ("launch", "spec"):
+                return node, outer
+            if not (
+                looks_into or isinstance(outer, _HOLDS_ITS_PARTS) or getattr(outer, "op", "") in ("&&", "||", "??")
+            ):
+                return node, outer
+            assert outer is not None
+            node = outer
+
+    def _returned_by(self, node: tree.Node, outer: tree.Node | None) -> tree.Function | None:
+        if isinstance(outer, tree.Function):
+            return outer if outer.body is node else None
+        return next(self._functions_around(outer), None) if isinstance(outer, tree.Return) else None
+
+    def _functions_around(self, node: tree.Node | None) -> Iterator[tree.Function]:
+        while node is not None:
+            node = self.program.parent(node)
+            if isinstance(node, tree.Function):
+                yield node
+
+    def _has_choice(self, function: tree.Function) -> bool:
+        """Whether running it may leave some of its kernels unmade."""
+        body = function.body
+        return isinstance(body, tree.Block) and any(isinstance(each, tree.If | tree.Switch) for each in body.body)
+
+    def _innermost_need(self, start: tree.Node) -> tree.Node | None:
+        """The function or loop around `start` that must be running for it to have a value."""
+        around: list[tree.Node] = []
+        node = self.program.parent(start)
+        while node is not None and not isinstance(node, tree.Module):
+            around.append(node)
+            node = self.program.parent(node)
+        if not any(isinstance(each, tree.Function | tree.For | tree.ForEach) for each in around):
+            return None
+        needs, seen, pending = set(), set(), [start]
+        while pending:
+            for binding in self.mentioned_in(pending.pop()):
+                if binding in seen or binding.scope not in around:
+                    continue
+                seen.add(binding)
+                if (
+                    binding.kind in ("param", "type-param")
+                    or binding.assignments
+                    or binding.mutation
+                    or isinstance(binding.scope, tree.ForEach)
+                ):
+                    needs.add(binding.scope if isinstance(binding.scope, tree.For | tree.ForEach) else binding.function)
+                else:
+                    pending.append(binding.declaration)
+        return next((each for each in around if each in needs), None)
+
+    def mentioned_in(self, node: tree.Node) -> Iterator[Binding]:
+        values, types = self.program.values, self.program.types
+        for name in tree.walk(node):
+            if isinstance(name, tree.Name) and isinstance(binding := values.get(name) or types.get(name), Binding):
+                yield binding
+
+    def declared_by(self, target: tree.Node) -> list[Binding]:
+        names = set(tree.walk(target))
+        return [each for each in self.mentioned_in(target) if each.name in names]
+
+
+def _is_detail(node: tree.Node) -> bool:
+    return isinstance(node, tree.Member) and node.name in ("name", "length")
