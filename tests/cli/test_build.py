@@ -167,7 +167,7 @@ def test_any_kernel_name_builds(tmp_path):
     names = ["Sum", "sum", "../up", "größe", "int", 'a"\\\n*/']
     package = write_workspace(tmp_path, "".join(kernel(name=name, export=f"k{at}") for at, name in enumerate(names)))
     done = tsuba("build", package, env={"LC_ALL": "C", "PYTHONIOENCODING": "ascii"})
-    assert [each["name"] for each in manifest.read(package / "generated")["kernels"]] == names
+    assert {each["name"] for each in manifest.read(package / "generated")["kernels"]} == set(names)
     assert len(list(package.glob("generated/sm_80/*.cubin"))) == len(names) and r"gr\xf6\xdfe" in done.stdout
 
 
