@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tsuba
-from tests.workspaces import IMPORTS, kernel, write_package, write_workspace
+from tests.workspaces import IMPORTS, contents, kernel, write_package, write_workspace
 
 
 @pytest.fixture
@@ -41,6 +41,14 @@ def test_load_builds_what_is_stale(tmp_path, any_gpu):
     assert tsuba.load(str(tmp_path), device="cuda:0").renamed.name == "renamed"
     shutil.move(package / "generated", tmp_path / "shipped")
     assert list(tsuba.load(tmp_path / "shipped")) == ["renamed"]
+
+
+def test_checked_load_leaves_the_generated_folder_alone(tmp_path, any_gpu):
+    package = write_workspace(tmp_path)
+    tsuba.load(package)
+    before = contents(package)
+    assert tsuba.load(package, checked=True).twice.variant["checked"]
+    assert contents(package) == before
 
 
 def test_loads_from_threads(tmp_path, any_gpu):

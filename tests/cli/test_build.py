@@ -116,6 +116,18 @@ def test_damage_is_mended(tmp_path):
     assert contents(package / "generated") == good
 
 
+def test_devices_share_the_folder_while_the_sources_stay(tmp_path):
+    package = write_workspace(tmp_path)
+    tsuba("build", package)
+    cuda = contents(package / "generated/sm_80")
+    tsuba("build", package, "--device", "cpu")
+    assert "up to date" in tsuba("build", package).stdout and contents(package / "generated/sm_80") == cuda
+    assert "up to date" in tsuba("build", package, "--device", "cpu").stdout
+    write_package(tmp_path, kernel("out[0] = 5;"))
+    assert "out of date: the build for cpu" in tsuba("build", package).stdout
+    assert {each["device"] for each in manifest.read(package / "generated")["kernels"][0]["variants"]} == {"cuda"}
+
+
 def test_error_in_one_package_touches_none(tmp_path):
     package = write_workspace(tmp_path)
     tsuba("build", tmp_path)
