@@ -8,7 +8,6 @@ from hashlib import sha256
 from typing import TYPE_CHECKING
 
 from tsuba.diagnostics.internal import Contained
-from tsuba.emit.glue import write_glue
 from tsuba.emit.plan import plan_manifest
 from tsuba.pipeline.model import Backend, Binary, Output, Progress, Request
 from tsuba.pipeline.unit import Unit
@@ -51,8 +50,10 @@ class Draft:
 
     def finish(self, request: Request, progress: Progress) -> Output:
         """Waits for the compiler."""
+        from tsuba.emit.glue import write_glue
+
         unit = self._unit
-        # A template is compiled on its first use, which is free while the compiler is at work.
+        # The glue's code and templates load on their first use, which is free while the compiler is at work.
         write_glue(plan_manifest(unit.name, request.default_device, self._toolchain, [], {}), {})
         files: dict[str, bytes] = {}
         variants: list[tuple[Kernel, Variant]] = []
