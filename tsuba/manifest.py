@@ -134,11 +134,18 @@ class Variant(TypedDict):
     """Every checked variant has them."""
 
 
+class Origin(TypedDict):
+    file: str
+    line: int
+
+
 class Kernel(TypedDict):
     name: str
     file: str
     """`PACKAGE/src/file.ts`."""
     line: int
+    origin: NotRequired[Origin]
+    """The outermost call that made it, if a factory did. By it Node tells two packages' kernels of one name apart."""
     specialize: dict[str, object]
     variants: list[Variant]
 

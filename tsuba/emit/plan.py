@@ -74,6 +74,8 @@ def plan_manifest(
             "specialize": {name: _strict_json(value) for name, value in kernel.specialize.items()},
             "variants": [],
         }
+        if callers := list(kernel.at.callers()):
+            entry["origin"] = {"file": callers[-1].source.name, "line": callers[-1].line}
         kernels.setdefault(kernel.name, entry)["variants"].append(variant)
     return {
         "format": manifest.FORMAT,
