@@ -32,9 +32,9 @@ def literal(value: Number, of: Scalar) -> str:
         return f"{SCALAR_NAMES[of.name]}{{{bits_of(value, of):#06x}}}"
     suffix = "f" if of is F32 else ""
     if math.isnan(value):
-        return f'__builtin_nan{suffix}("")'
+        return f"ts::not_a_number<{SCALAR_NAMES[of.name]}>()"
     if math.isinf(value):
-        return f"{'-' * (value < 0)}__builtin_huge_val{suffix}()"
+        return f"{'-' * (value < 0)}ts::infinity<{SCALAR_NAMES[of.name]}>()"
     if of is F32 and value != 0:
         shorter = (f"{value:.{digits}g}" for digits in range(1, 10))
         value = float(next(text for text in shorter if round_to(Fraction(text), F32) == value))

@@ -11,6 +11,10 @@ template <class To, class From> __device__ inline To bit_cast(From x) {
   return result;
 }
 
+template <class T> __device__ constexpr inline T infinity() { return __builtin_bit_cast(float, 0x7f800000); }
+
+template <class T> __device__ constexpr inline T not_a_number() { return __builtin_bit_cast(float, 0x7fc00000); }
+
 template <class T, int N> struct vector {
   T items[N];
   __device__ T operator[](int i) const { return items[i]; }
