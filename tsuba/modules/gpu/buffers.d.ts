@@ -46,6 +46,7 @@ export type HostData<T> =
   | HostArray<T>
   | ByBrand<T, BitsByBrand, never>
   | readonly T[]
+  | (unknown extends T ? ArrayBufferView : never)
   | ArrayBuffer
   | DataView
   | Host<number, T, number>;

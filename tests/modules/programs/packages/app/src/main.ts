@@ -1,0 +1,5 @@
+// As a program these tests launch plain kernels. `checked.test.ts` runs them again on checked ones.
+import "./buffers.js";
+import "./modules.js";
+import "./ownership.js";
+import "./tasks.js";
