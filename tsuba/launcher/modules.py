@@ -78,9 +78,10 @@ def scripts_of(
 
 
 def _host_text(program: Program, module: Module) -> str:
+    from tsuba.host import rewrite
     from tsuba.parse import tree
 
-    text = module.source.text
+    text = rewrite(program, module)
     # Kernels may have arithmetic in a type argument, which esbuild cannot read and need not.
     for each in tree.walk(module.syntax) if re.search("sharedArray|localArray", text) else ():
         if isinstance(each, tree.TypeValue) and each.form == "arithmetic":
