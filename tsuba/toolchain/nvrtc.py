@@ -12,7 +12,7 @@ import threading
 from typing import NamedTuple
 
 from tsuba.diagnostics import CompileError
-from tsuba.toolchain.pin import MAJOR, install_command
+from tsuba.toolchain.pin import install_command
 
 OPTIONS = (
     "-std=c++17",
@@ -22,6 +22,14 @@ OPTIONS = (
     "--no-cache",  # A hit in NVRTC's own cache has no log.
     "--ptxas-options=-v",
 )
+
+_ASK_VERSION = """
+#define QUOTE(text) #text
+#define JOIN(major, minor, patch) QUOTE(major##_##minor##_##patch)
+#define EXPAND(major, minor, patch) JOIN(major, minor, patch)
+#include EXPAND(__CUDACC_VER_MAJOR__, __CUDACC_VER_MINOR__, __CUDACC_VER_BUILD__)
+"""
+"""Only a compilation tells the patch level. One that fails on a missing file takes half the time, and names it."""
 
 
 class Compiled(NamedTuple):
@@ -62,16 +70,15 @@ class Nvrtc:
             self._library.nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
             _load_builtins(os.path.dirname(path), f"libnvrtc-builtins.so.{major.value}.{minor.value}")
             self.sms = self._supported_sms()
-            # Only the PTX header has the patch level. Compiling also does NVRTC's slow first-use work.
-            header = self.compile("", "/tsuba/version.cu", f"sm_{self.sms[0]}").ptx
         except (OSError, AttributeError) as error:
             raise CompileError("toolchain", f"NVRTC cannot be loaded: {error}", help=advice) from None
+        try:
+            self.compile(_ASK_VERSION, "/tsuba/version.cu", f"sm_{self.sms[0]}")
         except Refused as refusal:
-            raise CompileError("toolchain", f"NVRTC at {path} does not work: {refusal.reason}", help=advice) from None
-        version = re.search(rb", V(\d+\.\d+\.\d+)", header)
-        if version is None:
-            raise CompileError("toolchain", f"{path} does not say which NVRTC {MAJOR} it is", help=advice)
-        self.version = version[1].decode()
+            if not (version := re.search(r'"(\d+)_(\d+)_(\d+)"', refusal.log)):
+                message = f"NVRTC at {path} does not work: {refusal.reason}"
+                raise CompileError("toolchain", message, help=advice) from None
+            self.version = ".".join(version.groups())
 
     def compile(self, source: str, name: str, arch: str) -> Compiled:
         """`name` is absolute and names no file, which keeps folders and times out of the result. Raises `Refused`."""
