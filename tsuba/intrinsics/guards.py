@@ -47,6 +47,13 @@ GUARDS = [
         "ts::guard_assertion(_self, {0}, {site})",
         "debug",
     ),
+    # Its operands are whether the index is inside, the index and the length.
+    _own(
+        "guard.index",
+        f"ts::guard_index(::{CUDA_CHECKS}, {{args}}, {{site}})",
+        "ts::guard_index(_self, {args}, {site})",
+        "debug",
+    ),
     _own("loop.stop", f"ts::heed_stop(::{CUDA_CHECKS})", "ts::heed_stop(_self)", "debug"),
     _own("loop.poll", None, "ts::poll(_self, {site})", "debug"),
 ]

@@ -146,7 +146,9 @@ class _Guards:
                 self.access(args[touch.operand], touch.size, touch.align, use, stmt.at, what), body
             )
         op, what = stmt.op, f"`{stmt.op}`"
-        if op == "assert":
+        if op == "assert" and stmt.options.get("code") == "out-of-bounds":
+            op, what = "guard.index", str(stmt.options["message"])
+        elif op == "assert":
             message = stmt.options.get("message")
             op, what = "guard.assertion", f"assertion failed: {message}" if message else "assertion failed"
         options = {**stmt.options, "site": self.sites.number(stmt.at, what)}

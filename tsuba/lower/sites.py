@@ -85,6 +85,11 @@ FAULTS: dict[str, tuple[str, str]] = {
         f"{{what}} at index {{index}} of an array of length {{length}} inside {{object}}, by {_ACTOR}{_HERE}"
         "keep each index within its own dimension",
     ),
+    "outside_view": (
+        "out-of-bounds",
+        f"index {{index}} is outside {{what}}, whose length is {{length}}, in {_ACTOR}{_HERE}"
+        "compare the index with the view's `shape` first",
+    ),
 }
 """In the order of `ts::Fault`."""
 

@@ -24,12 +24,19 @@ if TYPE_CHECKING:
 
 _RUNTIME = Path(__file__).parent.parent / "emit" / "templates" / "cpu_runtime"
 _OUT_OF_MEMORY = ("out of memory", "memory exhausted", "Killed")
+_MOST_INLINED_GUARDS = 40
+"""Inlining a guard takes the compiler about 10 ms."""
 
 
 def runtime_source() -> str:
     """The run-time as one text, with its own headers in place."""
     main = (_RUNTIME / "runtime.cpp").read_text("utf-8")
     return re.sub(r'#include "(.*)"', lambda found: (_RUNTIME / found[1]).read_text("utf-8"), main)
+
+
+def _options(source: str, checked: bool) -> list[str]:
+    is_large = source.count("ts::guard_access(") > _MOST_INLINED_GUARDS
+    return [*cxx.KERNEL_OPTIONS, "-O1" if checked else "-O3", *["-fno-inline"] * is_large]
 
 
 class CpuBackend:
@@ -84,9 +91,7 @@ class CpuBackend:
 
         def compile_it() -> Binary:
             try:
-                library = self._compile(
-                    source, (*cxx.KERNEL_OPTIONS, "-O1" if checked else "-O3"), cxx.KERNEL_LIBRARIES
-                )
+                library = self._compile(source, _options(source, checked), cxx.KERNEL_LIBRARIES)
             except cxx.Refused as refusal:
                 self.load()  # If that fails too, the compiler is to blame.
                 raise self._explain(refusal, source, kernel) from None

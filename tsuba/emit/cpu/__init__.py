@@ -55,6 +55,7 @@ def emit_cpu(kernel: ir.Kernel, variant: Variant, guarded: Guarded | None) -> st
         parameters=parameters,
         arguments=arguments,
         body=body,
+        has_edge_test=printer.edge_test is not None,
         block_size=kernel.block and _braces(*kernel.block),
         fast_blocks=max(_FAST_BLOCKS, _FAST_THREADS >> (kernel.block[0] if kernel.block else 1024).bit_length()),
         cluster=_braces(*kernel.cluster or (1, 1, 1)),

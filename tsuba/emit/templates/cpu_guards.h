@@ -1,13 +1,16 @@
 // A checked kernel's guards on the CPU. Each paragraph defines one name, and may use those of guards.h.
 
-// One copy serves every access, which halves the time to compile.
-__attribute__((noinline)) inline unsigned char* guard_access(Thread& self, const place& at, unsigned size,
-                                                             unsigned align, unsigned use, unsigned site) {
-  Runtime& runtime = *self.block->runtime;
-  if (const unsigned kind = fault_at(at, size, align)) {
-    runtime.fail(self, kind, site, at.object, index_at(at, kind), (at.high - at.low) / at.stride);
-  }
-  if (use) runtime.access(self, address_at(at), at.object, size, use, site);
+[[noreturn]] __attribute__((noinline)) inline void refuse_access(Thread& self, place at, unsigned size, unsigned align,
+                                                                 unsigned site) {
+  const unsigned kind = fault_at(at, size, align);
+  self.block->runtime->fail(self, kind, site, at.object, index_at(at, kind), (at.high - at.low) / at.stride);
+  __builtin_unreachable();
+}
+
+__device__ inline unsigned char* guard_access(Thread& self, place at, unsigned size, unsigned align, unsigned use,
+                                              unsigned site) {
+  if (fault_at(at, size, align)) refuse_access(self, at, size, align, site);
+  if (use) self.block->runtime->access(self, address_at(at), at.object, size, use, site);
   return address_at(at);
 }
 
@@ -18,6 +21,10 @@ template <class T> __device__ inline T guard_divisor(Thread& self, T divisor, un
 
 __device__ inline void guard_assertion(Thread& self, bool holds, unsigned site) {
   if (!holds) self.block->runtime->fail(self, assertion, site);
+}
+
+__device__ inline void guard_index(Thread& self, bool is_inside, long long index, long long length, unsigned site) {
+  if (!is_inside) self.block->runtime->fail(self, outside_view, site, 0, index, length);
 }
 
 template <class T> __device__ inline T guard_uniform(Thread& self, T value, unsigned site) {

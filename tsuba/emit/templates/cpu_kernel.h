@@ -119,6 +119,7 @@ enum Fault : unsigned {
   lane_absent,
   deadlock,
   outside_row,
+  outside_view,
 };
 
 }  // namespace ts

@@ -1,6 +1,11 @@
 // CUDA's global functions, which the lowerings that both back ends share call. <math.h> would be slow to read.
 
+#ifdef __NO_INLINE__
+#define __device__
+#else
 #define __device__ __attribute__((always_inline))
+#endif
+
 #define TSUBA_MATH_1(name) float name##f(float) noexcept; double name(double) noexcept;
 #define TSUBA_MATH_2(name) float name##f(float, float) noexcept; double name(double, double) noexcept;
 

@@ -1,5 +1,5 @@
 // A checked kernel's guards on CUDA. Each paragraph defines one name, and may use those of guards.h.
-// `checks` is a `tsuba_fault`, and the buffers after it.
+// `checks` is a `tsuba_fault`, and the buffers after it. A kind is a `ts::Fault` of cpu_kernel.h.
 
 __device__ __noinline__ inline void record_fault(unsigned long long* checks, unsigned kind, unsigned site,
                                                  unsigned object, long long index, long long length) {
@@ -34,6 +34,13 @@ __device__ inline unsigned char* guard_access(unsigned long long* checks, const 
 __device__ inline void guard_assertion(unsigned long long* checks, bool holds, unsigned site, unsigned kind = 5) {
   if (holds) return;
   record_fault(checks, kind, site, 0, 0, 0);
+  leave();
+}
+
+__device__ inline void guard_index(unsigned long long* checks, bool is_inside, long long index, long long length,
+                                   unsigned site) {
+  if (is_inside) return;
+  record_fault(checks, 18, site, 0, index, length);
   leave();
 }
 

@@ -126,9 +126,10 @@ def _view_cell(call: Invocation, more: int) -> Cell:
     offset: ir.Expr = make.const(0, I64, at)
     for axis, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
         index = make.convert(integer(cx, call.args[axis], call.places[axis]).expr, I64)
-        inside = make.op("lt", at, make.convert(index, U64), convert(cx, size, U64, at, "cast").expr)
-        options = {"code": "out-of-bounds", "message": f"an index is outside dimension {axis} of a view"}
-        call.emit([inside], options=options, op="assert")
+        length = convert(cx, size, U64, at, "cast").expr
+        inside = make.op("lt", at, make.convert(index, U64), length)
+        options = {"code": "out-of-bounds", "message": f"dimension {axis} of a view"}
+        call.emit([inside, index, length], options=options, op="assert")
         offset = make.op("add", at, offset, make.op("mul", at, index, convert(cx, stride, I64, at).expr))
     place = indexing.locate(cx, view["data"], Typed(offset), at)
     assert isinstance(place, Cell)

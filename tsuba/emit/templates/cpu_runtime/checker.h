@@ -19,19 +19,24 @@ class Checker final : public Runtime {
 
   void access(Thread& thread, const void* address, unsigned object, unsigned size, unsigned use,
               unsigned site) override {
-    touch({thread, actor(thread), u64(address), object, size, use, site}, 0, 0);
+    if (use == reads && read_again(thread, u64(address), size, site)) return;
+    touch(thread, u64(address), object, size, use, site, 0, 0);
   }
 
   void access_later(Thread& thread, const void* address, unsigned size, unsigned use, unsigned site, unsigned agent,
                     unsigned step) override {
     const unsigned object = object_at(thread, u64(address));
-    touch({thread, actor(thread), u64(address), object, size, use, site}, agent, step);
+    touch(thread, u64(address), object, size, use, site, agent, step);
   }
 
-  void fence(Thread& thread, Scope scope) override { ordering.fence(actor(thread), scope); }
+  void fence(Thread& thread, Scope scope) override {
+    ordering.fence(actor(thread), scope);
+    resume(thread);
+  }
 
   void release(Thread& thread, const void* address, Scope scope) override {
     ordering.write(actor(thread), address, top_level(thread, address, scope), true, true);
+    resume(thread);
   }
 
   void acquire(Thread& thread, const void* address, Scope scope) override {
@@ -66,6 +71,13 @@ class Checker final : public Runtime {
     TeamChecks& checks = *static_cast<TeamChecks*>(team.checks);
     for (BlockChecks& block : checks.blocks) block.threads.resize(volume(job.grid.block_size));
     std::memset(&checks.defined[0], 0, team.blocks.size() * kernel.shared_bytes);
+  }
+
+  // Shortcuts last for as long as the running threads' accesses would share their records.
+  void resume(const Thread& thread) {
+    const Actor running = actor(thread);
+    const Record now{unsigned(running.block), running.knows.epoch, (unsigned short)(thread.number / 32), 0, 0, 0};
+    if (!(now == turn_of)) turn_of = now, ++turn;
   }
 
   void retire(Team& team) {
@@ -158,6 +170,14 @@ class Checker final : public Runtime {
     unsigned object, size, use, site;
   };
 
+  struct Shortcut {
+    u64 turn;
+    const Shadow* shadow;
+    unsigned site, record, barrier;
+  };
+
+  static constexpr unsigned shortcut_count = 256;
+
   Job& job;
   const Kernel& kernel;
   const bool has_clusters;
@@ -168,6 +188,9 @@ class Checker final : public Runtime {
   std::vector<Shadow*> all_shadows;
   std::forward_list<TeamChecks> teams;
   std::vector<Actor> actors;
+  Shortcut shortcuts[shortcut_count] = {};
+  u64 turn = 1;
+  Record turn_of = {};
   bool is_watching = false;
   std::unordered_map<u64, std::pair<unsigned, u64>> watched;  // Each write's size, and a hash of what was there.
 
@@ -175,7 +198,7 @@ class Checker final : public Runtime {
     return *static_cast<TeamChecks*>(block_of(thread).team->checks);
   }
 
-  static BlockChecks& checks_of(const Thread& thread) { return team_checks(thread).blocks[thread.block->rank]; }
+  static BlockChecks& checks_of(const Thread& thread) { return *static_cast<BlockChecks*>(block_of(thread).checks); }
 
   static Actor actor(const Thread& thread) {
     BlockChecks& block = checks_of(thread);
@@ -244,12 +267,13 @@ class Checker final : public Runtime {
     history.expect_cells(cells);
   }
 
-  TeamChecks& make_checks(const Team& team) {
+  TeamChecks& make_checks(Team& team) {
     TeamChecks& checks = teams.emplace_front();
     checks.defined.reset(team.blocks.size() * kernel.shared_bytes);
     checks.blocks.resize(team.blocks.size());
-    for (const RunningBlock& block : team.blocks) {
+    for (RunningBlock& block : team.blocks) {
       BlockChecks& own = checks.blocks[block.rank];
+      block.checks = &own;
       own.cluster_releases = &checks.releases;
       own.shadows.resize(kernel.shared_arrays);
       const Object* array = kernel.objects + kernel.buffers;
@@ -287,7 +311,24 @@ class Checker final : public Runtime {
     return std::min(Ordering::level_of(scope), is_shared ? 1 : levels);
   }
 
-  __attribute__((always_inline)) void touch(const Access& access, unsigned agent, unsigned step) {
+  // The commonest access by far: a read of what the block wrote before its last barrier, at a site where the warp has
+  // read before.
+  __attribute__((always_inline)) bool read_again(const Thread& thread, u64 address, unsigned size, unsigned site) {
+    const Shortcut& known = shortcuts[site % shortcut_count];
+    if (known.turn != turn || known.site != site) return false;
+    const Shadow& shadow = *known.shadow;
+    const u64 cell = (address - shadow.low) >> shadow.shift;
+    if (cell >= shadow.cells || size >> shadow.shift != 1 || shadow.has_atomics) return false;
+    const Accesses write = shadow.planes[plain_writes][cell];
+    const Record& writer = history.records[write >> 5];
+    if (!write || writer.epoch > known.barrier || writer.block != turn_of.block || writer.agent) return false;
+    history.add(shadow.planes[plain_reads][cell], known.record, thread.number % 32, known.barrier, shadow.is_shared);
+    return true;
+  }
+
+  __attribute__((noinline)) void touch(const Thread& thread, u64 address, unsigned object, unsigned size, unsigned use,
+                                       unsigned site, unsigned agent, unsigned step) {
+    const Access access{thread, actor(thread), address, object, size, use, site};
     Shadow* shadow;
     unsigned char* defined;
     if (access.object < kernel.buffers) {
@@ -303,7 +344,7 @@ class Checker final : public Runtime {
       return;
     }
     if (shadow) {
-      if (history.is_due()) history.collect(all_shadows);
+      if (history.is_due()) history.collect(all_shadows), ++turn;
       const Actor& actor = access.actor;
       const unsigned epoch = agent ? step : actor.knows.epoch, scope = access.use >> scope_shift & 3;
       const unsigned short warp = actor.number / 32;
@@ -314,7 +355,8 @@ class Checker final : public Runtime {
         if (access.use & atomic) touch_atomically(access, *shadow, cell, record);
         else touch_plainly(access, *shadow, cell, record);
       }
-      if (access.use & atomic) synchronize(access);
+      if (use & atomic) synchronize(access);
+      else if (use == reads && !agent) shortcuts[site % shortcut_count] = {turn, shadow, site, record, actor.order.barrier};
     }
     if (defined && access.use & reads && !is_defined(defined, access.size)) report(access, uninitialized);
     if (!(access.use & writes)) return;
@@ -363,6 +405,7 @@ class Checker final : public Runtime {
     const bool loads = access.use & (reads | observes);
     if (loads) ordering.read(access.actor, address, top, order & unsigned(Order::acquire));
     if (access.use & writes) ordering.write(access.actor, address, top, order & unsigned(Order::release), loads);
+    resume(access.thread);
   }
 
   // A thread that has seen the last atomic write comes after them all, and may reset a counter with a plain store. A
@@ -377,7 +420,7 @@ class Checker final : public Runtime {
     return false;
   }
 
-  __attribute__((always_inline)) void note(const Access& access, Shadow& shadow, Plane plane, u64 cell, unsigned record) {
+  void note(const Access& access, Shadow& shadow, Plane plane, u64 cell, unsigned record) {
     const Actor& actor = access.actor;
     history.add(shadow.planes[plane][cell], record, actor.number % 32, actor.order.barrier, shadow.is_shared);
   }

@@ -8,7 +8,10 @@ struct Record {
   unsigned short warp, agent;
   unsigned site : 30, scope : 2;
 
-  bool operator==(const Record& other) const { return !std::memcmp(this, &other, sizeof other); }
+  bool operator==(const Record& other) const {
+    return site == other.site && epoch == other.epoch && warp == other.warp && block == other.block &&
+           agent == other.agent && scope == other.scope;
+  }
 };
 
 // A set of accesses: none if 0, else a record's number and a lane, or with the top bit the first of a chain of links.
@@ -94,7 +97,7 @@ class History {
 
   Link first(Accesses set) { return set & linked ? links[set ^ linked] : Link{set >> 5, 1u << (set & 31), 0, 1}; }
 
-  unsigned number_of(const Record& record) {
+  __attribute__((always_inline)) unsigned number_of(const Record& record) {
     unsigned& known = recent[(record.site + record.epoch * 1543 + record.warp * 389) % recent_size];
     if (!known || !(records[known] == record)) records[known = records.take()] = record;
     return known;
@@ -104,8 +107,14 @@ class History {
     while (set) pop(set);
   }
 
+  __attribute__((always_inline)) void add(Accesses& set, unsigned record, unsigned lane, unsigned barrier, bool is_shared) {
+    if (!set) set = record << 5 | lane;
+    else if (set & linked && links[set ^ linked].record == record) links[set ^ linked].lanes |= 1u << lane;
+    else add_link(set, record, lane, barrier, is_shared);
+  }
+
   // Leaves out older accesses that come before this one, as whatever races with them races with it too.
-  void add(Accesses& set, unsigned record, unsigned lane, unsigned barrier, bool is_shared) {
+  void add_link(Accesses& set, unsigned record, unsigned lane, unsigned barrier, bool is_shared) {
     const unsigned bit = 1u << lane;
     const Record& mine = records[record];
     for (; set; pop(set)) {

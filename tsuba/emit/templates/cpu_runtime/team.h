@@ -31,6 +31,7 @@ struct Team;
 
 struct RunningBlock : Block {
   Team* team;
+  void* checks;
   u64 number;  // In the grid.
   unsigned char* threads;
   unsigned stride, size, alive;
@@ -111,6 +112,7 @@ class Unchecked : public Runtime {
 
   u64 bytes_per_team() const { return 0; }
   void start(Team&) {}
+  void resume(const Thread&) {}
   void retire(Team&) {}
   void meet(Thread* const*, unsigned, const Thread&) {}
   void end_slice() {}

@@ -46,6 +46,7 @@ class Turns {
 
   void run_lane(RunningBlock& block, Warp& warp, Thread& thread) {
     thread.state = State::exited;
+    observer.resume(thread);
     try {
       run_thread(thread);
     } catch (const Park&) {
