@@ -1,9 +1,14 @@
 import json
+import re
 
 import pytest
 
+from tsuba.check import check_package
 from tsuba.diagnostics import Report
+from tsuba.host import check_host
+from tsuba.limits import deep_recursion
 from tsuba.program import Program
+from tsuba.target import Target
 from tsuba.workspace import open_workspace
 
 PRELUDE = (
@@ -59,3 +64,20 @@ def load(write):
         return program, sorted(modules, key=lambda module: module.source.name != "app/src/main.ts"), report
 
     return load
+
+
+@pytest.fixture
+def check(load):
+    """Holds the errors of `main.ts` to its `// error: code` comments, and gives them."""
+
+    def check(*args, **options):
+        program, modules, report = load(*args, **options)
+        with deep_recursion():
+            checked = check_package(program, modules, [Target("cuda", 80)], report)
+        check_host(program, modules, checked, report)
+        lines = enumerate(modules[0].source.text.split("\n"), 1)
+        marked = {(code, at) for at, text in lines for code in re.findall(r"// error: ([\w-]+)", text)}
+        assert {(each.code, each.position.span.line) for each in report} == marked, [each.message for each in report]
+        return list(report)
+
+    return check

@@ -12,11 +12,24 @@ from typing import TYPE_CHECKING
 from tsuba.limits import deep_recursion
 
 if TYPE_CHECKING:
+    from tsuba.check.result import CheckedPackage
+    from tsuba.diagnostics import Report
     from tsuba.program import Module, Program
 
-__all__ = ["rewrite"]
+__all__ = ["check_host", "rewrite"]
 
 _HOST_WORDS = re.compile(r"Malloc|deviceFree|memcpy[DH]|Gpu|\.\s*launch|gpu/host")
+
+
+def check_host(program: Program, modules: Sequence[Module], checked: CheckedPackage, report: Report) -> None:
+    if not (modules := _with_host_code(modules)):
+        return
+    from tsuba.host.checking import Checker
+
+    checker = Checker(program, checked, report)
+    with deep_recursion():
+        for module in modules:
+            checker.check(module, is_linear=_is_linear(program, module))
 
 
 def rewrite(program: Program, module: Module) -> str:

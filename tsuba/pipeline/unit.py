@@ -36,13 +36,16 @@ class Unit:
 
     def check(self, targets: Sequence[Target]) -> CheckedPackage:
         from tsuba.check import check_package
+        from tsuba.host import check_host
         from tsuba.program import Program
 
         program = Program(self._workspace, self.report)
         self.inputs = program.inputs
         modules = self._load(program)
         self.sources = [module.source for module in program.modules]
-        return check_package(program, modules, targets, self.report)
+        checked = check_package(program, modules, targets, self.report)
+        check_host(program, modules, checked, self.report)
+        return checked
 
 
 def add_unseen(report: Report, diagnostics: Iterable[Diagnostic]) -> None:
