@@ -84,6 +84,6 @@ def test_any_one_change_is_refused_or_usable(tmp_path, good):
                 continue
             for kernel in found["kernels"]:
                 for variant in kernel["variants"]:
-                    Plan(kernel["name"], variant)
+                    Plan(kernel["name"], variant, 8)
         holder[key] = original
     assert refused > 500

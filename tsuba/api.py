@@ -11,6 +11,7 @@ from pathlib import Path
 from tsuba.build import build, compile_units
 from tsuba.diagnostics import CompileError, Report, TsubaError
 from tsuba.diagnostics.render import render, to_exception
+from tsuba.library import PREFIX, open_library
 from tsuba.manifest import FILE_NAME as MANIFEST
 from tsuba.pipeline.lock import locked
 from tsuba.pipeline.model import Request
@@ -21,11 +22,22 @@ from tsuba.toolchain.pin import Pin
 from tsuba.workspace import PACKAGE_FILE, Package, open_workspace, parse_target
 
 
-def load(path: str | os.PathLike[str] = ".", *, device: str | Device | None = None, checked: bool = False) -> Kernels:
+def load(
+    path: str | os.PathLike[str] = ".",
+    *,
+    device: str | Device | None = None,
+    checked: bool = False,
+    sm: int | str | None = None,
+) -> Kernels:
     """The kernels of a package, built first if they are out of date.
 
     `path` is the package, a workspace that has only one, or a generated folder that was moved out of its package.
+    `"@tsuba/kernels"` is the library, compiled for `sm`, which is by default that of the device.
     """
+    if isinstance(path, str) and path.startswith(PREFIX):
+        return _load_library(path, registry.device("cuda" if device is None else device), checked, sm)
+    if sm is not None:
+        raise TsubaError("config", "`sm` is for the library alone. A package's targets are in tsuba.workspace.json.")
     if not isinstance(path, str | os.PathLike):
         raise TsubaError("type-mismatch", f"`path` takes the path of a package, and got {type(path).__name__}.")
     folder = Path(os.path.abspath(path))
@@ -74,6 +86,17 @@ def compile(
         raise to_exception(report) from None
     request = Request(kind, targets, Pin(), "cuda", checked)
     return _open_privately(Unit.of_text(source, "source"), request, place, report)
+
+
+def _load_library(name: str, device: Device, checked: bool, sm: int | str | None) -> Kernels:
+    own = _sm_of(device, device.kind)
+    try:
+        targets = _targets(("90a" if own == 90 else own) if sm is None else sm)
+    except CompileError as error:
+        report = Report()
+        report.add(error.diagnostic)
+        raise to_exception(report) from None
+    return open_library(name, Request(device.kind, targets, Pin(), "cuda", checked), device)
 
 
 def _targets(sm: object) -> tuple[Target, ...]:

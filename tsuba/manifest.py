@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import sys
 from collections.abc import Iterator
@@ -72,6 +73,31 @@ class Parameter(TypedDict):
     """A view's are `data`, `shape` (a tuple of u32) and `strides` (a tuple of i64, in elements)."""
 
 
+Formula = int | float | list[Any]
+"""A number, or a step and its operands, which a launch works out. `["argument", 2]` is the third of `arguments`.
+
+Integers are exact, conditions are 0 or 1, and floats are doubles. `floor` refuses the launch unless its operand is
+within `LARGEST_WHOLE`, and so does a division by zero. `floor_div` and `mod` round down. `and`, `or` and `select`
+evaluate only the operands that decide.
+"""
+LARGEST_WHOLE = 2**53 - 1
+_FORMULA_STEPS = (
+    ("multiprocessors", "infinity"),
+    ("not", "floor", "float", "fround", "pow2", "clz32"),
+    ("add", "sub", "mul", "div", "floor_div", "mod", "min", "max", "bit_and", "bit_or", "bit_xor",
+     "eq", "ne", "lt", "le", "gt", "ge", "and", "or"),
+    ("select",),
+)  # fmt: skip
+"""By their number of operands."""
+_DEEPEST_FORMULA = 64
+
+
+class Expectation(TypedDict):
+    text: str
+    """The condition as it is written."""
+    holds: Formula
+
+
 class Resources(TypedDict):
     registers: int
     shared_bytes: int
@@ -124,6 +150,10 @@ class Variant(TypedDict):
     parameters: list[Parameter]
     arguments: list[Argument]
     argument_bytes: int
+    grid: NotRequired[list[Formula]]
+    """Three sizes, for a launch that gives none."""
+    expects: NotRequired[list[Expectation]]
+    """Checked in order, before the grid is worked out."""
     resources: NotRequired[Resources]
     runtime: NotRequired[str]
     """On the CPU, the library that runs `binary`, relative to the manifest."""
@@ -256,7 +286,7 @@ def _check_meaning(manifest: Manifest) -> None:
     _require(manifest["format"] >= 1, "its format is unknown")
     names = {kernel["name"] for kernel in manifest["kernels"]}
     _require(len(names) == len(manifest["kernels"]), "two kernels have one name")
-    for name in _exported(manifest["exports"]):
+    for name in exported(manifest["exports"]):
         _require(name in names, f"it exports {name!r}, which is not a kernel")
     for kernel in manifest["kernels"]:
         for variant in kernel["variants"]:
@@ -266,12 +296,12 @@ def _check_meaning(manifest: Manifest) -> None:
                 raise ValueError(f"in kernel {kernel['name']!r}, {error}") from None
 
 
-def _exported(export: Export | None) -> Iterator[str]:
+def exported(export: Export | None) -> Iterator[str]:
     if isinstance(export, str):
         yield export
     elif export is not None:
         for part in export.values() if isinstance(export, dict) else export:
-            yield from _exported(part)
+            yield from exported(part)
 
 
 def _check_variant(variant: Variant) -> None:
@@ -297,6 +327,20 @@ def _check_variant(variant: Variant) -> None:
         _require(argument["offset"] >= end, "arguments overlap")
         end = argument["offset"] + argument_size(argument)
     _require(end <= variant["argument_bytes"] <= _MAX_ARGUMENT_BYTES, "the arguments do not fit their buffer")
+    _require(len(variant.get("grid", range(3))) == 3, "a grid is not three sizes")
+    for formula in [*variant.get("grid", ()), *(each["holds"] for each in variant.get("expects", ()))]:
+        _require(_is_formula(formula, len(variant["arguments"]), 0), "a formula is invalid")
+
+
+def _is_formula(formula: object, arguments: int, depth: int) -> bool:
+    if not isinstance(formula, list) or not 0 < len(formula) <= len(_FORMULA_STEPS) or depth > _DEEPEST_FORMULA:
+        return (
+            abs(formula) <= LARGEST_WHOLE if type(formula) is int else type(formula) is float and math.isfinite(formula)
+        )
+    op, *operands = formula
+    if op == "argument":
+        return len(operands) == 1 and type(operands[0]) is int and 0 <= operands[0] < arguments
+    return op in _FORMULA_STEPS[len(operands)] and all(_is_formula(each, arguments, depth + 1) for each in operands)
 
 
 def _leaf_kinds(parameter: Parameter) -> list[str]:

@@ -81,6 +81,7 @@ int cuDeviceTotalMem_v2(size_t *bytes, int device) { *bytes = CAPACITY; return 0
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
   int sm = cards[device].sm, shared_kib = sm == 80 ? 163 : sm == 90 ? 227 : 99;
   *value = attribute == 75 ? sm / 10 : attribute == 76 ? sm % 10 : attribute == 97 ? shared_kib * 1024 : 0;
+  if (attribute == 16) *value = 132;
   return 0;
 }
 

@@ -10,6 +10,9 @@ import pytest
 from cuda.bindings import nvrtc
 
 from tsuba import manifest
+from tsuba.diagnostics.render import render
+from tsuba.pipeline.unit import Unit
+from tsuba.target import Target
 
 HERE = Path(__file__).parent
 CASES = json.loads((HERE / "cases.json").read_text(encoding="utf-8"))["cases"]
@@ -44,6 +47,23 @@ def kernel(parameters, body="", block=(64, 1, 1), **variant):
     return parameters, body, {"block": block and list(block), "cluster": None, "dynamic_shared_bytes": 0, **variant}
 
 
+def formulas():
+    """The kernels of formulas.ts, with the formulas that the compiler gives them."""
+    target = Target("cuda", 80)
+    unit = Unit.of_text((HERE / "formulas.ts").read_text(encoding="utf-8"), "formulas")
+    for each in unit.check([target]).kernels:
+        compiled = each.variants[target]
+        plans = {key: plan for key in ("grid", "expects") if (plan := getattr(compiled, key))}
+        yield each.name, kernel({param.name: _declared(param) for param in compiled.params}, **plans)
+    assert not unit.report.failed, render(next(iter(unit.report)))
+
+
+def _declared(param):
+    if param.kind == "view":
+        return view("f32", len(param.parts[1].parts))
+    return pointer("f32", nullable=param.nullable) if param.kind == "pointer" else param.var.type.name
+
+
 OUT = pointer("f32", written=True)
 KERNELS = {
     **{f"take_{name}": kernel({"value": name}) for name in C_TYPES},
@@ -65,6 +85,7 @@ KERNELS = {
         " p5[j * p8 + i * p9] = p0[i * p3 + j * p4];",
         block=(1, 1, 1),
     ),
+    **dict(formulas()),
     "nothing": kernel({}),
     "any_block": kernel({}, block=None),
     "clustered": kernel(

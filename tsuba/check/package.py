@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from tsuba.check import rules
-from tsuba.check.elaborate import exploring, kernels, names, statements, typenames
+from tsuba.check.elaborate import exploring, formulas, kernels, names, statements, typenames
 from tsuba.check.elaborate.context import Context, Reported, Runaway, World
 from tsuba.check.elaborate.shapes import find_layout
 from tsuba.check.elaborate.values import Array, KernelValue, Record, Scope, Unknown, Value
-from tsuba.check.result import CheckedKernel, CheckedPackage
+from tsuba.check.result import CheckedKernel, CheckedPackage, Wanted
 from tsuba.check.sites import KernelSites
 from tsuba.check.slicing import host_only_statements
 from tsuba.diagnostics import CompileError, Diagnostic, Note, Report
@@ -27,12 +27,13 @@ _DEEPEST_EXPORT = 32
 
 
 def check_package(
-    program: Program, modules: Sequence[Module], targets: Sequence[Target], report: Report
+    program: Program, modules: Sequence[Module], targets: Sequence[Target], report: Report, wanted: Wanted | None = None
 ) -> CheckedPackage:
     """`modules` are the package's own. After an error in the report, the result is incomplete."""
     found: dict[str, CheckedKernel] = {}
     bindings: dict[Binding, Export] = {}
     own = Report()
+    named: set[str] = set()
     with deep_recursion():
         sites = KernelSites(program)
         host_only = host_only_statements(sites)
@@ -43,14 +44,15 @@ def check_package(
                 world.makes_kernels, world.kernel_calls = sites.around_calls, sites.calls
                 world.factories, world.host_only = sites.factories, host_only
                 bindings = _evaluate(world, sites, set(modules)) | bindings
-                made = _elaborate(world, set(modules))
+                named.update(each.head.name for each in world.kernels if each.module in modules)
+                made = _elaborate(world, set(modules), wanted(program, bindings) if wanted else None)
             for name, (kernel, in_test) in made.items():
                 rules.check_for_target(kernel, target, own)
                 found.setdefault(name, CheckedKernel(name, in_test, {})).variants[target] = kernel
             made = None if world.asked_for_target else made
     report.extend(_without_echoes(own))
     return CheckedPackage(
-        sorted(found.values(), key=lambda each: each.name), _exports(modules, bindings, report), bindings
+        sorted(found.values(), key=lambda each: each.name), _exports(modules, bindings, report), sorted(named), bindings
     )
 
 
@@ -101,10 +103,10 @@ def _evaluate_root(cx: Context, root: tree.Node) -> None:
         cx.report.add(error.diagnostic)
 
 
-def _elaborate(world: World, modules: set[Module]) -> dict[str, tuple[ir.Kernel, bool]]:
+def _elaborate(world: World, modules: set[Module], wanted: Collection[str] | None) -> dict[str, tuple[ir.Kernel, bool]]:
     """Each kernel by name, and whether tests alone make it."""
     made: dict[str, tuple[ir.Kernel, bool]] = {}
-    for value in list(world.kernels):
+    for value in [each for each in world.kernels if wanted is None or each.head.name in wanted]:
         report = Report()
         if (
             value.module is None
@@ -115,17 +117,22 @@ def _elaborate(world: World, modules: set[Module]) -> dict[str, tuple[ir.Kernel,
             continue
         if not report.failed and not world.report.failed:
             verify(kernel)
+        formulas.add_formulas(world, value, kernel, report)
         rules.check(kernel, report)
         world.report.extend(report)
         first, in_test = made.setdefault(kernel.name, (kernel, value.module.is_test))
         made[kernel.name] = first, in_test and value.module.is_test
         # One call may be reached in several ways, and a factory may be called twice with the same arguments.
-        if first is not kernel and (first.at.span != kernel.at.span or print_kernel(first) != print_kernel(kernel)):
+        if first is not kernel and (first.at.span != kernel.at.span or _meaning(first) != _meaning(kernel)):
             message = f"another kernel of this package is named {kernel.name!r}"
             help = "give each its own name; a factory can build one from its arguments"
             note = Note("the other is made here", [first.at.span, *first.at.callers()][-1])
             world.report.error("kernel-spec", message, [kernel.at.span, *kernel.at.callers()][-1], help, [note])
     return made
+
+
+def _meaning(kernel: ir.Kernel) -> object:
+    return print_kernel(kernel), kernel.grid, kernel.expects
 
 
 def _export_of(value: Value, modules: set[Module], depth: int) -> Export | None:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from tsuba.ir.nodes import Kernel
 from tsuba.manifest import Export
-from tsuba.program import Binding
+from tsuba.program import Binding, Program
 from tsuba.target import Target
+
+Wanted = Callable[[Program, dict[Binding, Export]], Collection[str] | None]
+"""Names the only kernels to compile, given the constants that hold kernels. None stands for all."""
 
 
 @dataclass
@@ -23,5 +27,7 @@ class CheckedKernel:
 class CheckedPackage:
     kernels: list[CheckedKernel] = field(default_factory=list)
     exports: dict[str, Export] = field(default_factory=dict)
+    names: list[str] = field(default_factory=list)
+    """Those of the kernels that were not wanted too."""
     bindings: dict[Binding, Export] = field(default_factory=dict)
     """Each constant that holds kernels, exported or not."""

@@ -6,6 +6,7 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 
 from tsuba.emit.c.names import Names, quote, spell
+from tsuba.emit.glue_formulas import formulas_body
 from tsuba.manifest import Argument, Kernel, Layout, Manifest, Parameter, Variant
 
 _SCALARS = {"bool": "bool", "f32": "float", "f64": "double", "f16": "uint16_t", "bf16": "uint16_t"}
@@ -31,7 +32,7 @@ def describe(manifest: Manifest, binaries: Mapping[str, bytes]) -> tuple[str, di
             names.setdefault(export, []).append(header.fresh(f"launch_{name}"))
     for index, (kernel, variants) in enumerate(kernels):
         header.add(index, kernel, variants, names.get(kernel["name"]) or [header.fresh(f"launch_{kernel['name']}")])
-    parts = {part: "".join(getattr(header, part)) for part in ("types", "launchers", "images", "variants")}
+    parts = {part: "".join(getattr(header, part)) for part in ("types", "formulas", "launchers", "images", "variants")}
     return f"{manifest['package']}.h", {"prefix": header.prefix, "count": len(kernels), **parts}
 
 
@@ -39,6 +40,7 @@ class _Header:
     def __init__(self, prefix: str, binaries: Mapping[str, bytes]) -> None:
         self.prefix = prefix
         self.types: list[str] = []
+        self.formulas: list[str] = []
         self.launchers: list[str] = []
         self.images: list[str] = []
         self.variants: list[str] = []
@@ -74,7 +76,18 @@ class _Header:
         sizes = [_braced(variant["block"] or [0, 0, 0]), _braced(variant["cluster"] or [1, 1, 1])]
         fields = [index, form, target[3:].removesuffix("a"), int(target.endswith("a")), *sizes]
         fields += [variant["dynamic_shared_bytes"], quote(variant["symbol"]), self._images[binary]]
-        self.variants.append(f"    {_braced(fields)},\n")
+        self.variants.append(f"    {_braced([*fields, self._formulas(variant)])},\n")
+
+    def _formulas(self, variant: Variant) -> str:
+        types = [
+            _SCALARS[str(each["type"])] if each["kind"] == "scalar" else "CUdeviceptr" for each in variant["arguments"]
+        ]
+        if not (body := formulas_body(variant, types)):
+            return "NULL"
+        name = f"tsuba_formulas_{len(self.formulas)}_{self.prefix}"
+        declared = "void** values, double multiprocessors, unsigned* grid"
+        self.formulas.append(f"\nstatic inline const char* {name}({declared}) {{\n{body}}}\n")
+        return name
 
     def _launcher(self, name: str, index: int, form: int, kernel: Kernel, variants: list[Variant]) -> None:
         variant, taken = variants[0], Names()

@@ -42,7 +42,7 @@ def plan_variant(kernel: Kernel, target: Target, binary: str, symbol: str, check
                 "nullable": leaf.nullable,
             }
         )
-    return {
+    variant: manifest.Variant = {
         "device": target.backend,
         "target": target.arch,
         "checked": checked,
@@ -55,6 +55,11 @@ def plan_variant(kernel: Kernel, target: Target, binary: str, symbol: str, check
         "arguments": arguments,
         "argument_bytes": end,
     }
+    if kernel.grid:
+        variant["grid"] = kernel.grid
+    if kernel.expects:
+        variant["expects"] = kernel.expects
+    return variant
 
 
 def plan_manifest(

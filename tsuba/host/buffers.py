@@ -206,7 +206,8 @@ class Buffers:
         has_grid = any(
             isinstance(each, tree.Property) and each.key and each.key.span.text == "grid" for each in members
         )
-        return has_grid and not self.known.defines("launch")
+        is_empty = isinstance(config, tree.ObjectLiteral) and not members
+        return (has_grid or is_empty) and not self.known.defines("launch")
 
     def _is_kernel(self, expr: tree.Expr) -> bool:
         expr = self.known.origin(expr)

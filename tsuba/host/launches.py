@@ -79,7 +79,10 @@ class Launches:
         blocks = [each.block for each in variants]
         if value is None:
             if key == "grid":
-                return "a launch needs a `grid`", "give the number of blocks, as in `{ grid: [ceilDiv(n, 256), 1, 1] }`"
+                help = "give the number of blocks, as in `{ grid: [ceilDiv(n, 256), 1, 1] }`, or give the spec a `grid`"
+                return (
+                    ("a launch needs a `grid`", help) if variants and not any(each.grid for each in variants) else None
+                )
             if variants and not any(blocks):
                 message = f"kernel `{variants[0].name}` has no `block` in its spec, so each launch needs one"
                 return message, "add one such as `block: [256, 1, 1]`, here or in the spec"

@@ -6,7 +6,8 @@ COMPILE_TIME = [
     Intrinsic(
         "kernel",
         "kernel",
-        "<const S extends KernelSpec, A extends unknown[]>(spec: S, body: (...args: A) => void): Kernel<S, A>",
+        "<const S extends KernelSpec, A extends unknown[]>(spec: S & NoInfer<Formulas<A>>, "
+        "body: (...args: A) => void): Kernel<S, A>",
         "Makes a kernel whose every thread runs `body`. The spec is evaluated at compile time.",
     ),
     Intrinsic(
@@ -21,6 +22,12 @@ COMPILE_TIME = [
         "target",
         "(): number",
         "The GPU generation being compiled for, such as 90: a constant, so a branch on it leaves the other side out.",
+    ),
+    Intrinsic(
+        "multiprocessorCount",
+        "multiprocessors",
+        "(): u32",
+        "In a spec's `grid` or `expects`, how many multiprocessors the device has. The CPU stands in for 8.",
     ),
     Intrinsic("sizeOf", "size", "<T>(): number", "The size in bytes of a scalar, record or tuple type: a constant."),
     Intrinsic(

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple, TypeVar, dataclass_transform
 
 from tsuba.diagnostics import Position
 from tsuba.ir.types import Array, Pointer, Scalar, Space, Type
+from tsuba.manifest import Expectation, Formula
 
 _T = TypeVar("_T")
 
@@ -287,6 +288,9 @@ class Kernel:
     tables: list[Allocation] = field(default_factory=list)
     dynamic_shared_bytes: int = 0
     """What the launch must ask for, once shared memory is laid out."""
+    grid: list[Formula] | None = None
+    expects: list[Expectation] = field(default_factory=list)
+    """These two name `arguments` by position."""
 
     @property
     def arguments(self) -> list[Var]:

@@ -18,8 +18,8 @@ from tsuba.toolchain.cache import Cache
 from tsuba.workspace import Inputs, Package, Selection
 
 if TYPE_CHECKING:
-    from tsuba.manifest import Manifest
-    from tsuba.program import Module, Program
+    from tsuba.manifest import Export, Manifest
+    from tsuba.program import Binding, Module, Program
 
 
 class Compiled(NamedTuple):
@@ -47,7 +47,7 @@ def compile_packages(
         if name in workspace.packages:
             unit = Unit.of_package(workspace, workspace.packages[name], request.tests and is_chosen)
         else:
-            unit = Unit(name, workspace, _reached(name, chosen, request.tests))
+            unit = Unit(name, workspace, _reached(name, chosen, request.tests), _named_outside)
         # The warnings of the packages that were asked for are shown on each run, so only the others are recalled.
         if compiled := _compile(unit, selection, request, not is_chosen, report, progress):
             found[name] = compiled
@@ -67,6 +67,23 @@ def _reached(name: str, roots: Sequence[Package], tests: bool) -> Callable[[Prog
         return [module for module in program.modules if module.package == name]
 
     return load
+
+
+def _named_outside(program: Program, holders: dict[Binding, Export]) -> set[str] | None:
+    """A shipped package's kernels that the program names. One that holds the whole module may launch any."""
+    from tsuba.manifest import exported
+    from tsuba.program import Module
+
+    names: set[str] = set()
+    if any("import(" in module.source.text for module in program.modules):
+        return None
+    for name, referent in program.values.items():
+        if not program.module_of(name).package.startswith("@tsuba/"):
+            reached = referent.exports.values() if isinstance(referent, Module) else [referent]
+            if any(isinstance(each, Module) for each in reached):
+                return None
+            names.update(kernel for each in reached if each in holders for kernel in exported(holders[each]))
+    return names
 
 
 def _read(package: Package, request: Request) -> Compiled:

@@ -10,7 +10,7 @@ from tsuba.target import Target
 from tsuba.workspace import Inputs, Package, Workspace
 
 if TYPE_CHECKING:
-    from tsuba.check.result import CheckedPackage
+    from tsuba.check.result import CheckedPackage, Wanted
     from tsuba.program import Module, Program
 
 
@@ -18,13 +18,20 @@ class Unit:
     """What gives one manifest: a package, or a text. It has a program and a report of its own, so that what it
     compiles to never depends on what else is built with it."""
 
-    def __init__(self, name: str, workspace: Workspace | None, load: Callable[[Program], list[Module]]) -> None:
+    def __init__(
+        self,
+        name: str,
+        workspace: Workspace | None,
+        load: Callable[[Program], list[Module]],
+        wanted: Wanted | None = None,
+    ) -> None:
         self.name = name
         self.report = Report()
         self.inputs = Inputs()
         self.sources: list[Source] = []
         self._workspace = workspace
         self._load = load
+        self._wanted = wanted
 
     @classmethod
     def of_package(cls, workspace: Workspace, package: Package, tests: bool) -> Unit:
@@ -43,7 +50,7 @@ class Unit:
         self.inputs = program.inputs
         modules = self._load(program)
         self.sources = [module.source for module in program.modules]
-        checked = check_package(program, modules, targets, self.report)
+        checked = check_package(program, modules, targets, self.report, self._wanted)
         check_host(program, modules, checked, self.report)
         return checked
 

@@ -127,6 +127,8 @@ class Device(ABC):
     """Its size in bytes."""
     capability: tuple[int, int] | None = None
     """A CUDA GPU's compute capability."""
+    multiprocessors = 8
+    """What `multiprocessorCount()` gives. A device that has none stands in for the same number on every machine."""
 
     _alone = False
     """Whether it is known to be the only one of its kind, which spares a launch some questions."""

@@ -90,6 +90,8 @@ class Kernel:
         plan, program = self._loaded.get(device) or self._load(device)
         handle = device._stream(stream, {each.source for each in locations if each.place == str(device)})
         packed = plan.pack(arguments, device, handle)
+        plan.formulas.check(packed.values)
+        grid = plan.formulas.grid(packed.values) if grid is None else grid
         blocks, threads = plan.geometry(grid, block, device, program.max_threads)
         if 0 in blocks:
             return
@@ -109,7 +111,7 @@ class Kernel:
             if device not in self._loaded:
                 variant = device._choose(self.name, self._variants)
                 program = device._load_from(self.name, variant, self._binaries)
-                self._loaded[device] = Plan(self.name, variant), program
+                self._loaded[device] = Plan(self.name, variant, device.multiprocessors), program
             return self._loaded[device]
 
     def _specialize(self, device: Device, sources: dict[int, Source]) -> None:

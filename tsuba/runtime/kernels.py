@@ -84,7 +84,10 @@ def open_kernels(
     plan, variants, binaries = _read(folder, device, checked)
     place = registry.device(plan["backend"] if device is None else device)
     kernels = {entry["name"]: Kernel(entry, variants[entry["name"]], binaries, place) for entry in plan["kernels"]}
+    return name_kernels(plan["package"], kernels, plan["exports"])
 
+
+def name_kernels(package: str, kernels: Mapping[str, Kernel], exports: Mapping[str, manifest.Export]) -> Kernels:
     def shaped(export: manifest.Export | None, path: str) -> Any:
         if isinstance(export, list):
             return tuple(shaped(part, f"{path}[{index}]") for index, part in enumerate(export))
@@ -93,8 +96,7 @@ def open_kernels(
             return Exports(f"Export `{path}`", members, members)
         return None if export is None else kernels[export]
 
-    exports = {name: shaped(export, name) for name, export in plan["exports"].items()}
-    return Kernels(f"Package `{plan['package']}`", exports, kernels)
+    return Kernels(f"Package `{package}`", {name: shaped(export, name) for name, export in exports.items()}, kernels)
 
 
 def _read(

@@ -13,6 +13,7 @@ from tsuba.diagnostics import TsubaError
 from tsuba.manifest import Argument, Parameter, Variant, argument_size
 from tsuba.runtime import arrays, scalars
 from tsuba.runtime.elements import Element, dtype_of, element_of, matches
+from tsuba.runtime.formulas import Formulas
 from tsuba.runtime.interface import Device, Dimensions
 from tsuba.runtime.region import HOST, Region, dense_strides
 from tsuba.runtime.scalars import shown
@@ -59,11 +60,13 @@ Node = Scalar | Pointer | View | Group
 class Packed(NamedTuple):
     data: bytes
     arrays: list[tuple[Pointer, Region]]
+    values: Sequence[float]
 
 
 class Plan:
-    def __init__(self, kernel: str, variant: Variant) -> None:
+    def __init__(self, kernel: str, variant: Variant, multiprocessors: int) -> None:
         self.kernel = kernel
+        self.formulas = Formulas(kernel, variant, multiprocessors)
         self.variant = variant
         arguments = variant["arguments"]
         leaves = iter(enumerate(arguments))
@@ -106,7 +109,7 @@ class Plan:
         for node, value in zip(self.parameters, given, strict=True):
             packing.take(node, value)
         _check_overlap(packing.arrays)
-        return Packed(self._pack(*[packing.values[position] for position in self.order]), packing.arrays)
+        return Packed(self._pack(*[packing.values[position] for position in self.order]), packing.arrays, packing.values)
 
     def geometry(self, grid: object, block: object, device: Device, max_threads: int) -> tuple[Dimensions, Dimensions]:
         """The grid and block of a launch. The grid may be empty."""

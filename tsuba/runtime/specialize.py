@@ -12,7 +12,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from tsuba.runtime import scalars
+from tsuba.manifest import Formula
+from tsuba.runtime import formulas, scalars
 from tsuba.runtime.buffer import Buffer
 from tsuba.runtime.elements import LONG_NAMES, dtype_of
 from tsuba.runtime.interface import Device, Program
@@ -78,7 +79,7 @@ class _Writer:
         self.device = device
         self.sources = sources
         self.lines: list[str] = []
-        self.names: dict[str, Any] = {"Buffer": Buffer, "device": device, "index": device.index}
+        self.names: dict[str, Any] = {"Buffer": Buffer, "device": device, "index": device.index, **formulas.NAMES}
         self.values = ["0"] * len(plan.order)
         self.spans: list[tuple[Pointer, str, str]] = []
         """Each array's address, and an expression for its size in bytes."""
@@ -179,9 +180,26 @@ class _Writer:
         ]
         self.require(f"0 < {x} <= {limits[0]}")
 
+    def formula(self, formula: Formula) -> str:
+        return formulas.source_of(formula, self.values, self.device.multiprocessors)
+
+    def grid(self) -> None:
+        variant, limits = self.plan.variant, self.device._max_grid
+        self.lines += [f"if not {self.formula(each['holds'])}: raise Miss" for each in variant.get("expects", ())]
+        if "grid" not in variant:
+            self.dimensions("grid", "g", limits)
+            return
+        self.lines.append("if grid is None:")
+        for axis, size, limit in zip("xyz", variant["grid"], limits, strict=True):
+            self.lines.append(f"    if not 0 < (g{axis} := {self.formula(size)}) <= {limit}: raise Miss")
+        self.lines.append("else:")
+        first = len(self.lines)
+        self.dimensions("grid", "g", limits)
+        self.lines[first:] = ["    " + line for line in self.lines[first:]]
+
     def geometry(self, max_threads: int) -> None:
         fixed, cluster = self.plan.variant["block"], self.plan.variant["cluster"]
-        self.dimensions("grid", "g", self.device._max_grid)
+        self.grid()
         if cluster:
             self.require(*(f"not g{axis} % {size}" for axis, size in zip("xyz", cluster, strict=True)))
         if fixed is None:

@@ -13,14 +13,19 @@ const gpus = devices().filter((device) => device.kind === "cuda");
 
 function layoutOf(type) {
   if (typeof type === "string") return type;
-  const field = ({ name, type, offset, length }) => ({ name, offset, layout: length ? { kind: "array", length, element: type } : type });
+  const field = ({ name, type, offset, length }) => ({
+    name,
+    offset,
+    layout: length ? { kind: "array", length, element: type } : type,
+  });
   return { kind: "record", name: "Given", size: type.size, fields: type.fields.map(field) };
 }
 
 function valueOf(given, earlier) {
   if (typeof given !== "object" || given === null) return given;
   if (Array.isArray(given)) return given.map((each) => valueOf(each, earlier));
-  if (given.record) return Object.fromEntries(Object.entries(given.record).map(([name, each]) => [name, valueOf(each, earlier)]));
+  if (given.record)
+    return Object.fromEntries(Object.entries(given.record).map(([name, each]) => [name, valueOf(each, earlier)]));
   if (given.integer) return BigInt(given.integer);
   if (given.float) return Number(given.float.replace("inf", "Infinity"));
   if ("same" in given) return earlier[given.same];
@@ -28,9 +33,18 @@ function valueOf(given, earlier) {
   if (given.host) return new Float32Array(length);
   if (given.window) {
     const { shape, readonly, offset, strides } = given;
-    if (!readonly && !strides && shape.length === 1 && offset % 4 === 0) return arena.subarray(offset / 4, offset / 4 + length);
+    if (!readonly && !strides && shape.length === 1 && offset % 4 === 0)
+      return arena.subarray(offset / 4, offset / 4 + length);
     const whole = arena[deviceMemory]();
-    return { [deviceMemory]: () => ({ ...whole, address: whole.address + offset, shape, readonly, strides: strides?.map((bytes) => bytes / 4) }) };
+    return {
+      [deviceMemory]: () => ({
+        ...whole,
+        address: whole.address + offset,
+        shape,
+        readonly,
+        strides: strides?.map((bytes) => bytes / 4),
+      }),
+    };
   }
   const buffer = deviceMalloc(length, given.device, { type: layoutOf(given.buffer) }).reshape(...given.shape);
   if (given.freed) deviceFree(buffer);
@@ -40,10 +54,12 @@ function valueOf(given, earlier) {
 function launch(kernels, { kernel, arguments: given, launch }) {
   const values = [];
   for (const each of given) values.push(valueOf(each, values));
-  kernels[kernel].launch({ grid: 1, ...launch }, ...values);
+  kernels[kernel].launch({ grid: 1, ...launch, ...(launch?.grid === null && { grid: undefined }) }, ...values);
 }
 
-const runs = (each) => (gpus.length > 1 || !JSON.stringify(each).includes('"device":1')) && (each.kernel !== "clustered" || gpus[0].capability[0] >= 9);
+const runs = (each) =>
+  (gpus.length > 1 || !JSON.stringify(each).includes('"device":1')) &&
+  (each.kernel !== "clustered" || gpus[0].capability[0] >= 9);
 const sizes = (given) => [given, 1, 1].flat().slice(0, 3);
 
 const specialised = loadByName();
@@ -54,18 +70,30 @@ for (const path of ["general", "specialised"]) {
     test(`${each.name}, ${path}`, { skip: !runs(each) }, async () => {
       const kernels = path === "general" ? loadByName() : specialised;
       const before = isFake && lastLaunch().number;
-      if (each.error) assert.throws(() => launch(kernels, each), (error) => error.code === each.error && error.message.includes(each.names));
+      if (each.error)
+        assert.throws(
+          () => launch(kernels, each),
+          (error) => error.code === each.error && error.message.includes(each.names),
+        );
       else launch(kernels, each);
       await gpus[0].synchronize();
       if (!isFake) return;
-      const [seen, grid] = [lastLaunch(), sizes(each.launch?.grid ?? 1)];
+      const [seen, grid] = [lastLaunch(), sizes(each.blocks ?? each.launch?.grid ?? 1)];
       assert.equal(seen.number, before + Number(!each.error && !grid.includes(0)));
       if (seen.number === before) return;
       const [variant] = manifest.kernels.find((kernel) => kernel.name === each.kernel).variants;
-      assert.deepEqual([seen.grid, seen.block, seen.cluster], [grid, sizes(each.launch?.block ?? variant.block), variant.cluster ?? [1, 1, 1]]);
+      assert.deepEqual(
+        [seen.grid, seen.block, seen.cluster],
+        [grid, sizes(each.launch?.block ?? variant.block), variant.cluster ?? [1, 1, 1]],
+      );
       for (const [name, bits] of Object.entries(each.packed ?? {})) {
         const { offset } = variant.arguments.find((argument) => argument.path.join(".") === name);
-        assert.equal(Buffer.from(seen.parameters.subarray(offset, offset + bits.length / 2)).reverse().toString("hex"), bits);
+        assert.equal(
+          Buffer.from(seen.parameters.subarray(offset, offset + bits.length / 2))
+            .reverse()
+            .toString("hex"),
+          bits,
+        );
       }
     });
   }

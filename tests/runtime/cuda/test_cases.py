@@ -94,6 +94,7 @@ def test_case(case, path, specialised, gpu, monkeypatch):
     if not FAKE:
         return
     seen, options = last_launch(), {"grid": 1, "block": 0, **case.get("launch", {})}
+    options["grid"] = case.get("blocks", options["grid"])
     if not math.prod(sizes(options["grid"])):
         assert seen.number == before
         return

@@ -133,6 +133,8 @@ class Context:
         self.tables: dict[Hashable, ir.Allocation] = {}
         self.copies: list[tuple[Site, Site]] = []
         self.written: set[Site] = set()
+        self.multiprocessors: ir.Var | None = None
+        """Set in a spec's `grid` and `expects`."""
         self._visits: Counter[tuple[Site, Hashable]] = Counter()
         self._steps = 0
         self._statements = 0

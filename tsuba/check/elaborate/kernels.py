@@ -57,15 +57,22 @@ def elaborate(world: World, value: KernelValue, report: Report) -> ir.Kernel | N
     return replace(value.head, params=params, body=cx.block, shared=cx.shared, tables=list(cx.tables.values()))
 
 
-def _run(cx: Context, value: KernelValue) -> tuple[ir.Param, ...]:
+def declare_params(cx: Context, value: KernelValue) -> tuple[list[ir.Param], list[Value]]:
+    """Starts the kernel's scope. Gives its parameters, and their values."""
     function = cx.frame.function = value.body.function
     cx.scope = Scope(value.body.scope, function)
     cx.recover(lambda: _bind_types(cx, value))
     params: list[ir.Param] = []
+    values: list[Value] = []
     for index, element in enumerate(function.params):
         name = element.target.name if isinstance(element.target, tree.Name) else f"argument{index}"
-        cx.recover(lambda: _declare_param(cx, element, name, params))  # noqa: B023 - called at once
+        values.append(cx.recover(lambda: _declare_param(cx, element, name, params)))  # noqa: B023 - called at once
         patterns.poison(cx, element.target, Unknown())
+    return params, values
+
+
+def _run(cx: Context, value: KernelValue) -> tuple[ir.Param, ...]:
+    function, (params, _) = value.body.function, declare_params(cx, value)
     size = 0
     for var in (leaf for param in params for leaf in param.leaves()):
         width = var.type.size if isinstance(var.type, Scalar) else 8

@@ -1,14 +1,14 @@
 // Generated from the table of intrinsics by `python -m tsuba.emit.reference`.
 
 import type { bool, f32, Integer, u32 } from "../core/types.js";
-import type { Kernel, KernelSpec } from "./kernel.js";
+import type { Formulas, Kernel, KernelSpec } from "./kernel.js";
 import type {
   Address, Atomic, AtomicOptions, FixedArray, In, Indexable, Mutable, SharedArray, ShuffleOptions, VoteOptions, Writable,
 } from "./operands.js";
 import type { const_ptr, global_ptr, local_ptr, shared_ptr } from "./types.js";
 
 /** Makes a kernel whose every thread runs `body`. The spec is evaluated at compile time. */
-export declare function kernel<const S extends KernelSpec, A extends unknown[]>(spec: S, body: (...args: A) => void): Kernel<S, A>;
+export declare function kernel<const S extends KernelSpec, A extends unknown[]>(spec: S & NoInfer<Formulas<A>>, body: (...args: A) => void): Kernel<S, A>;
 
 /**
  * The integers from `start` (or 0) up to `end`. In `for (const i of unroll(n))` the body is compiled once for
@@ -23,6 +23,9 @@ export declare function unroll(start: number, end: number, step?: number): numbe
 
 /** The GPU generation being compiled for, such as 90: a constant, so a branch on it leaves the other side out. */
 export declare function targetSm(): number;
+
+/** In a spec's `grid` or `expects`, how many multiprocessors the device has. The CPU stands in for 8. */
+export declare function multiprocessorCount(): u32;
 
 /** The size in bytes of a scalar, record or tuple type: a constant. */
 export declare function sizeOf<T>(): number;

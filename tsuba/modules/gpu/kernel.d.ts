@@ -22,9 +22,17 @@ export interface KernelSpec {
   readonly cluster?: Dimensions;
 }
 
+/** The parts of a spec that each launch works out, from scalars and views' shapes and strides. Integers never wrap here. */
+export interface Formulas<A extends unknown[]> {
+  /** The number of blocks, for a launch that gives none. */
+  readonly grid?: (...args: A) => Dimensions;
+  /** A launch for which this is false is refused, and its error names the operand of `&&` that failed. */
+  readonly expects?: (...args: A) => boolean;
+}
+
 export interface LaunchConfig {
-  /** The number of blocks. An empty grid does nothing. */
-  readonly grid: Dimensions;
+  /** The number of blocks, if the spec has no `grid`. An empty grid does nothing. */
+  readonly grid?: Dimensions | undefined;
   /** The threads of a block, if the spec does not fix them. */
   readonly block?: Dimensions | undefined;
   /** By default, the device's default stream. */
@@ -41,9 +49,7 @@ export interface Strided<Pointer> {
 }
 
 type PointerArgument<Pointer> =
-  | Pointer
-  | DeviceMemory
-  | (Pointer extends Indexable<infer T> ? Host<number, T, number> : never);
+  Pointer | DeviceMemory | (Pointer extends Indexable<infer T> ? Host<number, T, number> : never);
 
 /** What the host passes for a parameter of a kernel. */
 export type Argument<P> = P extends boolean

@@ -78,8 +78,16 @@ export abstract class Device implements Declared.Device {
   clock = 0;
   readonly defaultStream: Stream;
 
-  constructor(readonly id: number, defaultQueue: (device: never) => Queue) {
+  constructor(
+    readonly id: number,
+    defaultQueue: (device: never) => Queue,
+  ) {
     this.defaultStream = new Stream(this, defaultQueue(this as never));
+  }
+
+  /** What `multiprocessorCount()` gives. A device that has none stands in for the same number on every machine. */
+  get multiprocessors(): number {
+    return 8;
   }
 
   synchronize(): Promise<void> {

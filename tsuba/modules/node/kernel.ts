@@ -25,7 +25,12 @@ export class Kernel {
   readonly #specialized = new Set<Device>();
 
   /** `home` gives the device on which it runs when no argument says. An error is thrown by its first use. */
-  constructor(readonly name: string, readonly spec: unknown, compiled: Compiled | TsubaError, home: () => Device) {
+  constructor(
+    readonly name: string,
+    readonly spec: unknown,
+    compiled: Compiled | TsubaError,
+    home: () => Device,
+  ) {
     this.#compiled = compiled;
     this.#home = home;
     const general: Launcher = (given, ...args) => {
@@ -51,7 +56,11 @@ export class Kernel {
     let loaded = this.#loaded.get(device);
     if (!loaded) {
       const { variant, build } = this.#variant(device);
-      loaded = { device, plan: new Plan(this.name, variant), program: device.load(this.name, variant, build) };
+      loaded = {
+        device,
+        plan: new Plan(this.name, variant, device.multiprocessors),
+        program: device.load(this.name, variant, build),
+      };
       this.#loaded.set(device, loaded);
     }
     return { loaded, launch: loaded.plan.prepare(config, args, device, loaded.program.maxThreads) };
@@ -80,7 +89,11 @@ export class Kernel {
   }
 }
 
-function* places(values: readonly unknown[], depth: number, seen: Set<unknown>): Generator<Pick<Span, "device" | "memory">> {
+function* places(
+  values: readonly unknown[],
+  depth: number,
+  seen: Set<unknown>,
+): Generator<Pick<Span, "device" | "memory">> {
   for (const value of values) {
     if (typeof value !== "object" || value === null || ArrayBuffer.isView(value) || seen.has(value)) continue;
     seen.add(value);

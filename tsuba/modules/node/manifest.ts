@@ -6,6 +6,7 @@ import { isAbsolute, join } from "node:path";
 import type { Layout } from "../gpu/buffers.js";
 import { elementOf } from "./elements.js";
 import { TsubaError } from "./errors.js";
+import { checkFormulas, type Formula } from "./formulas.js";
 
 const FORMAT = 1;
 const FILE_NAME = "manifest.json";
@@ -57,6 +58,8 @@ export interface Variant {
   parameters: Parameter[];
   arguments: Argument[];
   argument_bytes: number;
+  grid?: Formula[];
+  expects?: { text: string; holds: Formula }[];
   runtime?: string;
   runtime_sha256?: string;
   machine?: string;
@@ -208,6 +211,7 @@ function checkVariant(variant: Variant): void {
     end = argument.offset + argumentSize(argument);
   }
   demand(within(variant.argument_bytes, end, 2 ** 20), "the arguments do not fit their buffer");
+  checkFormulas(variant);
 }
 
 function leafKinds({ kind, parts = [] }: Parameter): string[] {

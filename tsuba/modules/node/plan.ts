@@ -3,6 +3,7 @@
 import { type Device, type Launch, MAX_BLOCK, MAX_GRID } from "./device.js";
 import { type Element, elementOf } from "./elements.js";
 import { natural, optionsOf, shown, TsubaError } from "./errors.js";
+import { Formulas } from "./formulas.js";
 import { product } from "./hostdata.js";
 import type { Argument, Parameter, Triple, Variant } from "./manifest.js";
 import { setInteger } from "./native.js";
@@ -44,8 +45,14 @@ export function mustNotOverlap(reader: PointerNode, writer: PointerNode): boolea
 
 export class Plan {
   readonly parameters: Node[];
+  readonly formulas: Formulas;
 
-  constructor(readonly kernel: string, readonly variant: Variant) {
+  constructor(
+    readonly kernel: string,
+    readonly variant: Variant,
+    multiprocessors: number,
+  ) {
+    this.formulas = new Formulas(kernel, variant, multiprocessors);
     const leaves = [...variant.arguments].reverse();
     this.parameters = variant.parameters.map((parameter) => this.node(parameter, parameter.name, leaves));
   }
@@ -59,8 +66,11 @@ export class Plan {
       if (kind === "scalar") return { kind, offset: argument.offset, type, write: scalarWriter(type, label) };
       return { kind, path, label, argument, element, align: argument.align ?? element.align };
     }
-    const parts = given.map((part, at) => this.node(part, kind === "tuple" ? `${path}[${at}]` : `${path}.${part.name}`, leaves));
-    if (kind !== "view") return { kind: "group", label, parts, names: kind === "tuple" ? undefined : given.map((part) => part.name) };
+    const parts = given.map((part, at) =>
+      this.node(part, kind === "tuple" ? `${path}[${at}]` : `${path}.${part.name}`, leaves),
+    );
+    if (kind !== "view")
+      return { kind: "group", label, parts, names: kind === "tuple" ? undefined : given.map((part) => part.name) };
     const [shape, strides] = parts.slice(1).map((group) => (group as GroupNode).parts as ScalarNode[]);
     return { ...(parts[0] as PointerNode), path, label, view: { shape, strides } };
   }
@@ -82,10 +92,16 @@ export class Plan {
     };
     this.parameters.forEach((node, at) => take(node, given[at]));
     checkOverlap(pointers);
-    return { packed, pointers, ...this.geometry(config, device, maxThreads) };
+    this.formulas.check(view);
+    const grid = config.grid ?? this.formulas.grid(view);
+    return { packed, pointers, ...this.geometry({ ...config, grid }, device, maxThreads) };
   }
 
-  private geometry(config: Record<string, unknown>, device: Device, maxThreads: number): { grid: Triple; block: Triple } {
+  private geometry(
+    config: Record<string, unknown>,
+    device: Device,
+    maxThreads: number,
+  ): { grid: Triple; block: Triple } {
     const [whose, { block: fixed, cluster }] = [`kernel \`${this.kernel}\``, this.variant];
     const refuse = (message: string) => new TsubaError("launch-config", message);
     if ((config.grid ?? null) === null) throw refuse(`A launch of ${whose} needs \`grid\`, its number of blocks.`);
@@ -129,7 +145,8 @@ function members({ label, names, parts }: GroupNode, value: unknown): unknown[] 
   if (typeof value === "object" && value !== null && !isList) {
     const missing = names.find((name) => !(name in value));
     const extra = Object.keys(value).find((key) => !names.includes(key));
-    if (missing === undefined && extra === undefined) return names.map((name) => (value as Record<string, unknown>)[name]);
+    if (missing === undefined && extra === undefined)
+      return names.map((name) => (value as Record<string, unknown>)[name]);
     got = missing === undefined ? `one that also has \`${extra}\`` : `one without \`${missing}\``;
   }
   throw new TsubaError("type-mismatch", `${label} takes an object of ${names.join(", ")}, and got ${got}.`);
@@ -143,7 +160,10 @@ function strided(value: unknown, label: string): Span | undefined {
   const shape = Array.isArray(given.shape) ? given.shape.map((size) => natural(size, `${label}'s shape`)) : undefined;
   const strides = given.strides ?? denseStrides(shape ?? []);
   if (!shape || !Array.isArray(strides) || strides.length !== shape.length || !strides.every(Number.isSafeInteger)) {
-    throw new TsubaError("type-mismatch", `${label} needs a \`shape\`, and one integer in \`strides\` for each of its sizes.`);
+    throw new TsubaError(
+      "type-mismatch",
+      `${label} needs a \`shape\`, and one integer in \`strides\` for each of its sizes.`,
+    );
   }
   const address = whole.address + natural(given.offset ?? 0, `${label}'s offset`) * whole.element.size;
   const span = { ...whole, address, shape, strides: [...strides] };
@@ -157,7 +177,10 @@ function takeArray(node: PointerNode, value: unknown, device: Device, view: Data
   if (value === null && argument.nullable) return undefined;
   const span = spanOf(value, label) ?? (node.view && strided(value, label));
   if (!span && ArrayBuffer.isView(value)) {
-    throw new TsubaError("device-mismatch", `${label} is on the host, and the launch is on ${device}. Move it with \`toGpu\`.`);
+    throw new TsubaError(
+      "device-mismatch",
+      `${label} is on the host, and the launch is on ${device}. Move it with \`toGpu\`.`,
+    );
   }
   if (!span) {
     const hint = value === null ? ", and its type has no `| null`" : "";
@@ -165,10 +188,16 @@ function takeArray(node: PointerNode, value: unknown, device: Device, view: Data
   }
   if (!reaches(device, span)) {
     const way = `toGpu(${span.device.kind === device.kind ? device.id : `"${device}"`})`;
-    throw new TsubaError("device-mismatch", `${label} is on ${span.device}, and the launch is on ${device}. Move it with \`.${way}\`.`);
+    throw new TsubaError(
+      "device-mismatch",
+      `${label} is on ${span.device}, and the launch is on ${device}. Move it with \`.${way}\`.`,
+    );
   }
   if (span.element.base !== element.base) {
-    throw new TsubaError("type-mismatch", `${label} takes elements of ${element.describe()}, and got ${span.element.describe()}.`);
+    throw new TsubaError(
+      "type-mismatch",
+      `${label} takes elements of ${element.describe()}, and got ${span.element.describe()}.`,
+    );
   }
   if (span.readonly && argument.written) {
     throw new TsubaError("read-only", `${label} is written by the kernel, and got a read-only array.`);
@@ -205,7 +234,10 @@ function takeView({ label, element, view: nodes }: PointerNode, span: Span, view
   nodes?.shape.forEach((length, axis) => {
     const bytes = span.strides[axis] * base.size;
     if (bytes % size && span.shape[axis] > 1 && byteLength(span)) {
-      throw new TsubaError("misaligned", `${label} has a stride of ${bytes} bytes, and its elements have ${size}. Pass a contiguous copy.`);
+      throw new TsubaError(
+        "misaligned",
+        `${label} has a stride of ${bytes} bytes, and its elements have ${size}. Pass a contiguous copy.`,
+      );
     }
     length.write(view, length.offset, span.shape[axis]);
     nodes.strides[axis].write(view, nodes.strides[axis].offset, Math.floor(bytes / size));

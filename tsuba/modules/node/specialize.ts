@@ -82,13 +82,18 @@ class Source {
   private pointer(node: PointerNode, name: string): void {
     const { argument, element, align, view } = node;
     const tests = [
-      `${name} instanceof DeviceBuffer`, `${name}.element === ${this.constant(element)}`, `${name}.device === device`,
-      `${name}.memory === "device"`, `(${name}.address & ${align - 1}) === 0`,
+      `${name} instanceof DeviceBuffer`,
+      `${name}.element === ${this.constant(element)}`,
+      `${name}.device === device`,
+      `${name}.memory === "device"`,
+      `(${name}.address & ${align - 1}) === 0`,
       ...(view ? [`${name}.shape.length === ${view.shape.length}`] : []),
     ].join(" && ");
     const nullable = argument.nullable && !view;
     this.require(nullable ? `${name} === null || ${tests}` : tests);
-    this.stores.push(`setInteger(parameters, ${argument.offset}, ${nullable ? `${name} === null ? 0 : ` : ""}${name}.address);`);
+    this.stores.push(
+      `setInteger(parameters, ${argument.offset}, ${nullable ? `${name} === null ? 0 : ` : ""}${name}.address);`,
+    );
     view?.shape.forEach((size, axis) => this.scalar(size, this.local(`${name}.shape[${axis}]`)));
     view?.strides.forEach((stride, axis) => this.scalar(stride, this.local(`${name}.strides[${axis}]`)));
     this.pointers.push({ node, name });
@@ -99,7 +104,9 @@ class Source {
     const isList = this.local(`Array.isArray(${name})`);
     this.require(`!${isList} || ${name}.length <= 3`);
     return limits.map((limit, axis) => {
-      const size = this.local(axis ? `${isList} && ${name}.length > ${axis} ? ${name}[${axis}] : 1` : `${isList} ? ${name}[0] : ${name}`);
+      const size = this.local(
+        axis ? `${isList} && ${name}.length > ${axis} ? ${name}[${axis}] : 1` : `${isList} ? ${name}[0] : ${name}`,
+      );
       this.require(`Number.isInteger(${size}) && ${size} > 0 && ${size} <= ${limit}`);
       return size;
     });
@@ -108,7 +115,9 @@ class Source {
 
 /** Undefined for a program with no direct way in, and where Node forbids code from strings. */
 export function specialize(
-  { plan, device, program: { direct, maxThreads } }: Loaded, home: () => Device, miss: Launcher,
+  { plan, device, program: { direct, maxThreads } }: Loaded,
+  home: () => Device,
+  miss: Launcher,
 ): Launcher | undefined {
   if (!direct) return undefined;
   const source = new Source();
@@ -118,11 +127,12 @@ export function specialize(
   source.object("config", ["grid", "block", "stream"]);
   const stream = source.local("config.stream === undefined ? device.defaultStream : config.stream");
   source.require(`${stream} instanceof Stream && ${stream}.device === device`);
-  const grid = source.dimensions(source.local("config.grid"), MAX_GRID);
+  // The spec's formulas read the stored arguments. With a grid there, one of the caller's takes the general path.
+  if (plan.variant.grid) source.require(`${source.local("config.grid")} === undefined`);
+  let grid = plan.variant.grid ? [] : source.dimensions(source.local("config.grid"), MAX_GRID);
   const block = source.dimensions(source.local(`config.block ?? ${source.constant(fixed)}`), MAX_BLOCK);
   source.require(`${block.join(" * ")} <= ${maxThreads}`);
   fixed?.forEach((size, axis) => source.require(`${block[axis]} === ${size}`));
-  cluster?.forEach((size, axis) => source.require(`${grid[axis]} % ${size} === 0`));
   plan.parameters.forEach((node, at) => source.take(node, names[at]));
 
   const { pointers } = source;
@@ -133,18 +143,37 @@ export function specialize(
   for (const { node, name } of pointers) {
     const held = source.local(`${name} === null ? null : ${name}.allocation.block`);
     source.require(`${held} !== undefined`);
-    uses.push(`if (${held} !== null) { if (${held}.stream === ${stream}) ${held}.ticket = ticket; else ${held}.use(${stream}, ticket); }`);
+    uses.push(
+      `if (${held} !== null) { if (${held}.stream === ${stream}) ${held}.ticket = ticket; else ${held}.use(${stream}, ticket); }`,
+    );
     for (const other of pointers.filter((each) => mustNotOverlap(node, each.node))) {
       const below = (a: string, size: number, b: string) => `${a}.address + ${a}.length * ${size} <= ${b}.address`;
       const apart = [below(name, node.element.size, other.name), below(other.name, other.node.element.size, name)];
       source.require([`${name} === null`, `${other.name} === null`, ...apart].join(" || "));
     }
   }
+  source.checks.push(...source.stores);
+  const formulas = source.constant(plan.formulas);
+  if (plan.variant.expects) source.checks.push(`${formulas}.check(parameters);`);
+  if (plan.variant.grid) grid = source.dimensions(source.local(`${formulas}.grid(parameters)`), MAX_GRID);
+  cluster?.forEach((size, axis) => source.require(`${grid[axis]} % ${size} === 0`));
   const body = [
-    ...source.checks, ...source.stores, `direct.submit(${[...grid, ...block]}, ${stream}.queue.handle);`,
-    `const ticket = ${stream}.submit();`, ...uses,
+    ...source.checks,
+    `direct.submit(${[...grid, ...block]}, ${stream}.queue.handle);`,
+    `const ticket = ${stream}.submit();`,
+    ...uses,
   ];
-  const scope = { ...source.constants, DeviceBuffer, Stream, device, direct, parameters: direct.parameters, setInteger, home, miss };
+  const scope = {
+    ...source.constants,
+    DeviceBuffer,
+    Stream,
+    device,
+    direct,
+    parameters: direct.parameters,
+    setInteger,
+    home,
+    miss,
+  };
   const text = `"use strict"; return function launch(${["config", ...names]}) {\n${body.join("\n")}\n};`;
   try {
     return new Function(...Object.keys(scope), `${text}\n//# sourceURL=${import.meta.url}`)(...Object.values(scope));

@@ -79,6 +79,7 @@ class Gpu(Device):
         self.name = call("cuDeviceGetName", 256, self._handle).partition(b"\0")[0].decode(errors="replace")
         self.memory = int(call("cuDeviceTotalMem", self._handle))
         self.capability = self._attribute("COMPUTE_CAPABILITY_MAJOR"), self._attribute("COMPUTE_CAPABILITY_MINOR")
+        self.multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")
         self._modules: dict[bytes, object] = {}
         """Loaded code, by its CUBIN. It is never unloaded, as a CUDA graph may outlive its `Kernel`."""
         self._borrowed: dict[GpuEvent, list[object]] = {}

@@ -18,6 +18,7 @@ from tsuba.check.elaborate.values import (
     Number,
     Record,
     Text,
+    Typed,
     Value,
     constant_of,
     describe,
@@ -26,10 +27,11 @@ from tsuba.check.elaborate.values import (
 )
 from tsuba.diagnostics import CompileError, Position
 from tsuba.diagnostics.suggest import nearest
+from tsuba.ir import make
 from tsuba.ir import nodes as ir
 from tsuba.parse import tree
 
-_KEYS = ("name", "block", "specialize", "requires", "minBlocks", "cluster")
+_KEYS = ("name", "block", "specialize", "requires", "minBlocks", "cluster", "grid", "expects")
 _LARGEST_BLOCK, _MOST_THREADS, _MOST_CLUSTER_BLOCKS = (1024, 1024, 64), 1024, 8
 _DEEPEST_DATA = 32
 
@@ -104,6 +106,10 @@ class _Spec:
             head.specialize = {name: _data(self.cx, each, at, 0) for name, each in fields.items()}
         elif key == "requires":
             self.read_requires(aggregates.fields(self.cx, value, at), at)
+        elif key in ("grid", "expects"):
+            if not isinstance(value, Closure):
+                message = f"`{key}` is a function of the kernel's parameters, not {describe(value)}"
+                raise CompileError("kernel-spec", message, at, f"write `{key}: (x, n) => ...`")
         elif key != "name":
             close = nearest(key, _KEYS)
             help = f"did you mean `{close}`?" if close else f"it has {', '.join(_KEYS)}"
@@ -176,4 +182,17 @@ def _target(call: Invocation) -> Value:
     return Number(call.cx.world.ask_for_target().sm)
 
 
-FORMS: dict[str, Handler] = {"kernel": _kernel, "unroll": _unroll, "target": _target}
+def _multiprocessors(call: Invocation) -> Value:
+    call.takes(0)
+    call.cx.need_thread("`multiprocessorCount`", call.at)
+    if call.cx.multiprocessors is None:
+        raise call.cx.refuse("`multiprocessorCount`", call.at, "use it in the spec's `grid`, and `gridDimX()` here")
+    return Typed(make.read(call.cx.multiprocessors, call.at))
+
+
+FORMS: dict[str, Handler] = {
+    "kernel": _kernel,
+    "unroll": _unroll,
+    "target": _target,
+    "multiprocessors": _multiprocessors,
+}

@@ -47,6 +47,8 @@ export class Gpu extends Device {
   readonly name: string;
   readonly memory: number;
   readonly capability: readonly [number, number];
+  /** For errors. */
+  readonly waiting = `a wait for cuda:${this.id}`;
   readonly spareEvents: number[] = [];
   private readonly handle: number;
   /** The primary context, which libtorch shares. It takes memory, so it waits for the first real use. */
@@ -64,6 +66,10 @@ export class Gpu extends Device {
 
   attribute(name: keyof typeof ATTRIBUTES): number {
     return integer(cu.cuDeviceGetAttribute(out.address, ATTRIBUTES[name], this.handle), "a GPU's attribute");
+  }
+
+  override get multiprocessors(): number {
+    return this.attribute("multiprocessors");
   }
 
   /** Makes its context this thread's. Another library may have changed that since the last call. */
@@ -103,9 +109,11 @@ export class Gpu extends Device {
     if (memory !== "device" && bytes > totalmem() + (memory === "unified" ? this.memory : 0)) return 0;
     this.enter();
     const status =
-      memory === "device" ? cu.cuMemAlloc_v2(out.address, bytes)
-      : memory === "unified" ? cu.cuMemAllocManaged(out.address, bytes, ATTACH_GLOBAL)
-      : onNode(node, () => cu.cuMemHostAlloc(out.address, bytes, PORTABLE));
+      memory === "device"
+        ? cu.cuMemAlloc_v2(out.address, bytes)
+        : memory === "unified"
+          ? cu.cuMemAllocManaged(out.address, bytes, ATTACH_GLOBAL)
+          : onNode(node, () => cu.cuMemHostAlloc(out.address, bytes, PORTABLE));
     return status === OUT_OF_MEMORY ? 0 : handle(status, `${memory} memory on ${this}`);
   }
 
@@ -125,7 +133,8 @@ export class Gpu extends Device {
   }
 
   fill(to: number, pattern: Uint8Array, count: number, queue: Queue): boolean {
-    const repeats = (size: number) => pattern.length % size === 0 && pattern.every((byte, at) => byte === pattern[at % size]);
+    const repeats = (size: number) =>
+      pattern.length % size === 0 && pattern.every((byte, at) => byte === pattern[at % size]);
     const size = [4, 2, 1].find((each) => to % each === 0 && repeats(each));
     if (!size) return false;
     const value = pattern.subarray(0, size).reduceRight((high, byte) => high * 256 + byte, 0);

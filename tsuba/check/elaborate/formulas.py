@@ -1,0 +1,119 @@
+"""A spec's `grid` and `expects`: evaluated as a kernel's code is, and then made formulas of the launch plan."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from tsuba.check.elaborate import aggregates, aliasing, calls, kernels
+from tsuba.check.elaborate.context import Context, Reported, Runaway, World
+from tsuba.check.elaborate.conversions import integer, truth
+from tsuba.check.elaborate.inference import Inference
+from tsuba.check.elaborate.values import Closure, KernelValue, Record, Typed, Value, describe, is_numeric, is_undefined
+from tsuba.diagnostics import CompileError, Position, Report
+from tsuba.ir import nodes as ir
+from tsuba.ir.formulas import formulas_of
+from tsuba.ir.types import BOOL, U32
+from tsuba.manifest import Expectation, Formula
+from tsuba.parse import tree
+
+_MOST_PASSES = 16
+_Results = Callable[[Context, Value, Position], list[ir.Expr]]
+
+
+def add_formulas(world: World, value: KernelValue, kernel: ir.Kernel, report: Report) -> None:
+    """The spec's own check has reported a field that is no function."""
+    assert isinstance(value.spec, Record)
+    kernel.expects = []
+    given = {key: slot.value for key, slot in value.spec.slots.items() if isinstance(slot.value, Closure)}
+    if isinstance(grid := given.get("grid"), Closure):
+        sizes = _evaluate(world, value, grid, _sizes, report)
+        kernel.grid = sizes and [*sizes, 1, 1][:3]
+    if isinstance(expects := given.get("expects"), Closure):
+        for text, part in _conditions(expects.function):
+            for holds in _evaluate(world, value, replace(expects, function=part), _holds, report) or ():
+                if holds != 1:
+                    kernel.expects.append(Expectation(text=" ".join(text.split()), holds=holds))
+
+
+def _conditions(function: tree.Function) -> list[tuple[str, tree.Function]]:
+    """A function for each operand of the `&&` that is returned, so that a launch can name the one that failed."""
+    body = function.body
+    result: tree.Expr | None = None
+    if not isinstance(body, tree.Block):
+        result = body
+    elif body.body and isinstance(last := body.body[-1], tree.Return) and not any(map(_returns, body.body[:-1])):
+        result = last.value
+    if result is None:
+        return [(function.span.text, function)]
+    operands, pending = [], [result]
+    while pending:
+        if isinstance(node := pending.pop(), tree.Binary) and node.op == "&&":
+            pending += [node.right, node.left]
+        else:
+            operands.append(node)
+
+    def returning(node: tree.Expr) -> tree.Block | tree.Expr:
+        is_block = isinstance(body, tree.Block)
+        return tree.Block(body.span, [*body.body[:-1], tree.Return(node.span, node)]) if is_block else node  # type: ignore[union-attr]
+
+    return [(node.span.text, replace(function, body=returning(node), returns=None)) for node in operands]
+
+
+def _returns(node: tree.Node) -> bool:
+    return isinstance(node, tree.Return) or (
+        not isinstance(node, tree.Function) and any(map(_returns, node.children()))
+    )
+
+
+def _sizes(cx: Context, result: Value, at: Position) -> list[ir.Expr]:
+    sizes = [result] if aggregates.length_of(result) is None else aggregates.elements(cx, result, at)
+    if not 1 <= len(sizes) <= 3 or not all(map(is_numeric, sizes)):
+        message = f"`grid` returns a number of blocks, or an array of up to three, and this is {describe(result)}"
+        raise CompileError("kernel-spec", message, at, "write `grid: (x, n) => ceilDiv(n, 256)`")
+    return [integer(cx, size, at, "a size of the grid").expr for size in sizes]
+
+
+def _holds(cx: Context, result: Value, at: Position) -> list[ir.Expr]:
+    if is_undefined(result) or (isinstance(result, Closure | Record)):
+        message = f"`expects` returns a condition, and this is {describe(result)}"
+        raise CompileError("kernel-spec", message, at, "write `expects: (x, n) => n % 4 === 0`")
+    return [result.expr if isinstance(result, Typed) and result.type is BOOL else truth(cx, result, at)]
+
+
+def _evaluate(
+    world: World, value: KernelValue, function: Closure, results: _Results, report: Report
+) -> list[Formula] | None:
+    inference, at = Inference(), Position(function.function.body.span)
+    try:
+        for _ in range(_MOST_PASSES):
+            cx = Context(world, inference)
+            cx.multiprocessors = ir.Var("multiprocessors", U32)
+            params, arguments = kernels.declare_params(cx, value)
+            found: list[ir.Expr] = []
+            cx.recover(partial(_call, cx, function, arguments, results, found, at))
+            aliasing.watch_risks(cx)
+            if inference.finish_pass():
+                break
+        else:
+            raise CompileError("type-mismatch", "the types of these variables do not settle", at, "annotate them")
+        aliasing.check_and_remove_notes(cx, cx.block)
+        report.extend(cx.report)
+        if cx.report.failed or not found:
+            return None
+        leaves = [leaf for param in params for leaf in param.leaves()]
+        return formulas_of(cx.block, found, leaves, cx.multiprocessors)
+    except (CompileError, Runaway) as error:
+        report.add(error.diagnostic)
+    except Reported:
+        pass
+    return None
+
+
+def _call(
+    cx: Context, function: Closure, arguments: list[Value], results: _Results, found: list[ir.Expr], at: Position
+) -> Value:
+    result = cx.known(calls.call(cx, function, arguments, at), at)
+    found += results(cx, result, at)
+    return result

@@ -1,0 +1,294 @@
+"""Code with no loops and no memory, as formulas of the launch plan.
+
+A formula's integers are exact, so their types are dropped here. Each has a range instead, and a step whose result may
+not fit a double gets a check.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tsuba.diagnostics import CompileError, Position
+from tsuba.ir import nodes as ir
+from tsuba.ir.operators import BITWISE, COMPARISONS, LOGICAL
+from tsuba.ir.types import BOOL, F32, Scalar
+from tsuba.manifest import LARGEST_WHOLE, Formula
+
+_MOST_STEPS, _DEEPEST = 4096, 48
+_HELP = "use arithmetic, comparisons, `?:`, `if`, `unroll`, `ceilDiv` and `Math.min` on scalars, shapes and strides"
+
+
+class _Term(NamedTuple):
+    formula: Formula
+    low: float = -math.inf
+    high: float = math.inf
+    steps: int = 1
+    depth: int = 0
+
+
+_Values = dict[ir.Var, _Term]
+_FALSE, _TRUE = _Term(0, 0, 0), _Term(1, 1, 1)
+_ZERO, _ONE = _FALSE, _TRUE
+
+
+class _State(NamedTuple):
+    values: _Values
+    reached: _Term
+    """Whether control comes this way."""
+
+
+def formulas_of(
+    body: ir.Body, results: Sequence[ir.Expr], arguments: Sequence[ir.Var], multiprocessors: ir.Var
+) -> list[Formula]:
+    """The values of `results` after the body has run."""
+    reader = _Reader(arguments, multiprocessors)
+    end = reader.run(body, _State({}, _TRUE))
+    assert end is not None
+    terms = [reader.term(each, end.values) for each in results]
+    for term, expr in zip(terms, results, strict=True):
+        if term.steps > _MOST_STEPS or term.depth > _DEEPEST:
+            message = (
+                f"this is too long for a launch to work out: the limits are {_MOST_STEPS:,} steps, {_DEEPEST} deep"
+            )
+            raise CompileError("limit", message, expr.at, "compute it on the host, and pass it in")
+    return [term.formula for term in terms]
+
+
+def _refusal(what: str, at: Position) -> CompileError:
+    return CompileError("unsupported", f"`grid` and `expects` run at the launch, and cannot use {what}", at, _HELP)
+
+
+def _step(op: str, *operands: _Term, low: float = -math.inf, high: float = math.inf) -> _Term:
+    steps, depth = sum(each.steps for each in operands), max(each.depth for each in operands)
+    return _Term([op, *(each.formula for each in operands)], low, high, 1 + steps, 1 + depth)
+
+
+def _whole(term: _Term) -> _Term:
+    low, high = max(term.low, -LARGEST_WHOLE), min(term.high, LARGEST_WHOLE)
+    return term if (low, high) == (term.low, term.high) else _step("floor", term, low=low, high=high)
+
+
+def _number(value: int) -> _Term:
+    return _Term(value, value, value)
+
+
+def _test(op: str, *operands: _Term) -> _Term:
+    return _step(op, *operands, low=0, high=1)
+
+
+def _select(test: _Term, then: _Term, otherwise: _Term) -> _Term:
+    if then is otherwise or test is _TRUE:
+        return then
+    return _step("select", test, then, otherwise, low=min(then.low, otherwise.low), high=max(then.high, otherwise.high))
+
+
+def _both(left: _Term, right: _Term) -> _Term:
+    return right if left is _TRUE else _test("and", left, right)
+
+
+def _integer(op: str, a: _Term, b: _Term) -> _Term:
+    """One of the plan's operations on two integers."""
+    most = max(-a.low, a.high, -b.low, b.high)
+    corners = [x * y for x in (a.low, a.high) for y in (b.low, b.high)]
+    low, high = {
+        "add": (a.low + b.low, a.high + b.high),
+        "sub": (a.low - b.high, a.high - b.low),
+        "mul": (min(corners), max(corners)),
+        "min": (min(a.low, b.low), min(a.high, b.high)),
+        "max": (max(a.low, b.low), max(a.high, b.high)),
+        "floor_div": (min(a.low, 0), max(a.high, 0)) if b.low >= 0 else (-most, most),
+        "mod": (0, b.high),
+    }.get(op, (0 if min(a.low, b.low) >= 0 else -2 * most, 2 * most))
+    return _whole(_step(op, a, b, low=low, high=high))
+
+
+def _negated(a: _Term) -> _Term:
+    return _integer("sub", _ZERO, a)
+
+
+def _magnitude(a: _Term) -> _Term:
+    return a if a.low >= 0 else _integer("max", a, _negated(a))._replace(low=0)
+
+
+def _remainder(a: _Term, b: _Term) -> _Term:
+    rest = _integer("mod", _magnitude(a), _magnitude(b))
+    return rest if a.low >= 0 else _select(_test("lt", a, _ZERO), _negated(rest), rest)
+
+
+def _floor(a: _Term) -> _Term:
+    return _step("floor", a, low=-LARGEST_WHOLE, high=LARGEST_WHOLE)
+
+
+def _ceiling(a: _Term) -> _Term:
+    return _negated(_floor(_step("sub", _ZERO, a)))
+
+
+def _truncated(a: _Term) -> _Term:
+    return _select(_test("lt", a, _ZERO), _ceiling(a), _floor(a))
+
+
+_ROUNDINGS = {"Math.floor": _floor, "Math.ceil": _ceiling, "Math.trunc": _truncated}
+
+
+class _Reader:
+    def __init__(self, arguments: Sequence[ir.Var], multiprocessors: ir.Var) -> None:
+        self._positions = {var: position for position, var in enumerate(arguments)}
+        self._multiprocessors = multiprocessors
+        self._jumps: list[tuple[ir.Label, _State]] = []
+
+    def run(self, body: ir.Body, state: _State) -> _State | None:
+        """The state at the body's end, or None if it always jumps."""
+        for stmt in body:
+            if (after := self._after(stmt, state)) is None:
+                return None
+            state = after
+        return state
+
+    def _after(self, stmt: ir.Stmt, state: _State) -> _State | None:
+        values, reached = state
+        jumps = len(self._jumps)
+        if isinstance(stmt, ir.Let | ir.Assign):
+            return state if stmt.value is None else _State(values | {stmt.var: self.term(stmt.value, values)}, reached)
+        if isinstance(stmt, ir.Break):
+            self._jumps.append((stmt.label, state))
+            return None
+        if isinstance(stmt, ir.If):
+            test = self.term(stmt.test, values)
+            then = self.run(stmt.then, _State(values, _both(reached, test)))
+            otherwise = self.run(stmt.otherwise, _State(values, _both(reached, _test("not", test))))
+            after = _merged(test, then, otherwise)
+        elif isinstance(stmt, ir.Block):
+            after = self.run(stmt.body, state)
+            for label, left in reversed(self._jumps):
+                after = _merged(left.reached, left, after) if label is stmt.label else after
+            self._jumps = [jump for jump in self._jumps if jump[0] is not stmt.label]
+        elif isinstance(stmt, ir.Effect):
+            raise _refusal("memory" if stmt.touches or "code" in stmt.options else f"`{stmt.op}`", stmt.at)
+        else:
+            raise _refusal({ir.Loop: "a loop", ir.Switch: "`switch`"}.get(type(stmt), "memory"), stmt.at)
+        return after._replace(reached=reached) if after and len(self._jumps) == jumps else after
+
+    def term(self, expr: ir.Expr, values: _Values) -> _Term:
+        if isinstance(expr, ir.Const):
+            return _constant(expr)
+        if isinstance(expr, ir.Read):
+            return values.get(expr.var) or self._given(expr)
+        if isinstance(expr, ir.Reinterpret):
+            return self.term(expr.base, values)
+        if not isinstance(expr, ir.Op):
+            raise _refusal("memory", expr.at)
+        if expr.op in BITWISE:
+            operands = [_number(_mask(each)) if _mask(each) < 0 else self.term(each, values) for each in expr.args]
+        else:
+            operands = [self.term(each, values) for each in expr.args]
+        if expr.op in COMPARISONS | LOGICAL:
+            return _test(expr.op, *operands)
+        if expr.op == "select":
+            return _select(*operands)
+        if expr.op == "convert":
+            return _converted(operands[0], ir.scalar_of(expr.args[0]), ir.scalar_of(expr), expr.at)
+        found = _on_floats(expr.op, operands) if ir.scalar_of(expr).is_float else _on_integers(expr, operands)
+        if found is None:
+            raise _refusal(f"`{expr.op}`", expr.at)
+        return found
+
+    def _given(self, expr: ir.Read) -> _Term:
+        if expr.var is self._multiprocessors:
+            return _Term(["multiprocessors"], 1, 1 << 16)
+        if expr.var not in self._positions:
+            raise _refusal("a variable that has no value", expr.at)
+        term, of = _Term(["argument", self._positions[expr.var]]), expr.type
+        if not isinstance(of, Scalar):
+            return term
+        if not of.is_float:
+            return _whole(term._replace(low=of.min, high=1 if of is BOOL else of.max))
+        if of.is_narrow:
+            raise _refusal(f"a parameter of type {of}", expr.at)
+        return _step("fround" if of is F32 else "float", term)
+
+
+def _merged(test: _Term, then: _State | None, otherwise: _State | None) -> _State | None:
+    if then is None or otherwise is None:
+        return then or otherwise
+    chosen = {var: _select(test, then.values.get(var, term), term) for var, term in otherwise.values.items()}
+    return _State(then.values | chosen, _test("or", then.reached, otherwise.reached))
+
+
+def _constant(expr: ir.Const) -> _Term:
+    value = expr.value
+    if not isinstance(value, float):
+        if abs(value) > LARGEST_WHOLE:
+            raise _refusal("an integer of more than 53 bits", expr.at)
+        return _number(int(value))
+    if math.isnan(value):
+        raise _refusal("NaN", expr.at)
+    if math.isinf(value):
+        return _Term(["infinity"]) if value > 0 else _step("sub", _ZERO, _Term(["infinity"]))
+    return _Term(value)
+
+
+def _mask(expr: ir.Expr) -> int:
+    """What was written, if this is a constant such as `~31`, which must keep the high bits of an exact integer."""
+    of = ir.scalar_of(expr)
+    is_inverted = isinstance(expr, ir.Const) and not of.signed and of.max // 2 < expr.value < of.max
+    return int(expr.value) - of.max - 1 if is_inverted else 0  # type: ignore[attr-defined]
+
+
+def _converted(term: _Term, source: Scalar, to: Scalar, at: Position) -> _Term:
+    if to.is_narrow and not (source.is_int and to.is_int and to.min <= source.min and source.max <= to.max):
+        raise _refusal(f"a conversion to {to}", at)
+    if to is BOOL:
+        return _test("or", _test("lt", term, _ZERO), _test("gt", term, _ZERO))
+    if source is BOOL:
+        term = _select(term, _ONE, _ZERO)
+    if to.is_float:
+        return term if source.is_float else _step("float", term)
+    return _truncated(term) if source.is_float else term
+
+
+def _on_floats(op: str, operands: list[_Term]) -> _Term | None:
+    if op in ("add", "sub", "mul", "div"):
+        return _step(op, *operands)
+    if op == "fma":
+        return _step("add", _step("mul", *operands[:2]), operands[2])
+    if op in _ROUNDINGS:
+        return _step("float", _ROUNDINGS[op](*operands))
+    if op in ("neg", "Math.abs"):
+        negated = _step("sub", _ZERO, *operands)
+        return negated if op == "neg" else _select(_test("lt", operands[0], _ZERO), negated, operands[0])
+    return None
+
+
+def _on_integers(expr: ir.Op, operands: list[_Term]) -> _Term | None:
+    if not operands:
+        return None
+    a, b = operands[0], operands[-1]
+    match expr.op:
+        case "add" | "sub" | "mul" | "bit_and" | "bit_or" | "bit_xor" | "Math.min" | "Math.max":
+            return _integer(expr.op.removeprefix("Math."), a, b)
+        case "neg":
+            return _negated(a)
+        case "bit_not":
+            return _integer("sub", _number(-1), a)
+        case "Math.abs":
+            return _magnitude(a)
+        case "Math.clz32":
+            return _step("clz32", a, low=0, high=32)
+        case "rem":
+            return _remainder(a, b)
+        case "div" if min(a.low, b.low) < 0:
+            return _integer("floor_div", _integer("sub", a, _remainder(a, b)), b)
+        case "div" | "floorDiv":
+            return _integer("floor_div", a, b)
+        case "ceilDiv":
+            return _negated(_integer("floor_div", _negated(a), b))
+        case "shl" | "shr":
+            last = ir.scalar_of(expr).bits - 1
+            if isinstance(b.formula, int) and b.formula & last < LARGEST_WHOLE.bit_length():
+                factor = _number(1 << (b.formula & last))
+            else:
+                factor = _whole(_step("pow2", _step("bit_and", b, _number(last)), low=1, high=1 << last))
+            return _integer("mul" if expr.op == "shl" else "floor_div", a, factor)
+    return None
