@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 __all__ = ["check_host", "rewrite"]
 
-_HOST_WORDS = re.compile(r"Malloc|deviceFree|memcpy[DH]|Gpu|\.\s*launch|gpu/host")
+_HOST_WORDS = re.compile(r"Malloc|deviceFree|memcpy[DH]|Gpu|\.\s*(launch|free)\b|gpu/host")
 
 
 def check_host(program: Program, modules: Sequence[Module], checked: CheckedPackage, report: Report) -> None:
@@ -26,10 +26,8 @@ def check_host(program: Program, modules: Sequence[Module], checked: CheckedPack
         return
     from tsuba.host.checking import Checker
 
-    checker = Checker(program, checked, report)
     with deep_recursion():
-        for module in modules:
-            checker.check(module, is_linear=_is_linear(program, module))
+        Checker(program, checked, report).check(modules, lambda module: _is_linear(program, module))
 
 
 def rewrite(program: Program, module: Module) -> str:

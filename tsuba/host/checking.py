@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+
 from tsuba.check.result import CheckedPackage
 from tsuba.diagnostics import CompileError, Report
 from tsuba.host import effects
@@ -23,9 +25,36 @@ class Checker:
         self._launches = Launches(self._known, checked, report)
         self._report = report
         self._regions: set[tree.Function] = set()
+        self._in_region: dict[tree.Function, bool] = {}
 
-    def check(self, module: Module, *, is_linear: bool) -> None:
-        outer: dict[tree.Function, tree.Function | None] = {}
+    def check(self, modules: Sequence[Module], is_linear: Callable[[Module], bool]) -> None:
+        # Every region must be known first, as its callback may come from another module.
+        bodies = [(body, is_linear(module)) for module in modules for body in self._walk(module)]
+        done: set[tree.Function] = set()
+        for body, linear in bodies:
+            if body not in done:
+                must_free = linear and not (isinstance(body, tree.Function) and self._runs_in_region(body))
+                is_region = body in self._regions
+                done |= check_ownership(self._buffers, body, self._report, is_region=is_region, is_linear=must_free)
+
+    def _runs_in_region(self, function: tree.Function | None) -> bool:
+        """It is a region's callback, or is written in one, or is used by such functions alone."""
+        if function is None or not self._regions:
+            return False
+        if function not in self._in_region:
+            self._in_region[function] = False
+            known, binding = self._known, self._known.name_of(function)
+            users = {known.enclosing(use) for use in binding.uses} - {function} if binding else set()
+            self._in_region[function] = (
+                function in self._regions
+                or self._runs_in_region(known.enclosing(function))
+                or (bool(users) and all(map(self._runs_in_region, users)))
+            )
+        return self._in_region[function]
+
+    def _walk(self, module: Module) -> list[tree.Function | tree.Module]:
+        """Gives the bodies that make or free a buffer, outer ones first."""
+        functions: list[tree.Function | None] = [None]
         owners: set[tree.Function | None] = set()
         pending: list[tuple[tree.Node, tree.Function | None]] = [(module.syntax, None)]
         while pending:
@@ -43,18 +72,9 @@ class Checker:
                 owners.add(function)
             self._places.check(node, function)
             if isinstance(node, tree.Function):
-                outer[node], function = function, node
+                functions.append(function := node)
             pending += ((child, function) for child in node.children())
-        done: set[tree.Function] = set()
-        in_region: set[tree.Function | None] = set()
-        for function in (None, *outer):
-            is_region = function in self._regions
-            if is_region or (function and outer[function] in in_region):
-                in_region.add(function)
-            if function in owners and function not in done:
-                must_free = is_linear and function not in in_region
-                body = function or module.syntax
-                done |= check_ownership(self._buffers, body, self._report, is_region=is_region, is_linear=must_free)
+        return [function or module.syntax for function in functions if function in owners]
 
     def _makes_or_frees(self, call: tree.Call, name: str | None) -> bool:
         place = self._buffers.place(call, awaited=True)

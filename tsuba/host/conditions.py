@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from tsuba.host.known import Known, uncast
 from tsuba.parse import tree
+from tsuba.program import Binding
 
 Term = Hashable
 """A variable, a `Constant`, or a tuple of an operator and its operands."""
@@ -62,9 +63,18 @@ def term_of(known: Known, expr: tree.Expr, depth: int = 0) -> Term | None:
 def condition_of(known: Known, test: tree.Expr) -> tuple[Condition, bool] | None:
     """The condition, and whether the test is true when it holds."""
     term = term_of(known, test)
+    return None if term is None else _normal(term)
+
+
+def _normal(term: Term) -> tuple[Condition, bool]:
     match term:
-        case None:
-            return None
+        case ("!", operand):
+            condition, holds = _normal(operand)
+            return condition, not holds
+        case ("&&" | "||" as op, left, right):
+            # `a || b` is `!(!a && !b)`.
+            sides = [(*condition, holds == (op == "&&")) for condition, holds in (_normal(left), _normal(right))]
+            return Condition(("&&", *sides[0], *sides[1])), op == "&&"
         case ("===" | "==" | "!==" | "!=" as op, left, right):
             return equality(left, right), op[0] == "="
         case ("<" | ">=" as op, left, right) | (">" | "<=" as op, right, left):
@@ -78,24 +88,32 @@ def equality(left: Term, right: Term) -> Condition:
     return Condition(right, left) if isinstance(left, Constant) else Condition(("===", left, right))
 
 
-def last_round(known: Known, loop: tree.For) -> Condition | None:
-    """`i === n - 1`, in `for (...; i < n; i++)`."""
+def counter_of(known: Known, loop: tree.For) -> Binding | None:
+    """`i`, in `for (...; ...; i++)`, if nothing else changes it."""
     match loop.step:
-        case (
-            tree.Update(op="++", target=target)
-            | tree.Assign(op="+=", target=tree.Name() as target, value=tree.Number(value=1))
-        ):
-            counter = term_of(known, target)
-        case _:
-            return None
-    match term_of(known, loop.test) if loop.test else None:
-        case ("<=", left, bound) if left is counter:
-            return equality(counter, bound)
-        case ("<", left, Constant(value=float(bound))) if left is counter:
-            return equality(counter, Constant(bound - 1))
-        case ("<", left, bound) if left is counter:
-            return equality(counter, ("-", bound, Constant(1.0)))
+        case tree.Update(op="++") | tree.Assign(op="+=", value=tree.Number(value=1)):
+            counter = known.binding(loop.step.target)
+            return counter if counter and len(counter.assignments) == 1 else None
     return None
+
+
+def last_round(known: Known, loop: tree.For, counter: Binding) -> list[tuple[Condition, bool]]:
+    """The ways to write `i === n - 1`, in `for (...; i < n; i++)`."""
+    match term_of(known, loop.test) if loop.test else None:
+        case ("<=", left, last) if left is counter:
+            return [_normal((op, counter, last)) for op in ("===", ">=")]
+        case ("<", left, bound) if left is counter:
+            size = bound.value if isinstance(bound, Constant) else None
+            last = Constant(size - 1) if isinstance(size, float) else ("-", bound, Constant(1.0))
+            pairs = (counter, last), (("+", counter, Constant(1.0)), bound)
+            return [_normal((op, *pair)) for op in ("===", ">=") for pair in pairs]
+    return []
+
+
+def equated(condition: Condition) -> Sequence[Term]:
+    """The terms to which it gives one value."""
+    subject, value = condition
+    return [subject] if value else subject[1:] if type(subject) is tuple and subject[0] == "===" else ()
 
 
 def parts(term: Term) -> Iterator[Term]:

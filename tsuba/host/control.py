@@ -10,8 +10,19 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 
 from tsuba.diagnostics import Span
 from tsuba.host.annotations import expanded, global_name, our_name
-from tsuba.host.conditions import condition_of, constant_of, equality, last_round, term_of
-from tsuba.host.graph import Assume, Block, Change, Event, Graph
+from tsuba.host.conditions import (
+    Condition,
+    Constant,
+    Term,
+    condition_of,
+    constant_of,
+    counter_of,
+    equality,
+    equated,
+    last_round,
+    term_of,
+)
+from tsuba.host.graph import Assume, Block, Change, Event, Graph, Store
 from tsuba.host.known import Known, annotation_of, uncast
 from tsuba.parse import tree
 
@@ -50,6 +61,8 @@ class Control(ABC, Generic[_Value, _Scope]):
         self.known = known
         self.graph = Graph()
         self._frames: list[_Landing | _Finalizer | _Scope] = []
+        self._counted: dict[Term, tuple[tree.Node, dict[Condition, Term]]] = {}
+        """By its counter, each open loop, and a flag for each test like `i === 3`, which holds in one round alone."""
         self._tries = 0
         self._finalizers = 0
 
@@ -135,20 +148,39 @@ class Control(ABC, Generic[_Value, _Scope]):
             self.test(expr.operand, no, yes)
             return []
         if isinstance(expr, tree.Binary) and expr.op in ("&&", "||"):
-            second = Block()
-            values = self.test(expr.left, second, no) if expr.op == "&&" else self.test(expr.left, yes, second)
-            self.graph.start(second)
-            values += self.test(expr.right, yes, no)
-            return values
+            return self._test_both(expr, yes, no)
         values = self.value(expr)
         if constant := constant_of(self.known, expr):
             self.graph.lead_to(yes if constant.value else no)
             return values
         if_yes, if_no = self.learn(expr, values)
         if found := condition_of(self.known, expr):
-            if_yes.append(Assume(found[0], found[1]))
-            if_no.append(Assume(found[0], not found[1]))
+            if_yes += self._assume(found[0], found[1])
+            if_no += self._assume(found[0], not found[1])
         self.graph.branch(yes, no, if_yes, if_no)
+        return values
+
+    def _assume(self, condition: Condition, holds: bool) -> list[Event]:
+        events: list[Event] = [Assume(condition, holds)]
+        for counter in equated(condition) if holds else ():
+            if counter in self._counted:
+                loop, flags = self._counted[counter]
+                has_held = flags.setdefault(condition, ("has held", loop, condition))
+                events.append(Store(has_held, Constant(True)))
+        return events
+
+    def _test_both(self, expr: tree.Binary, yes: Block, no: Block) -> list[_Value]:
+        second, passed, failed = Block(), Block(), Block()
+        values = self.test(expr.left, second, failed) if expr.op == "&&" else self.test(expr.left, passed, second)
+        self.graph.start(second)
+        values += self.test(expr.right, passed, failed)
+        # What is known of the whole cannot always be put together from what is known of its parts.
+        whole = condition_of(self.known, expr)
+        for block, successor, outcome in ((passed, yes, True), (failed, no, False)):
+            self.graph.start(block)
+            if whole:
+                self.graph.add(Assume(whole[0], whole[1] == outcome))
+            self.graph.lead_to(successor)
         return values
 
     # Statements
@@ -222,7 +254,11 @@ class Control(ABC, Generic[_Value, _Scope]):
             self.give_away(self.value(node.iterable))
         elif isinstance(node, tree.For) and node.init:
             self._statement(node.init)
+        if counter := counter_of(self.known, node) if isinstance(node, tree.For) else None:
+            self._counted[counter] = node, {}
+            self.graph.add(Store(node, None))
         self.graph.enter(head)
+        earlier = len(self.graph.tested)
         if isinstance(node, tree.ForEach):
             self.graph.lead_to(body, after)
         elif node.test and not tests_last:
@@ -236,16 +272,27 @@ class Control(ABC, Generic[_Value, _Scope]):
             self._statement(node.body)
         self.graph.enter(again)
         if isinstance(node, tree.For) and node.step:
-            if (last := last_round(self.known, node)) and last in self.graph.tested:
-                step = Block()
-                self.graph.branch(after, step, [Assume(last, True)], [Assume(last, False)])
-                self.graph.start(step)
+            for condition, holds in last_round(self.known, node, counter) if counter else ():
+                if condition in self.graph.tested[earlier:]:
+                    with self._when(condition, holds):
+                        self.graph.lead_to(after)
             self.value(node.step)
+            for condition, has_held in self._counted.pop(counter)[1].items() if counter else ():
+                with self._when(Condition(has_held), True):
+                    self.graph.add(Assume(condition, False))
         if isinstance(node, tree.While) and tests_last:
             self.test(node.test, head, after)
         else:
             self.graph.lead_to(head)
         self.graph.start(after)
+
+    @contextmanager
+    def _when(self, condition: Condition, holds: bool) -> Iterator[None]:
+        taken, after = Block(), Block()
+        self.graph.branch(taken, after, [Assume(condition, holds)], [Assume(condition, not holds)])
+        self.graph.start(taken)
+        yield
+        self.graph.enter(after)
 
     def _switch(self, node: tree.Switch) -> None:
         self.value(node.value)
@@ -263,7 +310,7 @@ class Control(ABC, Generic[_Value, _Scope]):
                     self.graph.lead_to(entry, unmatched)
                 else:
                     matches = equality(subject, label)
-                    self.graph.branch(entry, unmatched, [Assume(matches, True)], [Assume(matches, False)])
+                    self.graph.branch(entry, unmatched, self._assume(matches, True), self._assume(matches, False))
                 self.graph.start(unmatched)
             if otherwise is after and node.cases and not self._is_open_ended(node.value):
                 # The cases may be all that its type allows, so nothing is held against the path past them.

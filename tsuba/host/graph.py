@@ -60,7 +60,7 @@ class Graph:
     def __init__(self) -> None:
         self.current = Block()
         self.at_entry = Facts(_REACHED)
-        self.tested: dict[Condition, None] = {}
+        self.tested: list[Condition] = []
         self._blocks = [self.current]
         self._mentions: Counter[Term] = Counter()
         self._last_bit = _REACHED
@@ -74,8 +74,14 @@ class Graph:
 
     def add(self, event: Event) -> None:
         self.current.events.append(event)
+        self._count(event)
+
+    def _count(self, event: Event) -> None:
         if isinstance(event, Store) and event.value:
             self._mentions[event.target] += 1
+        elif isinstance(event, Assume) and event.holds:
+            self.tested.append(event.condition)
+            self._mentions[event.condition.subject] += 1
 
     def start(self, block: Block) -> None:
         """Goes on in a block that earlier ones have led to."""
@@ -92,10 +98,8 @@ class Graph:
         self.start(block)
 
     def branch(self, yes: Block, no: Block, if_yes: Sequence[Event], if_no: Sequence[Event]) -> None:
-        for event in if_yes:
-            if isinstance(event, Assume):
-                self.tested[event.condition] = None
-                self._mentions[event.condition.subject] += 1
+        for event in (*if_yes, *if_no):
+            self._count(event)
         edges = Block(list(if_yes), [yes]), Block(list(if_no), [no])
         self._blocks += edges
         self.lead_to(*edges)
@@ -104,7 +108,7 @@ class Graph:
         """Runs the checks that find their facts."""
         if self._last_bit == _REACHED:
             return
-        repeated = [condition for condition in self.tested if self._mentions[condition.subject] > 1]
+        repeated = [condition for condition in dict.fromkeys(self.tested) if self._mentions[condition.subject] > 1]
         lanes = _Lanes(repeated[:_MOST_CONDITIONS])
         states = {self._blocks[0]: [self.at_entry.bits] * lanes.count}
         stale = set(states)
@@ -154,7 +158,7 @@ class _Lanes:
                 state = self._assume(state, event.condition, event.holds)
                 subject, value = event.condition
                 for other in self._reading[subject] if value and event.holds else ():
-                    if other.subject == subject and value:
+                    if value and other.subject == subject:
                         state = self._assume(state, other, other.given(value))
         return state
 

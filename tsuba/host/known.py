@@ -144,6 +144,14 @@ class Known:
             return binding.declaration.function
         return callee if isinstance(callee, tree.Function) else None
 
+    def name_of(self, function: tree.Function) -> Binding | None:
+        match parent := self.program.parent(function):
+            case tree.FunctionDecl():
+                return self.binding(parent.name)
+            case tree.Declarator():
+                return self.binding(parent.target)
+        return None
+
     def defines(self, method: str) -> bool:
         """Whether the program has a property of its own by that name, which a call of it might mean."""
         if method not in self._defined:

@@ -10,7 +10,6 @@ from tsuba.host.annotations import buffer_type
 from tsuba.host.buffers import Buffers, Device, Place, is_element
 from tsuba.host.known import annotation_of, method_of, parameters, shown, uncast
 from tsuba.parse import tree
-from tsuba.program import Binding
 
 _HOST_SIDES = {"memcpyHtoD": 1, "memcpyHtoDAsync": 1, "memcpyDtoH": 0, "memcpyDtoHAsync": 0}
 
@@ -104,9 +103,7 @@ class Places:
             return False
         if isinstance(parent, tree.Property):
             return not isinstance(known.program.parent(parent), tree.Class)
-        named = parent.name if isinstance(parent, tree.FunctionDecl) else getattr(parent, "target", None)
-        binding: Binding | None = known.binding(named)
-        if binding is None:
+        if (binding := known.name_of(function)) is None:
             return bool(function.params)
         for use in binding.uses:
             taker = known.program.parent(use)

@@ -20,6 +20,7 @@ class Inspection(NamedTuple):
 def inspect(selection: Selection, request: Request, report: Report, progress: Progress) -> Inspection:
     """The packages share one program, so that a module is read once however many import it."""
     from tsuba.check import check_package
+    from tsuba.host import check_host
     from tsuba.program import Program
 
     program, kernels = Program(selection.workspace, report), 0
@@ -27,7 +28,8 @@ def inspect(selection: Selection, request: Request, report: Report, progress: Pr
         progress(f"Checking {package.name}")
         with Contained(report), deep_recursion():
             targets = backend_for(request).targets(request)
-            kernels += len(
-                check_package(program, program.load_package(package, request.tests), targets, report).kernels
-            )
+            modules = program.load_package(package, request.tests)
+            checked = check_package(program, modules, targets, report)
+            check_host(program, modules, checked, report)
+            kernels += len(checked.kernels)
     return Inspection(kernels, program.inputs)
