@@ -71,3 +71,9 @@ def test_a_thread_waits_until_a_copy_is_delivered(launch, producer, expected):
     start = f"{COPY}, {RUNTIME}->deliver(_self, 1, 1, {FLAG}), _self.block->counters[0] = 1"
     wait = Until(f"_self.block->counters[0] && ({RUNTIME}->acquire(_self, {FLAG}), true)")
     assert launch(body, start, wait) == expected
+
+
+@pytest.mark.parametrize("body", ["if (t < 8) first();", "if (t < 8) first();\nelse first();"])
+def test_a_barrier_that_the_compiler_cannot_see_diverge(launch, body):
+    meet = "ts::meet(_self, {site}, ts::Group::block, true, nullptr)"
+    assert launch(body, meet, effect="warp") == "divergent-barrier"

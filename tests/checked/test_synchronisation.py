@@ -9,7 +9,12 @@ import pytest
 import tsuba
 from tests.sources import DEVICES, run
 
-SOURCES = [Path(__file__).with_name("synchronised.ts"), Path(__file__).parents[2] / "benchmarks/suites/cpu.ts"]
+ROOT = Path(__file__).parents[2]
+SOURCES = [
+    Path(__file__).with_name("synchronised.ts"),
+    ROOT / "benchmarks/suites/cpu.ts",
+    ROOT / "workspace-template/packages/hello/src/kernels/sum.ts",
+]
 ORDERING = re.compile(r"\b(?:syncthreads|syncwarp|threadfence|threadfenceBlock)\(\);|\"(?:acquire|release|acq_rel)\"")
 BLOCKS, THREADS = 24, 64
 DATA = np.random.default_rng(0).integers(0, 1000, BLOCKS * THREADS).astype(np.uint32)
@@ -49,6 +54,9 @@ def verify(name, kernels):
         a, b = DATA[:1024].reshape(32, 32).astype(np.float32) % 8, np.tri(32, dtype=np.float32)
         assert np.array_equal(run(kernels.tiled, a, b, a * 0, 32, grid=(2, 2))[2], a @ b)
         return
+    if name == "sum":
+        assert run(kernels.sum, DATA.astype(np.float32), np.zeros(1, np.float32), DATA.size, grid=3)[1] == DATA.sum()
+        return
     expected = np.ravel(EXPECTED[name])
     out = run(kernels[name], DATA, DATA * 0, np.zeros(2 * DATA.size, np.uint32), grid=BLOCKS)[1]
     assert np.array_equal(out[: expected.size], expected)
@@ -57,9 +65,9 @@ def verify(name, kernels):
 @pytest.mark.parametrize("checked", [False, True], ids=["plain", "checked"])
 @pytest.mark.parametrize("device", DEVICES)
 def test_intact_kernels_are_clean(device, checked):
-    tests, benchmarks = (tsuba.compile(path.read_text("utf-8"), device=device, checked=checked) for path in SOURCES)
+    files = [tsuba.compile(path.read_text("utf-8"), device=device, checked=checked) for path in SOURCES]
     for name in MODULES:
-        verify(name, benchmarks if name == "tiled" else tests)
+        verify(name, next(kernels for kernels in files if name in kernels))
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import tsuba
 from tsuba.cli.terminal import say, show_report
 from tsuba.diagnostics import CompileError, Report, TsubaError
 from tsuba.diagnostics.text import counted
-from tsuba.toolchain import node, nvrtc
+from tsuba.toolchain import cxx, node, nvrtc
 from tsuba.toolchain.cache import Cache, size_limit
 from tsuba.toolchain.pin import Pin
 from tsuba.workspace import WORKSPACE_FILE, Workspace, open_workspace
@@ -69,6 +69,16 @@ def _gpus(_: Workspace | None) -> Finding:
     return Finding("ok", "; ".join(repr(each) for each in devices() if str(each).startswith("cuda")))
 
 
+def _cxx(_: Workspace | None) -> Finding:
+    try:
+        compiler = cxx.Compiler()
+        return Finding("ok", f"{compiler.version}, {compiler.command[0]}")
+    except CompileError as error:
+        return Finding("absent", error.diagnostic.message, error.diagnostic.help)
+    except cxx.Refused as refusal:
+        return Finding("absent", f"the C++ compiler does not work: {refusal.reason}", cxx.INSTALL)
+
+
 def _node(workspace: Workspace | None) -> Finding:
     try:
         version = node.find_node().version
@@ -100,6 +110,7 @@ CHECKS: dict[str, Callable[[Workspace | None], Finding]] = {
     "Tsuba": _itself,
     "NVRTC": _nvrtc,
     "GPU": _gpus,
+    "C++": _cxx,
     "Node": _node,
     "Cache": _cache,
 }

@@ -197,3 +197,11 @@ def test_every_float_function_runs():
         assert out == pytest.approx(
             [each.evaluate(*xs) for each, xs in zip(functions, operands, strict=True)], rel=1e-6
         )
+
+
+@pytest.mark.parametrize("guard", ["if (i >= n) return;\nout[i] += 1;", "if (i < n) out[i] += 1;\nout[i + 512] += 2;"])
+def test_blocks_inside_on_and_past_the_edge(guard):
+    kernel = probe("out: global_ptr<u32>, n: u32", INDEX + guard, 128)
+    for n in (0, 1, 128, 300, 512):
+        out, _ = run(kernel, np.zeros(1024, np.uint32), n, grid=4)
+        assert out.tolist() == [1] * n + [0] * (512 - n) + [0 if "return" in guard else 2] * 512

@@ -49,9 +49,10 @@ class Lifetimes:
             if polls(stmt):
                 self._use_operands(stmt)
             if isinstance(stmt, ir.Let | ir.Declare):
-                self._starts[stmt.var if isinstance(stmt, ir.Let) else stmt.allocation] = self._now
+                self._starts.setdefault(stmt.var if isinstance(stmt, ir.Let) else stmt.allocation, self._now)
             elif isinstance(stmt, ir.Effect):
-                self._starts.update(dict.fromkeys(stmt.results, self._now))
+                for result in stmt.results:
+                    self._starts.setdefault(result, self._now)
             for inner in walk.bodies(stmt):
                 self._visit(inner)
             if isinstance(stmt, ir.Loop):

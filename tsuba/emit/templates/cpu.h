@@ -175,7 +175,8 @@ template <bool Shared, class T> __device__ inline T atomic_exch(T* at, T value) 
 
 template <bool Shared, class T> __device__ inline T atomic_cas(T* at, T expected, T value) {
   using Word = typename word<sizeof(T)>::type;
-  return atomic_update<Shared>(at, [=](T old) { return bit_cast<Word>(old) == bit_cast<Word>(expected) ? value : old; });
+  const Word wanted = bit_cast<Word>(expected);
+  return atomic_update<Shared>(at, [=](T old) { return bit_cast<Word>(old) == wanted ? value : old; });
 }
 
 // Waiting. After one of these the kernel returns. A thread's frame starts with a parcel, which carries its operands to
@@ -188,7 +189,8 @@ __device__ inline void poll(Thread& self, unsigned site) {
   self.site = site;
 }
 
-__device__ inline void meet(Thread& self, unsigned site, Group group, bool orders, Combine combine, unsigned mask = ~0u) {
+__device__ inline void meet(Thread& self, unsigned site, Group group, bool orders, Combine combine,
+                            unsigned mask = ~0u) {
   const unsigned own = 1u << self.number % 32;
   if (checked && !(mask & own)) self.block->runtime->fail(self, lane_not_in_mask, site, 0, self.number % 32);
   self.state = State::meeting;
@@ -211,7 +213,8 @@ template <tally::Kind Kind> inline void count_votes(Thread* const* members, unsi
   }
   for (unsigned at = 0; at < count; ++at) {
     if (!members[at]) continue;
-    if (Kind == tally::all || Kind == tally::any) parcel<bool>(*members[at]) = Kind == tally::any ? ayes : ayes == present;
+    if (Kind == tally::all) parcel<bool>(*members[at]) = ayes == present;
+    else if (Kind == tally::any) parcel<bool>(*members[at]) = ayes;
     else parcel<unsigned>(*members[at]) = Kind == tally::count ? ayes : lanes;
   }
 }
@@ -261,7 +264,8 @@ __device__ inline void shuffle_up(Thread& self, unsigned site, T value, unsigned
 
 // A reduction keeps what its first lane gets, and drops the rest.
 template <class T>
-__device__ inline void shuffle_down(Thread& self, unsigned site, T value, unsigned delta, unsigned mask, unsigned width) {
+__device__ inline void shuffle_down(Thread& self, unsigned site, T value, unsigned delta, unsigned mask,
+                                    unsigned width) {
   const unsigned place = self.number & (width - 1);
   take_from(self, site, value, self.number + (delta < width - place ? delta : 0), mask, self.number % 32 == 0);
 }

@@ -21,8 +21,8 @@ __device__ inline void heed_stop(const unsigned long long* checks) {
   if (*(const volatile unsigned*)checks) leave();
 }
 
-__device__ inline unsigned char* guard_access(unsigned long long* checks, const place& at, unsigned size, unsigned align,
-                                              unsigned site) {
+__device__ inline unsigned char* guard_access(unsigned long long* checks, const place& at, unsigned size,
+                                              unsigned align, unsigned site) {
   if (const unsigned kind = fault_at(at, size, align)) {
     record_fault(checks, kind, site, at.object, index_at(at, kind), (at.high - at.low) / at.stride);
     leave();

@@ -13,17 +13,20 @@ struct place {
 __device__ inline long long times(long long a, long long b) {
   const long long product = (unsigned long long)a * b;
   const double size = (double)a * (double)b;
-  return size < 0x1p58 && size > -0x1p58 ? product : (size < 0 ? -(1ll << 59) : 1ll << 59) + (product & ((1ll << 48) - 1));
+  if (size < 0x1p58 && size > -0x1p58) return product;
+  return (size < 0 ? -(1ll << 59) : 1ll << 59) + (product & ((1ll << 48) - 1));
 }
 
-__device__ inline place place_in(const void* origin, long long first, long long last, unsigned stride, unsigned object) {
+__device__ inline place place_in(const void* origin, long long first, long long last, unsigned stride,
+                                 unsigned object) {
   return {(unsigned char*)origin, 0, first, last, first, last, stride, object, false};
 }
 
 // A buffer is a `tsuba_buffer`.
 __device__ inline place place_of_argument(const void* origin, const void* buffers, unsigned stride, unsigned object) {
   const unsigned long long* buffer = (const unsigned long long*)buffers + 3 * object;
-  return place_in(origin, buffer[0] - (unsigned long long)origin, buffer[1] - (unsigned long long)origin, stride, object);
+  const unsigned long long start = (unsigned long long)origin;
+  return place_in(origin, buffer[0] - start, buffer[1] - start, stride, object);
 }
 
 __device__ inline place advance(place at, long long index, long long stride, long long least, long long most) {
@@ -52,7 +55,9 @@ __device__ inline place widen(place at, unsigned stride) {
   return at;
 }
 
-__device__ inline unsigned char* address_at(place at) { return (unsigned char*)((unsigned long long)at.origin + at.offset); }
+__device__ inline unsigned char* address_at(place at) {
+  return (unsigned char*)((unsigned long long)at.origin + at.offset);
+}
 
 // The `ts::Fault` that an access is: outside a row, out of bounds, null, an overflow, misaligned, or none.
 __device__ inline unsigned fault_at(const place& at, long long size, unsigned align) {

@@ -43,9 +43,9 @@ class CheckedGpuProgram(GpuProgram):
             if int(call("cuStreamIsCapturing", stream)):
                 message = f"Kernel `{self._name}` is checked, so its launch waits, and a CUDA graph cannot capture it."
                 raise TsubaError("launch-config", f"{message} Load it without `checked=True`.")
-            call("cuMemcpyHtoDAsync", self._checks, address, len(data), stream, doing=self._doing)
+            call("cuMemcpyAsync", self._checks, address, len(data), stream, doing=self._doing)
             super().launch(launch)
-            call("cuMemcpyDtoHAsync", address, self._checks, faults.FAULT.size, stream, doing=self._doing)
+            call("cuMemcpyAsync", address, self._checks, faults.FAULT.size, stream, doing=self._doing)
             call("cuStreamSynchronize", stream, doing=self._doing)
         faults.raise_fault(self._name, self._variant, host.raw[: faults.FAULT.size])
 

@@ -240,10 +240,8 @@ class Checker final : public Runtime {
     std::vector<unsigned> order;
     for (unsigned at = 0; at < kernel.buffers; ++at) {
       if (buffers[at].low < buffers[at].high) order.push_back(at);
-      for (size_t last = order.size(); last > 1 && buffers[order[last - 2]].low > buffers[order[last - 1]].low; --last) {
-        std::swap(order[last - 2], order[last - 1]);
-      }
     }
+    std::sort(order.begin(), order.end(), [&](unsigned a, unsigned b) { return buffers[a].low < buffers[b].low; });
     global_shadows.reserve(order.size());
     shadow_of_buffer.resize(kernel.buffers);
     u64 cells = 0;
@@ -356,7 +354,7 @@ class Checker final : public Runtime {
         else touch_plainly(access, *shadow, cell, record);
       }
       if (use & atomic) synchronize(access);
-      else if (use == reads && !agent) shortcuts[site % shortcut_count] = {turn, shadow, site, record, actor.order.barrier};
+      if (use == reads && !agent) shortcuts[site % shortcut_count] = {turn, shadow, site, record, actor.order.barrier};
     }
     if (defined && access.use & reads && !is_defined(defined, access.size)) report(access, uninitialized);
     if (!(access.use & writes)) return;
@@ -379,7 +377,9 @@ class Checker final : public Runtime {
     if (!is_write) return note(access, shadow, plain_reads, cell, record);
     require_order(access, shadow.planes[plain_reads][cell]);
     if (shadow.has_atomics) require_order(access, shadow.planes[atomic_reads][cell]);
-    for (unsigned plane = plain_reads; plane < shadow.planes_in_use(); ++plane) history.clear(shadow.planes[plane][cell]);
+    for (unsigned plane = plain_reads; plane < shadow.planes_in_use(); ++plane) {
+      history.clear(shadow.planes[plane][cell]);
+    }
     shadow.planes[plain_writes][cell] = record << 5 | access.actor.number % 32;
   }
 
@@ -412,7 +412,7 @@ class Checker final : public Runtime {
   // plain read of a total has that excuse only at a flag, since elsewhere it stands for a missing barrier.
   bool follows_atomic_writes(const Access& access, Shadow& shadow, u64 cell) {
     Accesses set = shadow.planes[witnesses][cell];
-    if (!set || !(access.use & writes || ordering.was_released(access.actor, (const void*)access.address))) return false;
+    if (!set || !(access.use & writes || ordering.was_released(access.actor, (void*)access.address))) return false;
     for (; set; set = history.first(set).next) {
       const History::Link link = history.first(set);
       if (Ordering::unordered(access.actor, history.records[link.record], link.lanes) != link.lanes) return true;
@@ -450,7 +450,9 @@ class Checker final : public Runtime {
       const Scope narrower = Scope(std::min<unsigned>(+mine.scope, +theirs.scope));
       if (narrower >= Scope::device || theirs.block == mine.block) continue;
       bool is_neighbour = false;
-      for (const RunningBlock& block : block_of(access.thread).team->blocks) is_neighbour |= block.number == theirs.block;
+      for (const RunningBlock& block : block_of(access.thread).team->blocks) {
+        is_neighbour |= block.number == theirs.block;
+      }
       if (narrower == Scope::block || !is_neighbour) require_order(access, theirs, link.lanes, race_of_scopes);
     }
   }

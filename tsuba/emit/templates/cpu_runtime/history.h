@@ -107,7 +107,8 @@ class History {
     while (set) pop(set);
   }
 
-  __attribute__((always_inline)) void add(Accesses& set, unsigned record, unsigned lane, unsigned barrier, bool is_shared) {
+  __attribute__((always_inline)) void add(Accesses& set, unsigned record, unsigned lane, unsigned barrier,
+                                          bool is_shared) {
     if (!set) set = record << 5 | lane;
     else if (set & linked && links[set ^ linked].record == record) links[set ^ linked].lanes |= 1u << lane;
     else add_link(set, record, lane, barrier, is_shared);

@@ -23,6 +23,7 @@
 #include "team.h"
 
 #ifdef TSUBA_CHECKED
+#include <algorithm>
 #include <unordered_map>
 
 #include "clock.h"

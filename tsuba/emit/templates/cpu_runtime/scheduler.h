@@ -39,7 +39,7 @@ class Scheduler {
  private:
   static constexpr u64 shared_align = 1024;
   // Teams that only seem to wait, as with a time limit, get company up to the first size. The second is the most.
-  static constexpr u64 patient_bytes = u64(64) << 20, most_bytes = u64(2) << 30;
+  static constexpr u64 patient_bytes = u64(64) << 20, most_bytes = u64(1) << 30;
   static constexpr unsigned patient_rounds = 32;
 
   Job& job;
