@@ -33,10 +33,10 @@ from tsuba.check.elaborate.values import (
     is_numeric,
 )
 from tsuba.diagnostics import CompileError, Position
-from tsuba.ir import make
+from tsuba.ir import fold, make
 from tsuba.ir import nodes as ir
 from tsuba.ir.tidy import collapse
-from tsuba.ir.types import BOOL, I32, U32
+from tsuba.ir.types import BOOL, I32, U32, Scalar
 
 _MOST_UNTYPED_OUTCOMES = 32
 
@@ -70,6 +70,17 @@ def branch(
         merge.assign()
         cx.emit(ir.If(at, test, first, second))
     return result()
+
+
+def _narrow_type(values: Sequence[Value]) -> Scalar | None:
+    """`inside ? halves[i] : 0` stays narrow, as that type holds the constant exactly."""
+    sized = [value for value in values if not isinstance(value, Number)]
+    to = sized[0].type if sized and isinstance(sized[0], Typed) else None
+    if to is None or not to.is_narrow or any(getattr(each, "type", None) is not to for each in sized):
+        return None
+    constants = [value for value in values if isinstance(value, Number)]
+    is_exact = all(fold.convert(each.value, to) == each.value and each.is_float <= to.is_float for each in constants)
+    return to if is_exact else None
 
 
 class Merge:
@@ -157,7 +168,7 @@ class Merge:
             ):
                 return self._numbered(untyped, outcomes)
         kinds = {value.type if isinstance(value, Typed) else None for value in values}
-        to, hint = kinds.pop() if len(kinds) == 1 else None, None
+        to, hint = kinds.pop() if len(kinds) == 1 else _narrow_type(values), None
         if to is not BOOL:
             numbers = [numeric(value, at) for value in self._each(values, lambda each: self._signed(each, values))]
             cx.inference.met(numbers, "combined")
