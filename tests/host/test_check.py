@@ -43,6 +43,11 @@ def test_places_cross_modules(check):
     check(main, {"other.ts": other})
 
 
+def test_many_conditions_are_all_followed(check):
+    parts = (f"const x{n} = toGpu(data); if (c[{n}]) deviceFree(x{n}); if (!c[{n}]) x{n}.fill(0);" for n in range(150))
+    check(f"function f(c: boolean[]) {{ {''.join(parts)}\nx149.fill(0); // error: use-after-free\n}}")
+
+
 def test_deep_nesting_does_not_multiply_the_work(check):
     loops = "while (more()) { try { " * 60 + "x.fill(0); // error: use-after-free\n" + "} finally { work(); } }" * 60
     finalizers = "try { work(); } finally { " * 60 + "deviceFree(x);" + "}" * 60

@@ -232,7 +232,7 @@ class Buffers:
         while pending:
             holder = pending.pop()
             for use in holder.uses:
-                if self._is_captured(use, holder):
+                if self.known.container(use) is not self.known.container(binding.name):
                     return False
                 taker = self._taker(use)
                 if isinstance(taker, tree.Declarator) and (alias := self.known.binding(taker.target)):
@@ -248,14 +248,6 @@ class Buffers:
         if module not in self._with_eval:
             self._with_eval[module] = re.search(r"(?<![.\w])eval\s*\(", module.source.text) is not None
         return self._with_eval[module]
-
-    def _is_captured(self, use: tree.Expr, binding: Binding) -> bool:
-        for node in self.known.ancestors(use):
-            if node is binding.scope:
-                return False
-            if isinstance(node, tree.Function | tree.Class):
-                break
-        return True
 
     def _taker(self, use: tree.Node) -> tree.Node | None:
         """The node that may keep the buffer, or None if this use is over when its statement is."""

@@ -11,7 +11,6 @@ from tsuba.host.buffers import MAKERS, Buffers
 from tsuba.host.elements import type_to_pass
 from tsuba.host.known import Known, method_of
 from tsuba.host.launches import Launches
-from tsuba.host.ownership import check_ownership
 from tsuba.host.places import Places
 from tsuba.parse import tree
 from tsuba.program import Module, Program
@@ -29,12 +28,14 @@ class Checker:
 
     def check(self, modules: Sequence[Module], is_linear: Callable[[Module], bool]) -> None:
         # Every region must be known first, as its callback may come from another module.
-        bodies = [(body, is_linear(module)) for module in modules for body in self._walk(module)]
+        bodies = [(body, frees, is_linear(module)) for module in modules for body, frees in self._walk(module)]
         done: set[tree.Function] = set()
-        for body, linear in bodies:
-            if body not in done:
-                must_free = linear and not (isinstance(body, tree.Function) and self._runs_in_region(body))
-                is_region = body in self._regions
+        for body, frees, linear in bodies:
+            must_free = linear and not (isinstance(body, tree.Function) and self._runs_in_region(body))
+            is_region = body in self._regions
+            if body not in done and (frees or must_free or is_region):
+                from tsuba.host.ownership import check_ownership
+
                 done |= check_ownership(self._buffers, body, self._report, is_region=is_region, is_linear=must_free)
 
     def _runs_in_region(self, function: tree.Function | None) -> bool:
@@ -52,10 +53,10 @@ class Checker:
             )
         return self._in_region[function]
 
-    def _walk(self, module: Module) -> list[tree.Function | tree.Module]:
-        """Gives the bodies that make or free a buffer, outer ones first."""
+    def _walk(self, module: Module) -> list[tuple[tree.Function | tree.Module, bool]]:
+        """Gives the bodies that make or free a buffer, outer ones first, and whether each frees any."""
         functions: list[tree.Function | None] = [None]
-        owners: set[tree.Function | None] = set()
+        frees: dict[tree.Function | None, bool] = {}
         pending: list[tuple[tree.Node, tree.Function | None]] = [(module.syntax, None)]
         while pending:
             node, function = pending.pop()
@@ -66,21 +67,17 @@ class Checker:
                 if name == "kernel":
                     continue
                 self._check_call(node, name)
-                if self._makes_or_frees(node, name):
-                    owners.add(function)
+                if name in ("deviceFree", "region") or effects.released_by(self._buffers, node):
+                    frees[function] = True
+                elif (place := self._buffers.place(node, awaited=True)) and place.is_new:
+                    frees.setdefault(function, False)
             elif isinstance(node, tree.Variables) and node.kind.endswith("using"):
-                owners.add(function)
+                frees[function] = True
             self._places.check(node, function)
             if isinstance(node, tree.Function):
                 functions.append(function := node)
             pending += ((child, function) for child in node.children())
-        return [function or module.syntax for function in functions if function in owners]
-
-    def _makes_or_frees(self, call: tree.Call, name: str | None) -> bool:
-        place = self._buffers.place(call, awaited=True)
-        return bool(
-            name in ("deviceFree", "region") or (place and place.is_new) or effects.released_by(self._buffers, call)
-        )
+        return [(function or module.syntax, frees[function]) for function in functions if function in frees]
 
     def _check_call(self, call: tree.Call, name: str | None) -> None:
         receiver, method = method_of(call) or (None, None)

@@ -278,8 +278,8 @@ class Control(ABC, Generic[_Value, _Scope]):
                         self.graph.lead_to(after)
             self.value(node.step)
             for condition, has_held in self._counted.pop(counter)[1].items() if counter else ():
-                with self._when(Condition(has_held), True):
-                    self.graph.add(Assume(condition, False))
+                with self._when(Condition(has_held), True), self._when(condition, True):
+                    self.graph.lead_to()
         if isinstance(node, tree.While) and tests_last:
             self.test(node.test, head, after)
         else:

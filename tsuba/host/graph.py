@@ -15,7 +15,8 @@ from typing import NamedTuple
 from tsuba.host.conditions import Condition, Constant, Term, parts
 
 _REACHED = 1
-_MOST_CONDITIONS = 64
+_CONDITIONS_AT_ONCE = 64
+_MOST_CONDITIONS = 512
 _State = list[int]
 
 
@@ -106,10 +107,20 @@ class Graph:
 
     def solve(self) -> None:
         """Runs the checks that find their facts."""
-        if self._last_bit == _REACHED:
-            return
+        # Conditions can only rule facts out, so a function with nothing to report never pays for them.
+        found = self._find(_Lanes([])) if self._last_bit != _REACHED else {}
         repeated = [condition for condition in dict.fromkeys(self.tested) if self._mentions[condition.subject] > 1]
-        lanes = _Lanes(repeated[:_MOST_CONDITIONS])
+        for start in range(0, len(repeated), _CONDITIONS_AT_ONCE):
+            if not found or start >= _MOST_CONDITIONS:
+                return
+            again = self._find(_Lanes(repeated[start : start + _CONDITIONS_AT_ONCE]))
+            both = {check: facts & again.get(check, 0) for check, facts in found.items()}
+            found = {check: facts for check, facts in both.items() if facts & check.facts.bits}
+        for check, facts in found.items():
+            check.found(facts)
+
+    def _find(self, lanes: _Lanes) -> dict[Check, int]:
+        found: dict[Check, int] = {}
         states = {self._blocks[0]: [self.at_entry.bits] * lanes.count}
         stale = set(states)
         while stale:
@@ -118,16 +129,14 @@ class Graph:
                 if block not in stale:
                     continue
                 stale.remove(block)
-                after = lanes.run(block, states[block], checking=False)
+                after = lanes.run(block, states[block], found)
                 for successor in block.successors if after[0] else ():
                     before = states.get(successor)
                     joined = after if before is None else [old | new for old, new in zip(before, after, strict=True)]
                     if joined != before:
                         states[successor] = joined
                         stale.add(successor)
-        for block in self._blocks:
-            if block in states:
-                lanes.run(block, states[block], checking=True)
+        return found
 
 
 class _Lanes:
@@ -141,7 +150,7 @@ class _Lanes:
             for part in set(parts(condition.subject)):
                 self._reading.setdefault(part, []).append(condition)
 
-    def run(self, block: Block, state: _State, *, checking: bool) -> _State:
+    def run(self, block: Block, state: _State, found: dict[Check, int]) -> _State:
         for event in block.events:
             if isinstance(event, Change):
                 ends, begins = 0, event.begins.bits if event.begins else 0
@@ -150,8 +159,8 @@ class _Lanes:
                 if begins or ends & state[0]:
                     state = [lane and (lane & ~ends | begins) for lane in state]
             elif isinstance(event, Check):
-                if checking and state[0] & event.facts.bits:
-                    event.found(state[0])
+                if state[0] & event.facts.bits:
+                    found[event] = state[0]
             elif isinstance(event, Store):
                 state = self._store(state, event)
             elif event.condition in self._first:

@@ -24,6 +24,7 @@ class Known:
         self._constants: dict[tree.Expr, float | str | None] = {}
         self._fields: dict[tree.ObjectLiteral, dict[str, tree.Expr] | None] = {}
         self._defined: dict[str, bool] = {}
+        self._containers: dict[tree.Node, tree.Function | tree.Class | None] = {}
 
     def binding(self, node: tree.Node | None) -> Binding | None:
         referent = self.program.referent(node) if isinstance(node, tree.Expr) else None
@@ -162,8 +163,21 @@ class Known:
         while parent := self.program.parent(node):
             yield (node := parent)
 
+    def container(self, node: tree.Node) -> tree.Function | tree.Class | None:
+        """The nearest one around it: what is in either may run later than the code around that."""
+        path = [node]
+        while (node := path[-1]) not in self._containers:
+            parent = self.program.parent(node)
+            if parent is None or isinstance(parent, tree.Function | tree.Class):
+                self._containers[node] = parent
+            else:
+                path.append(parent)
+        self._containers.update(dict.fromkeys(path, self._containers[node]))
+        return self._containers[node]
+
     def enclosing(self, node: tree.Node) -> tree.Function | None:
-        return next((each for each in self.ancestors(node) if isinstance(each, tree.Function)), None)
+        found = self.container(node)
+        return self.enclosing(found) if isinstance(found, tree.Class) else found
 
 
 def _defines(module: Module, method: str) -> bool:

@@ -128,7 +128,7 @@ class _Ownership(Control[Held, Scope]):
             return self.overwrite(target)
         self._lives.seen.add(target)
         same = values[0] if values and values[0].form in ("itself", "slice") else None
-        if same and is_fixed(binding) and all(map(is_fixed, same.life.names)):
+        if same and is_fixed(binding) and all(map(is_fixed, same.life.names[:1])):
             same.life.names.append(binding)
             self._variables[binding] = same
             self._contents[binding] = values[1:]
