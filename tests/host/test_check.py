@@ -1,7 +1,10 @@
+import json
 import re
 from pathlib import Path
 
 import pytest
+
+from tests.workspaces import tsuba
 
 _, *SECTIONS = re.split(r"^== (.*)\n", Path(__file__).with_name("cases.txt").read_text("utf-8"), flags=re.MULTILINE)
 CASES = dict(zip(SECTIONS[::2], SECTIONS[1::2], strict=True))
@@ -52,3 +55,9 @@ def test_deep_nesting_does_not_multiply_the_work(check):
     loops = "while (more()) { try { " * 60 + "x.fill(0); // error: use-after-free\n" + "} finally { work(); } }" * 60
     finalizers = "try { work(); } finally { " * 60 + "deviceFree(x);" + "}" * 60
     check(f"function f(x: any) {{ deviceFree(x); {loops} }}\nfunction g(x: any) {{ {finalizers} }}")
+
+
+def test_a_failed_import_of_a_type_is_reported_once(write):
+    package = write('import type { Body } from "./absent.js"; deviceMalloc<Body>(1);')
+    found = json.loads(tsuba("check", package, "--format", "json", status=1).stdout)
+    assert [each["code"] for each in found] == ["import"]

@@ -7,7 +7,7 @@ from tsuba.diagnostics import CompileError
 from tsuba.host.annotations import buffer_type, expanded, global_name, our_name, referent_of
 from tsuba.host.known import Known, annotation_of, parameters
 from tsuba.parse import tree
-from tsuba.program import Binding
+from tsuba.program import Binding, Broken
 
 _SCALARS = {**{name: name for name in manifest.SCALAR_BYTES}, "isize": "i64", "usize": "u64"}
 
@@ -31,6 +31,8 @@ def type_to_pass(known: Known, call: tree.Call, name: str) -> manifest.Layout | 
     if written is None:
         message = f"`{name}` needs the type of its elements"
         raise CompileError("type-mismatch", message, call.span, f"name it, as in `{name}<f32>(...)`")
+    if any(isinstance(referent_of(known, node), Broken) for node in tree.walk(written)):
+        return None
     if any(_is_type_parameter(known, node) for node in tree.walk(written)):
         message = f"`{written.span.text}` is generic, so it is not known when `{name}` runs"
         help = f"pass the type as a value, as in `{name}<{written.span.text}>(n, {{ type: other.type }})`"
