@@ -15,9 +15,9 @@ MAX_TYPE_ARGUMENT_NESTING = 100
 MAX_CHAIN = 50_000
 """Links in one flat chain: `a + b + ...`, `a.b().c ...` or `else if`. Each is a level of the syntax tree."""
 MAX_NUMBER_CHARACTERS = 3_000
-MAX_EVALUATION_STEPS = 2_000_000
+MAX_EVALUATION_STEPS = 1_500_000
 """Expressions and statements that the compiler evaluates for one kernel or one constant."""
-MAX_KERNEL_STATEMENTS = 150_000
+MAX_KERNEL_STATEMENTS = 100_000
 """Statements of one kernel, once calls are inlined and loops unrolled."""
 MAX_UNROLL = 65_536
 """Rounds of one `unroll`."""

@@ -9,6 +9,7 @@ from tsuba.parse import tree
 from tsuba.program import Binding, External, Program
 
 _KERNEL = External(LANG, "kernel")
+_MOST_CURRIED_CALLS = 8
 _HOLDS_ITS_PARTS = (
     tree.ArrayLiteral, tree.ObjectLiteral, tree.Property, tree.Spread, tree.Cast, tree.Conditional, tree.Instantiation,
 )  # fmt: skip
@@ -24,33 +25,35 @@ class KernelSites:
         self.roots: dict[tree.Node, None] = {}
         self.holders: dict[Binding, None] = {}
         """The constants that may hold kernels."""
-        self._followed: set[Binding] = set()
-        self._pending: list[tree.Node] = []
+        self._followed: set[tuple[Binding, int]] = set()
+        self._pending: list[tuple[tree.Node, int]] = []
         for name, referent in program.values.items():
             if referent == _KERNEL or (isinstance(referent, External) and referent == (LANG, "*")):
                 use = name if referent == _KERNEL else program.parent(name)
                 if isinstance(use, tree.Expr) and program.referent(use) == _KERNEL:
-                    self._pending.append(use)
+                    self._pending.append((use, 0))
         while self._pending:
-            self._follow_maker(self._pending.pop())
+            self._follow_maker(*self._pending.pop())
 
-    def _follow_maker(self, use: tree.Node) -> None:
-        """`use` refers to something that makes kernels when it is called."""
+    def _follow_maker(self, use: tree.Node, steps: int) -> None:
+        """`use` makes kernels when it is called, or with `steps`, when what it returns is called so many more times."""
         node, outer = self.widest(use)
         if isinstance(outer, tree.Call):
-            self._add_call(outer)
+            self._add_call(outer, steps)
         elif isinstance(outer, tree.Declarator) and node is outer.value:
-            self._follow_uses(outer.target)
+            self._follow_uses(outer.target, steps)
         elif (function := self._returned_by(node, outer)) is not None:
-            self._place_function(function)
+            self._place_function(function, steps + 1)
 
-    def _follow_uses(self, target: tree.Node) -> None:
+    def _follow_uses(self, target: tree.Node, steps: int) -> None:
         for binding in self.declared_by(target):
-            if binding not in self._followed:
-                self._followed.add(binding)
-                self._pending.extend(binding.uses)
+            if (binding, steps) not in self._followed and steps <= _MOST_CURRIED_CALLS:
+                self._followed.add((binding, steps))
+                self._pending.extend((use, steps) for use in binding.uses)
 
-    def _add_call(self, call: tree.Call) -> None:
+    def _add_call(self, call: tree.Call, steps: int) -> None:
+        if steps:
+            self._pending.append((call, steps - 1))
         if call in self.calls:
             return
         self.calls.add(call)
@@ -62,34 +65,32 @@ class KernelSites:
 
     def _place(self, start: tree.Node) -> None:
         node, outer = self.widest(start) if isinstance(start, tree.Expr) else (start, None)
-        if isinstance(outer, tree.Call) and outer.callee is node and not isinstance(node, tree.Member | tree.Index):
-            self._add_call(outer)
         needed = self._innermost_need(node)
         returner = self._returned_by(node, outer)
         if isinstance(needed, tree.Function):
-            self._place_function(needed)
+            self._place_function(needed, 0)
         elif needed is not None:
             self._place(needed)
-        elif not (returner and self._place_function(returner, if_called=True) and self._has_choice(returner)):
+        elif not (returner and self._place_function(returner, 0, if_called=True) and self._has_choice(returner)):
             self.roots[node] = None
             if isinstance(outer, tree.Declarator):
                 self._hold(outer)
 
-    def _place_function(self, function: tree.Function, *, if_called: bool = False) -> bool:
+    def _place_function(self, function: tree.Function, steps: int, *, if_called: bool = False) -> bool:
         """Leaves the function's kernels to its callers, and tells whether it has any."""
         node, outer = self.widest(function)
         if isinstance(outer, tree.FunctionDecl | tree.Declarator):
             target = outer.name if isinstance(outer, tree.FunctionDecl) else outer.target
             self.factories.add(function)
-            self._follow_uses(target)
+            self._follow_uses(target, steps)
             uses = (use for binding in self.declared_by(target) for use in binding.uses)
             return any(isinstance(self.widest(use)[1], tree.Call) for use in uses)
         if isinstance(outer, tree.Call) and not (if_called and self.program.referent(outer.callee) is not None):
-            self._add_call(outer)
+            self._add_call(outer, steps)
             return True
         if (returner := self._returned_by(node, outer)) is not None:
             self.factories.add(function)
-            return self._place_function(returner, if_called=if_called)
+            return self._place_function(returner, steps + 1, if_called=if_called)
         if not if_called:
             self.roots[function] = None
         return False
@@ -110,7 +111,8 @@ class KernelSites:
         while True:
             outer = self.program.parent(node)
             looks_into = isinstance(outer, tree.Member | tree.Index) and outer.object is node
-            if looks_into and getattr(outer, "name", "") in ("launch", "spec"):
+            in_class = isinstance(outer, tree.Property) and isinstance(self.program.parent(outer), tree.Class)
+            if in_class or (looks_into and getattr(outer, "name", "") in ("launch", "spec")):
                 return node, outer
             if not (
                 looks_into or isinstance(outer, _HOLDS_ITS_PARTS) or getattr(outer, "op", "") in ("&&", "||", "??")

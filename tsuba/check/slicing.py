@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from tsuba.check.sites import KernelSites
 from tsuba.parse import tree
@@ -12,14 +12,13 @@ from tsuba.program import Binding
 def host_only_statements(sites: KernelSites) -> set[tree.Stmt]:
     blocks = [node for node in sites.around_calls if isinstance(node, tree.Block)]
     wanted: set[Binding] = set()
-    holding: set[Binding] = set()
+    holding = {binding for call in sites.calls for binding in _receivers(sites, call)}
     undecided: dict[tree.Stmt, set[Binding]] = {}
     for block in blocks:
         last = max(index for index, stmt in enumerate(block.body) if stmt in sites.around_calls)
         for index, stmt in enumerate(block.body):
             if stmt in sites.around_calls:
                 wanted.update(_inputs(sites, stmt))
-                holding.update(_outputs(sites, stmt))
             elif index < last and _can_stop(stmt):
                 wanted.update(sites.mentioned_in(stmt))
             elif not isinstance(stmt, tree.FunctionDecl | tree.TypeDecl):
@@ -51,6 +50,14 @@ def _inputs(sites: KernelSites, node: tree.Node) -> Iterator[Binding]:
             # The other arguments of `k.launch(...)` or `test(...)` are the host's.
             if child in sites.around_calls or not isinstance(node, tree.Call) or child is node.callee:
                 yield from _inputs(sites, child)
+
+
+def _receivers(sites: KernelSites, call: tree.Node) -> Iterable[Binding]:
+    """Where a call's kernels go: `const k = make()`, `table[key] = make()` or `list.push(make())`."""
+    outer = sites.widest(call)[1]
+    if isinstance(outer, tree.Declarator | tree.Assign):
+        return sites.mentioned_in(outer.target)
+    return sites.mentioned_in(outer.callee) if isinstance(outer, tree.Call) else ()
 
 
 def _outputs(sites: KernelSites, stmt: tree.Stmt) -> Iterator[Binding]:

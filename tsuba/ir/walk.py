@@ -10,13 +10,17 @@ from tsuba.ir import nodes as ir
 
 Rewrite = Callable[[ir.Expr], ir.Expr]
 
+# Named, as a union written in place is built again on every call.
+_LEAVES, _INDEXED = (ir.Read, ir.Const, ir.AddressOf), (ir.Offset, ir.Element)
+_SIMPLE, _WITH_VALUE = (ir.Let, ir.Assign, ir.Store), (ir.Let, ir.Assign, ir.Switch)
+
 
 def operands(expr: ir.Expr) -> tuple[ir.Expr, ...]:
     if isinstance(expr, ir.Op):
         return expr.args
-    if isinstance(expr, ir.Read | ir.Const | ir.AddressOf):
+    if isinstance(expr, _LEAVES):
         return ()
-    if isinstance(expr, ir.Offset | ir.Element):
+    if isinstance(expr, _INDEXED):
         return expr.base, expr.index
     if isinstance(expr, ir.Load):
         return (expr.address,)
@@ -54,7 +58,7 @@ def rewrite(expr: ir.Expr, change: Rewrite) -> ir.Expr:
 
 def expressions(stmt: ir.Stmt) -> tuple[ir.Expr, ...]:
     """The statement's own expressions, without those of its bodies."""
-    if isinstance(stmt, ir.Let | ir.Assign | ir.Switch):
+    if isinstance(stmt, _WITH_VALUE):
         return () if stmt.value is None else (stmt.value,)
     if isinstance(stmt, ir.Store):
         return stmt.address, stmt.value
@@ -79,7 +83,7 @@ def replace_expressions(stmt: ir.Stmt, change: Rewrite) -> None:
 
 
 def bodies(stmt: ir.Stmt) -> Sequence[ir.Body]:
-    if isinstance(stmt, ir.Let | ir.Assign | ir.Store):
+    if isinstance(stmt, _SIMPLE):
         return ()
     if isinstance(stmt, ir.If):
         return stmt.then, stmt.otherwise

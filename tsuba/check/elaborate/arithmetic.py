@@ -56,6 +56,8 @@ def calculate(
     cx: Context, op: str, left: Value, right: Value, at: Position, products: tuple[bool, bool] = (False, False)
 ) -> Numeric:
     """`products` tells which operands are written as a product, and so may fuse."""
+    if type(left) is Number and type(right) is Number:
+        return constants.calculate(op, left, right, at)
     left, right = numeric(left, at), numeric(right, at)
     if untyped := _stay_untyped(cx, op, left, right, at):
         return untyped

@@ -64,10 +64,18 @@ def evaluate_call(cx: Context, node: tree.Call) -> Value:
         return builtins.invoke(Invocation(cx, callee, args, places, cx.at(node), type_args, node))
     closure = _need_closure(callee, cx.at(node.callee))
     params = closure.function.params
-    if len(args) > len(params) and not (params and params[-1].rest):
+    if len(args) > len(params) and not (params and params[-1].rest) and _is_called_by_name(cx, node, closure):
         message = f"`{closure.name or 'this function'}` takes {len(params)} argument(s), not {len(args)}"
         raise CompileError("type-mismatch", message, places[len(params)])
     return _Call(cx, closure, args, places, cx.at(node), type_args, this).result()
+
+
+def _is_called_by_name(cx: Context, node: tree.Call, closure: Closure) -> bool:
+    """Any other call may be of a callback, which can ignore its last arguments."""
+    declaration = getattr(cx.program.referent(node.callee), "declaration", None)
+    if isinstance(declaration, tree.Declarator):
+        return declaration.value is closure.function and declaration.type is None
+    return isinstance(declaration, tree.FunctionDecl)
 
 
 def arguments(cx: Context, nodes: Sequence[tree.Expr], *, defer: bool = False) -> tuple[list[Value], list[Position]]:
@@ -152,12 +160,15 @@ class _Call:
         cx = self.cx
         self._refuse_recursion()
         frame = Frame(self.function, self.at, site, ir.Label(self.closure.name or "call"))
+        has_jumped = cx.has_jumped
         try:
             return self._run(frame)
         except Runaway as error:
             if error.until is not frame:
                 raise
             return cx.known(cx.failed(error.diagnostic), self.at)
+        finally:
+            cx.has_jumped = has_jumped
 
     def _refuse_recursion(self) -> None:
         frames = self.cx.frames
@@ -189,6 +200,8 @@ class _Call:
             if isinstance(function.body, tree.Block):
                 if statements.run_body(cx, function.body.body):
                     self._fall_off(frame)
+            elif cx.static and function in cx.world.makes_kernels:
+                statements.run_one(cx, tree.Return(function.body.span, function.body))
             else:
                 statements.leave(cx, function.body, cx.at(function.body))
         finally:

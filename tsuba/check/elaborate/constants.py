@@ -14,7 +14,8 @@ from tsuba.ir.fold import FLOAT_ARITHMETIC, round_to, truncated_quotient, wrap
 from tsuba.ir.types import BOOL, F32, F64, I32, I64, U64, Scalar
 
 _EXACT = 1 << 64
-_LARGEST_BIGINT_BITS = 4096
+_LARGEST_BIGINT_BITS = 1000
+"""Few enough that a double holds its size."""
 _RING: dict[str, Callable[[int, int], int]] = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 _BITWISE: dict[str, Callable[[int, int], int]] = {
     "bit_and": operator.and_, "bit_or": operator.or_, "bit_xor": operator.xor,
@@ -23,14 +24,21 @@ _BITWISE: dict[str, Callable[[int, int], int]] = {
 
 def number(value: int | float, *operands: Number) -> Number:
     """A result, which is a float if an operand was spelled as one."""
-    if any(each.form == "float" for each in operands):
+    forms = [each.form for each in operands]
+    if "float" in forms:
         return Number(as_double(value), "float")
     if isinstance(value, float):
         is_whole = value.is_integer() and abs(value) <= _EXACT and (value != 0 or math.copysign(1, value) > 0)
         return Number(int(value) if is_whole else value)
-    if any(each.form == "bigint" for each in operands):
+    if "bigint" in forms:
         return Number(value, "bigint")
     return Number(int(value) if abs(value) <= _EXACT else as_double(value))
+
+
+def check_size(value: int, at: Position) -> int:
+    if value.bit_length() > _LARGEST_BIGINT_BITS:
+        raise CompileError("literal-range", "this constant is too large", at, "keep it within 64 bits with `%` or `&`")
+    return value
 
 
 def as_double(value: int | float) -> float:
@@ -54,10 +62,8 @@ def calculate(op: str, left: Number, right: Number, at: Position) -> Number:
     if isinstance(a, int) and isinstance(b, int):
         is_bigint = "bigint" in (left.form, right.form)
         exact = _exact(op, a, b, is_bigint=is_bigint)
-        if exact is not None and exact.bit_length() > _LARGEST_BIGINT_BITS:
-            raise CompileError(
-                "literal-range", "this constant is too large", at, "keep it within 64 bits with `%` or `&`"
-            )
+        if exact is not None and is_bigint:
+            check_size(exact, at)
         if exact or (exact == 0 and is_bigint):
             return number(exact, left, right)
         if exact == 0:
@@ -72,7 +78,9 @@ def _exact(op: str, a: int, b: int, *, is_bigint: bool) -> int | None:
     if op in _RING:
         return _RING[op](a, b)
     if op == "pow":
-        return a**b if b >= 0 and (abs(a) < 2 or a.bit_length() * b <= _LARGEST_BIGINT_BITS) else None
+        if b >= 0 and (abs(a) < 2 or (a.bit_length() - 1) * b <= _LARGEST_BIGINT_BITS):
+            return int(a**b)
+        return 1 << _LARGEST_BIGINT_BITS if is_bigint and b >= 0 else None
     if b == 0:
         return None
     quotient = truncated_quotient(a, b)
@@ -86,7 +94,7 @@ def _shift(op: str, left: Number, right: Number, at: Position) -> Number:
         raise CompileError("literal-range", f"an untyped constant cannot be shifted by {count}", at, help)
     if op == "ushr":
         return _bits(value % (1 << (32 if I32.min <= value < 0 else 64)) >> count, left)
-    return _bits(value << count if op == "shl" else value >> count, left)
+    return _bits(check_size(value << count, at) if op == "shl" else value >> count, left)
 
 
 def _whole(value: Number, at: Position) -> int:

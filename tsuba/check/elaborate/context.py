@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from tsuba import limits
 from tsuba.check.elaborate.inference import Inference
 from tsuba.check.elaborate.shapes import Shape
-from tsuba.check.elaborate.values import KernelValue, Owner, Scope, Site, Unknown, Value
+from tsuba.check.elaborate.values import Closure, KernelValue, Owner, Scope, Site, Unknown, Value
 from tsuba.diagnostics import CompileError, Diagnostic, Note, Position, Report
 from tsuba.ir import make
 from tsuba.ir import nodes as ir
@@ -126,6 +126,8 @@ class Context:
         self.frames = [Frame(None, None, -1)]
         self.frame = self.frames[0]
         self.block: ir.Body = []
+        self.closures = 0
+        """How many have been made."""
         self.loops = 0
         self.branches = 0
         self.has_jumped = False
@@ -140,7 +142,7 @@ class Context:
         self._statements = 0
 
     def at(self, node: tree.Node) -> Position:
-        return Position(node.span, self.frame.call)
+        return tuple.__new__(Position, (node.span, self.frame.call))  # Twice as fast as the constructor.
 
     @property
     def is_always_reached(self) -> bool:
@@ -149,6 +151,10 @@ class Context:
 
     def now(self) -> int:
         return next(self.world.clock)
+
+    def close_over(self, function: tree.Function, name: str) -> Closure:
+        self.closures += 1
+        return Closure(function, self.scope, name, self.now())
 
     def site(self, place: Hashable) -> Site:
         if self.static:

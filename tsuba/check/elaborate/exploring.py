@@ -29,7 +29,9 @@ def skip(cx: Context, stmt: tree.Stmt, reason: Diagnostic) -> None:
                 scope = scope.parent
             if scope:
                 scope.slots[binding] = Slot(unknown, cx.owner)
-    explore(cx, stmt, unknown)
+    # A statement made to stand for an expression is not among the marked nodes, but that expression is.
+    for node in [stmt] if stmt in cx.world.makes_kernels else stmt.children():
+        explore(cx, node, unknown)
 
 
 def explore(cx: Context, node: tree.Node, unknown: Unknown) -> None:

@@ -114,7 +114,7 @@ def _template(cx: Context, node: tree.Template) -> Value:
 def _number(cx: Context, node: tree.Number) -> Value:
     if isinstance(node.value, float) or node.is_bigint:
         return Number(node.value, "bigint" if node.is_bigint else "float")
-    return constants.number(node.value)
+    return Number(node.value) if node.value < 1 << 64 else constants.number(node.value)
 
 
 def _keyword(cx: Context, node: tree.Keyword) -> Value:
@@ -362,7 +362,7 @@ HANDLERS: dict[type, Callable[..., Value]] = {
     tree.Hole: lambda cx, node: UNDEFINED,
     tree.ArrayLiteral: _array,
     tree.ObjectLiteral: _object,
-    tree.Function: lambda cx, node: Closure(node, cx.scope, node.name.name if node.name else "", cx.now()),
+    tree.Function: lambda cx, node: cx.close_over(node, node.name.name if node.name else ""),
     tree.Call: _chain,
     tree.Member: _chain,
     tree.Index: _chain,

@@ -17,6 +17,7 @@ from tsuba.ir.types import U32
 from tsuba.parse import tree
 
 _LONGEST_UNROLLED_MEMORY = 64
+_STEPS_PER_ROUND = 2
 
 
 def _for(cx: Context, stmt: tree.For) -> bool:
@@ -50,14 +51,19 @@ def _run(
         known = None if test is None else test_of(cx, test)
         return not isinstance(known, ir.Const) or bool(known.value)
 
+    at, closures = cx.at(stmt), cx.closures
     while holds(before):
+        cx.spend(_STEPS_PER_ROUND, at)
         target.continues = 0
         with cx.scoped():
             if not run_one(cx, stmt.body) and not target.continues:
                 return target.breaks > 0
         # Each round has its own variables, which a closure may keep.
-        assert cx.scope is not None
-        cx.scope = Scope(cx.scope.parent, slots={binding: replace(slot) for binding, slot in cx.scope.slots.items()})
+        if cx.scope and cx.closures > closures:
+            cx.scope = Scope(
+                cx.scope.parent, slots={binding: replace(slot) for binding, slot in cx.scope.slots.items()}
+            )
+            closures = cx.closures
         if step:
             cx.evaluate(step)
         if not holds(after):

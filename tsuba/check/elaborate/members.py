@@ -20,6 +20,7 @@ from tsuba.check.elaborate.values import (
     Number,
     Pointer,
     Record,
+    Several,
     Slot,
     Stored,
     Text,
@@ -98,6 +99,11 @@ def key_text(key: Value, at: Position) -> str:
 
 
 def locate(cx: Context, value: Value, key: Value | str, at: Position, *, writing: bool = False) -> Place:
+    if isinstance(value, Several) and (key == "length" or not isinstance(key, str)):
+        if isinstance(key, str):
+            return Number(value.length)
+        cx.need_thread("shared memory", at)
+        return value.pick(key, at)
     if not isinstance(key, str):
         if not isinstance(key, Text) and not isinstance(value, Record | Text | Namespace):
             return indexing.locate(cx, value, key, at, writing=writing)
@@ -163,14 +169,13 @@ class Target:
         self.is_member = not isinstance(node, tree.Name)
         self.is_element = isinstance(node, tree.Index)
         self.place: Place
-        if isinstance(node, tree.Cast):
-            raise cx.refuse("an assignment to a cast", self.at, "convert the value instead")
-        if isinstance(node, tree.Member | tree.Index):
+        if isinstance(node, tree.Name):
+            self.place = _variable(cx, node, self.at)
+        elif isinstance(node, tree.Member | tree.Index):
             _refuse_table_write(cx, node)
             self.place = place_of(cx, node, writing=True)
         else:
-            assert isinstance(node, tree.Name)
-            self.place = _variable(cx, node)
+            raise cx.refuse("an assignment to a cast", self.at, "convert the value instead")
         if isinstance(self.place, Cell):
             memory.check_writable(self.place, self.at)
         elif not isinstance(self.place, Slot):
@@ -194,8 +199,8 @@ def put(cx: Context, place: Place, value: Value, at: Position, how: How, *, is_m
         slots.write(cx, place, value, at, how, is_member=is_member)
 
 
-def _variable(cx: Context, node: tree.Name) -> Slot:
-    binding, at = cx.program.values.get(node), cx.at(node)
+def _variable(cx: Context, node: tree.Name, at: Position) -> Slot:
+    binding = cx.program.values.get(node)
     if not isinstance(binding, Binding) or binding.kind not in ("let", "param", "var"):
         if not isinstance(binding, Binding):
             names.value_of(cx, node)

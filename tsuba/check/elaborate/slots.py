@@ -18,6 +18,7 @@ from tsuba.check.elaborate.values import (
     Array,
     Closure,
     Hint,
+    Number,
     Pointer,
     Record,
     Site,
@@ -118,7 +119,10 @@ def _make_variable(cx: Context, slot: Slot, at: Position) -> None:
         start = ir.Const(of, at, 0) if value is NULL or shape.nullable else None
     elif value is UNDEFINED or isinstance(value, Typed) or is_numeric(value):
         of = _scalar_type(cx, slot, at)
-        start = None if value is UNDEFINED else convert(cx, value, of, at).expr
+        if value is not UNDEFINED:
+            # The variable is made even so, as its later uses may give it a type that fits.
+            converted = cx.recover(lambda: convert(cx, value, of, at))
+            start = converted.expr if isinstance(converted, Typed) else make.const(0, of, at)
         if not isinstance(shape, Scalar):
             slot.traps = traps_of(value) | (cx.inference.knows("traps", slot.site) or NO_TRAPS)  # type: ignore[operator]
     else:
@@ -161,7 +165,8 @@ def write(
         if slot.owner is not cx.owner:
             raise NotConstant("not-constant", "this changes a value that is not the running function's own", at)
         slot.value = kept(coercion.coerce(cx, value, slot.shape, at, how) if slot.shape else value)
-        give_name(cx, slot, slot.name, at)
+        if type(value) is not Number:
+            give_name(cx, slot, slot.name, at)
         return
     claim(cx, slot, at)
     if is_member:

@@ -12,7 +12,6 @@ from tsuba.check.elaborate.conversions import computed, convert, is_float, numer
 from tsuba.check.elaborate.merge import branch
 from tsuba.check.elaborate.values import (
     UNDEFINED,
-    Closure,
     Slot,
     Text,
     Typed,
@@ -33,7 +32,7 @@ from tsuba.program import Binding
 def run_body(cx: Context, body: Sequence[tree.Stmt]) -> bool:
     for stmt in body:
         if isinstance(stmt, tree.FunctionDecl):
-            _declare_name(cx, stmt.name, Closure(stmt.function, cx.scope, stmt.name.name, cx.now()))
+            _declare_name(cx, stmt.name, cx.close_over(stmt.function, stmt.name.name))
     for stmt in body:  # noqa: SIM110 - a generator would put each level of nesting on the C stack
         if not run_one(cx, stmt):
             return False

@@ -255,6 +255,14 @@ class Builtin(Value):
 
 
 @_value
+class Several(Value):
+    """Tiles or barriers, of which any integer picks one."""
+
+    length: int
+    pick: Callable[[Value, Position], Value]
+
+
+@_value
 class Namespace(Value):
     referent: Referent
 
@@ -277,6 +285,9 @@ class Unknown(Value):
     is_argument: bool = False
 
 
+_UNTYPED, _RUN_TIME = (Number, Choice, Shifted), (Choice, Shifted, Pointer, Stored)
+
+
 def is_undefined(value: Value) -> bool:
     return isinstance(value, Nothing) and value.word == "undefined"
 
@@ -285,14 +296,20 @@ def boolean(value: bool, at: Position) -> Typed:
     return Typed(ir.Const(BOOL, at, value))
 
 
+def is_opaque(value: Value) -> bool:
+    return isinstance(value, Typed) and value.type.is_opaque
+
+
 def is_numeric(value: Value) -> bool:
-    return isinstance(value, Number | Choice | Shifted) or (isinstance(value, Typed) and value.type is not BOOL)
+    if is_opaque(value):
+        return False
+    return isinstance(value, _UNTYPED) or (isinstance(value, Typed) and value.type is not BOOL)
 
 
 def is_run_time(value: Value) -> bool:
     if isinstance(value, Typed):
         return not isinstance(value.expr, ir.Const)
-    return isinstance(value, Choice | Shifted | Pointer | Stored)
+    return isinstance(value, _RUN_TIME)
 
 
 def constant_of(value: Value) -> ir.Number | None:
@@ -326,5 +343,5 @@ def describe(value: Value) -> str:
             return f"undefined, as there is no field `{value.missing}`" if value.missing else value.word
         case Record():
             return "a view" if value.is_view else "a record"
-    kinds = {Text: "a string", Array: "an array", Namespace: "a namespace", KernelValue: "a kernel"}
+    kinds = {Several: "several tiles or barriers", Text: "a string", Array: "an array", Namespace: "a namespace", KernelValue: "a kernel"}
     return "a number" if is_numeric(value) else kinds.get(type(value), "a function")

@@ -308,7 +308,7 @@ def _reorder(call: Invocation) -> Value:
         return (one > other) - (one < other)
 
     values = values[::-1] if "everse" in call.name else sorted(values, key=cmp_to_key(order))
-    if call.name.startswith("to"):
+    if call.name.startswith("to") or not getattr(call.receiver, "named", True):
         return _like_receiver(call, values)
     for index, value in enumerate(values):
         _put(call, index, value)

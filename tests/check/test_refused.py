@@ -1,0 +1,52 @@
+"""Each `// error: code` in refused/ is reported on its line, and nothing else is."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from tsuba import limits
+
+FILES = sorted((Path(__file__).parent / "refused").glob("*.ts"))
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+def test_marked_lines(path, check):
+    text = path.read_text("utf-8")
+    lines = enumerate(text.split("\n"), 1)
+    marked = {(number, found[1]) for number, line in lines if (found := re.search(r"// error: ([\w-]+)", line))}
+    errors = [each for each in check(text)[1] if each.severity == "error"]
+    reported = {(each.position.span.line, each.code): each.message for each in errors}
+    assert {place: message for place, message in reported.items() if place not in marked} == {}
+    assert marked - set(reported) == set()
+
+
+def test_error_names_its_chain_of_calls(check):
+    _, (error,) = check("""const inner = (p: const_ptr<f32>) => { p[0] = 1; };
+        const outer = (p: const_ptr<f32>) => inner(p);
+        kernel({ name: "k" }, (p: const_ptr<f32>): void => { outer(p); outer(p); });""")
+    assert (error.code, error.position.span.line) == ("read-only", 1)
+    assert [span.text for span in error.position.callers()] == ["inner(p)", "outer(p)"]
+
+
+def test_arithmetic_in_a_size_warns_with_the_valid_form(check):
+    _, (warning,) = check('const N = 4; kernel({ name: "k" }, (): void => { sharedArray<f16, (N + 1) * 2>(); });')
+    assert (warning.severity, warning.code) == ("warning", "type-arithmetic")
+    assert "sharedArray<f16>((N + 1) * 2)" in warning.help
+
+
+@pytest.mark.parametrize(
+    "top, body",
+    [
+        ("", "for (const i of unroll(60000)) for (const j of unroll(60000)) out[i] += j;"),
+        ("const f = (n: number): number => f(n + 1);", "out[0] = f(0);"),
+        ("const f = (x: f32, n: number): f32 => (n ? f(x, n - 1) + f(x + 1, n - 1) : x);", "out[0] = f(out[1], 40);"),
+        ("function s() { let t = 'ab'; for (;;) t += t; } const S = s();", "out[0] = S.length;"),
+        ("const A = new Float32Array(2 ** 30);", "out[0] = A[0];"),
+    ],
+    ids=["unrolling", "compile-time-recursion", "inlining", "string", "array"],
+)
+def test_runaway_input_meets_a_limit(top, body, check, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_KERNEL_STATEMENTS", 5_000)
+    _, errors = check(f'{top} kernel({{ name: "k" }}, (out: global_ptr<f32>): void => {{ {body} }});')
+    assert {each.code for each in errors} == {"limit"}

@@ -1,0 +1,61 @@
+"""Each kernel in accepted/ gives the numbers in its `// =` comments, on every device, and tsc accepts it too."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tsuba
+from tests.modules.support import ROOT, needs_tsc, tsc
+from tests.sources import DEVICES
+from tests.workspaces import tsuba as command
+from tests.workspaces import write_workspace
+
+FOLDER = Path(__file__).parent / "accepted"
+SOURCES = {f"src/{path.name}": path.read_text("utf-8") for path in sorted(FOLDER.glob("*.ts"))}
+CASES = {
+    name: [float(each) for line in re.findall(r"// = (.*)", body) for each in line.split(",")]
+    for text in SOURCES.values()
+    for name, body in re.findall(r'^probe\("(.*?)"(.*?)^}\);', text, re.M | re.S)
+}
+
+
+@pytest.fixture(scope="module")
+def package(tmp_path_factory):
+    return write_workspace(tmp_path_factory.mktemp("accepted"), files=SOURCES, sm=[75, 80, 90])
+
+
+@pytest.fixture(scope="module", params=DEVICES)
+def kernels(request, package):
+    return tsuba.load(package, device=request.param)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_value(name, kernels):
+    device, counting = kernels[name].device, np.arange(1, 17)
+    out, count = device.alloc(256, "f64"), device.upload(np.zeros(1, np.uint32))
+    arrays = {
+        "floats": counting.astype("f4"),
+        "ints": (counting * 10).astype("i4"),
+        "bytes": (counting + 199).astype("u1"),
+    }
+    inputs = {"n": 5, "s": -3, "x": 1.5, "d": 0.1, "big": 2**40 + 1, "yes": True}
+    kernels[name].launch(out, count, inputs | {key: device.upload(each) for key, each in arrays.items()}, grid=1)
+    got = tsuba.gather(out)[: tsuba.gather(count)[0]].tolist()
+    assert list(map(repr, got)) == list(map(repr, CASES[name]))
+
+
+def test_nvrtc_takes_them_for_every_generation(package):
+    command("build", package)
+    assert len(list(package.glob("generated/sm_*/*.cubin"))) == 3 * (len(CASES) + 1)
+
+
+@needs_tsc
+def test_tsc_agrees(tmp_path):
+    relaxed = {"noUnusedLocals": False, "noUnusedParameters": False, "typeRoots": [f"{ROOT}/node_modules/@types"]}
+    included = [str(FOLDER), *(f"{ROOT}/benchmarks/suites/{name}.ts" for name in ("parity", "streaming"))]
+    config = {"extends": f"{ROOT}/tsconfig.json", "compilerOptions": relaxed, "include": included}
+    (tmp_path / "tsconfig.json").write_text(json.dumps(config))
+    assert tsc(cwd=tmp_path).stdout == ""
