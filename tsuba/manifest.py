@@ -21,6 +21,8 @@ SCALAR_BYTES = {
     "f8e4m3": 1, "f8e5m2": 1, "f16": 2, "bf16": 2, "f32": 4, "f64": 8,
 }  # fmt: skip
 POINTER_BYTES = 8
+TENSOR_MAP_BYTES, TENSOR_MAP_ALIGN = 128, 16
+"""The size of an encoded map, and what its tensor's address must be a multiple of."""
 _MAX_ARGUMENT_BYTES = 1 << 20
 
 
@@ -98,6 +100,17 @@ class Expectation(TypedDict):
     holds: Formula
 
 
+class TensorMap(TypedDict):
+    """How the copy engine reaches a view. On CUDA the launch encodes each as one more parameter, after the arguments."""
+
+    argument: int
+    """The position of the view's `data`."""
+    box: list[int]
+    """What one copy takes of each dimension."""
+    swizzle: int
+    """In bytes, or 0."""
+
+
 class Resources(TypedDict):
     registers: int
     shared_bytes: int
@@ -150,6 +163,7 @@ class Variant(TypedDict):
     parameters: list[Parameter]
     arguments: list[Argument]
     argument_bytes: int
+    tensor_maps: NotRequired[list[TensorMap]]
     grid: NotRequired[list[Formula]]
     """Three sizes, for a launch that gives none."""
     expects: NotRequired[list[Expectation]]
@@ -318,6 +332,10 @@ def _check_variant(variant: Variant) -> None:
     _require(0 <= variant["dynamic_shared_bytes"] < 1 << 31, "the size of shared memory is impossible")
     kinds = [kind for parameter in variant["parameters"] for kind in _leaf_kinds(parameter)]
     _require(kinds == [each["kind"] for each in variant["arguments"]], "the parameters do not match the arguments")
+    for each in variant.get("tensor_maps", ()):
+        view = ["pointer"] + ["scalar"] * 2 * len(each["box"])
+        is_view = each["box"] and each["argument"] >= 0 and kinds[each["argument"] :][: len(view)] == view
+        _require(is_view and each["swizzle"] in (0, 32, 64, 128), "a tensor map is invalid")
     end = 0
     for argument in sorted(variant["arguments"], key=lambda each: each["offset"]):
         _check_layout(argument["type"])

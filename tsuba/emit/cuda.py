@@ -15,6 +15,7 @@ from tsuba.ir import nodes as ir
 from tsuba.ir.types import Pointer
 from tsuba.target import Target
 
+_PRELUDES = ("portable.h", "cuda.h", "guards.h", "cuda_guards.h", "float8.h", "cuda_tensorcore.h")
 _PTX_SCOPES = {"block": "cta", "cluster": "cluster", "device": "gpu", "system": "sys"}
 
 
@@ -25,6 +26,7 @@ def symbol_of(kernel: ir.Kernel) -> str:
 def emit_cuda(kernel: ir.Kernel, target: Target, *, checked: bool = False) -> str:
     printer = _CudaPrinter(kernel)
     parameters = [printer.parameter(var) for var in kernel.arguments]
+    parameters += [f"const __grid_constant__ ts::tensor_map {printer.name(each.var)}" for each in kernel.tensor_maps]
     tables = [f"alignas({table.align}) static __device__ {printer.table(table)}" for table in kernel.tables]
     printer.declare_shared()
     printer.body(kernel.body)
@@ -39,7 +41,7 @@ def emit_cuda(kernel: ir.Kernel, target: Target, *, checked: bool = False) -> st
         source=quote(kernel.at.span.source.name),
         line=kernel.at.span.line,
         source_path=quote(source_path(kernel.at)),
-        helpers=helpers_for(code, "portable.h", "cuda.h", "guards.h", "cuda_guards.h") + printer.ptx.definitions,
+        helpers=helpers_for(code, *_PRELUDES) + printer.ptx.definitions,
         definitions=definitions,
         # Guards take registers, which must not make a block too large that an unchecked kernel can run.
         attributes="__launch_bounds__(1024) " * (checked and not kernel.block) + _attributes(kernel),
@@ -89,5 +91,9 @@ class _CudaPrinter(StatementPrinter):
         if not isinstance(template, Ptx):
             return self.fill(template, use)
         scope = use.options.get("scope") if isinstance(use, ir.Effect) else None
-        text = self.fill(template.text, use, scope=_PTX_SCOPES.get(str(scope), ""))
+        if isinstance(template.text, str):
+            text = self.fill(template.text, use, scope=_PTX_SCOPES.get(str(scope), ""))
+        else:
+            assert isinstance(use, ir.Effect)
+            text = template.text(use)
         return f"{self.ptx.name_for(use, text)}({', '.join(map(self.expr, use.args))})"

@@ -55,6 +55,10 @@ def plan_variant(kernel: Kernel, target: Target, binary: str, symbol: str, check
         "arguments": arguments,
         "argument_bytes": end,
     }
+    for each in kernel.tensor_maps:
+        arguments[each.argument]["align"] = manifest.TENSOR_MAP_ALIGN
+        wanted: manifest.TensorMap = {"argument": each.argument, "box": list(each.box), "swizzle": each.swizzle}
+        variant.setdefault("tensor_maps", []).append(wanted)
     if kernel.grid:
         variant["grid"] = kernel.grid
     if kernel.expects:

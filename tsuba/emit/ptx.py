@@ -8,7 +8,7 @@ from tsuba.emit.c.names import Names, quote
 from tsuba.emit.c.types import Types
 from tsuba.intrinsics import subject_of
 from tsuba.ir import nodes as ir
-from tsuba.ir.types import Pointer, Type
+from tsuba.ir.types import TENSOR_MAP, Pointer, Scalar, Type
 
 _CONSTRAINTS = {"f32": "f", "f64": "d", 16: "h", 32: "r", 64: "l"}
 
@@ -25,12 +25,15 @@ class PtxFunctions:
         params = [arg.type for arg in use.args]
         key = (text, *results, *params)
         if key not in self._known:
-            words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", use.op).lower()
+            words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", use.op).lower().replace(".", "_")
             self._known[key] = name = self._names.fresh(f"{words}_{subject_of(use) or 'ptx'}")
-            self.definitions.append(self._define(name, text, results, params, pure=isinstance(use, ir.Op)))
+            updates = int(use.options.get("updates", 0)) if isinstance(use, ir.Effect) else 0
+            self.definitions.append(self._define(name, text, results, params, updates, pure=isinstance(use, ir.Op)))
         return f"ts::{self._known[key]}"
 
-    def _define(self, name: str, text: str, results: list[Type], params: list[Type], *, pure: bool) -> str:
+    def _define(
+        self, name: str, text: str, results: list[Type], params: list[Type], updates: int, *, pure: bool
+    ) -> str:
         declare = self._types.declare
         returned = declare(results[0]) if results else "void"
         places = ["result"] * len(results)
@@ -38,7 +41,9 @@ class PtxFunctions:
             returned = f"ts::vector<{returned}, {len(results)}>"
             places = [f"result.items[{index}]" for index in range(len(results))]
         outputs = ", ".join(_operand(place, of, "=") for place, of in zip(places, results, strict=True))
-        inputs = ", ".join(_operand(f"x{index}", of) for index, of in enumerate(params))
+        inputs = ", ".join(_operand(f"x{index}", of) for index, of in enumerate(params) if index or not updates)
+        if updates and isinstance(params[0], Pointer) and isinstance(sum_type := params[0].element, Scalar):
+            outputs = ", ".join(_operand(f"x0[{index}]", sum_type, "+") for index in range(updates))
         code = "\n      ".join(quote(line) for line in text.split("\n"))
         statement = f"asm({code} : {outputs} : {inputs});" if pure else (
             f'asm volatile({code}\n      : {outputs} : {inputs} : "memory");'
@@ -53,6 +58,8 @@ def _operand(name: str, of: Type, mode: str = "") -> str:
         if of.space == "shared":
             return f'"r"((unsigned)__cvta_generic_to_shared({name}))'
         return f'"l"(__cvta_generic_to_global({name}))'
+    if of is TENSOR_MAP:
+        return f'"l"(&{name})'
     if of.bits == 8:
         return f'"r"((unsigned){name})'
     constraint = _CONSTRAINTS.get(of.name) or _CONSTRAINTS[of.bits]

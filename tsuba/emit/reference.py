@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tsuba.emit.render import render
 from tsuba.intrinsics import FAMILIES, INTRINSICS, LANG, Intrinsic
+from tsuba.intrinsics.record import TENSORCORE
 
 
 def generated_files() -> dict[str, str]:
@@ -21,6 +22,11 @@ def generated_files() -> dict[str, str]:
             fast=[each for each in exported if each.name.startswith("fast.")],
             comment=_comment,
         ),
+        "tsuba/modules/gpu/tensorcore.d.ts": render(
+            "tensorcore.d.ts.j2",
+            functions=[each for each in INTRINSICS.values() if each.module == TENSORCORE],
+            comment=_comment,
+        ),
         "docs/intrinsics.md": render("intrinsics.md.j2", families=families, describe=_describe),
     }
 
@@ -30,9 +36,11 @@ def _describe(intrinsic: Intrinsic) -> str:
     if intrinsic.accepts:
         sentences.append(f"Takes {', '.join(map(str, intrinsic.accepts))}.")
     if isinstance(intrinsic.min_sm, Mapping):
-        sentences.extend(f"For {name} it needs sm_{sm}." for name, sm in intrinsic.min_sm.items())
+        sentences.extend(
+            f"{'It' if name == '*' else f'For {name} it'} needs sm_{sm}." for name, sm in intrinsic.min_sm.items()
+        )
     elif intrinsic.min_sm:
-        sentences.append(f"It needs sm_{intrinsic.min_sm}.")
+        sentences.append(f"It needs sm_{intrinsic.min_sm}{'a' * intrinsic.specific}.")
     return " ".join(sentences).strip()
 
 

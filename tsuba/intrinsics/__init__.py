@@ -1,6 +1,19 @@
 """The table of intrinsics. The checker, the back ends, the declarations and the reference page all read it."""
 
-from tsuba.intrinsics import atomics, floats, guards, integers, language, memory, threads, warp
+from tsuba.intrinsics import (
+    atomics,
+    copies,
+    floats,
+    guards,
+    integers,
+    language,
+    matrices,
+    memory,
+    packed,
+    pipelines,
+    threads,
+    warp,
+)
 from tsuba.intrinsics.record import GLOBAL, LANG, Intrinsic, Lowering, Ptx, Until, choose
 from tsuba.ir import nodes as ir
 from tsuba.ir.types import Pointer, Scalar
@@ -19,6 +32,15 @@ FAMILIES: dict[str, list[Intrinsic]] = {
     "Approximate floats": floats.FAST,
     "Math and Number": floats.MATH + integers.MATH,
     "Debugging": language.DEBUGGING,
+    "Tiles": matrices.TILES,
+    "Matrix products": matrices.PRODUCTS,
+    "Packed registers": packed.PACKED,
+    "Asynchronous copies": copies.COPIES,
+    "Cache hints": copies.CACHES,
+    "Mbarriers": pipelines.MBARRIERS,
+    "Roles of warps": pipelines.ROLES,
+    "Clusters": pipelines.CLUSTERS,
+    "Your own intrinsics": pipelines.DECLARED,
 }
 
 INTRINSICS = {each.name: each for family in (*FAMILIES.values(), guards.GUARDS) for each in family}

@@ -29,6 +29,12 @@ COMPILE_TIME = [
         "(): u32",
         "In a spec's `grid` or `expects`, how many multiprocessors the device has. The CPU stands in for 8.",
     ),
+    Intrinsic(
+        "targetHas",
+        "target-has",
+        "(sm: number | string): boolean",
+        'Whether the target has the instructions of a generation, such as 80, or those of `"90a"` alone: a constant.',
+    ),
     Intrinsic("sizeOf", "size", "<T>(): number", "The size in bytes of a scalar, record or tuple type: a constant."),
     Intrinsic(
         "uniform",

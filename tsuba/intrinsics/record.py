@@ -5,17 +5,27 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
+from tsuba.ir.nodes import Effect
 from tsuba.ir.types import Scalar
 
 LANG = "@tsuba/gpu/lang.js"
+TENSORCORE = "@tsuba/gpu/tensorcore.js"
 GLOBAL = "global"
 """The module of what JavaScript itself provides, such as `Math.exp`."""
 
 
 class Ptx(NamedTuple):
-    """Inline PTX. `%0` and on are the results, then the operands, and `{name}` is an option or a `Lowering` field."""
+    """Inline PTX. `%0` and on are the results, then the operands, and `{name}` is an option or a `Lowering` field.
 
-    text: str
+    A function writes the text where its length varies. With the option `updates`, the first operand points to that many
+    registers, which are read and written, and are numbered in its place.
+    """
+
+    text: str | Callable[[Effect], str]
+
+
+def registers(first: int, count: int) -> str:
+    return f"{{{', '.join(f'%{first + index}' for index in range(count))}}}"
 
 
 class Until(str):
@@ -46,8 +56,10 @@ class Intrinsic(NamedTuple):
     accepts: tuple[Scalar, ...] = ()
     """The types that a generic operand may have."""
     min_sm: int | Mapping[str, int] = 0
-    """The first target that has it, perhaps by type."""
-    effect: Literal["none", "memory", "warp", "barrier", "debug"] = "none"
+    """The first target that has it, perhaps by type, with `*` for the others."""
+    specific: bool = False
+    """That target alone has it, as `sm_90a`."""
+    effect: Literal["none", "ordered", "memory", "warp", "barrier", "debug"] = "none"
     """Any but `none` makes it an `ir.Effect`. Every thread of a block must reach a `barrier`."""
     varies: bool = False
     """The threads of a block may get different results from the same operands."""

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from tsuba import manifest
-from tsuba.ir.types import Array, Layout, Scalar
+from tsuba.ir.types import PACKED, Array, Layout, Scalar
 
 
 def described(layout: Layout) -> manifest.Layout:
+    for element, register in PACKED.items():
+        if layout is register:  # The host has the numbers alone.
+            return described(Array(element, 4 // element.size) if element.size < 4 else element)
     if isinstance(layout, Scalar):
         return layout.name
     if isinstance(layout, Array):

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 
+from tsuba.ir import float8
 from tsuba.ir.nodes import Number
 from tsuba.ir.types import BF16, BOOL, F16, F32, F64, Scalar
 
@@ -67,6 +68,8 @@ def convert(value: Number, to: Scalar) -> Number:
 
 def round_to(value: Number | Fraction, to: Scalar) -> float:
     """Rounds once, to nearest even."""
+    if to.bits == 8:
+        return float8.nearest(value, to)
     if isinstance(value, float) and (to is F64 or value == 0 or not math.isfinite(value)):
         return value
     numerator, denominator = value.as_integer_ratio()
@@ -92,6 +95,8 @@ def fused_multiply_add(a: float, b: float, c: float, to: Scalar) -> float:
 
 
 def bits_of(value: float, of: Scalar) -> int:
+    if of.bits == 8:
+        return float8.bits_of(value, of)
     precision, greatest = _FORMATS[of]
     infinity = (2 * greatest + 1) << (precision - 1)
     if math.isnan(value):
@@ -106,8 +111,10 @@ def bits_of(value: float, of: Scalar) -> int:
 
 def _bitcast(value: Number, source: Scalar, to: Scalar) -> Number | None:
     bits = bits_of(value, source) if source.is_float else int(value) % (1 << source.bits)
-    if to.is_int:
+    if not to.is_float:
         return wrap(bits, to)
+    if to.bits == 8:
+        return float8.value_of(bits, to)
     precision, greatest = _FORMATS[to]
     biased, digits = divmod(bits % (1 << (to.bits - 1)), 1 << (precision - 1))
     if biased > 2 * greatest:

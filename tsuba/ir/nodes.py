@@ -179,6 +179,8 @@ class Touch(NamedTuple):
     size: int
     align: int
     writes: bool
+    size_operand: int | None = None
+    """The operand that gives the size at run time, as a multiple of `size`. With 0 the pointer may be anywhere."""
 
 
 @_node
@@ -273,6 +275,15 @@ class Param:
         return [self.var] if self.var else [leaf for part in self.parts for leaf in part.leaves()]
 
 
+class TensorMap(NamedTuple):
+    """A parameter that the launch adds, for the view whose data is at this position among the arguments."""
+
+    var: Var
+    argument: int
+    box: tuple[int, ...]
+    swizzle: int
+
+
 @dataclass(eq=False, repr=False)
 class Kernel:
     name: str
@@ -286,6 +297,7 @@ class Kernel:
     """The spec's values, as JSON data."""
     shared: list[Allocation] = field(default_factory=list)
     tables: list[Allocation] = field(default_factory=list)
+    tensor_maps: list[TensorMap] = field(default_factory=list)
     dynamic_shared_bytes: int = 0
     """What the launch must ask for, once shared memory is laid out."""
     grid: list[Formula] | None = None

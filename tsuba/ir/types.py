@@ -13,15 +13,29 @@ Space = Literal["global", "shared", "local", "table"]
 class Scalar:
     """One object per type, so they compare by identity."""
 
-    __slots__ = ("align", "bits", "is_float", "is_int", "is_narrow", "max", "min", "name", "signed", "size")
+    __slots__ = (
+        "align",
+        "bits",
+        "is_float",
+        "is_int",
+        "is_narrow",
+        "is_opaque",
+        "max",
+        "min",
+        "name",
+        "signed",
+        "size",
+    )
 
-    def __init__(self, name: str, bits: int) -> None:
+    def __init__(self, name: str, bits: int, *, opaque: bool = False) -> None:
+        """An opaque one is no number. It can be moved, and intrinsics can look into it."""
+        self.is_opaque = opaque
         self.name = name
         self.bits = bits
         self.size = self.align = bits // 8
-        self.is_int = name[0] in "iu"
-        self.is_float = not self.is_int and name != "bool"
-        self.signed = name[0] == "i"
+        self.is_int = name[0] in "iu" and not opaque
+        self.is_float = not self.is_int and name != "bool" and not opaque
+        self.signed = name[0] == "i" and not opaque
         self.is_narrow = bits < 32 and name != "bool"
         self.min: int = -(1 << (bits - 1)) if self.signed else 0
         self.max: int = self.min + (1 << bits) - 1
@@ -37,6 +51,14 @@ F16, F32, F64 = (Scalar(f"f{bits}", bits) for bits in (16, 32, 64))
 BF16 = Scalar("bf16", 16)
 
 SCALARS = {each.name: each for each in (BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64)}
+
+F8E4M3, F8E5M2 = Scalar("f8e4m3", 8), Scalar("f8e5m2", 8)
+PACKED = {
+    each: Scalar("tf32" if each is F32 else f"{each}x{32 // each.bits}", 32, opaque=True)
+    for each in (F16, BF16, F32, I8, U8, F8E4M3, F8E5M2)
+}
+"""The register in which the tensor cores take each type."""
+MBARRIER, TENSOR_MAP = Scalar("mbarrier", 64, opaque=True), Scalar("tensor_map", 1024, opaque=True)
 
 
 def integer(bits: int, *, signed: bool) -> Scalar:

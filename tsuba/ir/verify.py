@@ -15,6 +15,7 @@ def verify(kernel: ir.Kernel) -> None:
 class _Verifier:
     def __init__(self, kernel: ir.Kernel) -> None:
         self.visible: set[object] = {*kernel.arguments, *kernel.shared, *kernel.tables}
+        self.visible.update(each.var for each in kernel.tensor_maps)
         self.continuable: set[ir.Label] = set()
 
     def body(self, body: ir.Body) -> None:

@@ -14,6 +14,7 @@ from tsuba.lower.loops import mark_counted_loops
 from tsuba.lower.offsets import split_offsets
 from tsuba.lower.polls import add_polls, heed_stops
 from tsuba.lower.shared import lay_out_shared
+from tsuba.lower.tensorcore import limit_registers, make_tensor_maps, pin_sums, prepare_for_checks
 from tsuba.target import Target
 
 
@@ -26,6 +27,9 @@ def lower(kernel: ir.Kernel, target: Target, *, checked: bool = False) -> ir.Ker
         passes += [partial(add_polls, checked=checked), heed_stops]
     else:
         passes += [lay_out_shared, heed_stops] if checked else [lay_out_shared]
+    if target.backend == "cuda":
+        passes = [*[prepare_for_checks] * checked, *passes, pin_sums, limit_registers]
+    make_tensor_maps(kernel, on_gpu=target.backend == "cuda")
     for run_pass in passes:
         run_pass(kernel)
     verify(kernel)

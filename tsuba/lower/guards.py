@@ -142,9 +142,13 @@ class _Guards:
         args = [arg if at in touches else self.hold(self.value(arg), body) for at, arg in enumerate(stmt.args)]
         for touch in sorted(stmt.touches, key=lambda each: each.writes):
             use, what = self.use(stmt, touch)
-            args[touch.operand] = self.hold(
-                self.access(args[touch.operand], touch.size, touch.align, use, stmt.at, what), body
-            )
+            pointer = args[touch.operand]
+            size = None if touch.size_operand is None else args[touch.size_operand]
+            guarded = self.access(pointer, touch.size, touch.align, use, stmt.at, what, size)
+            if size:
+                is_used = make.op("ne", stmt.at, size, ir.Const(U32, stmt.at, 0))
+                guarded = make.select(is_used, guarded, self.value(pointer), stmt.at)
+            args[touch.operand] = self.hold(guarded, body)
         op, what = stmt.op, f"`{stmt.op}`"
         if op == "assert" and stmt.options.get("code") == "out-of-bounds":
             op, what = "guard.index", str(stmt.options["message"])
@@ -168,7 +172,9 @@ class _Guards:
             use |= _OBSERVES if stmt.op == "atomicExch" else _READS
         return use, f"`{stmt.op}`"
 
-    def access(self, address: ir.Expr, size: int, align: int, use: int, at: Position, what: str) -> ir.Expr:
+    def access(
+        self, address: ir.Expr, size: int, align: int, use: int, at: Position, what: str, actual: ir.Expr | None = None
+    ) -> ir.Expr:
         pointer = ir.pointer_of(address)
         for root in self.origins.of(address) & self.watched.keys():
             watched = self.watched[root]
@@ -179,7 +185,14 @@ class _Guards:
             place = _call("place.widen", PLACE, at, place, pointer.element.size)
         use = use if pointer.space in ("global", "shared") else 0
         raw = _call(
-            "guard.access", Pointer(pointer.space, U8), at, place, size, align, use, self.sites.number(at, what)
+            "guard.access",
+            Pointer(pointer.space, U8),
+            at,
+            place,
+            actual or size,
+            align,
+            use,
+            self.sites.number(at, what),
         )
         return ir.Reinterpret(pointer, at, raw)
 

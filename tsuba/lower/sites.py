@@ -42,7 +42,8 @@ FAULTS: dict[str, tuple[str, str]] = {
     "race": (
         "race",
         f"nothing orders two accesses to index {{index}} of {{object}}, whose length is {{length}}{_BOTH}"
-        "put `syncthreads()` between them, make both atomic, or order them by a release and an acquire",
+        "put `syncthreads()` between them, make both atomic, or order them by a release and an acquire; "
+        "a copy or a `wgmma` must be waited for first",
     ),
     "race_of_scopes": (
         "race",
@@ -89,6 +90,25 @@ FAULTS: dict[str, tuple[str, str]] = {
         "out-of-bounds",
         f"index {{index}} is outside {{what}}, whose length is {{length}}, in {_ACTOR}{_HERE}"
         "compare the index with the view's `shape` first",
+    ),
+    "no_such_block": (
+        "out-of-bounds",
+        f"a {{what}} in {_ACTOR} names the block of rank {{index}}, in a cluster of {{length}}{_HERE}"
+        "keep ranks below the size of the spec's `cluster`",
+    ),
+    "extra_arrival": (
+        "race",
+        f"{_ACTOR} arrives at an mbarrier whose phase has had its {{length}} arrival(s), and is {{index}} bytes from its "
+        f"end{_HERE}expect exactly the bytes that the copies bring, and wait for a phase before arriving for the next",
+    ),
+    "empty_tensor": (
+        "out-of-bounds",
+        f"a {{what}} in {_ACTOR} uses an empty tensor, which a GPU has no map for{_HERE}test its `shape` first",
+    ),
+    "operands_differ": (
+        "divergent-warp",
+        f"a {{what}} in {_ACTOR} has other tiles or options than in its warpgroup's first thread{_HERE}"
+        "make them from `warpgroupId()`, not from the thread or the warp",
     ),
 }
 """In the order of `ts::Fault`."""

@@ -17,7 +17,7 @@ from tsuba.workspace import PACKAGE_FILE, Inputs, Package, Workspace, open_packa
 
 SHIPPED = Path(__file__).parent.parent / "modules"
 
-_LANGUAGE = ("@tsuba/core/types.js", "@tsuba/gpu/types.js", "@tsuba/gpu/lang.js")
+_LANGUAGE = ("@tsuba/core/types.js", "@tsuba/gpu/types.js", "@tsuba/gpu/lang.js", "@tsuba/gpu/tensorcore.js")
 _NODE_MODULES = frozenset({
     "assert", "async_hooks", "buffer", "child_process", "cluster", "console", "crypto", "dgram", "dns", "events", "fs",
     "http", "http2", "https", "inspector", "module", "net", "os", "path", "perf_hooks", "process", "querystring",

@@ -17,6 +17,7 @@ from tsuba.runtime.formulas import Formulas
 from tsuba.runtime.interface import Device, Dimensions
 from tsuba.runtime.region import HOST, Region, dense_strides
 from tsuba.runtime.scalars import shown
+from tsuba.runtime.tensor_maps import check_layout
 
 
 class Scalar(NamedTuple):
@@ -44,6 +45,8 @@ class View(NamedTuple):
     data: Pointer
     shape: list[Scalar]
     strides: list[Scalar]
+    is_mapped: bool = False
+    """It has a tensor map."""
 
 
 class Group(NamedTuple):
@@ -97,7 +100,8 @@ class Plan:
         parts: list[Any] = [self._node(part, f"{path}.{part['name']}", leaves) for part in given]
         if kind == "record":
             return Group(label, [part["name"] for part in given], parts)
-        return View(label, parts[0]._replace(label=label), parts[1].parts, parts[2].parts)
+        is_mapped = any(each["argument"] == parts[0].position for each in self.variant.get("tensor_maps", ()))
+        return View(label, parts[0]._replace(label=label), parts[1].parts, parts[2].parts, is_mapped)
 
     def pack(self, given: Sequence[object], device: Device, stream: int) -> Packed:
         if len(given) != len(self.parameters):
@@ -109,7 +113,9 @@ class Plan:
         for node, value in zip(self.parameters, given, strict=True):
             packing.take(node, value)
         _check_overlap(packing.arrays)
-        return Packed(self._pack(*[packing.values[position] for position in self.order]), packing.arrays, packing.values)
+        return Packed(
+            self._pack(*[packing.values[position] for position in self.order]), packing.arrays, packing.values
+        )
 
     def geometry(self, grid: object, block: object, device: Device, max_threads: int) -> tuple[Dimensions, Dimensions]:
         """The grid and block of a launch. The grid may be empty."""
@@ -214,6 +220,8 @@ class _Packing:
                 raise TsubaError("misaligned", f"{message} Pass a contiguous copy.")
             self.take(size_at, size)
             self.take(stride_at, stride // data.size)
+        if view.is_mapped:
+            check_layout(view.label, region.shape, [stride // data.size for stride in region.strides], data.size)
 
 
 def _members(group: Group, value: Any) -> Sequence[object]:

@@ -15,11 +15,27 @@ from tsuba.intrinsics import INTRINSICS
 @cache
 def _handlers() -> dict[str, Handler]:
     # The handlers call back into the evaluator, which imports this file.
-    from tsuba.check.elaborate.forms import arrays, bits, debugging, library, numbers, pointers, spec, threads
+    from tsuba.check.elaborate.forms import (
+        arrays,
+        bits,
+        copies,
+        debugging,
+        declared,
+        library,
+        matrices,
+        numbers,
+        packed,
+        pipelines,
+        pointers,
+        spec,
+        threads,
+        tiles,
+    )
 
     forms = numbers.FORMS | bits.FORMS | pointers.FORMS | threads.FORMS | debugging.FORMS | spec.FORMS
+    forms |= tiles.FORMS | matrices.FORMS | packed.FORMS | copies.FORMS | pipelines.FORMS | declared.FORMS
     intrinsics = {name: forms[each.form] for name, each in INTRINSICS.items() if each.module}
-    return intrinsics | arrays.FUNCTIONS | library.FUNCTIONS | pointers.FUNCTIONS
+    return intrinsics | arrays.FUNCTIONS | library.FUNCTIONS | pointers.FUNCTIONS | declared.FUNCTIONS
 
 
 def check_exists(cx: Context, callee: Builtin, at: Position) -> None:

@@ -25,6 +25,7 @@ from tsuba.check.elaborate.values import (
     constant_of,
     describe,
     is_numeric,
+    is_opaque,
 )
 from tsuba.diagnostics import CompileError, Position
 from tsuba.diagnostics.diagnostic import Fix
@@ -41,6 +42,7 @@ def numeric(value: Value, at: Position) -> Numeric:
     if is_numeric(value):
         return value  # type: ignore[return-value]
     help = "write `flag ? 1 : 0`" if isinstance(value, Typed) else "use `addr(p, i)`" * isinstance(value, Pointer)
+    help = "use `unpack`, or `packedAdd` and its kin" if is_opaque(value) else help
     raise CompileError("type-mismatch", f"expected a number, but this is {describe(value)}", at, help)
 
 
@@ -94,6 +96,9 @@ def widens(source: Scalar, to: Scalar) -> bool:
 
 def convert(cx: Context, value: Value, to: Scalar, at: Position, how: How = "implicit") -> Typed:
     """The value as a `to`, with no hint and no trap left."""
+    if (to.is_opaque or is_opaque(value)) and not (isinstance(value, Typed) and value.type is to):
+        help = "`pack` and `unpack` go between numbers and packed registers"
+        raise CompileError("type-mismatch", f"expected {to}, but this is {describe(value)}", at, help)
     if isinstance(value, Number | Choice):
         if how == "cast":
             return _from_constants(cx, value, to, at, lambda each: ir.Const(to, at, fold.convert(each.value, to)))
@@ -217,7 +222,7 @@ def _without_hint(value: Numeric) -> Numeric:
 
 def computed(cx: Context, value: Value, at: Position) -> Typed:
     """A number by itself, in the type that arithmetic on it would use, with its hint and traps."""
-    if isinstance(value, Typed) and value.type is not BOOL and not value.type.is_narrow:
+    if isinstance(value, Typed) and is_numeric(value) and not value.type.is_narrow:
         return value
     return unify(cx, [numeric(value, at)], at)[0]
 
@@ -254,7 +259,7 @@ def truth(cx: Context, value: Value, at: Position) -> ir.Expr:
         if value.type.is_int:
             whole = computed(cx, value, at)
             return make.op("ne", at, whole.expr, make.const(0, whole.type, at))
-    if is_numeric(value):
+    if is_numeric(value) or is_opaque(value):
         return convert(cx, value, BOOL, at, "cast").expr
     if isinstance(value, Pointer) and value.nullable:
         return ir.Op(BOOL, at, "ne", (value.expr, ir.Const(value.expr.type, at, 0)))

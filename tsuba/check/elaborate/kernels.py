@@ -109,7 +109,7 @@ def _declare_param(cx: Context, element: tree.Element, name: str, params: list[i
 
 def _param(cx: Context, name: str, path: str, shape: Shape, site: Site, at: Position) -> tuple[ir.Param, Value]:
     shape = I32 if isinstance(shape, Loose) and shape.is_enum else shape
-    if isinstance(shape, Scalar):
+    if isinstance(shape, Scalar) and not shape.is_opaque:
         var = ir.Var(path, shape)
         return ir.Param(name, "scalar", var), Typed(make.read(var, at))
     if isinstance(shape, PointerShape):

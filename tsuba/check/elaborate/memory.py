@@ -9,7 +9,7 @@ from tsuba import limits
 from tsuba.check.elaborate import aggregates, slots
 from tsuba.check.elaborate.aliasing import note
 from tsuba.check.elaborate.context import Context
-from tsuba.check.elaborate.conversions import How, convert, is_float, numeric
+from tsuba.check.elaborate.conversions import How, computing_type, convert, is_float, numeric
 from tsuba.check.elaborate.shapes import Shape, find_layout, shape_of_layout
 from tsuba.check.elaborate.values import (
     Array,
@@ -64,6 +64,7 @@ def fetch(cx: Context, cell: Cell, at: Position) -> Value:
         return Stored(cell.address, cell.site, cell.inferred, cx.now(), True, cell.is_storage, is_part=True)
     note(cx, "read", cell.site, at)
     is_soft = cell.inferred is not None and cx.inference.infers(cell.inferred) and cell.layout is not BOOL
+    is_soft = is_soft and not cell.layout.is_opaque
     return Typed(cx.hold(make.load(cell.address, at)), Hint(frozenset({cell.inferred or 0})) if is_soft else None)
 
 
@@ -114,7 +115,7 @@ def write(cx: Context, cell: Cell, value: Value, at: Position) -> None:
 def store(cx: Context, cell: Cell, value: Value, at: Position, how: How, *, is_zeroed: bool = False) -> None:
     layout = cell.layout
     if isinstance(layout, Scalar):
-        if cell.inferred is not None and cx.inference.infers(cell.inferred):
+        if cell.inferred is not None and cx.inference.infers(cell.inferred) and not layout.is_opaque:
             cx.inference.assigned(cell.inferred, value if isinstance(value, Typed) else numeric(value, at))
         converted = convert(cx, value, layout, at, how)
         if not (is_zeroed and repr(constant_of(converted)) in ("0", "0.0", "False")):
@@ -197,8 +198,13 @@ def _common_layout(cx: Context, items: list[_Item], site: Site, at: Position) ->
         return layout
     if all(isinstance(value, Typed) and value.type is BOOL for value in values):
         return BOOL
+    if isinstance(first := values[0], Typed) and first.type.is_opaque:
+        return first.type
     if all(map(is_numeric, values)):
         learnt = cx.inference.knows("shape", site)
+        firm = {computing_type(each.type) if isinstance(each, Typed) and not each.hint else None for each in values}
+        # As with a `let`, only what starts as a constant takes its type from later assignments.
+        learnt = learnt or (firm.pop() if len(firm) == 1 else None)
         return (
             learnt
             if isinstance(learnt, Scalar)

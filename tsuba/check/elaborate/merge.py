@@ -169,7 +169,7 @@ class Merge:
                 return self._numbered(untyped, outcomes)
         kinds = {value.type if isinstance(value, Typed) else None for value in values}
         to, hint = kinds.pop() if len(kinds) == 1 else _narrow_type(values), None
-        if to is not BOOL:
+        if to is None or not (to is BOOL or to.is_opaque):
             numbers = [numeric(value, at) for value in self._each(values, lambda each: self._signed(each, values))]
             cx.inference.met(numbers, "combined")
             to, hint, values = to or common_type(numbers, at), blend(numbers), numbers
@@ -209,16 +209,22 @@ class Merge:
         return result
 
     def _column(self, sources: Sequence[Slot], site: Site) -> Callable[[], Slot]:
-        parts = iter(sources)
-        values = self._each([slot.value for slot in sources], lambda _: slots.read(self.cx, next(parts), self.at))
+        parts, taken = iter(sources), self.cx.inference.site(site, "taken")
+
+        def take(_: Value) -> Value:
+            # Each arm notes its own source: in a loop, another arm's may be left from an earlier round.
+            source = next(parts)
+            note(self.cx, "copied", taken, self.at, source.site)
+            return slots.read(self.cx, source, self.at)
+
+        values = self._each([slot.value for slot in sources], take)
         later = self.join(values, self.cx.inference.site(site, "merge"))
         shape = sources[0].shape if all(slot.shape == sources[0].shape for slot in sources) else None
 
         def make_slot() -> Slot:
             slot = slots.new_slot(self.cx, later(), site, self.at, shape)
-            for source in sources:
-                note(self.cx, "added", site, self.at, source.site)
-                slot.loaded |= source.loaded
+            note(self.cx, "added", site, self.at, taken)
+            slot.loaded |= any(source.loaded for source in sources)
             return slot
 
         return make_slot

@@ -36,8 +36,9 @@ from tsuba.check.elaborate.values import (
 )
 from tsuba.diagnostics import CompileError, Position
 from tsuba.diagnostics.diagnostic import Fix
+from tsuba.intrinsics.record import TENSORCORE
 from tsuba.ir import nodes as ir
-from tsuba.ir.types import BOOL, I64, SCALARS, U64, Scalar, Space
+from tsuba.ir.types import BF16, BOOL, F8E4M3, F8E5M2, F16, F32, I64, PACKED, SCALARS, U64, Scalar, Space
 from tsuba.parse import tree
 from tsuba.program import Binding, Broken, External, Referent
 
@@ -48,7 +49,8 @@ TYPED_ARRAYS = {
 }  # fmt: skip
 ENUM = Loose("number", is_enum=True)
 _NOTHING = Loose("undefined")
-_SIZED = {**SCALARS, "isize": I64, "usize": U64}
+_SIZED = {**SCALARS, "isize": I64, "usize": U64, "f8e4m3": F8E4M3, "f8e5m2": F8E5M2}
+_SIZED |= {PACKED[each].name: PACKED[each] for each in (F16, BF16, F32)}
 _POINTERS: dict[str, Space] = {
     "global_ptr": "global", "const_ptr": "global", "shared_ptr": "shared", "local_ptr": "local",
 }  # fmt: skip
@@ -239,6 +241,14 @@ def _ours(referent: External, args: list[Shape], at: Position) -> Shape:
     name = referent.name
     if name in _SIZED:
         return _SIZED[name]
+    if referent.module == TENSORCORE:
+        name = name.replace("tensor_map", "view")
+        if name == "Tile" and args:
+            return RecordShape("a tile", (("data", PointerShape("shared", args[0])),))
+        if name == "Packed" and args and isinstance(args[0], Scalar):
+            if args[0] not in PACKED:
+                raise CompileError("type-mismatch", f"no packed register holds {args[0]}", at)
+            return PACKED[args[0]]
     if name == "Gpu" and len(args) == 2:
         return PointerShape("global", args[1])
     if name not in _OURS:
@@ -280,8 +290,10 @@ def shape_of(value: Value) -> Shape:
 
 
 def _element_of(value: Value) -> Shape | None:
-    if isinstance(value, Record) and value.is_view:
+    if isinstance(value, Record) and (value.is_view or value.slots.keys() >= {"data", "swizzle"}):
         return _element_of(value.slots["data"].value)
+    if isinstance(value, Typed):
+        return next((element for element, register in PACKED.items() if register is value.type), None)
     if isinstance(value, Pointer):
         return shape_of_layout(ir.pointer_of(value.expr).element)
     if isinstance(value, Stored) and hasattr(value.layout, "element"):
@@ -300,12 +312,31 @@ class TypeArguments:
         self.params = {cx.program.types[param.name] for param in params}
         self.exact: dict[Binding, Shape] = {}
         self.loose: dict[Binding, Shape] = {}
+        self.written: dict[Binding, tree.Type] = {}
+        """The arguments of the generic interfaces and aliases that are being looked into."""
 
     def param_in(self, node: tree.Type) -> Binding | None:
+        node = self._expanded(node)
         referent = self.cx.program.types.get(node.root) if isinstance(node, tree.TypeName) else None
         return referent if isinstance(referent, Binding) and referent in self.params else None
 
+    def _expanded(self, node: tree.Type) -> tree.Type:
+        referent = self.cx.program.types.get(node.root) if isinstance(node, tree.TypeName) else None
+        return self.written.get(referent, node) if isinstance(referent, Binding) else node
+
+    def _match_declared(self, declaration: tree.TypeDecl, args: list[tree.Type], value: Value) -> None:
+        params = [
+            each for param in declaration.type_params if isinstance(each := self.cx.program.types[param.name], Binding)
+        ]
+        if any(param in self.written for param in params):
+            return
+        outer, self.written = self.written, self.written | dict(zip(params, map(self._expanded, args), strict=False))
+        for part in (*declaration.extends, declaration.type):
+            self.match(part, value)
+        self.written = outer
+
     def match(self, node: tree.Type, value: Value) -> None:
+        node = self._expanded(node)
         if param := self.param_in(node):
             self._widen(param, shape_of(value))
         elif isinstance(node, tree.ReadonlyType | tree.UnionType):
@@ -317,11 +348,23 @@ class TypeArguments:
                 self.match(
                     inner, slot.value if slot.var is None else Typed(ir.Read(slot.var.type, self.cx.at(node), slot.var))
                 )
+        elif isinstance(node, tree.ObjectType) and isinstance(value, Record):
+            for field in node.fields:
+                if field.type and (slot := value.slots.get(field.name)):
+                    is_number = slot.var and isinstance(slot.var.type, Scalar)
+                    self.match(
+                        field.type,
+                        Typed(ir.Read(slot.var.type, self.cx.at(node), slot.var))
+                        if slot.var and is_number
+                        else slot.value,
+                    )
         elif isinstance(node, tree.ArrayType | tree.TypeName):
             args = [node.element] if isinstance(node, tree.ArrayType) else node.args
             referent = referent_of(self.cx, node) if isinstance(node, tree.TypeName) else None
             if args and not isinstance(referent, Binding):
                 self._match_container(args, value)
+            elif args and isinstance(referent, Binding) and isinstance(referent.declaration, tree.TypeDecl):
+                self._match_declared(referent.declaration, args, value)
 
     def _match_container(self, args: list[tree.Type], value: Value) -> None:
         if (param := self.param_in(args[0])) and (element := _element_of(value)):

@@ -343,5 +343,11 @@ def describe(value: Value) -> str:
             return f"undefined, as there is no field `{value.missing}`" if value.missing else value.word
         case Record():
             return "a view" if value.is_view else "a record"
-    kinds = {Several: "several tiles or barriers", Text: "a string", Array: "an array", Namespace: "a namespace", KernelValue: "a kernel"}
+    kinds = {
+        Several: "several tiles or barriers",
+        Text: "a string",
+        Array: "an array",
+        Namespace: "a namespace",
+        KernelValue: "a kernel",
+    }
     return "a number" if is_numeric(value) else kinds.get(type(value), "a function")

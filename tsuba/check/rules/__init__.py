@@ -6,6 +6,7 @@ from tsuba.check.rules.bounds import check_bounds
 from tsuba.check.rules.capabilities import check_capabilities
 from tsuba.check.rules.initialisation import check_initialisation
 from tsuba.check.rules.shared import check_shared_size
+from tsuba.check.rules.tensorcore import check_tensor_cores
 from tsuba.check.rules.uniformity import check_barriers
 from tsuba.diagnostics import Report
 from tsuba.ir import nodes as ir
@@ -16,6 +17,7 @@ def check(kernel: ir.Kernel, report: Report) -> None:
     if not report.failed:
         # A statement that failed may be the missing assignment.
         check_initialisation(kernel, report)
+        check_tensor_cores(kernel, report)
     check_bounds(kernel, report)
     check_barriers(kernel, report)
 

@@ -15,9 +15,12 @@ def check_capabilities(kernel: ir.Kernel, target: Target, report: Report) -> Non
             continue
         what, needed = f"`{use.op}`", INTRINSICS[use.op].min_sm
         if not isinstance(needed, int):
-            what, needed = f"{what} on {subject_of(use)}", needed.get(str(subject_of(use)), 0)
+            what, needed = f"{what} on {subject_of(use)}", needed.get(str(subject_of(use)), needed.get("*", 0))
         if isinstance(use, ir.Effect) and use.options.get("scope") == "cluster":
             what, needed = "the scope `cluster`", max(needed, 90)
-        if not target.has(needed):
+        if INTRINSICS[use.op].specific and not target.has(needed, specific=True):
+            help = f'put it under `if (targetHas("{needed}a"))`, or build for sm_{needed}a alone'
+            report.error("capability", f"{what} needs sm_{needed}a, but this is built for {target.arch}", use.at, help)
+        elif not target.has(needed):
             help = f"put it under `if (targetSm() >= {needed})`, or build for sm_{needed} and later alone"
             report.error("capability", f"{what} needs sm_{needed}, but this is built for {target.arch}", use.at, help)

@@ -149,10 +149,14 @@ class ExpressionPrinter:
         return _Text(f"{self._value(right).at_least(_UNARY)} & {mask}", _BITS)
 
     def _convert(self, value: _Text, source: Scalar, to: Scalar) -> _Text:
+        if source.is_float and source.bits == 8:
+            value, source = _Text(f"ts::from_{source.name[2:]}({value.text})"), F32
         if source in _TO_HALF:
             value, source = _Text(f"ts::to_float({value.text})"), F32
         if to is source:
             return value
+        if to.is_float and to.bits == 8:
+            return _Text(f"ts::to_{to.name[2:]}({value.text})")
         if to in _TO_HALF:
             if not source.is_float:
                 # These steps are exact, or overflow f16 anyway, so that the whole rounds once.

@@ -8,12 +8,14 @@ from fractions import Fraction
 from tsuba.emit.c.names import Names, spell
 from tsuba.ir.fold import bits_of, round_to
 from tsuba.ir.nodes import Number
-from tsuba.ir.types import BOOL, F32, Array, Layout, Pointer, Scalar, Struct
+from tsuba.ir.types import BOOL, F32, PACKED, Array, Layout, Pointer, Scalar, Struct
 
 SCALAR_NAMES = {
     "bool": "bool", "i8": "signed char", "i16": "short", "i32": "int", "i64": "long long",
     "u8": "unsigned char", "u16": "unsigned short", "u32": "unsigned", "u64": "unsigned long long",
     "f16": "ts::half", "bf16": "ts::bfloat16", "f32": "float", "f64": "double", "place": "ts::place",
+    "f8e4m3": "ts::e4m3", "f8e5m2": "ts::e5m2", "mbarrier": "unsigned long long", "tensor_map": "const ts::tensor_map&",
+    **{each.name: "unsigned" for each in PACKED.values()},
 }  # fmt: skip
 _SUFFIXES = {"i32": "", "u32": "u", "i64": "ll", "u64": "ull"}
 
@@ -21,6 +23,8 @@ _SUFFIXES = {"i32": "", "u32": "u", "i64": "ll", "u64": "ull"}
 def literal(value: Number, of: Scalar) -> str:
     if of is BOOL:
         return "true" if value else "false"
+    if of.is_opaque:
+        return f"{int(value):#x}u"
     if of.is_int:
         if of.is_narrow:
             return f"({SCALAR_NAMES[of.name]}){value}"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from tsuba.emit.c.names import quote
 from tsuba.emit.c.prelude import helpers_for
 from tsuba.emit.cpu.printer import CpuPrinter
@@ -16,7 +18,7 @@ from tsuba.manifest import Variant
 
 SYMBOL = "tsuba_kernel"
 
-_PRELUDES = ("portable.h", "cpu.h", "guards.h", "cpu_guards.h")
+_PRELUDES = ("portable.h", "cpu.h", "guards.h", "cpu_guards.h", "float8.h", "cpu_copies.h", "cpu_matrices.h")
 _SHARED_ALIGN = 1024
 _FAST_BLOCKS = 1 << 20
 _FAST_THREADS = 1 << 28
@@ -51,7 +53,7 @@ def emit_cpu(kernel: ir.Kernel, variant: Variant, guarded: Guarded | None) -> st
         helpers=helpers_for("\n".join([*parameters, *arguments, *definitions, body]), *_PRELUDES),
         definitions=definitions,
         watched=[f"alignas(16) unsigned char _parcel[{printer.parcel_bytes}]", *printer.watched],
-        unwatched=printer.unwatched,
+        unwatched=[*printer.unwatched, *["unsigned _steps[4]"] * ("_frame->_steps" in body)],
         parameters=parameters,
         arguments=arguments,
         body=body,
@@ -59,6 +61,7 @@ def emit_cpu(kernel: ir.Kernel, variant: Variant, guarded: Guarded | None) -> st
         block_size=kernel.block and _braces(*kernel.block),
         fast_blocks=max(_FAST_BLOCKS, _FAST_THREADS >> (kernel.block[0] if kernel.block else 1024).bit_length()),
         cluster=_braces(*kernel.cluster or (1, 1, 1)),
+        cluster_blocks=math.prod(kernel.cluster or [1]),
         shared_bytes=align_up(shared_bytes, _SHARED_ALIGN),
         polls_atomics=any(watches_memory(effect, is_used=True) for effect in effects),
         objects=objects,

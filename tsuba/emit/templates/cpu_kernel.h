@@ -120,6 +120,10 @@ enum Fault : unsigned {
   deadlock,
   outside_row,
   outside_view,
+  no_such_block,
+  extra_arrival,
+  empty_tensor,
+  operands_differ,
 };
 
 }  // namespace ts

@@ -27,6 +27,9 @@ export declare function targetSm(): number;
 /** In a spec's `grid` or `expects`, how many multiprocessors the device has. The CPU stands in for 8. */
 export declare function multiprocessorCount(): u32;
 
+/** Whether the target has the instructions of a generation, such as 80, or those of `"90a"` alone: a constant. */
+export declare function targetHas(sm: number | string): boolean;
+
 /** The size in bytes of a scalar, record or tuple type: a constant. */
 export declare function sizeOf<T>(): number;
 

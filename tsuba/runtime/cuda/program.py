@@ -13,6 +13,7 @@ from tsuba.manifest import Variant, argument_size
 from tsuba.runtime.cuda import driver
 from tsuba.runtime.cuda.driver import call, current, native, outside_capture
 from tsuba.runtime.cuda.streams import library_stream
+from tsuba.runtime.cuda.tensor_maps import Encodings
 from tsuba.runtime.interface import Launch, Program, Submission
 from tsuba.runtime.region import Source
 
@@ -45,6 +46,12 @@ class GpuProgram(Program):
             self.max_threads = int(call("cuFuncGetAttribute", _attribute("MAX_THREADS_PER_BLOCK"), self._function))
             self._reserve(kernel, variant)
             self._size = ctypes.c_size_t(self._parameter_bytes(variant))
+            self._maps: list[Encodings] = []
+            # The driver aligns a map by its place in the constant bank, so only it knows the offset.
+            for index, wanted in enumerate(variant.get("tensor_maps", ()), len(variant["arguments"])):
+                offset, size = call("cuFuncGetParamInfo", self._function, index, doing=doing)
+                self._maps.append(Encodings(kernel, variant, wanted, offset, lambda: current(gpu._context)))
+                self._size.value = offset + size
         self._config_at = -(-max(self._size.value, variant["argument_bytes"]) // 8) * 8
         self._pack = struct.Struct(f"<{self._config_at}s{_CONFIG}").pack_into
         cluster = variant["cluster"]
@@ -105,6 +112,8 @@ class GpuProgram(Program):
             slot = self._slot()
         memory, config, extra, _, _ = slot
         self._pack(memory, 0, launch.packed, *launch.grid, *launch.block, self._shared_bytes, launch.stream)
+        for each in self._maps:
+            memory[each.place] = each[launch.packed[each.source]]
         with current(self._gpu._context), self._gpu._using([region for _, region in launch.arrays], launch.stream):
             if status := self._launch(config, self._handle, None, extra):
                 raise driver.failure(status, self._doing)
@@ -130,6 +139,7 @@ class GpuProgram(Program):
             "except IndexError: slot = program._slot()",
             "memory, config, extra, context, context_at = slot",
             f"pack_into(memory, 0, {packed})",
+            *["for each in maps: memory[each.place] = each[bytes(memory[each.source])]"] * bool(self._maps),
         ]
         # The driver refuses a kernel of another context. Where a library has all but surely made ours current, trying
         # is cheaper than asking. A launch that failed for another reason fails again, and is reported then.
@@ -141,6 +151,7 @@ class GpuProgram(Program):
             "program": self,
             "gpu": self._gpu,
             "slots": self._slots,
+            "maps": self._maps,
             "function": self._handle,
             "pack_into": struct.Struct(f"<{layout}{padding}x{_CONFIG}").pack_into,
             "get_context": native("cuCtxGetCurrent", release_gil=False),

@@ -9,7 +9,7 @@ from tsuba.check.elaborate.arithmetic import apply
 from tsuba.check.elaborate.conversions import computed, convert, integer, is_float, numeric, sized, unify
 from tsuba.check.elaborate.invocation import Handler, Invocation
 from tsuba.check.elaborate.shapes import find_layout
-from tsuba.check.elaborate.values import Number, Typed, Value, describe
+from tsuba.check.elaborate.values import Number, Typed, Value, describe, is_opaque
 from tsuba.diagnostics import CompileError
 from tsuba.ir import fold, make, types
 from tsuba.ir import nodes as ir
@@ -86,8 +86,7 @@ def _bitcast(call: Invocation) -> Value:
             "type-mismatch", f"`bitcast` to {size} bits needs as many, in equal parts, but has {found}", at, help
         )
     results = [
-        Typed(make.bitcast(bits, to))
-        for bits, to in zip(_regroup(call, sources, targets[0].bits), targets, strict=True)
+        Typed(make.bitcast(bits, to)) for bits, to in zip(regroup(call, sources, targets[0].bits), targets, strict=True)
     ]
     return call.new_array(results, targets[0]) if isinstance(layout, types.Array) else results[0]
 
@@ -96,7 +95,7 @@ def _sized_parts(call: Invocation, given: list[Value], size: int) -> list[Typed]
     """An untyped constant takes the type of the other parts, or else the width that is needed."""
     other = next((each.type for each in given if isinstance(each, Typed)), None)
     parts = []
-    for value in (numeric(each, call.at) for each in given):
+    for value in (each if is_opaque(each) else numeric(each, call.at) for each in given):
         bits = size // len(given)
         if isinstance(value, Typed):
             parts.append(value)
@@ -114,7 +113,7 @@ def _sized_parts(call: Invocation, given: list[Value], size: int) -> list[Typed]
     return parts or [computed(call.cx, call.args[0], call.at)]
 
 
-def _regroup(call: Invocation, sources: list[Typed], bits: int) -> list[ir.Expr]:
+def regroup(call: Invocation, sources: list[Typed], bits: int) -> list[ir.Expr]:
     """The same bits, in parts of another width."""
     at, have = call.at, sources[0].type.bits
     if have == bits:

@@ -80,7 +80,7 @@ def _reinterpret(call: Invocation) -> Value:
     return Pointer(result, getattr(call.args[0], "nullable", False))
 
 
-def _vector(call: Invocation, count: int, *, writes: bool) -> tuple[ir.Expr, Scalar, ir.Touch]:
+def vector_at(call: Invocation, count: int, *, writes: bool) -> tuple[ir.Expr, Scalar, ir.Touch]:
     address = _element_address(call, count)
     element = ir.pointer_of(address).element
     if not isinstance(element, Scalar):
@@ -102,7 +102,7 @@ def _vector(call: Invocation, count: int, *, writes: bool) -> tuple[ir.Expr, Sca
 def _load_vector(call: Invocation) -> Value:
     call.takes(3)
     count = call.constant(2, "a vector's length")
-    address, element, touch = _vector(call, count, writes=False)
+    address, element, touch = vector_at(call, count, writes=False)
     if count == 1:
         return call.new_array([memory.fetch(call.cx, Cell(address), call.at)], element)
     return call.new_array(call.emit([address], [element] * count, {"count": count}, [touch]), element)
@@ -111,7 +111,7 @@ def _load_vector(call: Invocation) -> Value:
 def _store_vector(call: Invocation) -> Value:
     call.takes(3)
     values = aggregates.elements(call.cx, call.args[2], call.places[2])
-    address, element, touch = _vector(call, len(values), writes=True)
+    address, element, touch = vector_at(call, len(values), writes=True)
     memory.check_writable(Cell(address), call.at)
     converted = [convert(call.cx, each, element, call.places[2], "store").expr for each in values]
     call.emit([address, *converted], touches=[touch])

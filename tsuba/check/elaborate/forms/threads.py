@@ -13,7 +13,7 @@ from tsuba.check.elaborate.values import UNDEFINED, Array, Number, Typed, Value
 from tsuba.diagnostics import CompileError, Position
 from tsuba.ir import make
 from tsuba.ir import nodes as ir
-from tsuba.ir.types import BOOL, U16, U32, Scalar
+from tsuba.ir.types import BOOL, U8, U16, U32, Scalar
 
 _WARP = 32
 _SCOPES = ("block", "cluster", "device", "system")
@@ -57,13 +57,13 @@ def _shuffle(call: Invocation) -> Value:
     width = constant_integer(options["width"], call.places[2], "`width`") if "width" in options else _WARP
     if not 0 < width <= _WARP or width & (width - 1):
         raise CompileError("literal-range", "`width` must be a power of two up to 32", call.places[2])
-    of, word = value.type, value.expr
+    of, word, bits = value.type, value.expr, U8 if value.type.bits == 8 else U16
     if of.bits < 32:
-        word = make.convert(make.bitcast(word, U16) if of.is_float else word, U32)
+        word = make.convert(make.bitcast(word, bits) if of.is_float else word, U32)
     lane = _word(call, call.args[1], call.places[1])
     (result,) = call.emit([word, lane, _mask(call, options), make.const(width, U32, call.at)], [ir.scalar_of(word)])
     back = (
-        make.bitcast(make.convert(result.expr, U16), of)
+        make.bitcast(make.convert(result.expr, bits), of)
         if of.is_float and of.is_narrow
         else make.convert(result.expr, of)
     )

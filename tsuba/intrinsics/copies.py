@@ -1,0 +1,186 @@
+"""Copies that go on while the thread does, and hints to the caches."""
+
+from collections.abc import Callable
+
+from tsuba.intrinsics.record import TENSORCORE, Intrinsic, Ptx, registers
+from tsuba.ir import nodes as ir
+
+
+def _hinted(use: ir.Effect, lines: Callable[[str, str], list[str]]) -> str:
+    """`lines` is given the instruction's last modifier, and its last operand."""
+    if not use.options["evict"]:
+        return "\n".join(lines("", ""))
+    policy = f"{{ .reg .b64 policy; createpolicy.fractional.L2::evict_{use.options['evict']}.b64 policy, 1.0;"
+    return "\n".join([policy, *lines(".L2::cache_hint", ", policy")]) + " }"
+
+
+def _cp_async(use: ir.Effect) -> str:
+    size = use.options["bytes"]
+    head = f"cp.async.{'cg' if size == 16 else 'ca'}.shared.global"
+    return _hinted(use, lambda hint, policy: [f"{head}{hint} [%0], [%1], {size}, %2{policy};"])
+
+
+def _place(use: ir.Effect, first: int) -> str:
+    """The map is the last operand. The hardware counts dimensions from the innermost."""
+    coordinates = ", ".join(f"%{first + axis}" for axis in reversed(range(int(use.options["rank"]))))
+    return f"[%{len(use.args) - 1}, {{{coordinates}}}]"
+
+
+def _tma_load(use: ir.Effect) -> str:
+    multicast = (".multicast::cluster", ", %2") if use.options["multicast"] else ("", "")
+    head = f"cp.async.bulk.tensor.{use.options['rank']}d.shared::cluster.global.mbarrier::complete_tx::bytes"
+    operands = f"[%0], {_place(use, 3)}, [%1]{multicast[1]}"
+    return _hinted(use, lambda hint, policy: [f"{head}{multicast[0]}{hint}", f" {operands}{policy};"])
+
+
+def _tma_store(use: ir.Effect) -> str:
+    head = f"cp.async.bulk.tensor.{use.options['rank']}d.global.shared::cta.bulk_group"
+    return _hinted(use, lambda hint, policy: [f"{head}{hint} {_place(use, 1)}, [%0]{policy};"])
+
+
+def _load_cached(use: ir.Effect) -> str:
+    count = len(use.results)
+    return f"ld.global.{use.options['hint']}{f'.v{count}' * (count > 1)}.b32 {registers(0, count)}, [%{count}];"
+
+
+def _store_cached(use: ir.Effect) -> str:
+    count = len(use.args) - 1
+    return f"st.global.{use.options['hint']}{f'.v{count}' * (count > 1)}.b32 [%0], {registers(1, count)};"
+
+
+def _groups(name: str, copies: str, ptx: str, queue: str, min_sm: int, done: str) -> list[Intrinsic]:
+    return [
+        Intrinsic(
+            f"{name}Commit",
+            "plain",
+            "(): void",
+            f"Makes one group of the {copies} that this thread has started since the last.",
+            TENSORCORE,
+            min_sm=min_sm,
+            effect="ordered",
+            cuda=Ptx(f"{ptx}.commit_group;"),
+            cpu=f"ts::commit_group<ts::queue::{queue}>(_frame->_steps)",
+        ),
+        Intrinsic(
+            f"{name}Wait",
+            "wait-for-groups",
+            f"(pending: number{', options?: StoreWaitOptions' * (queue == 'stores')}): void",
+            f"Waits until at most this thread's latest `pending` groups of {copies} are running. {done}",
+            TENSORCORE,
+            min_sm=min_sm,
+            effect="ordered",
+            cuda=Ptx(f"{ptx}.wait_group{{read}} {{pending}};"),
+            cpu=f"ts::wait_for_groups<ts::queue::{queue}>(_self, _frame->_steps, {{pending}}, {{wholly}})",
+        ),
+    ]
+
+
+_BOX = "{rank}, {row_axis}, {rows}, {columns}, {swizzle}"
+
+COPIES = [
+    Intrinsic(
+        "cpAsync",
+        "copy-async",
+        "<T>(to: shared_ptr<T>, from: const_ptr<T>, count: number, options?: CopyOptions): void",
+        "Starts to copy `count` elements, which are 4, 8 or 16 bytes and as aligned. Only the first `valid` are read, "
+        "and the others become zero.",
+        TENSORCORE,
+        min_sm=80,
+        effect="ordered",
+        cuda=Ptx(_cp_async),
+        cpu="ts::copy_async<{bytes}>(_self, {site}, _frame->_steps, {args})",
+    ),
+    *_groups("cpAsync", "copies", "cp.async", "copies", 80, "Other threads need a barrier after that."),
+    Intrinsic(
+        "tmaLoad",
+        "tma-load",
+        "<T, Rank extends number>(to: Tile<T>, from: const_tensor_map<T, Rank>, at: readonly number[], "
+        "barrier: Mbarrier, options?: TmaLoadOptions): void",
+        "One thread starts to fill a tile from the tensor, whose element `at` becomes its first. What lies outside the "
+        "tensor is zero. The barrier receives the whole tile's bytes.",
+        TENSORCORE,
+        min_sm=90,
+        effect="ordered",
+        cuda=Ptx(_tma_load),
+        cpu=f"ts::tma_load<{_BOX}, {{multicast}}>(_self, {{site}}, {{args}})",
+    ),
+    Intrinsic(
+        "tmaStore",
+        "tma-store",
+        "<T, Rank extends number>(to: tensor_map<T, Rank>, at: readonly number[], from: Tile<T>, "
+        "options?: TmaOptions): void",
+        "One thread starts to write a tile to the tensor, from its element `at` on. What falls outside is dropped.",
+        TENSORCORE,
+        min_sm=90,
+        effect="ordered",
+        cuda=Ptx(_tma_store),
+        cpu=f"ts::tma_store<{_BOX}>(_self, {{site}}, _frame->_steps, {{args}})",
+    ),
+    *_groups(
+        "tmaStore",
+        "stores",
+        "cp.async.bulk",
+        "stores",
+        90,
+        "The others' tiles are free, and with `written` their data is in the tensor too.",
+    ),
+    Intrinsic(
+        "bulkLoad",
+        "bulk-load",
+        "<T>(to: shared_ptr<T>, from: const_ptr<T>, count: number, barrier: Mbarrier): void",
+        "One thread starts to copy a constant number of elements, whose bytes the barrier receives. The size and both "
+        "addresses are multiples of 16 bytes.",
+        TENSORCORE,
+        min_sm=90,
+        effect="ordered",
+        cuda=Ptx("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], {bytes}, [%2];"),
+        cpu="ts::bulk_load(_self, {site}, {args}, {bytes})",
+    ),
+    Intrinsic(
+        "fenceProxyAsync",
+        "plain",
+        "(): void",
+        "Lets `wgmma` and `tmaStore` see what this thread has stored in shared memory. Each writer calls it before the "
+        "barrier.",
+        TENSORCORE,
+        min_sm=90,
+        effect="ordered",
+        cuda=Ptx("fence.proxy.async.shared::cta;"),
+        cpu="(void)0",
+    ),
+    Intrinsic("tma.prefetch", "", "", "", None, effect="ordered", cuda=Ptx("prefetch.tensormap [%0];")),
+]
+
+CACHES = [
+    Intrinsic(
+        "loadCached",
+        "load-cached",
+        "<T, N extends number = number>(pointer: const_ptr<T>, index: number, count: N, hint: LoadHint): "
+        "FixedArray<T, N>",
+        "`loadVec` of 4, 8 or 16 bytes of global memory, which tells the caches how the data is used.",
+        TENSORCORE,
+        effect="ordered",
+        cuda=Ptx(_load_cached),
+        cpu="ts::load_words<{count}>({0})",
+    ),
+    Intrinsic(
+        "storeCached",
+        "store-cached",
+        "<T>(pointer: global_ptr<T>, index: number, values: readonly (T | number)[], hint: StoreHint): void",
+        "`storeVec` of 4, 8 or 16 bytes of global memory, which tells the caches how the data is used.",
+        TENSORCORE,
+        effect="ordered",
+        cuda=Ptx(_store_cached),
+        cpu="ts::store_vector((unsigned*){args})",
+    ),
+    Intrinsic(
+        "prefetch",
+        "prefetch",
+        "<T>(pointer: const_ptr<T>): void",
+        "Asks for the cache line of an element to be brought to L2.",
+        TENSORCORE,
+        effect="ordered",
+        cuda=Ptx("prefetch.global.L2 [%0];"),
+        cpu="(void)0",
+    ),
+]

@@ -1,0 +1,202 @@
+"""How the warps of a block, and the blocks of a cluster, take roles and wait for each other."""
+
+from tsuba.intrinsics.record import TENSORCORE, Intrinsic, Ptx, Until
+from tsuba.ir import nodes as ir
+from tsuba.ir.types import BOOL, U32
+
+
+def _arrive(use: ir.Effect) -> str:
+    """Its operands are the barrier, the bytes to expect and the block."""
+    expects = (".expect_tx", ", %1") if use.options["expects"] else ("", "")
+    if not use.options["remote"]:
+        return f"mbarrier.arrive{expects[0]}.shared::cta.b64 _, [%0]{expects[1]};"
+    return (
+        "{ .reg .b32 there; mapa.shared::cluster.u32 there, %0, %2;\n"
+        f"mbarrier.arrive{expects[0]}.shared::cluster.b64 _, [there]{expects[1]}; }}"
+    )
+
+
+MBARRIERS = [
+    Intrinsic(
+        "mbarriers",
+        "mbarriers",
+        "(count: number): Several<Mbarrier>",
+        "Barriers in shared memory, each of which counts arrivals and bytes, phase after phase.",
+        TENSORCORE,
+    ),
+    Intrinsic(
+        "mbarrierInit",
+        "mbarrier-init",
+        "(barrier: Mbarrier, arrivals: number): void",
+        "One thread sets the arrivals that end a phase. `syncthreads`, or in a cluster `clusterSync`, must follow.",
+        TENSORCORE,
+        min_sm=90,
+        effect="ordered",
+        cuda=Ptx("mbarrier.init.shared::cta.b64 [%0], %1;\nfence.mbarrier_init.release.cluster;"),
+        cpu="ts::mbarrier_init({args})",
+    ),
+    Intrinsic(
+        "mbarrierArrive",
+        "mbarrier-arrive",
+        "(barrier: Mbarrier, options?: ArriveOptions): void",
+        "Arrives, and has the phase wait for `bytes` more from copies. With `block`, the barrier is that block's, and "
+        "the arrival frees tiles but publishes no stores.",
+        TENSORCORE,
+        min_sm=90,
+        effect="ordered",
+        cuda=Ptx(_arrive),
+        cpu="ts::mbarrier_arrive<{remote}>(_self, {site}, {args})",
+    ),
+    Intrinsic(
+        "mbarrierWait",
+        "mbarrier-wait",
+        "(barrier: Mbarrier, parity: number): void",
+        "Waits for the end of the phase with this lowest bit. Phases count from 0, and on a new barrier 1 has ended.",
+        TENSORCORE,
+        min_sm=90,
+        effect="ordered",
+        cuda=Ptx(
+            "{{ .reg .pred ended;\nagain: mbarrier.try_wait.parity.shared::cta.b64 ended, [%0], %1;\n"
+            "@!ended bra again; }}"
+        ),
+        cpu=Until("ts::mbarrier_test(_self, {args})"),
+    ),
+    Intrinsic(
+        "mbarrierTest",
+        "mbarrier-wait",
+        "(barrier: Mbarrier, parity: number): bool",
+        "Whether `mbarrierWait` would return at once. If so, it counts as one.",
+        TENSORCORE,
+        result=BOOL,
+        min_sm=90,
+        effect="memory",
+        varies=True,
+        cuda=Ptx(
+            "{{ .reg .pred ended; mbarrier.test_wait.parity.shared::cta.b64 ended, [%1], %2;\n"
+            "selp.u32 %0, 1, 0, ended; }}"
+        ),
+        cpu="ts::mbarrier_test(_self, {args})",
+    ),
+]
+
+ROLES = [
+    Intrinsic(
+        "warpgroupId",
+        "plain",
+        "(): u32",
+        "Which 128 threads of the block these are. The compiler knows that a warp agrees on it, so addresses made from "
+        "it stay in uniform registers. Every lane must call it.",
+        TENSORCORE,
+        result=U32,
+        effect="ordered",
+        varies=True,
+        cuda="__shfl_sync(~0u, ts::thread_in_block() / 128, 0)",
+        cpu="(ts::thread_in_block(threadIdx, blockDim) / 128)",
+    ),
+    Intrinsic(
+        "electOne",
+        "elect",
+        "(): bool",
+        "True in one lane of the warp, always the same. Every lane must call it.",
+        TENSORCORE,
+        min_sm=90,
+        effect="ordered",
+        varies=True,
+        cuda=Ptx("{{ .reg .pred chosen; elect.sync _|chosen, 0xffffffff; selp.u32 %0, 1, 0, chosen; }}"),
+        cpu="(ts::thread_in_block(threadIdx, blockDim) % 32 == 0)",
+    ),
+    Intrinsic(
+        "namedBarrierSync",
+        "named-barrier",
+        "(id: number, threads: number): void",
+        "Waits until `threads`, in whole warps, have come to the barrier `id`, from 1 to 15, and sees their writes.",
+        TENSORCORE,
+        effect="ordered",
+        cuda=Ptx("bar.sync %0, %1;"),
+        cpu=Until("ts::named_sync(_self, _frame->_steps, {args})"),
+    ),
+    Intrinsic(
+        "namedBarrierArrive",
+        "named-barrier",
+        "(id: number, threads: number): void",
+        "Counts towards that barrier, without waiting.",
+        TENSORCORE,
+        effect="ordered",
+        cuda=Ptx("bar.arrive %0, %1;"),
+        cpu="ts::named_arrive(_self, {args})",
+    ),
+    Intrinsic(
+        "setmaxnreg",
+        "register-limit",
+        '(change: "inc" | "dec", registers: number): void',
+        "A warpgroup gives registers up, or waits to get more: a multiple of 8 from 24 to 256 for each thread. Call it "
+        "first in each role's branch.",
+        TENSORCORE,
+        min_sm=90,
+        specific=True,
+        effect="ordered",
+        cuda=Ptx("setmaxnreg.{change}.sync.aligned.u32 {registers};"),
+        cpu="(void)0",
+    ),
+]
+
+_THERE = "{{ .reg .b32 there; mapa.shared::cluster.u32 there, "
+
+CLUSTERS = [
+    Intrinsic(
+        "clusterRank",
+        "plain",
+        "(): u32",
+        "This block's place in its cluster, counted along x, then y, then z.",
+        TENSORCORE,
+        result=U32,
+        min_sm=90,
+        cuda=Ptx("mov.u32 %0, %%cluster_ctarank;"),
+        cpu="_self.block->rank",
+    ),
+    Intrinsic(
+        "clusterSync",
+        "plain",
+        "(): void",
+        "`syncthreads` for the whole cluster. A block must not end while another may still reach its shared memory.",
+        TENSORCORE,
+        min_sm=90,
+        effect="barrier",
+        cuda=Ptx("barrier.cluster.arrive.release;\nbarrier.cluster.wait.acquire;"),
+        cpu="ts::meet(_self, {site}, ts::Group::cluster, true, nullptr)",
+    ),
+    Intrinsic(
+        "clusterLoad",
+        "cluster-access",
+        "<T>(pointer: shared_ptr<T>, block: number): T",
+        "Loads 4 or 8 bytes from the same place in the shared memory of the block with that rank.",
+        TENSORCORE,
+        min_sm=90,
+        effect="ordered",
+        cuda=Ptx(_THERE + "%1, %2; ld.shared::cluster.b{bits} %0, [there]; }}"),
+        cpu="*ts::in_block<ts::reads>(_self, {site}, {0}, {1})",
+    ),
+    Intrinsic(
+        "clusterStore",
+        "cluster-access",
+        "<T>(pointer: shared_ptr<T>, block: number, value: T | number): void",
+        "Stores 4 or 8 bytes at the same place in the shared memory of the block with that rank.",
+        TENSORCORE,
+        min_sm=90,
+        effect="ordered",
+        cuda=Ptx(_THERE + "%0, %1; st.shared::cluster.b{bits} [there], %2; }}"),
+        cpu="*ts::in_block<ts::writes>(_self, {site}, {0}, {1}) = {2}",
+    ),
+]
+
+DECLARED = [
+    Intrinsic(
+        "intrinsic",
+        "declare",
+        "<F extends (...operands: any[]) => unknown>(spec: IntrinsicSpec, body: F): F",
+        "Declares an instruction that Tsuba lacks. CUDA runs the spec's `ptx`, and other devices run `body`, whose "
+        "annotations give the types.",
+        TENSORCORE,
+    ),
+    Intrinsic("declared", "", "", "", None, effect="ordered", varies=True, cuda=Ptx("{ptx}")),
+]

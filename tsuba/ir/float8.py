@@ -1,0 +1,39 @@
+"""The 8-bit floats, which are few enough to list. A conversion to one saturates, as the hardware's does."""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+from functools import cache
+
+from tsuba.ir.types import F8E4M3, Scalar
+
+_SIGN, _NAN = 0x80, 0x7F
+
+
+@cache
+def _sizes(of: Scalar) -> list[float]:
+    """By their bits, up to the first that is NaN."""
+    digits, bias, count = (3, 7, 0x7F) if of is F8E4M3 else (2, 15, 0x7C)
+    parts = (divmod(bits, 1 << digits) for bits in range(count))
+    finite = [math.ldexp(low + (bool(high) << digits), max(high, 1) - bias - digits) for high, low in parts]
+    return finite if of is F8E4M3 else [*finite, math.inf]
+
+
+def nearest(value: int | float | Fraction, to: Scalar) -> float:
+    if isinstance(value, float) and (value == 0 or math.isnan(value)):
+        return value
+    finite = [size for size in _sizes(to) if math.isfinite(size)]
+    wanted = Fraction(min(abs(value), finite[-1]))
+    _, _, size = min((abs(Fraction(size) - wanted), bits % 2, size) for bits, size in enumerate(finite))
+    return -size if value < 0 else size
+
+
+def bits_of(value: float, of: Scalar) -> int:
+    return _NAN if math.isnan(value) else _sizes(of).index(abs(value)) | _SIGN * (math.copysign(1, value) < 0)
+
+
+def value_of(bits: int, of: Scalar) -> float | None:
+    """None for a NaN, whose payload a constant cannot keep."""
+    sizes, index = _sizes(of), bits % _SIGN
+    return None if index >= len(sizes) else -sizes[index] if bits & _SIGN else sizes[index]

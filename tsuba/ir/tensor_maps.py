@@ -1,0 +1,40 @@
+"""Finds the parameter behind each copy of a tile."""
+
+from __future__ import annotations
+
+from tsuba.ir import nodes as ir
+from tsuba.ir.walk import definitions, statements
+
+
+def tile_copies(kernel: ir.Kernel) -> list[tuple[ir.Effect, int | None]]:
+    """With each, the position of its tensor's data among the arguments, or None if that is no parameter as it came."""
+    copies = [each for each in statements(kernel.body) if isinstance(each, ir.Effect) and each.op in _COPIES]
+    if not copies:
+        return []
+    fixed = {var: each[0] for var, each in definitions(kernel.body).items() if each and not var.mutable}
+    views = {tuple(view.leaves()): kernel.arguments.index(view.leaves()[0]) for view in _views(kernel.params)}
+
+    def source(expr: ir.Expr) -> ir.Var | None:
+        if isinstance(expr, ir.Reinterpret):
+            return source(expr.base) if ir.pointer_of(expr).element is ir.pointer_of(expr.base).element else None
+        if not isinstance(expr, ir.Read):
+            return None
+        return source(fixed[expr.var]) if expr.var in fixed else expr.var
+
+    def position(copy: ir.Effect) -> int | None:
+        parts = copy.args[first_part(copy) :]
+        return views.get(tuple(var for part in parts if (var := source(part))))
+
+    return [(copy, position(copy)) for copy in copies]
+
+
+def first_part(copy: ir.Effect) -> int:
+    """The tensor's data, sizes and strides are the last operands."""
+    return len(copy.args) - 1 - 2 * int(copy.options["rank"])
+
+
+_COPIES = ("tmaLoad", "tmaStore")
+
+
+def _views(params: tuple[ir.Param, ...]) -> list[ir.Param]:
+    return [view for param in params for view in ([param] if param.kind == "view" else _views(param.parts))]
