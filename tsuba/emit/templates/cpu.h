@@ -32,7 +32,8 @@ __device__ inline bfloat16 to_bfloat16(double x) { return to_bfloat16(to_odd_flo
 
 template <class To, class From> __device__ inline To saturate(From x) {
   constexpr To low = To(-1) < To(1) ? To(1ull << (8 * sizeof(To) - 1)) : To(0), high = To(~low);
-  return x >= (From)high ? high : x <= (From)low ? low : x == x ? (To)x : To(0);
+  // The last test is for NaN. It takes fractions too, or g++ 12 would turn -0.5 to an integer and back into -0.
+  return x >= (From)high ? high : x <= (From)low ? low : (x >= 1) | (x <= -1) ? (To)x : To(0);
 }
 
 template <class T> __device__ inline signed char saturate_i8(T x) { return saturate<signed char>(x); }

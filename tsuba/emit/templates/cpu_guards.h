@@ -1,7 +1,10 @@
 // A checked kernel's guards on the CPU. Each paragraph defines one name, and may use those of guards.h.
 
-[[noreturn]] __attribute__((noinline)) inline void refuse_access(Thread& self, place at, unsigned size, unsigned align,
-                                                                 unsigned site) {
+// It takes the place in parts, as a whole one would be built in memory before every access.
+[[noreturn]] __attribute__((noinline, cold)) inline void refuse_access(
+    Thread& self, unsigned char* origin, long long offset, long long low, long long high, long long first,
+    long long last, unsigned stride, unsigned object, bool is_lost, unsigned size, unsigned align, unsigned site) {
+  const place at = {origin, offset, low, high, first, last, stride, object, is_lost};
   const unsigned kind = fault_at(at, size, align);
   self.block->runtime->fail(self, kind, site, at.object, index_at(at, kind), (at.high - at.low) / at.stride);
   __builtin_unreachable();
@@ -9,7 +12,10 @@
 
 __device__ inline unsigned char* guard_access(Thread& self, place at, unsigned size, unsigned align, unsigned use,
                                               unsigned site) {
-  if (fault_at(at, size, align)) refuse_access(self, at, size, align, site);
+  if (fault_at(at, size, align)) {
+    refuse_access(self, at.origin, at.offset, at.low, at.high, at.first, at.last, at.stride, at.object, at.is_lost,
+                  size, align, site);
+  }
   if (use) self.block->runtime->access(self, address_at(at), at.object, size, use, site);
   return address_at(at);
 }

@@ -10,11 +10,16 @@ struct place {
 };
 
 // A product that overflows becomes a number that no index reaches, and keeps the low bits for a difference of two.
-__device__ inline long long times(long long a, long long b) {
+__device__ inline long long far_times(long long a, long long b) {
   const long long product = (unsigned long long)a * b;
   const double size = (double)a * (double)b;
   if (size < 0x1p58 && size > -0x1p58) return product;
   return (size < 0 ? -(1ll << 59) : 1ll << 59) + (product & ((1ll << 48) - 1));
+}
+
+__device__ inline long long times(long long a, long long b) {
+  const unsigned long long near = 1 << 28;
+  return __builtin_expect(((a + near) | (b + near)) < 2 * near, 1) ? a * b : far_times(a, b);
 }
 
 __device__ inline place place_in(const void* origin, long long first, long long last, unsigned stride,
@@ -31,8 +36,7 @@ __device__ inline place place_of_argument(const void* origin, const void* buffer
 
 __device__ inline place advance(place at, long long index, long long stride, long long least, long long most) {
   if (at.is_lost) return at;
-  const bool is_near = index < 1ll << 31 && index > -(1ll << 31);
-  at.offset = (unsigned long long)at.offset + (is_near ? index * stride : times(index, stride));
+  at.offset = (unsigned long long)at.offset + times(index, stride);
   at.is_lost = index < least || index > most;
   return at;
 }

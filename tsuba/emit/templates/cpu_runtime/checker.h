@@ -19,8 +19,8 @@ class Checker final : public Runtime {
 
   void access(Thread& thread, const void* address, unsigned object, unsigned size, unsigned use,
               unsigned site) override {
-    if (use == reads && read_again(thread, u64(address), size, site)) return;
-    touch(thread, u64(address), object, size, use, site, 0, 0);
+    if (use == reads && read_again(thread, u64(address), site)) return;
+    touch_now(thread, u64(address), object, size, use, site);
   }
 
   void access_later(Thread& thread, const void* address, unsigned size, unsigned use, unsigned site, unsigned agent,
@@ -76,8 +76,10 @@ class Checker final : public Runtime {
   // Shortcuts last for as long as the running threads' accesses would share their records.
   void resume(const Thread& thread) {
     const Actor running = actor(thread);
-    const Record now{unsigned(running.block), running.knows.epoch, (unsigned short)(thread.number / 32), 0, 0, 0};
-    if (!(now == turn_of)) turn_of = now, ++turn;
+    const unsigned block = running.block, warp = thread.number / 32, epoch = running.knows.epoch;
+    if (turn_of.block == block && turn_of.warp == warp && turn_of.epoch == epoch) return;
+    turn_of = {block, warp, epoch};
+    forget_shortcuts();
   }
 
   void retire(Team& team) {
@@ -170,10 +172,13 @@ class Checker final : public Runtime {
     unsigned object, size, use, site;
   };
 
-  struct Shortcut {
-    u64 turn;
-    const Shadow* shadow;
-    unsigned site, record, barrier;
+  struct alignas(64) Shortcut {
+    u64 key;  // The turn and the site.
+    u64 low, cells;
+    Accesses *writes, *reads;
+    unsigned shift, record, barrier;
+    unsigned settled;  // A record that is known to come before.
+    bool is_shared;
   };
 
   static constexpr unsigned shortcut_count = 256;
@@ -189,8 +194,8 @@ class Checker final : public Runtime {
   std::forward_list<TeamChecks> teams;
   std::vector<Actor> actors;
   Shortcut shortcuts[shortcut_count] = {};
-  u64 turn = 1;
-  Record turn_of = {};
+  u64 turn = u64(1) << 30;  // Above every site.
+  struct { unsigned block, warp, epoch; } turn_of = {};
   bool is_watching = false;
   std::unordered_map<u64, std::pair<unsigned, u64>> watched;  // Each write's size, and a hash of what was there.
 
@@ -311,21 +316,37 @@ class Checker final : public Runtime {
 
   // The commonest access by far: a read of what the block wrote before its last barrier, at a site where the warp has
   // read before.
-  __attribute__((always_inline)) bool read_again(const Thread& thread, u64 address, unsigned size, unsigned site) {
-    const Shortcut& known = shortcuts[site % shortcut_count];
-    if (known.turn != turn || known.site != site) return false;
-    const Shadow& shadow = *known.shadow;
-    const u64 cell = (address - shadow.low) >> shadow.shift;
-    if (cell >= shadow.cells || size >> shadow.shift != 1 || shadow.has_atomics) return false;
-    const Accesses write = shadow.planes[plain_writes][cell];
-    const Record& writer = history.records[write >> 5];
-    if (!write || writer.epoch > known.barrier || writer.block != turn_of.block || writer.agent) return false;
-    history.add(shadow.planes[plain_reads][cell], known.record, thread.number % 32, known.barrier, shadow.is_shared);
+  __attribute__((always_inline)) bool read_again(const Thread& thread, u64 address, unsigned site) {
+    Shortcut& known = shortcuts[site % shortcut_count];
+    const u64 cell = (address - known.low) >> known.shift;
+    if (known.key != turn + site || cell >= known.cells) return false;
+    const unsigned written = known.writes[cell] >> 5;
+    if (written != known.settled) {
+      const Record& writer = history.records[written];
+      if (!written || writer.epoch > known.barrier || writer.block != turn_of.block || writer.agent) return false;
+      known.settled = written;
+    }
+    history.add(known.reads[cell], known.record, thread.number % 32, known.barrier, known.is_shared);
     return true;
   }
 
-  __attribute__((noinline)) void touch(const Thread& thread, u64 address, unsigned object, unsigned size, unsigned use,
-                                       unsigned site, unsigned agent, unsigned step) {
+  void leave_shortcut(const Access& access, const Shadow& shadow, unsigned record) {
+    if (shadow.has_atomics || access.size >> shadow.shift != 1) return;
+    shortcuts[access.site % shortcut_count] = {
+        turn + access.site, shadow.low, shadow.cells, &shadow.planes[plain_writes][0], &shadow.planes[plain_reads][0],
+        shadow.shift, record, access.actor.order.barrier, ~0u, shadow.is_shared};
+  }
+
+  void forget_shortcuts() { turn += u64(1) << 30; }
+
+  __attribute__((noinline)) void touch_now(const Thread& thread, u64 address, unsigned object, unsigned size,
+                                           unsigned use, unsigned site) {
+    const bool is_input = object < kernel.buffers && !shadow_of_buffer[object] && !job.grid.buffers[object].defined;
+    if (!is_input) touch(thread, address, object, size, use, site, 0, 0);
+  }
+
+  void touch(const Thread& thread, u64 address, unsigned object, unsigned size, unsigned use, unsigned site,
+             unsigned agent, unsigned step) {
     const Access access{thread, actor(thread), address, object, size, use, site};
     Shadow* shadow;
     unsigned char* defined;
@@ -342,23 +363,21 @@ class Checker final : public Runtime {
       return;
     }
     if (shadow) {
-      if (history.is_due()) history.collect(all_shadows), ++turn;
+      if (history.is_due()) history.collect(all_shadows), forget_shortcuts();
       const Actor& actor = access.actor;
       const unsigned epoch = agent ? step : actor.knows.epoch, scope = access.use >> scope_shift & 3;
-      const unsigned short warp = actor.number / 32;
-      const Record mine{unsigned(actor.block), epoch, warp, (unsigned short)agent, access.site, scope};
-      const unsigned record = history.number_of(mine);
+      const unsigned record = history.number_of(actor.block, epoch, actor.number / 32, agent, site, scope);
       const u64 first = (access.address - shadow->low) >> shadow->shift;
       for (u64 cell = first; cell < first + (access.size >> shadow->shift); ++cell) {
         if (access.use & atomic) touch_atomically(access, *shadow, cell, record);
         else touch_plainly(access, *shadow, cell, record);
       }
       if (use & atomic) synchronize(access);
-      if (use == reads && !agent) shortcuts[site % shortcut_count] = {turn, shadow, site, record, actor.order.barrier};
+      if (use == reads && !agent) leave_shortcut(access, *shadow, record);
     }
     if (defined && access.use & reads && !is_defined(defined, access.size)) report(access, uninitialized);
     if (!(access.use & writes)) return;
-    if (defined) std::memset(defined, 1, access.size);
+    if (defined) size == 4 ? std::memset(defined, 1, 4) : std::memset(defined, 1, size);
     if (!is_watching) return;
     watched.insert({access.address, {access.size, mix(access.address, (void*)access.address, access.size)}});
   }
@@ -385,7 +404,7 @@ class Checker final : public Runtime {
 
   void touch_atomically(const Access& access, Shadow& shadow, u64 cell, unsigned record) {
     const bool is_write = access.use & writes;
-    shadow.expect_atomics();
+    if (!shadow.has_atomics) shadow.expect_atomics(), forget_shortcuts();
     shadow.has_narrow_atomics |= history.records[record].scope < unsigned(Scope::device);
     require_order(access, shadow.planes[plain_writes][cell]);
     if (is_write) require_order(access, shadow.planes[plain_reads][cell]);

@@ -7,11 +7,6 @@ struct Record {
   unsigned block, epoch;
   unsigned short warp, agent;
   unsigned site : 30, scope : 2;
-
-  bool operator==(const Record& other) const {
-    return site == other.site && epoch == other.epoch && warp == other.warp && block == other.block &&
-           agent == other.agent && scope == other.scope;
-  }
 };
 
 // A set of accesses: none if 0, else a record's number and a lane, or with the top bit the first of a chain of links.
@@ -76,7 +71,7 @@ struct Shadow {
   }
 
   void expect_atomics() {
-    if (std::exchange(has_atomics, true)) return;
+    has_atomics = true;
     for (Plane plane : {atomic_writes, atomic_reads, witnesses}) planes[plane].reset(cells);
   }
 
@@ -95,11 +90,18 @@ class History {
   // With more links than this, global memory keeps one reader a cell. That may miss a race, and invents none.
   u64 most_links = 1 << 20;
 
-  Link first(Accesses set) { return set & linked ? links[set ^ linked] : Link{set >> 5, 1u << (set & 31), 0, 1}; }
+  __attribute__((always_inline)) Link first(Accesses set) {
+    return set & linked ? links[set ^ linked] : Link{set >> 5, 1u << (set & 31), 0, 1};
+  }
 
-  __attribute__((always_inline)) unsigned number_of(const Record& record) {
-    unsigned& known = recent[(record.site + record.epoch * 1543 + record.warp * 389) % recent_size];
-    if (!known || !(records[known] == record)) records[known = records.take()] = record;
+  // The record comes in parts: one that was built in memory field by field is slow to read back whole.
+  __attribute__((always_inline)) unsigned number_of(unsigned block, unsigned epoch, unsigned short warp,
+                                                    unsigned short agent, unsigned site, unsigned scope) {
+    unsigned& known = recent[(site + epoch * 1543 + warp * 389) % recent_size];
+    const Record& last = records[known];
+    const bool is_same = known && last.site == site && last.epoch == epoch && last.warp == warp &&
+                         last.block == block && last.agent == agent && last.scope == scope;
+    if (!is_same) records[known = records.take()] = {block, epoch, warp, agent, site, scope};
     return known;
   }
 
@@ -115,7 +117,8 @@ class History {
   }
 
   // Leaves out older accesses that come before this one, as whatever races with them races with it too.
-  void add_link(Accesses& set, unsigned record, unsigned lane, unsigned barrier, bool is_shared) {
+  __attribute__((noinline)) void add_link(Accesses& set, unsigned record, unsigned lane, unsigned barrier,
+                                          bool is_shared) {
     const unsigned bit = 1u << lane;
     const Record& mine = records[record];
     for (; set; pop(set)) {
