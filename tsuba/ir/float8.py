@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from fractions import Fraction
 from functools import cache
 
 from tsuba.ir.types import F8E4M3, Scalar
@@ -20,12 +19,12 @@ def _sizes(of: Scalar) -> list[float]:
     return finite if of is F8E4M3 else [*finite, math.inf]
 
 
-def nearest(value: int | float | Fraction, to: Scalar) -> float:
+def nearest(value: int | float, to: Scalar) -> float:
     if isinstance(value, float) and (value == 0 or math.isnan(value)):
         return value
     finite = [size for size in _sizes(to) if math.isfinite(size)]
-    wanted = Fraction(min(abs(value), finite[-1]))
-    _, _, size = min((abs(Fraction(size) - wanted), bits % 2, size) for bits, size in enumerate(finite))
+    wanted = min(abs(value), finite[-1])
+    _, _, size = min((abs(size - wanted), bits % 2, size) for bits, size in enumerate(finite))
     return -size if value < 0 else size
 
 

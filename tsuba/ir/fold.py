@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from fractions import Fraction
+from typing import NamedTuple
 
 from tsuba.ir import float8
 from tsuba.ir.nodes import Number
@@ -21,6 +21,16 @@ _ON_INTEGERS: dict[str, Callable[..., int]] = {
     "add": operator.add, "sub": operator.sub, "mul": operator.mul, "neg": operator.neg,
     "bit_and": operator.and_, "bit_or": operator.or_, "bit_xor": operator.xor, "bit_not": operator.invert,
 }  # fmt: skip
+
+
+class Ratio(NamedTuple):
+    """An exact number to round. `fractions` would do, but takes long to import."""
+
+    numerator: int
+    denominator: int
+
+    def as_integer_ratio(self) -> tuple[int, int]:
+        return self
 
 
 def fold(op: str, values: Sequence[Number], source: Scalar, result: Scalar) -> Number | None:
@@ -66,9 +76,10 @@ def convert(value: Number, to: Scalar) -> Number:
     return 0 if math.isnan(value) else int(max(to.min, min(to.max, value)))
 
 
-def round_to(value: Number | Fraction, to: Scalar) -> float:
+def round_to(value: Number | Ratio, to: Scalar) -> float:
     """Rounds once, to nearest even."""
     if to.bits == 8:
+        assert not isinstance(value, Ratio)
         return float8.nearest(value, to)
     if isinstance(value, float) and (to is F64 or value == 0 or not math.isfinite(value)):
         return value
@@ -91,7 +102,10 @@ def round_to(value: Number | Fraction, to: Scalar) -> float:
 def fused_multiply_add(a: float, b: float, c: float, to: Scalar) -> float:
     if not (math.isfinite(a) and math.isfinite(b)) or a == 0 or b == 0:
         return a * b + c
-    return round_to(Fraction(a) * Fraction(b) + Fraction(c), to) if math.isfinite(c) else c
+    if not math.isfinite(c):
+        return c
+    (p, q), (r, s), (t, u) = (each.as_integer_ratio() for each in (a, b, c))
+    return round_to(Ratio(p * r * u + t * q * s, q * s * u), to)
 
 
 def bits_of(value: float, of: Scalar) -> int:

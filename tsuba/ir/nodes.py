@@ -8,24 +8,18 @@ is a node.
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeVar, dataclass_transform
+from typing import Literal, NamedTuple
 
 from tsuba.diagnostics import Position
 from tsuba.ir.types import Array, Pointer, Scalar, Space, Type
 from tsuba.manifest import Expectation, Formula
-
-_T = TypeVar("_T")
+from tsuba.node import node
 
 Number = int | float
 """A constant's value: a `bool`, an `int` in its type's range, or a `float` that its type holds exactly."""
 
 
-@dataclass_transform(eq_default=False, field_specifiers=(field,))
-def _node(cls: type[_T]) -> type[_T]:
-    return dataclass(slots=True, eq=False, repr=False)(cls)
-
-
-@_node
+@node
 class Var:
     """A variable, known by identity. Its name is the source's, and is empty for a temporary."""
 
@@ -34,7 +28,7 @@ class Var:
     mutable: bool = False
 
 
-@_node
+@node
 class Allocation:
     """A fixed array in shared or local memory, or a constant table."""
 
@@ -49,7 +43,7 @@ class Allocation:
     """Its place in the block's shared memory, once that is laid out."""
 
 
-@_node
+@node
 class Label:
     """What a `Break` or a `Continue` names."""
 
@@ -59,25 +53,25 @@ class Label:
 # Expressions
 
 
-@_node
+@node
 class Expr:
     type: Type
     at: Position
 
 
-@_node
+@node
 class Const(Expr):
     """A scalar, or with a pointer type and the value 0, null."""
 
     value: Number
 
 
-@_node
+@node
 class Read(Expr):
     var: Var
 
 
-@_node
+@node
 class Op(Expr):
     """An operator of `ir.operators`, or an intrinsic that has no effect.
 
@@ -90,19 +84,19 @@ class Op(Expr):
     """The integer result is known not to wrap."""
 
 
-@_node
+@node
 class Load(Expr):
     address: Expr
 
 
-@_node
+@node
 class AddressOf(Expr):
     """Points to the whole array."""
 
     allocation: Allocation
 
 
-@_node
+@node
 class Offset(Expr):
     """`base + index`, in elements, computed in 64 bits. The index has any 32- or 64-bit integer type."""
 
@@ -110,7 +104,7 @@ class Offset(Expr):
     index: Expr
 
 
-@_node
+@node
 class Element(Expr):
     """Points to an element of the fixed array that `base` points to."""
 
@@ -118,7 +112,7 @@ class Element(Expr):
     index: Expr
 
 
-@_node
+@node
 class Field(Expr):
     """Points to a field of the record that `base` points to."""
 
@@ -126,7 +120,7 @@ class Field(Expr):
     name: str
 
 
-@_node
+@node
 class Reinterpret(Expr):
     """The same address in the same space, with another element type or as read-only."""
 
@@ -136,7 +130,7 @@ class Reinterpret(Expr):
 # Statements
 
 
-@_node
+@node
 class Stmt:
     at: Position
 
@@ -144,7 +138,7 @@ class Stmt:
 Body = list[Stmt]
 
 
-@_node
+@node
 class Let(Stmt):
     """Declares a variable for the rest of its body. Only a mutable one may start with no value."""
 
@@ -152,13 +146,13 @@ class Let(Stmt):
     value: Expr | None
 
 
-@_node
+@node
 class Assign(Stmt):
     var: Var
     value: Expr
 
 
-@_node
+@node
 class Declare(Stmt):
     """Starts a local array's life, for the rest of its body."""
 
@@ -166,7 +160,7 @@ class Declare(Stmt):
     zeroed: bool
 
 
-@_node
+@node
 class Store(Stmt):
     address: Expr
     value: Expr
@@ -183,7 +177,7 @@ class Touch(NamedTuple):
     """The operand that gives the size at run time, as a multiple of `size`. With 0 the pointer may be anywhere."""
 
 
-@_node
+@node
 class Effect(Stmt):
     """An intrinsic that must run where it stands. It declares its results, which are immutable."""
 
@@ -195,14 +189,14 @@ class Effect(Stmt):
     touches: tuple[Touch, ...] = ()
 
 
-@_node
+@node
 class If(Stmt):
     test: Expr
     then: Body
     otherwise: Body
 
 
-@_node
+@node
 class Loop(Stmt):
     """`while (test) { body; step }`. `Continue` goes to the step, which cannot see the body's variables.
 
@@ -216,7 +210,7 @@ class Loop(Stmt):
     unroll: bool = False
 
 
-@_node
+@node
 class Block(Stmt):
     """A body that a `Break` can leave."""
 
@@ -224,14 +218,14 @@ class Block(Stmt):
     body: Body
 
 
-@_node
+@node
 class Case:
     values: tuple[int, ...]
     is_default: bool
     body: Body
 
 
-@_node
+@node
 class Switch(Stmt):
     """On an integer, with distinct values. A case that ends without a jump falls into the next."""
 
@@ -240,17 +234,17 @@ class Switch(Stmt):
     cases: list[Case]
 
 
-@_node
+@node
 class Break(Stmt):
     label: Label
 
 
-@_node
+@node
 class Continue(Stmt):
     label: Label
 
 
-@_node
+@node
 class Return(Stmt):
     """Ends the thread."""
 
@@ -258,7 +252,7 @@ class Return(Stmt):
 # Kernels
 
 
-@_node
+@node
 class Param:
     """A parameter as its caller sees it. Each leaf of this tree is one variable, and one argument of the launch.
 

@@ -6,20 +6,13 @@ Nodes compare by identity. Parentheses and the non-null mark `!` leave no node, 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal, TypeVar, dataclass_transform
+from typing import Literal
 
 from tsuba.diagnostics import Diagnostic, Span
-
-_T = TypeVar("_T")
-
-
-@dataclass_transform(eq_default=False)
-def _node(cls: type[_T]) -> type[_T]:
-    return dataclass(slots=True, eq=False, repr=False)(cls)
+from tsuba.node import node
 
 
-@_node
+@node
 class Node:
     span: Span
 
@@ -43,9 +36,8 @@ def walk(root: Node) -> Iterator[Node]:
     """Every node from `root` down, parents first. It does not recurse, so long chains are safe."""
     pending = [root]
     while pending:
-        node = pending.pop()
-        yield node
-        pending.extend(reversed(list(node.children())))
+        yield (current := pending.pop())
+        pending.extend(reversed(list(current.children())))
 
 
 class Expr(Node):
@@ -63,26 +55,26 @@ class Type(Node):
 # Expressions
 
 
-@_node
+@node
 class Name(Expr):
     """A use or a declaration of a name, with its escapes decoded. `undefined` is a name."""
 
     name: str
 
 
-@_node
+@node
 class Number(Expr):
     value: int | float
     """A float if it is spelled with a point or an exponent, else an exact integer."""
     is_bigint: bool
 
 
-@_node
+@node
 class String(Expr):
     value: str
 
 
-@_node
+@node
 class Template(Expr):
     tag: Expr | None
     texts: list[str]
@@ -90,32 +82,32 @@ class Template(Expr):
     values: list[Expr]
 
 
-@_node
+@node
 class Keyword(Expr):
     word: Literal["true", "false", "null", "this", "super", "import", "import.meta", "new.target"]
 
 
-@_node
+@node
 class Regex(Expr):
     pass
 
 
-@_node
+@node
 class Spread(Expr):
     value: Expr
 
 
-@_node
+@node
 class Hole(Expr):
     """The gap in `[a, , b]`."""
 
 
-@_node
+@node
 class ArrayLiteral(Expr):
     items: list[Expr]
 
 
-@_node
+@node
 class Property(Node):
     """A member of an object literal or a class. A plain key is a `String`; `{ x }` has a `Name` as its value."""
 
@@ -125,19 +117,19 @@ class Property(Node):
     kind: Literal["value", "method", "get", "set", "static-block"]
 
 
-@_node
+@node
 class ObjectLiteral(Expr):
     members: list[Property | Spread]
 
 
-@_node
+@node
 class TypeParam(Node):
     name: Name
     constraint: Type | None
     default: Type | None
 
 
-@_node
+@node
 class Function(Expr):
     """A function, an arrow or a method."""
 
@@ -152,7 +144,7 @@ class Function(Expr):
     is_generator: bool
 
 
-@_node
+@node
 class Class(Expr):
     name: Name | None
     """Set for a named class expression alone."""
@@ -161,7 +153,7 @@ class Class(Expr):
     members: list[Property]
 
 
-@_node
+@node
 class Call(Expr):
     callee: Expr
     type_args: list[Type]
@@ -169,14 +161,14 @@ class Call(Expr):
     optional: bool
 
 
-@_node
+@node
 class New(Expr):
     callee: Expr
     type_args: list[Type]
     args: list[Expr]
 
 
-@_node
+@node
 class Instantiation(Expr):
     """`f<T>` with no call."""
 
@@ -184,21 +176,21 @@ class Instantiation(Expr):
     type_args: list[Type]
 
 
-@_node
+@node
 class Member(Expr):
     object: Expr
     name: str
     optional: bool
 
 
-@_node
+@node
 class Index(Expr):
     object: Expr
     index: Expr
     optional: bool
 
 
-@_node
+@node
 class Unary(Expr):
     """`+ - ~ !`, `typeof`, `void`, `delete` and `await`."""
 
@@ -206,19 +198,19 @@ class Unary(Expr):
     operand: Expr
 
 
-@_node
+@node
 class Yield(Expr):
     value: Expr | None
 
 
-@_node
+@node
 class Update(Expr):
     op: Literal["++", "--"]
     target: Expr
     prefix: bool
 
 
-@_node
+@node
 class Binary(Expr):
     """Every infix operator but assignment: `&&`, `||`, `??`, `in`, `instanceof` and the comma too."""
 
@@ -227,7 +219,7 @@ class Binary(Expr):
     right: Expr
 
 
-@_node
+@node
 class Assign(Expr):
     op: str
     """`=`, `+=`, `&&=` and so on."""
@@ -235,14 +227,14 @@ class Assign(Expr):
     value: Expr
 
 
-@_node
+@node
 class Conditional(Expr):
     test: Expr
     then: Expr
     otherwise: Expr
 
 
-@_node
+@node
 class Cast(Expr):
     """`value as T` and `<T>value`, or `value satisfies T`. In `as const` the type is None."""
 
@@ -251,7 +243,7 @@ class Cast(Expr):
     satisfies: bool
 
 
-@_node
+@node
 class Unreadable(Expr):
     """Text that could not be parsed: a function's body, a statement (in an `ExprStmt`) or an expression."""
 
@@ -263,7 +255,7 @@ class Unreadable(Expr):
 # Patterns
 
 
-@_node
+@node
 class Element(Node):
     """A parameter, or a part of a pattern."""
 
@@ -276,12 +268,12 @@ class Element(Node):
     optional: bool
 
 
-@_node
+@node
 class ArrayPattern(Node):
     elements: list[Element | None]
 
 
-@_node
+@node
 class ObjectPattern(Node):
     elements: list[Element]
 
@@ -293,7 +285,7 @@ Target = Expr | ArrayPattern | ObjectPattern
 # Types
 
 
-@_node
+@node
 class TypeName(Type):
     """`root.a.b<args>`. Keywords such as `number`, `void`, `null` and `undefined` are names too."""
 
@@ -302,7 +294,7 @@ class TypeName(Type):
     args: list[Type]
 
 
-@_node
+@node
 class TypeValue(Type):
     """A literal type, `typeof x`, or arithmetic where a type belongs, as in `sharedArray<f16, 64 * 128>`."""
 
@@ -310,34 +302,34 @@ class TypeValue(Type):
     form: Literal["literal", "typeof", "arithmetic"]
 
 
-@_node
+@node
 class ArrayType(Type):
     element: Type
 
 
-@_node
+@node
 class TupleType(Type):
     """Labels are dropped. A tuple with optional or rest elements is an `OtherType`."""
 
     elements: list[Type]
 
 
-@_node
+@node
 class ReadonlyType(Type):
     inner: Type
 
 
-@_node
+@node
 class UnionType(Type):
     options: list[Type]
 
 
-@_node
+@node
 class IntersectionType(Type):
     parts: list[Type]
 
 
-@_node
+@node
 class Field(Node):
     """A member of an object type. A method's type is a `FunctionType`; signatures with no name are dropped."""
 
@@ -347,25 +339,25 @@ class Field(Node):
     readonly: bool
 
 
-@_node
+@node
 class ObjectType(Type):
     fields: list[Field]
 
 
-@_node
+@node
 class FunctionType(Type):
     type_params: list[TypeParam]
     params: list[Type | None]
     returns: Type | None
 
 
-@_node
+@node
 class IndexedType(Type):
     object: Type
     index: Type
 
 
-@_node
+@node
 class OtherType(Type):
     """Conditional, mapped, `keyof` and the other types that only tsc evaluates."""
 
@@ -373,32 +365,32 @@ class OtherType(Type):
 # Statements
 
 
-@_node
+@node
 class Block(Stmt):
     """Also the empty statement."""
 
     body: list[Stmt]
 
 
-@_node
+@node
 class ExprStmt(Stmt):
     value: Expr
 
 
-@_node
+@node
 class Declarator(Node):
     target: Target
     type: Type | None
     value: Expr | None
 
 
-@_node
+@node
 class Variables(Stmt):
     kind: Literal["const", "let", "var", "using", "await using"]
     declarators: list[Declarator]
 
 
-@_node
+@node
 class FunctionDecl(Stmt):
     """Overload signatures are dropped."""
 
@@ -406,25 +398,25 @@ class FunctionDecl(Stmt):
     function: Function
 
 
-@_node
+@node
 class ClassDecl(Stmt):
     name: Name
     value: Class
 
 
-@_node
+@node
 class EnumMember(Node):
     name: Name
     value: Expr | None
 
 
-@_node
+@node
 class Enum(Stmt):
     name: Name
     members: list[EnumMember]
 
 
-@_node
+@node
 class TypeDecl(Stmt):
     """A type alias, or an interface, whose `type` is an `ObjectType`."""
 
@@ -435,27 +427,27 @@ class TypeDecl(Stmt):
     is_interface: bool
 
 
-@_node
+@node
 class Namespace(Stmt):
     name: Name
     body: list[Stmt]
 
 
-@_node
+@node
 class Ambient(Stmt):
     """`declare ...`: values that the host provides."""
 
     names: list[Name]
 
 
-@_node
+@node
 class If(Stmt):
     test: Expr
     then: Stmt
     otherwise: Stmt | None
 
 
-@_node
+@node
 class For(Stmt):
     init: Variables | ExprStmt | None
     test: Expr | None
@@ -463,7 +455,7 @@ class For(Stmt):
     body: Stmt
 
 
-@_node
+@node
 class ForEach(Stmt):
     op: Literal["of", "in", "await of"]
     kind: Literal["const", "let", "var", "using", "await using"] | None
@@ -473,7 +465,7 @@ class ForEach(Stmt):
     body: Stmt
 
 
-@_node
+@node
 class While(Stmt):
     test: Expr
     body: Stmt
@@ -481,41 +473,41 @@ class While(Stmt):
     """False for `do ... while`."""
 
 
-@_node
+@node
 class Case(Node):
     test: Expr | None
     body: list[Stmt]
 
 
-@_node
+@node
 class Switch(Stmt):
     value: Expr
     cases: list[Case]
 
 
-@_node
+@node
 class Labelled(Stmt):
     label: str
     body: Stmt
 
 
-@_node
+@node
 class Jump(Stmt):
     kind: Literal["break", "continue"]
     label: str | None
 
 
-@_node
+@node
 class Return(Stmt):
     value: Expr | None
 
 
-@_node
+@node
 class Throw(Stmt):
     value: Expr
 
 
-@_node
+@node
 class Try(Stmt):
     body: Block
     caught: Target | None
@@ -526,7 +518,7 @@ class Try(Stmt):
 # Modules
 
 
-@_node
+@node
 class Specifier(Node):
     """`name as alias` in an import or an export. The name is `default`, or `*` for a namespace, where those apply."""
 
@@ -536,13 +528,13 @@ class Specifier(Node):
     type_only: bool
 
 
-@_node
+@node
 class Import(Stmt):
     specifiers: list[Specifier]
     module: String
 
 
-@_node
+@node
 class ExportList(Stmt):
     """`export { a as b }`, with or without `from`, and `export * as b from`."""
 
@@ -550,13 +542,13 @@ class ExportList(Stmt):
     module: String | None
 
 
-@_node
+@node
 class ExportAll(Stmt):
     module: String
     type_only: bool
 
 
-@_node
+@node
 class Export(Stmt):
     """`export` before a declaration. A default export with no name is a `const` named `default`."""
 
@@ -564,6 +556,6 @@ class Export(Stmt):
     is_default: bool
 
 
-@_node
+@node
 class Module(Node):
     body: list[Stmt]

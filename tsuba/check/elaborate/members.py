@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 import sys
-from difflib import get_close_matches
 
 from tsuba.check.elaborate import aggregates, indexing, memory, names, slots
+from tsuba.check.elaborate.aliasing import refuse_replaced
 from tsuba.check.elaborate.context import Context
 from tsuba.check.elaborate.conversions import How
 from tsuba.check.elaborate.memory import Cell
+from tsuba.check.elaborate.swaps import is_swapped
 from tsuba.check.elaborate.values import (
     UNDEFINED,
+    Aggregate,
     Array,
     Builtin,
     KernelValue,
@@ -32,6 +34,7 @@ from tsuba.check.elaborate.values import (
     number_text,
 )
 from tsuba.diagnostics import CompileError, Position
+from tsuba.diagnostics.suggest import nearest
 from tsuba.ir import types
 from tsuba.parse import tree
 from tsuba.program import Binding
@@ -82,12 +85,14 @@ def object_of(cx: Context, node: tree.Member | tree.Index) -> Value:
     return value
 
 
-def place_of(cx: Context, node: tree.Member | tree.Index, *, writing: bool = False) -> Place:
-    return place_in(cx, object_of(cx, node), node, writing=writing)
+def place_of(cx: Context, node: tree.Member | tree.Index) -> Place:
+    return place_in(cx, object_of(cx, node), node)
 
 
 def place_in(cx: Context, value: Value, node: tree.Member | tree.Index, *, writing: bool = False) -> Place:
+    since = len(cx.replaced)
     key = node.name if isinstance(node, tree.Member) else cx.evaluate(node.index)
+    refuse_replaced(cx, value, since, cx.at(node))
     return locate(cx, value, key, cx.at(node), writing=writing)
 
 
@@ -148,8 +153,8 @@ def _field(cx: Context, record: Record, name: str, at: Position, *, writing: boo
 
 
 def no_member(value: Value, name: str, known: list[str], at: Position) -> CompileError:
-    close = get_close_matches(name, known, 1)
-    help = f"did you mean `{close[0]}`?" if close else f"it has {', '.join(known[:12])}" if known else ""
+    close = nearest(name, known)
+    help = f"did you mean `{close}`?" if close else f"it has {', '.join(known[:12])}" if known else ""
     if isinstance(value, Pointer):
         help = "a pointer has only elements, `p[i]`: pass its length as a parameter, or take a `view`"
     return CompileError("unknown-name", f"{describe(value)} has no `{name}`", at, help)
@@ -168,12 +173,15 @@ class Target:
         self.cx, self.at = cx, cx.at(node)
         self.is_member = not isinstance(node, tree.Name)
         self.is_element = isinstance(node, tree.Index)
+        self.node, self.since = node, len(cx.replaced)
+        self.holder: Value = UNDEFINED
         self.place: Place
         if isinstance(node, tree.Name):
             self.place = _variable(cx, node, self.at)
         elif isinstance(node, tree.Member | tree.Index):
             _refuse_table_write(cx, node)
-            self.place = place_of(cx, node, writing=True)
+            self.holder = object_of(cx, node)
+            self.place, self.since = place_in(cx, self.holder, node, writing=True), len(cx.replaced)
         else:
             raise cx.refuse("an assignment to a cast", self.at, "convert the value instead")
         if isinstance(self.place, Cell):
@@ -186,7 +194,11 @@ class Target:
 
     def set(self, value: Value, how: How = "implicit") -> Value:
         """Gives the assignment's value: a variable's new one, or as with a typed array, the one before conversion."""
-        put(self.cx, self.place, value, self.at, "store" if self.is_element else how, is_member=self.is_member)
+        refuse_replaced(self.cx, self.holder, self.since, self.at)
+        if isinstance(self.place, Cell) and isinstance(value, Aggregate) and is_swapped(self.cx.program, self.node):
+            memory.write(self.cx, self.place, value, self.at, is_swap=True)
+        else:
+            put(self.cx, self.place, value, self.at, "store" if self.is_element else how, is_member=self.is_member)
         is_scalar = isinstance(value, Typed) or is_numeric(value)
         return self.get() if is_scalar and not self.is_member else slots.kept(value)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from difflib import get_close_matches
 
 from tsuba.check.elaborate import members, patterns, slots
 from tsuba.check.elaborate.context import Context, NotConstant, Reported, Runaway, not_constant_here
@@ -22,6 +21,7 @@ from tsuba.check.elaborate.values import (
 )
 from tsuba.diagnostics import CompileError, Diagnostic, Position, Span
 from tsuba.diagnostics.diagnostic import Fix
+from tsuba.diagnostics.suggest import nearest
 from tsuba.intrinsics import INTRINSICS, LANG
 from tsuba.parse import tree
 from tsuba.program import Binding, Broken, External, Module, Referent
@@ -66,9 +66,9 @@ def unknown_name(cx: Context, node: tree.Name) -> CompileError:
         while scope:
             visible += [binding.name.name for binding in scope.slots]
             scope = scope.parent
-        close = get_close_matches(name, visible, 1, 0.7)
-        help = f"did you mean `{close[0]}`?" if close else "declare it, or import it"
-        fixes = [Fix(f"Change to {each}", node.span, each) for each in close]
+        close = nearest(name, visible)
+        help = f"did you mean `{close}`?" if close else "declare it, or import it"
+        fixes = [Fix(f"Change to {close}", node.span, close)] if close else []
     return CompileError("unknown-name", f"`{name}` is not declared", cx.at(node), help, fixes=fixes)
 
 
@@ -86,8 +86,9 @@ def value_of_referent(cx: Context, referent: Referent, at: Position) -> Value:
         return Namespace(referent)
     if _EXPORTED.get(referent.name) == referent.module:
         return Builtin(referent.name)
-    if referent.module == LANG and (close := get_close_matches(referent.name, list(_EXPORTED), 1, 0.8)):
-        raise CompileError("unknown-name", f"{LANG} has no `{referent.name}`", at, f"did you mean `{close[0]}`?")
+    is_host_call = referent.name.startswith(("device", "memcpy"))
+    if referent.module == LANG and not is_host_call and (close := nearest(referent.name, _EXPORTED)):
+        raise CompileError("unknown-name", f"{LANG} has no `{referent.name}`", at, f"did you mean `{close}`?")
     raise _host_only(cx, referent, at)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from difflib import get_close_matches
 
 from tsuba.check.elaborate import aggregates, names
 from tsuba.check.elaborate.context import Context, Reported
@@ -36,6 +35,7 @@ from tsuba.check.elaborate.values import (
 )
 from tsuba.diagnostics import CompileError, Position
 from tsuba.diagnostics.diagnostic import Fix
+from tsuba.diagnostics.suggest import nearest
 from tsuba.intrinsics.record import TENSORCORE
 from tsuba.ir import nodes as ir
 from tsuba.ir.types import BF16, BOOL, F8E4M3, F8E5M2, F16, F32, I64, PACKED, SCALARS, U64, Scalar, Space
@@ -233,8 +233,8 @@ def _global(name: str, args: list[Shape], at: Position) -> Shape:
 
 
 def _nearest(name: str) -> str:
-    close = get_close_matches(name, _OURS, 1)
-    return f"did you mean `{close[0]}`?" if close else "declare it, or import it"
+    close = nearest(name, _OURS)
+    return f"did you mean `{close}`?" if close else "declare it, or import it"
 
 
 def _ours(referent: External, args: list[Shape], at: Position) -> Shape:

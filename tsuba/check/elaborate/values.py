@@ -9,34 +9,29 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar, dataclass_transform
+from dataclasses import field
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from tsuba.diagnostics import Diagnostic, Position
 from tsuba.ir import nodes as ir
 from tsuba.ir.types import BOOL, Layout, Scalar
+from tsuba.node import node
 from tsuba.parse import tree
 from tsuba.program.model import Binding, Module, Referent
 
 if TYPE_CHECKING:
     from tsuba.check.elaborate.shapes import Shape
 
-_T = TypeVar("_T")
 
 Site = int
 """Names a variable, an array or a call in the same way in every pass over a kernel."""
-
-
-@dataclass_transform(eq_default=False, field_specifiers=(field,))
-def _value(cls: type[_T]) -> type[_T]:
-    return dataclass(slots=True, eq=False, repr=False)(cls)
 
 
 class Value:
     __slots__ = ()
 
 
-@_value
+@node
 class Number(Value):
     """An untyped constant."""
 
@@ -71,7 +66,7 @@ class Hint(NamedTuple):
     negated: bool = False
 
 
-@_value
+@node
 class Typed(Value):
     """A sized number or a bool, constant or not."""
 
@@ -91,7 +86,7 @@ class Typed(Value):
         return self.expr.value if isinstance(self.expr, ir.Const) else None
 
 
-@_value
+@node
 class Choice(Value):
     """One of several untyped constants, chosen at run time. Its use gives it a type, as it would a constant."""
 
@@ -108,7 +103,7 @@ class Choice(Value):
                 yield from option.constants()
 
 
-@_value
+@node
 class Shifted(Value):
     """An untyped constant shifted by a run-time count, such as `1 << lane`. Its use gives it a type too."""
 
@@ -122,12 +117,12 @@ class Shifted(Value):
 Numeric = Number | Typed | Choice | Shifted
 
 
-@_value
+@node
 class Text(Value):
     value: str
 
 
-@_value
+@node
 class Nothing(Value):
     word: str
     missing: str = ""
@@ -137,7 +132,7 @@ class Nothing(Value):
 NULL, UNDEFINED = Nothing("null"), Nothing("undefined")
 
 
-@_value
+@node
 class Pointer(Value):
     expr: ir.Expr
     nullable: bool = False
@@ -149,7 +144,7 @@ class Owner:
     __slots__ = ()
 
 
-@_value
+@node
 class Slot:
     """A variable, a field or an element. It is a compile-time name for its value until something writes to it."""
 
@@ -169,7 +164,7 @@ class Slot:
     """The slot of which it is a converted copy."""
 
 
-@_value
+@node
 class Record(Value):
     slots: dict[str, Slot]
     born: int = 0
@@ -180,7 +175,7 @@ class Record(Value):
     is_view: bool = False
 
 
-@_value
+@node
 class Array(Value):
     """An array or a tuple whose every index is constant."""
 
@@ -196,7 +191,7 @@ class Array(Value):
     """Set for a `Float32Array` and its kin."""
 
 
-@_value
+@node
 class Stored(Value):
     """A fixed array that lies in memory, or until it is read, a record there."""
 
@@ -227,7 +222,7 @@ class Stored(Value):
 Aggregate = Record | Array | Stored
 
 
-@_value
+@node
 class Scope:
     parent: Scope | None
     function: tree.Function | None = None
@@ -236,7 +231,7 @@ class Scope:
     this: Value | None = None
 
 
-@_value
+@node
 class Closure(Value):
     function: tree.Function
     scope: Scope | None
@@ -245,7 +240,7 @@ class Closure(Value):
     type_args: tuple[Shape, ...] = ()
 
 
-@_value
+@node
 class Builtin(Value):
     """An intrinsic, one of JavaScript's functions, or a group of them such as `Math`."""
 
@@ -254,7 +249,7 @@ class Builtin(Value):
     """What it is a method of."""
 
 
-@_value
+@node
 class Several(Value):
     """Tiles or barriers, of which any integer picks one."""
 
@@ -262,12 +257,12 @@ class Several(Value):
     pick: Callable[[Value, Position], Value]
 
 
-@_value
+@node
 class Namespace(Value):
     referent: Referent
 
 
-@_value
+@node
 class KernelValue(Value):
     head: ir.Kernel
     """All that the spec says, with no parameters or body yet."""
@@ -277,7 +272,7 @@ class KernelValue(Value):
     """Whose evaluation made it."""
 
 
-@_value
+@node
 class Unknown(Value):
     """Stands where evaluation failed, and fails whoever needs it. With no reason, that has been reported."""
 

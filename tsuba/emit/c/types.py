@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from fractions import Fraction
 
 from tsuba.emit.c.names import Names, spell
-from tsuba.ir.fold import bits_of, round_to
+from tsuba.ir.fold import Ratio, bits_of, round_to
 from tsuba.ir.nodes import Number
 from tsuba.ir.types import BOOL, F32, PACKED, Array, Layout, Pointer, Scalar, Struct
 
@@ -40,9 +39,18 @@ def literal(value: Number, of: Scalar) -> str:
     if math.isinf(value):
         return f"{'-' * (value < 0)}ts::infinity<{SCALAR_NAMES[of.name]}>()"
     if of is F32 and value != 0:
-        shorter = (f"{value:.{digits}g}" for digits in range(1, 10))
-        value = float(next(text for text in shorter if round_to(Fraction(text), F32) == value))
+        value = _shortest(value)
     return repr(value) + suffix
+
+
+def _shortest(single: float) -> float:
+    """The decimal with the fewest digits that a C compiler reads as this f32."""
+    for decimals in range(9):
+        digits, exponent = f"{single:.{decimals}e}".replace(".", "").split("e")
+        power = int(exponent) - decimals
+        if round_to(Ratio(int(digits) * 10 ** max(power, 0), 10 ** max(-power, 0)), F32) == single:
+            return float(f"{digits}e{power}")
+    return single
 
 
 class Types:
