@@ -145,6 +145,22 @@ class Checks(TypedDict):
     objects: list[str]
 
 
+class Binding(TypedDict):
+    """A storage buffer of a WGSL shader. The first has the binding 1, as the arguments' uniform buffer has 0."""
+
+    argument: int
+    name: str
+    """Its variable, which the shader only ever indexes."""
+    cell: str
+    """The type of that array's elements. Two variables with one type can be made one, for arguments in one buffer."""
+    writable: bool
+
+
+class Shader(TypedDict):
+    bindings: list[Binding]
+    shared_bytes: int
+
+
 class Variant(TypedDict):
     """A kernel compiled for one target. Compile-time branches make even its block and arguments its own."""
 
@@ -176,6 +192,8 @@ class Variant(TypedDict):
     """On the CPU, the system and architecture that both were built for, such as `linux-x86_64`."""
     checks: NotRequired[Checks]
     """Every checked variant has them."""
+    shader: NotRequired[Shader]
+    """Every WebGPU variant has it."""
 
 
 class Origin(TypedDict):
@@ -336,6 +354,10 @@ def _check_variant(variant: Variant) -> None:
         view = ["pointer"] + ["scalar"] * 2 * len(each["box"])
         is_view = each["box"] and each["argument"] >= 0 and kinds[each["argument"] :][: len(view)] == view
         _require(is_view and each["swizzle"] in (0, 32, 64, 128), "a tensor map is invalid")
+    _require("shader" in variant or variant["device"] != "webgpu", "the shader is not described")
+    pointers = [position for position, kind in enumerate(kinds) if kind == "pointer"]
+    for binding in variant["shader"]["bindings"] if "shader" in variant else ():
+        _require(binding["argument"] in pointers, "a binding is not a pointer's")
     end = 0
     for argument in sorted(variant["arguments"], key=lambda each: each["offset"]):
         _check_layout(argument["type"])

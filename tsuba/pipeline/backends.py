@@ -10,6 +10,7 @@ from tsuba.pipeline.model import Backend, Request
 BACKENDS = {
     "cuda": "CudaBackend",
     "cpu": "CpuBackend",
+    "webgpu": "WebGpuBackend",
 }
 """Each device's class, in the module of this folder that has the device's name. A build imports only its own."""
 

@@ -13,6 +13,7 @@ from tsuba.runtime.scalars import shown
 _BACKENDS = {
     "cuda": "tsuba.runtime.cuda",
     "cpu": "tsuba.runtime.cpu",
+    "webgpu": "tsuba.runtime.webgpu",
 }
 """Each module's `discover()` gives the same devices on every call, or raises `no-device` with the reason."""
 

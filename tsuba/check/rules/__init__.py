@@ -23,5 +23,10 @@ def check(kernel: ir.Kernel, report: Report) -> None:
 
 
 def check_for_target(kernel: ir.Kernel, target: Target, report: Report) -> None:
+    if target.backend == "webgpu":
+        from tsuba.check.rules.webgpu import check_subset
+
+        check_subset(kernel, target, report)
+        return
     check_capabilities(kernel, target, report)
     check_shared_size(kernel, target, report)

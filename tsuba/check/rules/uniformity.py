@@ -25,13 +25,7 @@ def check_barriers(kernel: ir.Kernel, report: Report) -> None:
     barriers = [stmt for stmt in effects if INTRINSICS[stmt.op].effect == "barrier"]
     if not barriers or kernel.block == (1, 1, 1):
         return
-    values = _Values(kernel)
-    while True:
-        before = len(values.branches), len(values.arrays)
-        values.run(kernel.body, frozenset())
-        _mark_divergent(kernel.body, None, values.branches, values.divergent)
-        if before == (len(values.branches), len(values.arrays)):
-            break
+    values = analyse(kernel, Values(kernel))
     for barrier in barriers:
         if cause := values.divergent.get(barrier):
             report.error(
@@ -43,7 +37,17 @@ def check_barriers(kernel: ir.Kernel, report: Report) -> None:
             )
 
 
-class _Values(Forward[_Varying]):
+def analyse(kernel: ir.Kernel, values: Values) -> Values:
+    """Fills in its `branches` and `divergent`."""
+    while True:
+        before = len(values.branches), len(values.arrays)
+        values.run(kernel.body, frozenset())
+        _mark_divergent(kernel.body, None, values.branches, values.divergent)
+        if before == (len(values.branches), len(values.arrays)):
+            return values
+
+
+class Values(Forward[_Varying]):
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__()
         self.branches: set[ir.Stmt] = set()

@@ -1,0 +1,73 @@
+"""A kernel that was lowered for WebGPU, as WGSL."""
+
+from __future__ import annotations
+
+import json
+import math
+
+from tsuba import manifest
+from tsuba.emit.render import render
+from tsuba.emit.wgsl.prelude import helpers_for
+from tsuba.emit.wgsl.statements import StatementPrinter
+from tsuba.emit.wgsl.types import TYPES, from_word, is_packed, wgsl_names
+from tsuba.ir import nodes as ir
+from tsuba.ir.types import Pointer, align_up
+from tsuba.ir.walk import count_reads
+
+ENTRY_POINT = "main"
+_MOST_THREADS = 1024
+_WORKGROUP_ALIGN = 16
+"""WebGPU counts each workgroup variable in multiples of this."""
+
+
+def emit_wgsl(kernel: ir.Kernel, arguments: list[manifest.Argument]) -> tuple[str, manifest.Shader]:
+    printer = StatementPrinter(kernel)
+    members = _members(printer, arguments)
+    bindings: list[manifest.Binding] = [
+        {"argument": position, "name": printer.name(var), "cell": cells.spelled, "writable": cells.writable}
+        for position, var in enumerate(kernel.arguments)
+        if (cells := printer.cells.get(var))
+    ]
+    shared = [array for array in kernel.shared if array in printer.cells]
+    definitions = [f"var<workgroup> {printer.name(array)}: {printer.array_type(array)};" for array in shared]
+    definitions += [printer.table(table) for table in kernel.tables if table in printer.cells]
+    printer.body(kernel.body)
+    body = "\n".join(printer.lines)
+    helpers = helpers_for(body)
+    lanes = math.prod(kernel.block) if kernel.block else _MOST_THREADS
+    sizes = [array.layout.size for array in shared]
+    sizes += [4 * lanes if "ts_lanes" in each else 4 for each in helpers if each.startswith("var<workgroup>")]
+    source = render(
+        "kernel.wgsl.j2",
+        name=json.dumps(kernel.name),
+        source=json.dumps(kernel.at.span.source.name),
+        line=kernel.at.span.line,
+        members=members,
+        bindings=bindings,
+        definitions=definitions,
+        helpers=[each.replace("LANES", str(lanes)) for each in helpers],
+        block=kernel.block,
+        entry_point=ENTRY_POINT,
+        body=body,
+    )
+    return source, {"bindings": bindings, "shared_bytes": sum(align_up(size, _WORKGROUP_ALIGN) for size in sizes)}
+
+
+def _members(printer: StatementPrinter, arguments: list[manifest.Argument]) -> list[str]:
+    """The launch's parameter buffer as the members of a struct. Scalars of less than a word share one."""
+    names, reads = wgsl_names(), count_reads(printer.kernel.body)
+    members: dict[int, tuple[str, str]] = {}
+    for var, argument in zip(printer.kernel.arguments, arguments, strict=True):
+        word, byte = divmod(argument["offset"], 4)
+        of = var.type
+        packed = not isinstance(of, Pointer) and is_packed(of)
+        if word not in members:
+            spelled = "vec2u" if isinstance(of, Pointer) or of.bits == 64 else "u32" if packed else TYPES[of]
+            members[word] = names.fresh("packed" if packed else "_".join(map(str, argument["path"]))), spelled
+        member = f"params.{members[word][0]}"
+        if isinstance(of, Pointer):
+            printer.arguments[var] = member
+        elif reads[var]:
+            value = from_word(f"{member} >> {8 * byte}u" if byte else member, of) if packed else member
+            printer.write(f"let {printer.name(var)} = {value};")
+    return [f"{name}: {spelled}" for name, spelled in members.values()]

@@ -1,0 +1,112 @@
+"""Statements in WGSL. Lowering has left only the jumps that it has."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from tsuba.emit.wgsl.memory import MemoryPrinter
+from tsuba.emit.wgsl.types import TYPES, literal
+from tsuba.intrinsics import wgsl
+from tsuba.ir import nodes as ir
+from tsuba.ir import walk
+from tsuba.ir.types import Scalar
+
+_JUMPS = {ir.Break: "break;", ir.Continue: "continue;", ir.Return: "return;"}
+
+
+def _count_uses(body: ir.Body) -> Counter[ir.Var]:
+    return walk.count_reads(body) + Counter(stmt.var for stmt in walk.statements(body) if isinstance(stmt, ir.Assign))
+
+
+class StatementPrinter(MemoryPrinter):
+    def __init__(self, kernel: ir.Kernel) -> None:
+        super().__init__(kernel)
+        self._uses = _count_uses(kernel.body)
+
+    def body(self, body: ir.Body) -> None:
+        start: ir.Let | None = None
+        for stmt, following in zip(body, [*body[1:], None], strict=False):
+            if isinstance(stmt, ir.Let) and isinstance(following, ir.Loop) and self._counts(stmt.var, following):
+                start = stmt
+            elif isinstance(stmt, ir.Loop):
+                self._loop(stmt, start)
+                start = None
+            else:
+                self._statement(stmt)
+
+    def _statement(self, stmt: ir.Stmt) -> None:
+        match stmt:
+            case ir.Let() | ir.Assign():
+                self.write(self._simple(stmt) + ";", stmt.at)
+            case ir.Store():
+                self.store(stmt)
+            case ir.Declare(allocation=array):
+                if array in self.cells:
+                    self.write(f"var {self.name(array)} = {self.array_type(array)}();", stmt.at)
+            case ir.Effect():
+                self._effect(stmt)
+            case ir.If():
+                self._if(stmt)
+            case ir.Block():
+                with self.braces("switch 0u { default"):
+                    self.body(stmt.body)
+                self.lines[-1] += " }"
+            case ir.Switch():
+                self._switch(stmt)
+            case _:
+                self.write(_JUMPS[type(stmt)], stmt.at)
+
+    def _simple(self, stmt: ir.Stmt) -> str:
+        if isinstance(stmt, ir.Assign):
+            return self.update(self.spelled[stmt.var], stmt.value)
+        assert isinstance(stmt, ir.Let) and isinstance(stmt.var.type, Scalar)
+        rest = f": {TYPES[stmt.var.type]}" if stmt.value is None else f" = {self.expr(stmt.value)}"
+        return f"{'var' if stmt.var.mutable else 'let'} {self.name(stmt.var)}{rest}"
+
+    def _effect(self, stmt: ir.Effect) -> None:
+        if stmt.op in wgsl.ATOMICS:
+            self.atomic(stmt, any(self._uses[result] for result in stmt.results))
+            return
+        if stmt.options.get("storage"):
+            self.write("storageBarrier();", stmt.at)
+        call = self.intrinsic(stmt, wgsl.COLLECTIVES)
+        self.write(f"let {self.name(stmt.results[0])} = {call};" if stmt.results else f"{call};", stmt.at)
+
+    def _if(self, stmt: ir.If) -> None:
+        if len(stmt.then) == 1 and type(stmt.then[0]) in _JUMPS and not stmt.otherwise:
+            self.write(f"if {self.expr(stmt.test)} {{ {_JUMPS[type(stmt.then[0])]} }}", stmt.at)
+            return
+        head = "if"
+        while True:
+            with self.braces(f"{head} {self.expr(stmt.test)}", stmt.at):
+                self.body(stmt.then)
+            if not stmt.otherwise:
+                return
+            self.lines.pop()
+            if len(stmt.otherwise) > 1 or not isinstance(stmt.otherwise[0], ir.If):
+                break
+            head, stmt = "} else if", stmt.otherwise[0]
+        with self.braces("} else"):
+            self.body(stmt.otherwise)
+
+    def _counts(self, var: ir.Var, loop: ir.Loop) -> bool:
+        """Whether the variable can be declared in the loop's head."""
+        return var in walk.assigned(loop.step) and _count_uses([loop])[var] == self._uses[var]
+
+    def _loop(self, loop: ir.Loop, start: ir.Let | None) -> None:
+        with self.names.scope():
+            first = self._simple(start) if start else ""
+            # WGSL refuses a loop that has no way out, unless it has a test.
+            test = "true" if loop.test is None else self.expr(loop.test)
+            head = f"for ({first}; {test}; {self._simple(loop.step[0])})" if loop.step else f"while {test}"
+            with self.braces(head, loop.at):
+                self.body(loop.body)
+
+    def _switch(self, stmt: ir.Switch) -> None:
+        with self.braces(f"switch {self.expr(stmt.value)}", stmt.at):
+            for case in stmt.cases:
+                values = [literal(value, ir.scalar_of(stmt.value)) for value in case.values]
+                with self.braces("default" if case.is_default else f"case {', '.join(values)}"):
+                    self.body(case.body[:-1] if case.body and isinstance(case.body[-1], ir.Break) else case.body)
+            if not any(case.is_default for case in stmt.cases):
+                self.write("default {}")
