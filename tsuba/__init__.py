@@ -3,6 +3,7 @@
 # Every command starts here, so nothing is imported before it is used, not even `typing`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from tsuba import torch as torch
     from tsuba.api import compile, load
     from tsuba.diagnostics import TsubaError
     from tsuba.runtime import device, devices, gather
@@ -22,10 +23,12 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
+        if name not in _HOMES and name != "torch":
             raise AttributeError(f"module 'tsuba' has no attribute {name!r}")
         from importlib import import_module
 
+        if name == "torch":
+            return import_module("tsuba.torch")
         globals()[name] = getattr(import_module(_HOMES[name]), name)
         return globals()[name]
 

@@ -16,6 +16,7 @@ from tsuba.runtime.interface import Device, Launch, Program, Stream
 from tsuba.runtime.plan import Plan
 from tsuba.runtime.region import Source
 from tsuba.runtime.specialize import Launcher, Specialized, specialize
+from tsuba.runtime.watching import is_left_out, watchers
 
 _MAX_LAUNCHERS = 16
 _MAX_NESTING = 64
@@ -85,6 +86,8 @@ class Kernel:
         if unknown:
             message = f"A launch of kernel `{self.name}` has no option `{next(iter(unknown))}`."
             raise TsubaError("launch-config", f"{message} Pass arguments in order, then `grid`, `block` and `stream`.")
+        if watchers and is_left_out(self.name, self._variants, arguments):
+            return
         locations = list(_locations(arguments, 0))
         device = self._device_for(locations, stream)
         plan, program = self._loaded.get(device) or self._load(device)

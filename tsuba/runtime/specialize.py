@@ -19,6 +19,7 @@ from tsuba.runtime.elements import LONG_NAMES, dtype_of
 from tsuba.runtime.interface import Device, Program
 from tsuba.runtime.plan import Group, Node, Plan, Pointer, Scalar, View, must_not_overlap
 from tsuba.runtime.region import Source
+from tsuba.runtime.watching import is_left_out, watchers
 
 Launcher = Callable[..., None]
 
@@ -244,6 +245,7 @@ def specialize(
         return None
     source = [
         "def launch(*arguments, grid=None, block=None, stream=None, **unknown):",
+        "    if watchers and is_left_out(arguments): return None",
         "    try:",
         "        if unknown: raise Miss",
         *(f"        {line}" for line in writer.lines),
@@ -256,6 +258,7 @@ def specialize(
         "    return miss(*arguments, grid=grid, block=block, stream=stream, **unknown)",
     ]
     names: dict[str, Any] = {**writer.names, **submission.names, "Miss": _UnsupportedError, "miss": miss}
+    names |= {"watchers": watchers, "is_left_out": partial(is_left_out, plan.kernel, [plan.variant])}
     names["unpackable"] = (struct.error, OverflowError)
     exec(compile("\n".join(source), "<tsuba launcher>", "exec"), names)
     return Specialized(names["launch"], names)

@@ -1,0 +1,48 @@
+"""Lets a caller see what its thread's launches would write, and keep them from running."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from threading import get_ident
+from typing import Any
+
+from tsuba.manifest import Variant
+
+Watcher = Callable[[str, Iterator[tuple[str, Any]]], bool]
+"""Gets the kernel's name, and each written parameter's name and array. True means that the launch is left out."""
+
+watchers: dict[int, Watcher] = {}
+"""By thread. A launch pays only for seeing that this is empty."""
+
+
+def watched(watcher: Watcher, function: Callable[..., Any], /, *arguments: Any, **named: Any) -> Any:
+    thread = get_ident()
+    outer = watchers.get(thread)
+    watchers[thread] = watcher
+    try:
+        return function(*arguments, **named)
+    finally:
+        if outer is None:
+            del watchers[thread]
+        else:
+            watchers[thread] = outer
+
+
+def is_left_out(kernel: str, variants: Sequence[Variant], arguments: Sequence[Any]) -> bool:
+    watcher = watchers.get(get_ident())
+    return watcher is not None and watcher(kernel, _written(variants, arguments))
+
+
+def _written(variants: Sequence[Variant], arguments: Sequence[Any]) -> Iterator[tuple[str, Any]]:
+    """Arguments of the wrong form give nothing here: the launch reports them."""
+    for variant in variants:
+        given = {each["name"]: value for each, value in zip(variant["parameters"], arguments, strict=False)}
+        for argument in variant["arguments"]:
+            if argument.get("written"):
+                value: Any = given
+                for step in argument["path"]:
+                    if isinstance(value, tuple | list):
+                        value = dict(enumerate(value)).get(int(step)) if str(step).isdecimal() else None
+                    elif isinstance(value, Mapping):
+                        value = value.get(step)
+                yield str(argument["path"][0]), value

@@ -1,0 +1,19 @@
+"""Kernels as PyTorch operations."""
+
+from tsuba.diagnostics import TsubaError
+
+try:
+    import torch as _  # noqa: F401
+except ModuleNotFoundError as error:
+    if error.name != "torch":
+        raise
+
+    class _MissingExtraError(TsubaError, ImportError):
+        pass
+
+    _WAY = "Install Tsuba with its `[torch]` extra: `pip install '.[torch]'` in Tsuba's folder."
+    raise _MissingExtraError("toolchain", f"`tsuba.torch` needs PyTorch. {_WAY}") from None
+
+from tsuba.torch.operation import op
+
+__all__ = ["op"]

@@ -1,0 +1,79 @@
+"""`tsuba.torch.op`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from functools import partial
+from hashlib import sha256
+from types import CodeType
+from typing import Any
+
+from tsuba.diagnostics import TsubaError
+from tsuba.runtime.kernel import Kernel
+from tsuba.torch import gradients, signatures
+from tsuba.torch.registration import Function, register, unused_name
+
+_NAME = re.compile(r"[A-Za-z_]\w*::[A-Za-z_]\w*", re.ASCII)
+
+
+def op(
+    forward: Kernel | Function | None = None,
+    *,
+    fake: Function | None = None,
+    backward: Function | None = None,
+    name: str | None = None,
+    writes: str | Iterable[str] | None = None,
+    grid: object = None,
+    block: object = None,
+) -> Any:
+    """A PyTorch custom operation, from a kernel or from a function that launches kernels. It is a decorator too.
+
+    `backward` takes each output's gradient and then, by name, any of `forward`'s parameters and `output`. `fake` makes
+    empty outputs, where `forward` cannot run without data. `grid` and `block` go with a kernel.
+    """
+    if forward is None:
+        return partial(op, fake=fake, backward=backward, name=name, writes=writes, grid=grid, block=block)
+    if isinstance(forward, Kernel):
+        if writes is not None:
+            raise TsubaError("type-mismatch", "`writes` goes with a function. A kernel's manifest says what it writes.")
+        described, own_name = signatures.of_kernel(forward, grid, block), forward.name
+    else:
+        if grid is not None or block is not None:
+            raise TsubaError(
+                "type-mismatch", "`grid` and `block` go with a kernel. A function gives them to its launches."
+            )
+        named = [writes] if isinstance(writes, str) else None if writes is None else list(writes)
+        # An operation with a backward pass writes no argument, so there is nothing to find out.
+        described = signatures.of_function(forward, [] if backward and named is None else named)
+        own_name = getattr(forward, "__name__", "op")
+    if fake is not None:
+        signatures.signature_of(fake, "fake")
+    if backward is not None and described.writes:
+        message = f"`{own_name}` writes its argument `{described.writes[0]}`, which autograd cannot follow."
+        raise TsubaError(
+            "autograd", f"{message} With `backward`, give a function that makes its result and returns it."
+        )
+    if name is None:
+        name = f"{signatures.identifier(own_name)}_{_digest(described, fake, backward)}"
+    full_name = name if not isinstance(name, str) or "::" in name else f"tsuba::{name}"
+    if not isinstance(full_name, str) or not _NAME.fullmatch(full_name):
+        raise TsubaError("type-mismatch", f"`name` takes an identifier or `namespace::name`, and got {name!r}.")
+    full_name = unused_name(full_name)
+    way = "Launch on a copy" + ("." if backward else ', or give `writes=["{}"]`.')
+    operation = register(full_name, *described, fake, way)
+    if backward is not None:
+        gradients.attach(operation, full_name, described.signature, backward)
+    return operation
+
+
+def _digest(described: signatures.Described, *others: Function | None) -> str:
+    """`torch.compile` caches by an operation's name, on disk, so one whose code has changed needs another."""
+    codes = [getattr(each, "__code__", None) for each in (described.body, *others)]
+    return sha256(repr((described.signature, described.writes, [*map(_essence, codes)])).encode()).hexdigest()[:6]
+
+
+def _essence(code: object) -> object:
+    if isinstance(code, CodeType):
+        return code.co_code, code.co_names, code.co_varnames, [*map(_essence, code.co_consts)]
+    return sorted(map(repr, code)) if isinstance(code, frozenset) else code

@@ -1,0 +1,90 @@
+"""Registers a function that launches kernels with `torch.library`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from inspect import Signature
+from typing import Any
+
+import torch
+
+from tsuba.diagnostics import TsubaError
+from tsuba.runtime.watching import watched
+
+Function = Callable[..., Any]
+
+_registered: dict[str, Any] = {}
+
+
+def tensors_in(values: Iterable[Any]) -> Iterator[Any]:
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            yield value
+        elif isinstance(value, list | tuple):
+            yield from tensors_in(value)
+
+
+def shares_memory(value: Any, others: Iterable[Any]) -> bool:
+    if not isinstance(value, torch.Tensor) or value.layout is not torch.strided:
+        return False
+    storage = value.untyped_storage()
+    return any(each.layout is torch.strided and each.untyped_storage() is storage for each in tensors_in(others))
+
+
+def unused_name(name: str) -> str:
+    """PyTorch would let a second operation of one name take the place of the first, in code that still calls that."""
+    names = (f"{name}_{count}" if count > 1 else name for count in range(1, len(_registered) + 2))
+    return next(each for each in names if each not in _registered)
+
+
+def register(
+    name: str, body: Function, signature: Signature, writes: Collection[str], fake: Function | None, way: str
+) -> Any:
+    """`way` says what to do about a launch that writes any other argument than those of `writes`."""
+    names = list(signature.parameters)
+
+    def run(*arguments: Any, **named: Any) -> Any:
+        def guard(kernel: str, written: Iterator[tuple[str, Any]]) -> bool:
+            for parameter, array in written:
+                hit = [key for key, value in zip(names, arguments, strict=False) if shares_memory(array, [value])]
+                if hit and not any(key in writes for key in hit):
+                    message = (
+                        f"Kernel `{kernel}` writes its `{parameter}`, which is the argument `{hit[0]}` of `{name}`."
+                    )
+                    raise TsubaError("read-only", f"{message} {way.format(hit[0])}")
+            return False
+
+        return watched(guard, body, *arguments, **named)
+
+    def without_launches(*arguments: Any, **named: Any) -> Any:
+        return watched(lambda *_: True, fake or body, *arguments, **named)
+
+    vars(run)["__signature__"] = signature
+    try:
+        operation = torch.library.custom_op(name, run, mutates_args=list(writes))
+    except (ValueError, RuntimeError) as error:
+        reason = str(error).removeprefix("infer_schema(func): ").split(" The valid types")[0].split(" Got func")[0]
+        raise TsubaError("type-mismatch", f"PyTorch cannot make the operation `{name}{signature}`. {reason}") from None
+    operation.register_fake(without_launches)
+    _registered[name] = operation
+    if writes:
+        _refuse_gradients(name)
+    return operation
+
+
+def _refuse_gradients(name: str) -> None:
+    """PyTorch would go on as if nothing had been written, and give wrong gradients."""
+    namespace, bare = name.split("::")
+    overload = getattr(getattr(torch.ops, namespace), bare).default
+
+    def check(*arguments: Any, **named: Any) -> Any:
+        if torch.is_grad_enabled() and any(each.requires_grad for each in tensors_in(arguments)):
+            message = (
+                f"`{name}` writes in place, which autograd cannot follow, and got a tensor that requires a gradient."
+            )
+            way = "Call it under `torch.no_grad()`, or make an operation that returns its result and has a `backward`."
+            raise TsubaError("autograd", f"{message} {way}")
+        with torch._C._AutoDispatchBelowAutograd():
+            return overload(*arguments, **named)
+
+    torch.library.impl(name, ["AutogradCPU", "AutogradCUDA"], check)

@@ -1,0 +1,148 @@
+"""What an operation takes, writes and returns: from a kernel's launch plan, or from a function."""
+
+from __future__ import annotations
+
+import inspect
+import keyword
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from inspect import Parameter, Signature
+from typing import Any, NamedTuple, get_args
+
+import torch
+
+from tsuba import manifest
+from tsuba.diagnostics import TsubaError
+from tsuba.runtime.kernel import Kernel
+from tsuba.runtime.watching import watched
+from tsuba.torch.registration import Function, shares_memory, tensors_in
+
+OPTIONAL_TENSOR = torch.Tensor | None
+_TRIAL_SIZE = 64
+_TRIAL_RANKS = (2, 1, 3, 4)
+_RESERVED = {"self", "in", "is", "not", "or", "and", "if", "else", "def", "True", "False", "None"}
+
+
+class Described(NamedTuple):
+    body: Function
+    signature: Signature
+    writes: list[str]
+
+
+def identifier(text: str) -> str:
+    """A name that both Python and PyTorch's schemas take."""
+    name = re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_")
+    if not name[:1].isalpha():
+        return f"x{name}"
+    return f"{name}_" if keyword.iskeyword(name) or name in _RESERVED else name
+
+
+def of_kernel(kernel: Kernel, grid: object, block: object) -> Described:
+    """Each field of a record and item of a tuple is an argument of its own."""
+    variant = kernel.variant
+    if grid is None and "grid" not in variant:
+        message = (
+            f"Kernel `{kernel.name}` has no `grid` in its spec. Give `grid=`: a size, or a function of its arguments."
+        )
+        raise TsubaError("launch-config", message)
+    leaves = iter(variant["arguments"])
+    parameters: dict[str, Parameter] = {}
+    writes = []
+
+    def take(parameter: manifest.Parameter, path: str) -> Callable[[Iterator[Any]], Any]:
+        """Adds its leaves, and gives the function that puts their values together again."""
+        if parameter["kind"] in ("record", "tuple"):
+            parts = {part["name"]: take(part, f"{path}_{part['name']}") for part in parameter["parts"]}
+            if parameter["kind"] == "tuple":
+                return lambda values: [part(values) for part in parts.values()]
+            return lambda values: {name: part(values) for name, part in parts.items()}
+        leaf, name = next(leaves), identifier(path)
+        for _ in (each for group in parameter.get("parts", [])[1:] for each in group["parts"]):
+            next(leaves)
+        while name in parameters:
+            name += "_"
+        parameters[name] = Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, annotation=_annotation(kernel, leaf))
+        writes.extend([name] * bool(leaf.get("written")))
+        return next
+
+    builders = [take(parameter, parameter["name"]) for parameter in variant["parameters"]]
+    if not writes:
+        raise TsubaError("type-mismatch", f"Kernel `{kernel.name}` writes no array, so it makes no operation.")
+
+    def launch(*given: Any) -> None:
+        values = iter(given)
+        blocks, threads = (each(*given) if callable(each) else each for each in (grid, block))
+        kernel.launch(*[build(values) for build in builders], grid=blocks, block=threads)
+
+    return Described(launch, Signature(list(parameters.values()), return_annotation=None), writes)
+
+
+def _annotation(kernel: Kernel, leaf: manifest.Argument) -> object:
+    element = leaf["type"]
+    while not isinstance(element, str):
+        if element["kind"] == "record":
+            message = f"Parameter `{leaf['path'][0]}` of kernel `{kernel.name}` holds records, which no tensor does."
+            raise TsubaError("type-mismatch", f"{message} Give each field an array of its own.")
+        element = element["element"]
+    if leaf["kind"] == "pointer":
+        return OPTIONAL_TENSOR if leaf.get("nullable") else torch.Tensor
+    return bool if element == "bool" else int if element[0] in "iu" else float
+
+
+def signature_of(function: Function, label: str) -> Signature:
+    if not callable(function):
+        raise TsubaError("type-mismatch", f"`{label}` takes a function, and got {type(function).__name__}.")
+    try:
+        return inspect.signature(function, eval_str=True, locals={"torch": torch, "Tensor": torch.Tensor})
+    except (NameError, TypeError, ValueError) as error:
+        raise TsubaError("type-mismatch", f"The signature of `{label}` cannot be read: {error}.") from None
+
+
+def of_function(function: Function, writes: list[str] | None) -> Described:
+    """A parameter with no annotation has its default's type, and else is a tensor."""
+    signature = signature_of(function, "forward")
+    parameters = [
+        each.replace(annotation=_implied(each.default)) if each.annotation is each.empty else each
+        for each in signature.parameters.values()
+    ]
+    signature = signature.replace(parameters=parameters)
+    is_open = signature.return_annotation is signature.empty
+    found, result = _trial(function, signature) if writes is None or is_open else ([], None)
+    if is_open:
+        several = tuple.__class_getitem__((torch.Tensor,) * len(result)) if isinstance(result, tuple) else torch.Tensor
+        signature = signature.replace(return_annotation=None if result is None else several)
+    return Described(function, signature, found if writes is None else writes)
+
+
+def _implied(default: object) -> object:
+    return torch.Tensor if default is Parameter.empty else OPTIONAL_TENSOR if default is None else type(default)
+
+
+def _trial(function: Function, signature: Signature) -> tuple[list[str], object]:
+    """Runs it on tensors that have no memory, launching nothing. What this misses, a real call refuses to write."""
+    writes: set[str] = set()
+    given: dict[str, Any] = {}
+    result: object = Parameter.empty
+
+    def note(_: str, written: Iterator[tuple[str, Any]]) -> bool:
+        writes.update(name for _, array in written for name, value in given.items() if shares_memory(array, [value]))
+        return True
+
+    for rank in _TRIAL_RANKS:
+        with suppress(Exception), torch.inference_mode(False), torch.no_grad():
+            given = {name: _stand_in(each, rank) for name, each in signature.parameters.items()}
+            result = watched(note, function, **given)
+            writes.update(name for name, value in given.items() if any(each._version for each in tensors_in([value])))
+            break
+    return [name for name in signature.parameters if name in writes], result
+
+
+def _stand_in(parameter: Parameter, rank: int) -> object:
+    kind = parameter.annotation
+    if kind is torch.Tensor or torch.Tensor in get_args(kind):
+        tensor = torch.empty((_TRIAL_SIZE,) * rank, device="meta")
+        return tensor if kind in (torch.Tensor, OPTIONAL_TENSOR) else [tensor]
+    if parameter.default is not parameter.empty:
+        return parameter.default
+    return {int: 1, float: 1.0, bool: True}.get(kind)
