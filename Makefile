@@ -35,6 +35,7 @@ format: $(VENV)/.installed-dev
 docs: $(VENV)/.installed
 	$(BIN)/python -m tsuba.diagnostics.catalogue > docs/diagnostics.md
 	$(BIN)/python -m tsuba.emit.reference
+	$(BIN)/python -m tsuba.emit.tensors
 
 # Rewrites the Node runtime's bundle, which is committed.
 bundle: node_modules/.package-lock.json
@@ -53,7 +54,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(PIP) --editable '.[dev]'
+	$(PIP) --editable '.[dev,torch]'
 	$(COMPILE)
 	touch $@ $(VENV)/.installed
 

@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from tsuba.diagnostics import CompileError, Report
 from tsuba.diagnostics.internal import Contained
-from tsuba.launcher import declarations
+from tsuba.launcher import declarations, libtorch
 from tsuba.launcher.kernels import Compiled, compile_packages
 from tsuba.launcher.modules import scripts_of
 from tsuba.pipeline.model import Progress, Request
@@ -78,7 +78,7 @@ def prepare(
         "modules": {
             "esbuild": installed["esbuild"].folder,
             "tsconfig": scripts["tsconfig"],
-            "code": scripts["code"],
+            "code": scripts["code"] | libtorch.settings_for(scripts, device, progress),
             "packages": {
                 name: {"entry": str(package.entry), "sources": str(package.source_root)}
                 for name, package in workspace.packages.items()

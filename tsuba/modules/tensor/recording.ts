@@ -1,0 +1,32 @@
+// Whether autograd records, and which memory kernels may not write.
+
+import { TsubaError } from "@tsuba/gpu/host.js";
+import { natural, wrong } from "./checks.js";
+import { attempt, shim } from "./native.js";
+
+export const recording = {
+  enabled: true,
+  /** The storages of what the running custom operations were given. */
+  guarded: [] as number[],
+  /** What a custom operation's `backward` threw, on its way through libtorch. */
+  failure: undefined as { error: unknown } | undefined,
+};
+
+/** Runs `body` with autograd off. It cannot be async, as other code would run meanwhile. */
+export function noGrad<Result>(body: () => Result): Result {
+  if (typeof body !== "function") throw wrong("`noGrad`", "a function", body);
+  const before = recording.enabled;
+  shim().record((recording.enabled = false));
+  try {
+    const result = body();
+    if (result instanceof Promise) throw new TsubaError("autograd", "`noGrad` cannot wait for an async function. Put it inside, after the `await`.");
+    return result;
+  } finally {
+    shim().record((recording.enabled = before));
+  }
+}
+
+/** Seeds the generators of every device, which then give the numbers that they give after `torch.manual_seed`. */
+export function manualSeed(seed: number): void {
+  attempt("`manualSeed`", (native) => native.seed(natural(seed, "`manualSeed`")));
+}
