@@ -38,7 +38,10 @@ def _version(asked: bool) -> None:
 PathArgument = Annotated[str, typer.Argument(metavar="PATH", help="A workspace, or a package in one.")]
 DeviceOption = Annotated[
     str | None,
-    typer.Option(metavar="DEVICE", callback=_device, help="cuda, cpu or webgpu. By default, the workspace's backend."),
+    # Older Typers would take the option's name from a metavar that spells it.
+    typer.Option(
+        "--device", metavar="DEVICE", callback=_device, help="cuda, cpu or webgpu. By default, the workspace's backend."
+    ),
 ]
 FormatOption = Annotated[Format, typer.Option("--format", help="json prints one array of diagnostics.")]
 
