@@ -57,8 +57,9 @@ def test_declarations_follow_the_packages(tmp_path):
 def test_arguments_input_and_status_pass_through(program):
     source = 'import { readFileSync } from "node:fs";\nconsole.log(process.argv.slice(2), readFileSync(0, "utf8"));\n'
     package = program(source + "process.exitCode = 7;")
-    done = tsuba("run", *CPU, "--", "a b", "--device", "--", "", cwd=package, input="typed", status=7)
-    assert done.stdout == "[ 'a b', '--device', '--', '' ] typed\n"
+    for options in (CPU, ("--checked", *CPU)):
+        done = tsuba("run", *options, "--", "a b", "--device", "--", "", cwd=package, input="typed", status=7)
+        assert done.stdout == "[ 'a b', '--device', '--', '' ] typed\n"
     tsuba("run", package, "extra", status=2)
 
 
@@ -131,4 +132,4 @@ def test_no_tests_and_a_file_that_crashes_both_fail(program):
     assert "error[no-tests]" in tsuba("test", program(), *CPU, status=1).stderr
     assert "error[no-tests]" in tsuba("test", program(a_test=TESTS), *CPU, status=1).stderr
     done = tsuba("test", program(a_test="throw new Error('at the top');"), *CPU, status=1)
-    assert "at the top" in done.stdout and "1 failed" in done.stdout
+    assert "at the top" in done.stderr and "1 failed" in done.stdout

@@ -28,7 +28,7 @@ def run(path: str, device: str | None, checked: bool, arguments: Sequence[str]) 
 
 
 def test(path: str, device: str | None, name: str | None, junit: str | None) -> int:
-    report, session, files = Report(), None, []
+    report, session, files, root = Report(), None, [], ""
     with StatusLine() as progress, Contained(report):
         if selection := open_workspace(Path(path), report):
             files = [str(file) for each in selection.packages for file in each.sources(True) if is_test_file(file)]
@@ -36,10 +36,11 @@ def test(path: str, device: str | None, name: str | None, junit: str | None) -> 
                 places = ", ".join(shown_path(each.source_root) for each in selection.packages)
                 advice = "write one, or give `--compile-only` to compile the kernels without running any"
                 raise CompileError("no-tests", f"there is no *.test.ts file under {places}", help=advice)
+            root = str(selection.workspace.root)
             if junit is not None:
                 _clear(Path(junit))
             session = prepare(selection, device, True, True, report, progress)
-    asked = {"files": files, "filter": name, "junit": junit}
+    asked = {"root": root, "files": files, "filter": name, "junit": junit}
     return _start(report, session, [str(TOOLS / "runner.mjs"), json.dumps(asked)])
 
 

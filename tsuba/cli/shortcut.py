@@ -1,4 +1,4 @@
-"""Runs the everyday forms of `build` and `check` without Typer, which takes longer to import than they take to run."""
+"""Runs the everyday forms of `build`, `check` and `run` without Typer, which takes long to import."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ def parse(arguments: list[str]) -> tuple[str, str, dict[str, str]] | None:
 
 def run(arguments: list[str]) -> int | None:
     """The exit status, or None if the arguments are not for this module."""
+    if arguments[:1] == ["run"]:
+        return _run_program(arguments[1:])
     if (parsed := parse(arguments)) is None:
         return None
     from tsuba.cli import compiling
@@ -30,3 +32,12 @@ def run(arguments: list[str]) -> int | None:
     command, path, options = parsed
     act = compiling.build if command == "build" else compiling.check
     return act(path, options.get("--device"), as_json=options.get("--format") == "json")
+
+
+def _run_program(arguments: list[str]) -> int | None:
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    if (parsed := parse(["build", *arguments[:end]])) is None or "--format" in parsed[2]:
+        return None
+    from tsuba.cli import running
+
+    return running.run(parsed[1], parsed[2].get("--device"), False, arguments[end + 1 :])

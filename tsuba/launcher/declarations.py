@@ -51,6 +51,8 @@ def refresh(workspace: Workspace) -> None:
     with suppress(OSError):
         if f"{FOLDER}/tsconfig" not in (root / "tsconfig.json").read_bytes().replace(b"\0", b"").decode("latin-1"):
             return
+        if (root / FOLDER).is_symlink() or (root / FOLDER / _TYPES).is_symlink():
+            return
         files = files_for(root, workspace.packages)
         for name, text in files.items():
             path = root / name

@@ -23,7 +23,10 @@ function launches(count: number) {
     const time = await seconds(() => {
       for (let launch = 0; launch < count; launch++) add.launch({ grid: [GRID, 1, 1] }, a, b, out, SIZE);
     });
-    expectEqual(out, left.map((value, i) => value + right[i]));
+    expectEqual(
+      out,
+      left.map((value, i) => value + right[i]),
+    );
     return [time / count];
   };
 }
@@ -59,8 +62,15 @@ function chain(count: number) {
     const times = [];
     for (const work of [() => graph.run(), oneByOne]) {
       await sums[0].fill(0).device.synchronize();
-      times.push((await seconds(async () => { for (let run = 0; run < RUNS; run++) await work(); })) / RUNS);
-      expectEqual(sums[count % 2], steps.map((value) => value * count * RUNS));
+      times.push(
+        (await seconds(async () => {
+          for (let run = 0; run < RUNS; run++) await work();
+        })) / RUNS,
+      );
+      expectEqual(
+        sums[count % 2],
+        steps.map((value) => value * count * RUNS),
+      );
     }
     return times;
   };

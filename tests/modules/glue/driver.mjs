@@ -14,7 +14,10 @@ const addressOf = (buffer) => buffer[deviceMemory]().address;
 
 test("exports keep their shape", () => {
   const { axpy, family } = app.load();
-  assert.deepEqual([axpy.name, axpy.block, family.copies.map((each) => each?.name), family.keys.one.name], ["axpy", [64, 1, 1], ["copy", undefined, "wide"], "optional"]);
+  assert.deepEqual(
+    [axpy.name, axpy.block, family.copies.map((each) => each?.name), family.keys.one.name],
+    ["axpy", [64, 1, 1], ["copy", undefined, "wide"], "optional"],
+  );
 });
 
 test("a launch follows its buffers to another GPU, and back", onlyFake, () => {
@@ -64,7 +67,11 @@ test("a slow kernel's freed buffer is not handed to another stream", onlyReal, a
 
 test("waiting leaves the event loop free", onlyReal, async () => {
   const [x, pinned, stream] = [deviceMalloc(1, f32), hostMalloc(1, f32), createStream()];
-  const waits = [() => x.toHostAsync({ stream }), () => app.gather(x), () => memcpyDtoHAsync(pinned, x).then(() => pinned)];
+  const waits = [
+    () => x.toHostAsync({ stream }),
+    () => app.gather(x),
+    () => memcpyDtoHAsync(pinned, x).then(() => pinned),
+  ];
   for (const [value, wait] of waits.entries()) {
     let ticks = 0;
     const timer = setInterval(() => ticks++, 1);
@@ -90,7 +97,10 @@ test("a graph on one GPU is one replay, with every dependency", async () => {
     const before = replays();
     input.set([1, 2, 3, 4].map((value) => value * scale));
     await graph.run();
-    assert.deepEqual([...output], [1, 2, 6, 10].map((value) => value * scale));
+    assert.deepEqual(
+      [...output],
+      [1, 2, 6, 10].map((value) => value * scale),
+    );
     assert.equal(replays(), before + Number(isFake));
   }
 });
@@ -107,7 +117,10 @@ test("a graph runs across GPUs", onlyFake, async () => {
 
 test("clusters, large shared memory and mixed scalars reach a real kernel", onlyReal, async () => {
   const [out, wide] = [deviceMalloc(1, f32), deviceMalloc(4, { type: "f64" })];
-  for (const [kernel, value] of [[kernels.roomy, 63], ...(out.device.capability[0] >= 9 ? [[kernels.clustered, 2]] : [])]) {
+  for (const [kernel, value] of [
+    [kernels.roomy, 63],
+    ...(out.device.capability[0] >= 9 ? [[kernels.clustered, 2]] : []),
+  ]) {
     kernel.launch({ grid: 2 }, out.fill(0));
     assert.equal(out.toHost()[0], value);
     const graph = taskGraph();
@@ -124,7 +137,12 @@ test("clusters, large shared memory and mixed scalars reach a real kernel", only
 test("running out of memory is survived, and idle memory makes room", () => {
   const { device } = toGpu(new Float32Array(1));
   const [held, bytes] = [[], Math.floor(device.memory / 5.5)];
-  assert.throws(() => { for (;;) held.push(deviceMalloc(bytes, { type: "u8" })); }, { code: "out-of-memory" });
+  assert.throws(
+    () => {
+      for (;;) held.push(deviceMalloc(bytes, { type: "u8" }));
+    },
+    { code: "out-of-memory" },
+  );
   assert.ok(held.length > 0);
   const count = held.splice(0).map(deviceFree).length;
   deviceFree(deviceMalloc(count * bytes, { type: "u8" }));
@@ -144,11 +162,17 @@ test("a second package shares the runtime, and a damaged one is refused", async 
   assert.throws(() => second.load({ device: "cpu" }), { code: "not-built" });
   assert.throws(() => second.load({ device: "tpu" }), { code: "no-device" });
   const manifest = readFileSync("second/manifest.json", "utf8");
-  for (const damaged of [manifest.slice(0, 99), "null", manifest.replace('"offset": 0', '"offset": "0); process.exit(9"'), manifest.replace('"format": 1', '"format": 99')]) {
+  for (const damaged of [
+    manifest.slice(0, 99),
+    "null",
+    manifest.replace('"offset": 0', '"offset": "0); process.exit(9"'),
+    manifest.replace('"format": 1', '"format": 99'),
+  ]) {
     writeFileSync("second/manifest.json", damaged);
     assert.throws(() => second.load(), { code: "manifest" });
   }
   writeFileSync("second/manifest.json", manifest);
-  for (const target of ["sm_80", "sm_90"]) writeFileSync(`second/${target}.cubin`, readFileSync(`second/${target}.cubin`).subarray(0, 999));
+  for (const target of ["sm_80", "sm_90"])
+    writeFileSync(`second/${target}.cubin`, readFileSync(`second/${target}.cubin`).subarray(0, 999));
   assert.throws(() => second.load().launch.launch({ grid: 1 }), { code: "manifest" });
 });

@@ -12,5 +12,13 @@ export function lastLaunch() {
   fake("void fakeLastLaunch(void *to)")(bytes);
   const words = (start, count) => Array.from({ length: count }, (_, at) => bytes.readUInt32LE(start + 4 * at));
   const [number, , stream, , device] = words(0, 5);
-  return { number, stream, device, grid: words(20, 3), block: words(32, 3), cluster: words(44, 3), parameters: bytes.subarray(64) };
+  return {
+    number,
+    stream,
+    device,
+    grid: words(20, 3),
+    block: words(32, 3),
+    cluster: words(44, 3),
+    parameters: bytes.subarray(64),
+  };
 }

@@ -7,8 +7,23 @@ import type { Holds, Writable } from "./operands.js";
 import type { global_ptr } from "./types.js";
 
 export type ScalarName =
-  | "bool" | "i8" | "u8" | "i16" | "u16" | "i32" | "u32" | "i64" | "u64" | "isize" | "usize"
-  | "f8e4m3" | "f8e5m2" | "f16" | "bf16" | "f32" | "f64";
+  | "bool"
+  | "i8"
+  | "u8"
+  | "i16"
+  | "u16"
+  | "i32"
+  | "u32"
+  | "i64"
+  | "u64"
+  | "isize"
+  | "usize"
+  | "f8e4m3"
+  | "f8e5m2"
+  | "f16"
+  | "bf16"
+  | "f32"
+  | "f64";
 
 /** A type as a value, in the manifest's format. */
 export type Layout =
@@ -27,13 +42,27 @@ export interface Typed {
 }
 
 interface ArraysByBrand {
-  __i8: Int8Array; __u8: Uint8Array; __i16: Int16Array; __u16: Uint16Array; __i32: Int32Array; __u32: Uint32Array;
-  __i64: BigInt64Array; __u64: BigUint64Array; __f64: Float64Array;
-  __f32: Float32Array; __f16: Float32Array; __bf16: Float32Array; __f8e4m3: Float32Array; __f8e5m2: Float32Array;
+  __i8: Int8Array;
+  __u8: Uint8Array;
+  __i16: Int16Array;
+  __u16: Uint16Array;
+  __i32: Int32Array;
+  __u32: Uint32Array;
+  __i64: BigInt64Array;
+  __u64: BigUint64Array;
+  __f64: Float64Array;
+  __f32: Float32Array;
+  __f16: Float32Array;
+  __bf16: Float32Array;
+  __f8e4m3: Float32Array;
+  __f8e5m2: Float32Array;
 }
 
 interface BitsByBrand {
-  __f16: Uint16Array; __bf16: Uint16Array; __f8e4m3: Uint8Array; __f8e5m2: Uint8Array;
+  __f16: Uint16Array;
+  __bf16: Uint16Array;
+  __f8e4m3: Uint8Array;
+  __f8e5m2: Uint8Array;
 }
 
 type ByBrand<T, Table, Otherwise> = [keyof T & keyof Table] extends [never] ? Otherwise : Table[keyof T & keyof Table];
@@ -52,18 +81,27 @@ export type HostData<T> =
   | Host<number, T, number>;
 
 /** The scalar that a host array holds. */
-export type ElementOf<Data> =
-  Data extends Float32Array ? f32
-  : Data extends Float64Array ? f64
-  : Data extends Int8Array ? i8
-  : Data extends Uint8Array | Uint8ClampedArray ? u8
-  : Data extends Int16Array ? i16
-  : Data extends Uint16Array ? u16
-  : Data extends Int32Array ? i32
-  : Data extends Uint32Array ? u32
-  : Data extends BigInt64Array ? i64
-  : Data extends BigUint64Array ? u64
-  : bool;
+export type ElementOf<Data> = Data extends Float32Array
+  ? f32
+  : Data extends Float64Array
+    ? f64
+    : Data extends Int8Array
+      ? i8
+      : Data extends Uint8Array | Uint8ClampedArray
+        ? u8
+        : Data extends Int16Array
+          ? i16
+          : Data extends Uint16Array
+            ? u16
+            : Data extends Int32Array
+              ? i32
+              : Data extends Uint32Array
+                ? u32
+                : Data extends BigInt64Array
+                  ? i64
+                  : Data extends BigUint64Array
+                    ? u64
+                    : bool;
 
 /** What every buffer has. It is pooled, and not zeroed. */
 export interface BufferOf<T, Rank extends number = 1> extends Disposable {
@@ -76,7 +114,11 @@ export interface BufferOf<T, Rank extends number = 1> extends Disposable {
   readonly memory: "device" | "pinned" | "unified";
   readonly freed: boolean;
   /** Queues a store of `value` to the elements from `start` up to `end`. */
-  fill(value: T | (HostArray<T> extends BigInt64Array | BigUint64Array ? bigint : never), start?: number, end?: number): this;
+  fill(
+    value: T | (HostArray<T> extends BigInt64Array | BigUint64Array ? bigint : never),
+    start?: number,
+    end?: number,
+  ): this;
   /** A flat copy of the elements, after all the work queued on the device. */
   toHost(): HostArray<T>;
   /** A flat copy of the elements as they are at this point of the stream. */
@@ -109,7 +151,8 @@ export interface HostVisible<T> extends Writable<T>, Iterable<T> {
 }
 
 /** Pinned memory on the NUMA node `Node`. Devices copy to and from it at full speed, while the host goes on. */
-export interface Host<Node extends number, T, Rank extends number = 1> extends BufferOf<T, Rank>, HostVisible<T>, Holds<T> {
+export interface Host<Node extends number, T, Rank extends number = 1>
+  extends BufferOf<T, Rank>, HostVisible<T>, Holds<T> {
   subarray(start?: number, end?: number): Host<Node, T>;
   reshape<Shape extends number[]>(...shape: Shape): Host<Node, T, Shape["length"]>;
   readonly __node?: Node;

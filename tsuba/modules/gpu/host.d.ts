@@ -16,38 +16,52 @@ export declare class TsubaError extends Error {
   readonly line: number | undefined;
 }
 
-type SelfTyped = Exclude<ArrayBufferView, DataView> & ArrayLike<number | bigint> | readonly boolean[];
+type SelfTyped = (Exclude<ArrayBufferView, DataView> & ArrayLike<number | bigint>) | readonly boolean[];
 type Place<Id> = Id | DeviceChoice | Typed | undefined;
 
 /** A new buffer with a copy of the data. Nested arrays of scalars give it their shape. */
 export declare function toGpu<Data extends SelfTyped, const Id extends number = 0>(
-  data: Data, device?: Id | undefined,
+  data: Data,
+  device?: Id | undefined,
 ): Gpu<Id, ElementOf<Data>>;
 export declare function toGpu<Data extends SelfTyped>(data: Data, device: DeviceChoice): Gpu<any, ElementOf<Data>>;
 export declare function toGpu<Data extends SelfTyped, const Id extends number = 0>(
-  data: readonly Data[], device?: Id | DeviceChoice | undefined,
+  data: readonly Data[],
+  device?: Id | DeviceChoice | undefined,
 ): Gpu<Id, ElementOf<Data>, 2>;
 export declare function toGpu<T, const Id extends number = any>(
-  data: HostData<T>, device?: Place<Id>, options?: Typed,
+  data: HostData<T>,
+  device?: Place<Id>,
+  options?: Typed,
 ): Gpu<Id, T>;
 export declare function toGpu<T, const Id extends number = any>(
-  data: readonly HostData<T>[], device?: Place<Id>, options?: Typed,
+  data: readonly HostData<T>[],
+  device?: Place<Id>,
+  options?: Typed,
 ): Gpu<Id, T, 2>;
 export declare function toGpu<T, const Id extends number = any>(
-  data: readonly (readonly unknown[])[], device?: Place<Id>, options?: Typed,
+  data: readonly (readonly unknown[])[],
+  device?: Place<Id>,
+  options?: Typed,
 ): Gpu<Id, T, number>;
 
 /** `toGpu` that leaves the event loop free. The data must not change until the promise resolves. */
 export declare function toGpuAsync<Data extends SelfTyped, const Id extends number = 0>(
-  data: Data, device?: Id | DeviceChoice | undefined, options?: OnStream,
+  data: Data,
+  device?: Id | DeviceChoice | undefined,
+  options?: OnStream,
 ): Promise<Gpu<Id, ElementOf<Data>>>;
 export declare function toGpuAsync<T, const Id extends number = any>(
-  data: HostData<T>, device?: Place<Id>, options?: Typed & OnStream,
+  data: HostData<T>,
+  device?: Place<Id>,
+  options?: Typed & OnStream,
 ): Promise<Gpu<Id, T>>;
 
 /** Pinned host memory, bound to a NUMA node if one is named. It is not zeroed. */
 export declare function hostMalloc<T, const Node extends number = any>(
-  length: number, node?: Node | Typed, options?: Typed,
+  length: number,
+  node?: Node | Typed,
+  options?: Typed,
 ): Host<Node, T>;
 
 /** Unified memory, which kernels and the host both index. It is not zeroed. */
@@ -56,21 +70,39 @@ export declare function unifiedMalloc<T>(length: number, device?: Place<number>,
 type Nested<Row, Rank extends number> = number extends Rank
   ? unknown
   : Rank extends 0
-    ? Row extends Indexable<infer T> ? T : never
-    : Rank extends 1 ? Row : Rank extends 2 ? Row[] : Rank extends 3 ? Row[][] : Rank extends 4 ? Row[][][] : unknown[];
+    ? Row extends Indexable<infer T>
+      ? T
+      : never
+    : Rank extends 1
+      ? Row
+      : Rank extends 2
+        ? Row[]
+        : Rank extends 3
+          ? Row[][]
+          : Rank extends 4
+            ? Row[][][]
+            : unknown[];
 
 /** What `gather` gives for a value. */
-export type Gathered<V> =
-  V extends string | number | boolean | bigint | symbol | null | undefined | Function | ArrayBufferView | Date ? V
-  : V extends Pick<BufferOf<infer T, infer Rank>, "__elements" | "freed"> ? Nested<HostArray<T>, Rank>
-  : V extends In<"global"> & Indexable<infer T> ? HostArray<T>
-  : V extends DeviceMemory ? unknown
-  : V extends ReadonlyMap<infer Key, infer Item> ? Map<Key, Gathered<Item>>
-  : V extends ReadonlySet<infer Item> ? Set<Gathered<Item>>
-  : { [Key in keyof V]: Gathered<V[Key]> };
+export type Gathered<V> = V extends
+  string | number | boolean | bigint | symbol | null | undefined | Function | ArrayBufferView | Date
+  ? V
+  : V extends Pick<BufferOf<infer T, infer Rank>, "__elements" | "freed">
+    ? Nested<HostArray<T>, Rank>
+    : V extends In<"global"> & Indexable<infer T>
+      ? HostArray<T>
+      : V extends DeviceMemory
+        ? unknown
+        : V extends ReadonlyMap<infer Key, infer Item>
+          ? Map<Key, Gathered<Item>>
+          : V extends ReadonlySet<infer Item>
+            ? Set<Gathered<Item>>
+            : { [Key in keyof V]: Gathered<V[Key]> };
 
 /** The same nesting, with a host copy of each buffer. It walks arrays, objects, maps and sets. */
-export declare function gather<V extends readonly unknown[] | [] | {} | null | undefined>(value: V): Promise<Gathered<V>>;
+export declare function gather<V extends readonly unknown[] | [] | {} | null | undefined>(
+  value: V,
+): Promise<Gathered<V>>;
 
 /** Runs `body`, then frees the buffers and tensors that were made inside it. An async body is awaited first. */
 export declare function region<Result>(body: () => Result): Result;
@@ -95,7 +127,9 @@ export interface After {
 export interface TaskGraph extends Disposable {
   /** Adds a launch. Its scalars are fixed now, and its buffers must outlive the graph's runs. */
   add<A extends unknown[]>(
-    kernel: Kernel<KernelSpec, A>, config: Omit<LaunchConfig, "stream"> & After, ...args: Arguments<A>
+    kernel: Kernel<KernelSpec, A>,
+    config: Omit<LaunchConfig, "stream"> & After,
+    ...args: Arguments<A>
   ): Task;
   /** Adds a copy between buffers, or between a buffer and a typed array, which each run reads or writes anew. */
   copy(to: GraphMemory, from: GraphMemory, options?: After): Task;

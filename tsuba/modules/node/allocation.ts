@@ -1,5 +1,7 @@
 // The life of a buffer's memory, which its slices share.
 
+import { constants } from "node:buffer";
+import { backstop } from "./collection.js";
 import { callerFrames, TsubaError } from "./errors.js";
 import { requireArrayLength } from "./hostdata.js";
 import { detach, memoryAt } from "./native.js";
@@ -13,7 +15,7 @@ export function startChecking(): void {
 }
 
 /** The backstop. It watches the allocation, or the array over its memory, which then holds the allocation. */
-const collected = new FinalizationRegistry<Block>((block) => block.device.pool.give(block));
+const collected = backstop<Block>((block) => block.device.pool.give(block));
 const owners = new WeakMap<ArrayBuffer, Allocation>();
 
 export class Allocation {
@@ -24,9 +26,13 @@ export class Allocation {
   owner: Set<unknown> | undefined = undefined;
 
   /** `block` is undefined once it is freed. */
-  constructor(public block: Block | undefined, private readonly bytes: number) {
+  constructor(
+    public block: Block | undefined,
+    private readonly bytes: number,
+  ) {
     if (!block?.capacity) return;
-    if (checked && block.device.kind === "cpu") block.defined = new Uint8Array(bytes);
+    if (checked && block.device.kind === "cpu" && block.capacity <= constants.MAX_LENGTH)
+      block.defined = new Uint8Array(bytes);
     collected.register(this, block, this);
   }
 
@@ -36,13 +42,17 @@ export class Allocation {
       const message = `${label} was made in a region that has ended. Make it outside, or return a host copy of it.`;
       throw new TsubaError("region-escape", message);
     }
-    throw new TsubaError("use-after-free", `${label} has been freed${this.freedAt}. Free a buffer only after its last use.`);
+    throw new TsubaError(
+      "use-after-free",
+      `${label} has been freed${this.freedAt}. Free a buffer only after its last use.`,
+    );
   }
 
   /** For `deviceFree`, which takes each buffer once. */
   freeOnce(): void {
     if (this.freedBy === "region") this.live("The buffer");
-    if (this.freedBy) throw new TsubaError("double-free", `The buffer has been freed already${this.freedAt}. Free it once.`);
+    if (this.freedBy)
+      throw new TsubaError("double-free", `The buffer has been freed already${this.freedAt}. Free it once.`);
     this.free("call");
   }
 

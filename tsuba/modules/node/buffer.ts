@@ -61,14 +61,20 @@ export class DeviceBuffer {
   private position(given: number, label: string): number {
     const index = natural(given < 0 ? -given : given, `\`${label}\``);
     if (index <= this.length) return given < 0 ? this.length - index : index;
-    throw new TsubaError("out-of-range", `\`${label}\` is ${given}, and the buffer has ${grouped(this.length)} elements.`);
+    throw new TsubaError(
+      "out-of-range",
+      `\`${label}\` is ${given}, and the buffer has ${grouped(this.length)} elements.`,
+    );
   }
 
   reshape(...sizes: number[]): DeviceBuffer {
     this.allocation.live("The buffer");
     const shape = sizes.map((size) => natural(size, "A size of `reshape`"));
     if (product(shape) !== this.length) {
-      throw new TsubaError("type-mismatch", `The buffer has ${grouped(this.length)} elements, and [${shape}] does not.`);
+      throw new TsubaError(
+        "type-mismatch",
+        `The buffer has ${grouped(this.length)} elements, and [${shape}] does not.`,
+      );
     }
     return new DeviceBuffer(this.allocation, this.device, this.memory, this.address, this.element, shape, this.isSlice);
   }
@@ -117,7 +123,8 @@ export class DeviceBuffer {
     this.onHost();
     const start = natural(offset, "`offset`");
     const from = spanOf(data, "`data`");
-    if (from) return copy(matching(this.subarray(start, start + product(from.shape))[ownSpan]("The buffer"), from), from);
+    if (from)
+      return copy(matching(this.subarray(start, start + product(from.shape))[ownSpan]("The buffer"), from), from);
     const { view, shape } = pack(data, this.element, "data");
     upload(this.subarray(start, start + product(shape))[ownSpan]("The buffer"), view);
   }
@@ -131,7 +138,10 @@ export class DeviceBuffer {
   access(index: number, ...value: [unknown?]): unknown {
     const span = this.onHost();
     if (!Number.isInteger(index) || index < 0 || index >= this.length) {
-      throw new TsubaError("out-of-bounds", `The index ${index} is outside a buffer of ${grouped(this.length)} elements.`);
+      throw new TsubaError(
+        "out-of-bounds",
+        `The index ${index} is outside a buffer of ${grouped(this.length)} elements.`,
+      );
     }
     const { size } = this.element;
     const view = new DataView(this.allocation.expose(), this.offset + index * size, size);
@@ -148,7 +158,10 @@ export class DeviceBuffer {
   private onHost(): Span {
     const span = this[ownSpan]("The buffer");
     if (this.memory === "device") {
-      throw new TsubaError("host-access", `The host cannot read or write a buffer on ${this.device}. \`toHost()\` gives a copy.`);
+      throw new TsubaError(
+        "host-access",
+        `The host cannot read or write a buffer on ${this.device}. \`toHost()\` gives a copy.`,
+      );
     }
     span.block?.settle();
     return span;
@@ -191,18 +204,26 @@ const isIndex = (key: string | symbol): key is string => typeof key === "string"
 // Only a property that a buffer lacks gets this far, so indexing costs its other members nothing.
 Object.setPrototypeOf(
   DeviceBuffer.prototype,
-  new Proxy({}, {
-    get: (target, key, buffer: DeviceBuffer) => (isIndex(key) ? buffer.access(Number(key)) : Reflect.get(target, key, buffer)),
-    set(target, key, value, buffer: DeviceBuffer) {
-      if (!isIndex(key)) return Reflect.set(target, key, value, buffer);
-      buffer.access(Number(key), value);
-      return true;
+  new Proxy(
+    {},
+    {
+      get: (target, key, buffer: DeviceBuffer) =>
+        isIndex(key) ? buffer.access(Number(key)) : Reflect.get(target, key, buffer),
+      set(target, key, value, buffer: DeviceBuffer) {
+        if (!isIndex(key)) return Reflect.set(target, key, value, buffer);
+        buffer.access(Number(key), value);
+        return true;
+      },
     },
-  }),
+  ),
 );
 
 export function allocate(
-  device: Device, element: Element, shape: readonly number[], memory: Memory = "device", node?: number,
+  device: Device,
+  element: Element,
+  shape: readonly number[],
+  memory: Memory = "device",
+  node?: number,
 ): DeviceBuffer {
   const bytes = product(shape) * element.size;
   const block = device.pool.take(bytes, memory, node);

@@ -112,7 +112,8 @@ export function queueUpload(to: Span, from: ArrayBufferView, stream: Stream, off
 
 function* chunks(span: Span): Generator<[Span, number]> {
   const bytes = byteLength(span);
-  for (let offset = 0; offset < bytes; offset += CHUNK) yield [part(span, offset, Math.min(CHUNK, bytes - offset)), offset];
+  for (let offset = 0; offset < bytes; offset += CHUNK)
+    yield [part(span, offset, Math.min(CHUNK, bytes - offset)), offset];
 }
 
 const { setImmediate: soon } = globalThis;
@@ -154,7 +155,8 @@ export async function downloadLater(to: ArrayBufferView, from: Span, stream: Str
 export function fill(to: Span, pattern: Uint8Array): void {
   const [stream, bytes] = [to.device.defaultStream, byteLength(to)];
   let direct = !bytes;
-  if (bytes) enqueue(stream, [to], () => (direct = to.device.fill(to.address, pattern, bytes / pattern.length, stream.queue)));
+  if (bytes)
+    enqueue(stream, [to], () => (direct = to.device.fill(to.address, pattern, bytes / pattern.length, stream.queue)));
   if (!direct) queueUpload(part(to, 0, pattern.length), pattern, stream);
   for (let done = pattern.length; !direct && done < bytes; done *= 2) {
     const size = Math.min(done, bytes - done);

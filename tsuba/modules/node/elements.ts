@@ -10,7 +10,10 @@ interface Field {
   readonly element: Element;
 }
 
-const ALIASES = new Map([["isize", "i64"], ["usize", "u64"]]);
+const ALIASES = new Map([
+  ["isize", "i64"],
+  ["usize", "u64"],
+]);
 
 /** Types that may be read as each other are one object, so `===` compares them. */
 export class Element {
@@ -101,17 +104,30 @@ function parse(layout: Layout): Element {
   } else if (layout?.kind === "array" && isSize(layout.length)) {
     const [{ length }, item] = [layout, elementOf(layout.element)];
     const size = length * item.size;
-    if (isSize(size)) return new Element(`[${length} ${item.key}]`, layout, `${item.name}[${length}]`, size, undefined, [], item);
+    if (isSize(size))
+      return new Element(`[${length} ${item.key}]`, layout, `${item.name}[${length}]`, size, undefined, [], item);
   } else if (layout?.kind === "record" && isSize(layout.size) && Array.isArray(layout.fields)) {
     const fields: Field[] = layout.fields.map((field) => ({
-      name: String(field?.name), offset: field?.offset, element: elementOf(field?.layout),
+      name: String(field?.name),
+      offset: field?.offset,
+      element: elementOf(field?.layout),
     }));
     const fits = (field: Field) => isSize(field.offset + 1) && field.offset + field.element.size <= layout.size;
     if (fields.length && fields.every(fits) && new Set(fields.map((field) => field.name)).size === fields.length) {
       const parts = fields.map((field) => `${JSON.stringify(field.name)} ${field.offset} ${field.element.key}`);
-      return new Element(`{${layout.size} ${parts.sort()}}`, layout, String(layout.name), layout.size, undefined, fields);
+      return new Element(
+        `{${layout.size} ${parts.sort()}}`,
+        layout,
+        String(layout.name),
+        layout.size,
+        undefined,
+        fields,
+      );
     }
   }
   const names = [...SCALARS.keys()].join(", ");
-  throw new TsubaError("type-mismatch", `A buffer cannot hold ${shown(layout)}. Use one of ${names}, or a record's layout.`);
+  throw new TsubaError(
+    "type-mismatch",
+    `A buffer cannot hold ${shown(layout)}. Use one of ${names}, or a record's layout.`,
+  );
 }

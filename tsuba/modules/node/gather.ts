@@ -23,10 +23,12 @@ class Gathering {
 
   /** Undefined for a value with no device array in it, which passes through. */
   visit(value: unknown, path: string): Builder | undefined {
-    if (typeof value !== "object" || value === null || this.visited.has(value)) return this.visited.get(value as object);
+    if (typeof value !== "object" || value === null || this.visited.has(value))
+      return this.visited.get(value as object);
     const again = this.open.get(value);
     if (again) throw new TsubaError("cycle", `${path} is ${again} again. Gather the parts that do not refer back.`);
-    if (this.open.size > MAX_DEPTH) throw new TsubaError("limit", "The value is nested too deeply to gather. Gather its parts.");
+    if (this.open.size > MAX_DEPTH)
+      throw new TsubaError("limit", "The value is nested too deeply to gather. Gather its parts.");
     this.open.set(value, path);
     const build = this.convert(value, path);
     let result: [unknown] | undefined;
@@ -38,19 +40,38 @@ class Gathering {
   private convert(value: object, path: string): Builder | undefined {
     const span = spanOf(value, `\`${path}\``);
     if (span) return this.array(span);
-    if (Array.isArray(value)) return this.items(value, (at) => `${path}[${at}]`, (items) => items);
-    if (isSet(value)) return this.items([...value], () => `an item of ${path}`, (items) => new Set(items));
+    if (Array.isArray(value))
+      return this.items(
+        value,
+        (at) => `${path}[${at}]`,
+        (items) => items,
+      );
+    if (isSet(value))
+      return this.items(
+        [...value],
+        () => `an item of ${path}`,
+        (items) => new Set(items),
+      );
     if (isMap(value)) {
       const keys = [...value.keys()];
       const named = (at: number) => `${path}.get(${typeof keys[at] === "object" ? "..." : String(keys[at])})`;
       return this.items([...value.values()], named, (items) => new Map(keys.map((key, at) => [key, items[at]])));
     }
-    const isOpaque = [isHostData, isDate, isRegExp, isPromise, isNativeError, isBoxedPrimitive].some((test) => test(value));
+    const isOpaque = [isHostData, isDate, isRegExp, isPromise, isNativeError, isBoxedPrimitive].some((test) =>
+      test(value),
+    );
     if (isOpaque || [Device, Stream, Event, Kernel, TaskGraph].some((kind) => value instanceof kind)) return undefined;
     const entries = Object.entries(value);
     const rebuild = (items: unknown[]) =>
-      Object.setPrototypeOf(Object.fromEntries(entries.map(([key], at) => [key, items[at]])), Object.getPrototypeOf(value));
-    return this.items(entries.map(([, item]) => item), (at) => `${path}.${entries[at][0]}`, rebuild);
+      Object.setPrototypeOf(
+        Object.fromEntries(entries.map(([key], at) => [key, items[at]])),
+        Object.getPrototypeOf(value),
+      );
+    return this.items(
+      entries.map(([, item]) => item),
+      (at) => `${path}.${entries[at][0]}`,
+      rebuild,
+    );
   }
 
   private items(items: unknown[], path: (at: number) => string, rebuild: (items: unknown[]) => unknown) {

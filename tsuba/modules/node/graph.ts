@@ -15,7 +15,10 @@ import { finalizers, openStream, type Stream, streamFor } from "./streams.js";
 class Task {
   readonly #graph: TaskGraph;
 
-  constructor(graph: TaskGraph, readonly position: number) {
+  constructor(
+    graph: TaskGraph,
+    readonly position: number,
+  ) {
     this.#graph = graph;
   }
 
@@ -62,12 +65,22 @@ export class TaskGraph {
   }
 
   add(kernel: unknown, given: unknown, ...args: unknown[]): Task {
-    if (!(kernel instanceof Kernel)) throw new TsubaError("type-mismatch", `\`add\` takes a kernel, and got ${shown(kernel)}.`);
+    if (!(kernel instanceof Kernel))
+      throw new TsubaError("type-mismatch", `\`add\` takes a kernel, and got ${shown(kernel)}.`);
     const config = optionsOf(given, `A task of kernel \`${kernel.name}\``, ["grid", "block", "after"], "launch-config");
     const after = this.#named(config.after);
-    const { loaded: { device, program }, launch } = kernel.prepare(config, args);
+    const {
+      loaded: { device, program },
+      launch,
+    } = kernel.prepare(config, args);
     const written = launch.pointers.flatMap(({ span, argument }) => (span && argument.written ? span : []));
-    return this.#append(device, launch.grid.includes(0) ? undefined : { program, launch }, spansOf(launch), written, after);
+    return this.#append(
+      device,
+      launch.grid.includes(0) ? undefined : { program, launch },
+      spansOf(launch),
+      written,
+      after,
+    );
   }
 
   copy(target: unknown, source: unknown, options?: unknown): Task {
@@ -89,13 +102,23 @@ export class TaskGraph {
     }
     landing(like.element, product(like.shape), view, name);
     const range = (each: ArrayBufferView) => [each.byteOffset, each.byteOffset + each.byteLength];
-    let mirror = this.#mirrors.find((each) => each.view.buffer === view.buffer && overlap(range(each.view), range(view)));
-    if (mirror && (String(range(mirror.view)) !== String(range(view)) || mirror.span.device.kind !== like.device.kind)) {
+    let mirror = this.#mirrors.find(
+      (each) => each.view.buffer === view.buffer && overlap(range(each.view), range(view)),
+    );
+    if (
+      mirror &&
+      (String(range(mirror.view)) !== String(range(view)) || mirror.span.device.kind !== like.device.kind)
+    ) {
       const message = `\`${name}\` shares memory with another array of this graph. Use a buffer from \`hostMalloc\` for both.`;
       throw new TsubaError("aliasing", message);
     }
     if (!mirror) {
-      mirror = { view, span: scratch(like.device, view.byteLength, "pinned"), isInput: name === "from", isOutput: false };
+      mirror = {
+        view,
+        span: scratch(like.device, view.byteLength, "pinned"),
+        isInput: name === "from",
+        isOutput: false,
+      };
       this.#mirrors.push(mirror);
     }
     mirror.isOutput ||= name === "to";
@@ -121,7 +144,11 @@ export class TaskGraph {
       const [range, writes] = [extent(span), written.includes(span)];
       const history = this.#history.get(span.block) ?? { reads: [], writes: [] };
       this.#history.set(span.block, history);
-      for (const earlier of writes ? [...history.reads, ...history.writes] : history.writes) {
+      // Another library's array may lie in any buffer.
+      const related = span.block ? [history, this.#history.get(undefined) ?? history] : [...this.#history.values()];
+      for (const earlier of new Set(
+        related.flatMap((each) => (writes ? [...each.reads, ...each.writes] : each.writes)),
+      )) {
         if (earlier.position !== position && overlap(earlier.range, range)) after.add(earlier.position);
       }
       if (writes) {
@@ -152,7 +179,8 @@ export class TaskGraph {
     const tasks = live.map(({ work, after }) => ({ work, after: after.map((each) => renumbered.get(each) as number) }));
     const [{ device }] = this.#steps;
     const devices = [...new Set(this.#steps.map((step) => step.device))];
-    const replay = devices.length === 1 && spans.every((span) => reaches(device, span)) ? device.compile(tasks) : undefined;
+    const replay =
+      devices.length === 1 && spans.every((span) => reaches(device, span)) ? device.compile(tasks) : undefined;
     if (replay) finalizers.register(this, replay);
     return { replay, spans, allocations, devices };
   }

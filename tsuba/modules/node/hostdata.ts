@@ -21,7 +21,10 @@ export interface Landing {
   finish(): HostArray;
 }
 
-const SCALAR_OF_ARRAY = new Map([["Uint8ClampedArray", "u8"], ["Float16Array", "f16"]]);
+const SCALAR_OF_ARRAY = new Map([
+  ["Uint8ClampedArray", "u8"],
+  ["Float16Array", "f16"],
+]);
 for (const { name, kind, narrow, access } of SCALARS.values()) {
   if (kind !== "bool" && !narrow) SCALAR_OF_ARRAY.set(`${access}Array`, name);
 }
@@ -62,7 +65,11 @@ function countIn(view: ArrayBufferView, element: Element, label: string): number
 
 function refuse(data: unknown, element: Element, label: string): never {
   const { scalar } = element.base;
-  const typed = scalar?.narrow ? "a Float32Array or " : scalar && scalar.kind !== "bool" ? `${scalar.storage.name} or ` : "";
+  const typed = scalar?.narrow
+    ? "a Float32Array or "
+    : scalar && scalar.kind !== "bool"
+      ? `${scalar.storage.name} or `
+      : "";
   const message = `\`${label}\` takes ${typed}an array for elements of ${element.name}, and got ${shown(data)}.`;
   throw new TsubaError("type-mismatch", message);
 }
@@ -95,7 +102,12 @@ const MAX_RANK = 32;
 function packRows(data: unknown[], element: Element, label: string): Packed {
   if (label.split("[").length > MAX_RANK) throw new TsubaError("cycle", `\`${label.split("[")[0]}\` contains itself.`);
   const rows = Array.from(data, (row, index) => pack(row, element, `${label}[${index}]`));
-  const [{ shape, view: { byteLength } }] = rows;
+  const [
+    {
+      shape,
+      view: { byteLength },
+    },
+  ] = rows;
   const bytes = new Uint8Array(hostBytes(rows.length * byteLength));
   rows.forEach((row, index) => {
     if (String(row.shape) !== String(shape)) {
@@ -171,6 +183,7 @@ export function nest(flat: HostArray, shape: readonly number[]): unknown {
   if (shape.length < 2) return shape.length ? flat : flat[0];
   const [length, ...rest] = shape;
   const size = product(rest);
-  const part = (start: number) => (Array.isArray(flat) ? flat.slice(start, start + size) : flat.subarray(start, start + size));
+  const part = (start: number) =>
+    Array.isArray(flat) ? flat.slice(start, start + size) : flat.subarray(start, start + size);
   return Array.from({ length }, (_, index) => nest(part(index * size), rest));
 }

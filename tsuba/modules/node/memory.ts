@@ -57,7 +57,10 @@ function settleBehind(data: unknown): void {
 
 function requireOwnType(buffer: DeviceBuffer, type: unknown): DeviceBuffer {
   if (type === undefined || elementOf(type) === buffer.element) return buffer;
-  throw new TsubaError("type-mismatch", `\`data\` has elements of ${buffer.element.name}, not ${elementOf(type).name}.`);
+  throw new TsubaError(
+    "type-mismatch",
+    `\`data\` has elements of ${buffer.element.name}, not ${elementOf(type).name}.`,
+  );
 }
 
 export function toGpu(data: unknown, device?: unknown, ...rest: unknown[]): DeviceBuffer {
@@ -94,7 +97,10 @@ function onDevice(whose: string, value: unknown, name: "to" | "from"): Span {
   const span = endOfCopy(value, name);
   if (span) return span;
   const code = isHostData(value) ? "device-mismatch" : "type-mismatch";
-  throw new TsubaError(code, `\`${name}\` of \`${whose}\` takes a buffer, and got ${shown(value)}. The target comes first.`);
+  throw new TsubaError(
+    code,
+    `\`${name}\` of \`${whose}\` takes a buffer, and got ${shown(value)}. The target comes first.`,
+  );
 }
 
 /** The span of a pinned or unified buffer, or undefined for an array. */

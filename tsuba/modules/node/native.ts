@@ -8,7 +8,13 @@ import { TsubaError } from "./errors.js";
 export type Native = (...values: (number | string | ArrayBufferView)[]) => number;
 
 const TYPES: Record<string, string> = {
-  p: "uintptr_t", i: "int", u: "uint", l: "long", s: "const char *", b: "void *", v: "void",
+  p: "uintptr_t",
+  i: "int",
+  u: "uint",
+  l: "long",
+  s: "const char *",
+  b: "void *",
+  v: "void",
 };
 
 let loaded: typeof Koffi | undefined;
@@ -47,7 +53,8 @@ export function koffi(): typeof Koffi {
  * parameters' letters: `p` an address or size, `i` int, `u` unsigned, `l` long, `s` a string, `b` a typed array.
  */
 export function bind<Name extends string>(
-  library: () => Koffi.LibraryHandle, signatures: Record<Name, string>,
+  library: () => Koffi.LibraryHandle,
+  signatures: Record<Name, string>,
 ): Record<Name, Native> {
   const functions = { ...signatures } as unknown as Record<Name, Native>;
   for (const name of Object.keys(signatures) as Name[]) {
@@ -68,6 +75,7 @@ export const libc = bind(ownProcess, {
   memset: "p:pip",
   aligned_alloc: "p:pp",
   free: "v:p",
+  dlopen: "p:si",
   memfd_create: "i:su",
   fflush: "i:p",
   syscall: "l:llbl",

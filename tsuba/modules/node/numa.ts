@@ -13,7 +13,9 @@ let found: number[] | undefined;
 
 function nodes(): number[] {
   const names = () => (existsSync(FOLDER) ? readdirSync(FOLDER) : []).filter((name) => /^node\d+$/.test(name));
-  found ??= names().map((name) => Number(name.slice(4))).sort((a, b) => a - b);
+  found ??= names()
+    .map((name) => Number(name.slice(4)))
+    .sort((a, b) => a - b);
   return found.length ? found : [0];
 }
 

@@ -27,7 +27,10 @@ export function own(allocation: Allocation): void {
 
 export function adopt<Resource extends Disposable>(resource: Resource): Resource {
   if (typeof resource?.[Symbol.dispose] !== "function") {
-    throw new TsubaError("type-mismatch", `\`adopt\` takes an object with \`Symbol.dispose\`, and got ${shown(resource)}.`);
+    throw new TsubaError(
+      "type-mismatch",
+      `\`adopt\` takes an object with \`Symbol.dispose\`, and got ${shown(resource)}.`,
+    );
   }
   innermost()?.owned?.add(resource);
   return resource;
@@ -72,6 +75,10 @@ function holdsAny(value: unknown, owned: Set<unknown>, seen: Set<unknown>): bool
   if (typeof value !== "object" || value === null || seen.has(value) || seen.size > MOST_SEARCHED) return false;
   seen.add(value);
   if (owned.has(value) || owned.has(Object.getOwnPropertyDescriptor(value, "allocation")?.value)) return true;
-  const isPlain = Array.isArray(value) ? value.length <= MOST_SEARCHED : Object.getPrototypeOf(value) === Object.prototype;
-  return isPlain && Object.values(Object.getOwnPropertyDescriptors(value)).some((each) => holdsAny(each.value, owned, seen));
+  const isPlain = Array.isArray(value)
+    ? value.length <= MOST_SEARCHED
+    : Object.getPrototypeOf(value) === Object.prototype;
+  return (
+    isPlain && Object.values(Object.getOwnPropertyDescriptors(value)).some((each) => holdsAny(each.value, owned, seen))
+  );
 }

@@ -61,9 +61,13 @@ const POLICIES = new Map<unknown, (device: Device) => number>([
 ]);
 
 export function selectDevice(selection?: unknown): Device {
-  const { kinds = [chosen?.kind ?? "cuda"], policy = "speed" } = optionsOf(selection, "`selectDevice`", ["kinds", "policy"]);
+  const { kinds = [chosen?.kind ?? "cuda"], policy = "speed" } = optionsOf(selection, "`selectDevice`", [
+    "kinds",
+    "policy",
+  ]);
   const score = POLICIES.get(policy);
-  if (!score) throw new TsubaError("type-mismatch", `\`policy\` is "speed", "memory" or "power", and got ${shown(policy)}.`);
+  if (!score)
+    throw new TsubaError("type-mismatch", `\`policy\` is "speed", "memory" or "power", and got ${shown(policy)}.`);
   if (!Array.isArray(kinds) || !kinds.length) {
     throw new TsubaError("type-mismatch", `\`kinds\` takes an array such as ["cuda", "cpu"], and got ${shown(kinds)}.`);
   }
@@ -72,7 +76,9 @@ export function selectDevice(selection?: unknown): Device {
     if (kind === "cuda" || kind === "cpu") continue;
     throw new TsubaError("no-device", `Node has no back end for the kind ${shown(kind)}. It has "cuda" and "cpu".`);
   }
-  const candidates = (allowed.includes("cuda") ? devices() : [cpuDevice(0)]).filter((each) => allowed.includes(each.kind));
+  const candidates = (allowed.includes("cuda") ? devices() : [cpuDevice(0)]).filter((each) =>
+    allowed.includes(each.kind),
+  );
   const [first = find("cuda", 0), ...others] = candidates;
   return (chosen = others.reduce((best, each) => (score(each) > score(best) ? each : best), first));
 }

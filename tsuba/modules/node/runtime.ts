@@ -8,8 +8,17 @@ import { gather, gatherNow } from "./gather.js";
 import { taskGraph } from "./graph.js";
 import { intrinsics, kernelOnly } from "./intrinsics.js";
 import {
-  deviceMalloc, hostMalloc, memcpyDtoD, memcpyDtoDAsync, memcpyDtoH, memcpyDtoHAsync, memcpyHtoD, memcpyHtoDAsync, toGpu,
-  toGpuAsync, unifiedMalloc,
+  deviceMalloc,
+  hostMalloc,
+  memcpyDtoD,
+  memcpyDtoDAsync,
+  memcpyDtoH,
+  memcpyDtoHAsync,
+  memcpyHtoD,
+  memcpyHtoDAsync,
+  toGpu,
+  toGpuAsync,
+  unifiedMalloc,
 } from "./memory.js";
 import { loadByName, loadExports } from "./packages.js";
 import { adopt, region, regionEnd } from "./region.js";
@@ -21,9 +30,29 @@ import { deviceMemory } from "./span.js";
 declare const RUNTIME_DIGEST: string;
 
 const host = {
-  deviceMalloc, deviceFree, hostMalloc, unifiedMalloc, toGpu, toGpuAsync, gather,
-  memcpyHtoD, memcpyDtoH, memcpyDtoD, memcpyHtoDAsync, memcpyDtoHAsync, memcpyDtoDAsync,
-  region, regionEnd, adopt, deviceMemory, devices, selectDevice, configureCpu, createStream, taskGraph, TsubaError,
+  deviceMalloc,
+  deviceFree,
+  hostMalloc,
+  unifiedMalloc,
+  toGpu,
+  toGpuAsync,
+  gather,
+  memcpyHtoD,
+  memcpyDtoH,
+  memcpyDtoD,
+  memcpyHtoDAsync,
+  memcpyDtoHAsync,
+  memcpyDtoDAsync,
+  region,
+  regionEnd,
+  adopt,
+  deviceMemory,
+  devices,
+  selectDevice,
+  configureCpu,
+  createStream,
+  taskGraph,
+  TsubaError,
 } satisfies Record<keyof typeof Declared, unknown>;
 
 const own = { host, intrinsics, kernelOnly, gatherNow, loadExports, loadByName, startSession };

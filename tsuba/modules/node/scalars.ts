@@ -3,8 +3,16 @@
 import { shown, TsubaError } from "./errors.js";
 
 export type TypedArray =
-  | Int8Array | Uint8Array | Int16Array | Uint16Array | Int32Array | Uint32Array | BigInt64Array | BigUint64Array
-  | Float32Array | Float64Array;
+  | Int8Array
+  | Uint8Array
+  | Int16Array
+  | Uint16Array
+  | Int32Array
+  | Uint32Array
+  | BigInt64Array
+  | BigUint64Array
+  | Float32Array
+  | Float64Array;
 
 export interface Storage {
   new (length: number): TypedArray;
@@ -13,7 +21,8 @@ export interface Storage {
   readonly name: string;
 }
 
-type Access = "Int8" | "Uint8" | "Int16" | "Uint16" | "Int32" | "Uint32" | "BigInt64" | "BigUint64" | "Float32" | "Float64";
+type Access =
+  "Int8" | "Uint8" | "Int16" | "Uint16" | "Int32" | "Uint32" | "BigInt64" | "BigUint64" | "Float32" | "Float64";
 
 /** A float that JavaScript has no array for. It travels as its bits. */
 export class NarrowFloat {
@@ -78,9 +87,17 @@ function scalar(name: string, access: Access, narrow?: NarrowFloat): [string, Sc
 }
 
 export const SCALARS: ReadonlyMap<string, Scalar> = new Map([
-  scalar("i8", "Int8"), scalar("u8", "Uint8"), scalar("i16", "Int16"), scalar("u16", "Uint16"),
-  scalar("i32", "Int32"), scalar("u32", "Uint32"), scalar("i64", "BigInt64"), scalar("u64", "BigUint64"),
-  scalar("f32", "Float32"), scalar("f64", "Float64"), scalar("bool", "Uint8"),
+  scalar("i8", "Int8"),
+  scalar("u8", "Uint8"),
+  scalar("i16", "Int16"),
+  scalar("u16", "Uint16"),
+  scalar("i32", "Int32"),
+  scalar("u32", "Uint32"),
+  scalar("i64", "BigInt64"),
+  scalar("u64", "BigUint64"),
+  scalar("f32", "Float32"),
+  scalar("f64", "Float64"),
+  scalar("bool", "Uint8"),
   scalar("f16", "Uint16", new NarrowFloat(0x8000, 10, -24, 0x7bff)),
   scalar("bf16", "Uint16", new NarrowFloat(0x8000, 7, -133, 0x7f7f)),
   scalar("f8e4m3", "Uint8", new NarrowFloat(0x80, 3, -9, 0x7e, false)),

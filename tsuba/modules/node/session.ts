@@ -42,7 +42,8 @@ export function startSession(given: Session): void {
         return new TsubaError("not-built", `This run has no build of kernel \`${name}\` for \`${kind}\`. ${way}`);
       },
     };
-    for (const entry of manifest.kernels) compiled.set(entry.name, [...(compiled.get(entry.name) ?? []), { entry, build }]);
+    for (const entry of manifest.kernels)
+      compiled.set(entry.name, [...(compiled.get(entry.name) ?? []), { entry, build }]);
   }
 }
 
@@ -69,16 +70,24 @@ function lookUp(spec: Spec): Compiled | TsubaError {
   const tests = [
     ({ entry }: Compiled) => frames.some(({ file }) => file === entry.file),
     ({ entry }: Compiled) => entry.variants.some((each) => String(each.block) === String(blockOf(spec))),
-    ({ entry }: Compiled) => isDeepStrictEqual(entry.specialize, JSON.parse(JSON.stringify(spec.specialize ?? {}, plain))),
-    ...frames.map((frame) => ({ entry }: Compiled) => isDeepStrictEqual(entry.origin ?? { file: entry.file, line: entry.line }, frame)),
+    ({ entry }: Compiled) =>
+      isDeepStrictEqual(entry.specialize, JSON.parse(JSON.stringify(spec.specialize ?? {}, plain))),
+    ...frames.map(
+      (frame) =>
+        ({ entry }: Compiled) =>
+          isDeepStrictEqual(entry.origin ?? { file: entry.file, line: entry.line }, frame),
+    ),
   ];
   const left = tests.reduce((found, test) => (found.some(test) ? found.filter(test) : found), reached);
   const code = ({ entry }: Compiled) => String(entry.variants.map((each) => each.sha256));
   if (left.length && left.every((each) => code(each) === code(left[0]))) return left[0];
-  const message = left.length
-    ? `The packages ${left.map(({ build }) => `\`${build.manifest.package}\``).join(" and ")} have different kernels called \`${spec.name}\`, and this call could make either. Rename one.`
-    : `No kernel called \`${spec.name}\` was compiled. A kernel is made under a package's src/, by \`kernel\` or a factory, with constant arguments.`;
-  return new TsubaError("unknown-kernel", message);
+  if (!left.length) {
+    const advice = "A kernel is made under a package's src/, by `kernel` or a factory, with constant arguments.";
+    return new TsubaError("unknown-kernel", `No kernel called \`${spec.name}\` was compiled. ${advice}`);
+  }
+  const owners = left.map(({ build }) => `\`${build.manifest.package}\``).join(" and ");
+  const message = `The packages ${owners} have different kernels called \`${spec.name}\``;
+  return new TsubaError("unknown-kernel", `${message}, and this call could make either. Rename one.`);
 }
 
 const plain = (_: string, value: unknown) => (typeof value === "bigint" ? Number(value) : value);

@@ -1,12 +1,13 @@
 // Streams and events. Each piece of queued work gets a ticket, by which buffers know when it has finished.
 
 import type * as Declared from "../gpu/devices.js";
+import { backstop } from "./collection.js";
 import type { Device, Queue, Signal } from "./device.js";
 import { shown, TsubaError } from "./errors.js";
 import { until } from "./polling.js";
 
 /** Gives back what the driver holds for an object that has been collected. */
-export const finalizers = new FinalizationRegistry<{ release(): void }>((resource) => resource.release());
+export const finalizers = backstop<{ release(): void }>((resource) => resource.release());
 
 export class Stream implements Declared.Stream {
   /** The ticket of its latest work. */
@@ -15,7 +16,10 @@ export class Stream implements Declared.Stream {
   /** Signals that stand after the work up to a ticket, oldest first, with what must stay alive until then. */
   private readonly marks: { ticket: number; signal: Signal; held: unknown[] }[] = [];
 
-  constructor(readonly device: Device, readonly queue: Queue) {}
+  constructor(
+    readonly device: Device,
+    readonly queue: Queue,
+  ) {}
 
   /** The default stream comes after the work of all the others. */
   private get latest(): number {
@@ -129,7 +133,10 @@ export class Event implements Declared.Event {
   async secondsSince(start: Event): Promise<number> {
     requireEvent(start, "start");
     if (start.device !== this.device) {
-      throw new TsubaError("device-mismatch", `\`start\` belongs to ${start.device}, and this event to ${this.device}.`);
+      throw new TsubaError(
+        "device-mismatch",
+        `\`start\` belongs to ${start.device}, and this event to ${this.device}.`,
+      );
     }
     await until(() => start.done && this.done);
     return this.signal.secondsSince(start.signal);
@@ -142,7 +149,10 @@ export class Event implements Declared.Event {
 
 function requireEvent(value: unknown, label: string): void {
   if (value instanceof Event) return;
-  throw new TsubaError("type-mismatch", `\`${label}\` takes what \`stream.record()\` returns, and got ${shown(value)}.`);
+  throw new TsubaError(
+    "type-mismatch",
+    `\`${label}\` takes what \`stream.record()\` returns, and got ${shown(value)}.`,
+  );
 }
 
 export function openStream(device: Device): Stream {

@@ -123,7 +123,9 @@ function allowedCores(cores: unknown): number[] {
   }
   const mask = new Uint8Array(MAX_CORES / 8);
   libc.sched_getaffinity(0, mask.length, mask);
-  const allowed = Array.from({ length: MAX_CORES }, (_, core) => core).filter((core) => (mask[core >> 3] >> (core & 7)) & 1);
+  const allowed = Array.from({ length: MAX_CORES }, (_, core) => core).filter(
+    (core) => (mask[core >> 3] >> (core & 7)) & 1,
+  );
   return cores.map((core) => {
     if (allowed.includes(natural(core, "Each of `cores`"))) return Number(core);
     throw new TsubaError("out-of-range", `\`cores\` has ${core}, and this process may use ${allowed.join(", ")}.`);

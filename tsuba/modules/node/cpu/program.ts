@@ -14,6 +14,7 @@ import { append, type CpuQueue } from "./queue.js";
 const STATUS = { done: 0, fault: 1, cancelled: 2, stuck: 3, noResources: 4, noCore: 5 };
 const LAUNCH_BYTES = 72;
 const CLOSE_ON_EXEC = 1;
+const NOW_AND_FOR_EVER = 0x1002;
 
 /** What `configureCpu` has set. No threads means one for each core. */
 export const settings: { threads: number; cores: readonly number[] | undefined } = { threads: 0, cores: undefined };
@@ -21,12 +22,16 @@ export const settings: { threads: number; cores: readonly number[] | undefined }
 type Runtime = Record<"tsuba_start" | "tsuba_wait" | "tsuba_finish", Native>;
 
 const runtimes = new Map<string, Runtime>();
-/** koffi unloads a library that nothing refers to. */
-const libraries: LibraryHandle[] = [];
 
 /** From a private copy, as the system would take a rebuilt file for the one that it has loaded under that name. */
 function open(name: string, bytes: Uint8Array): LibraryHandle {
-  const { load } = koffi();
+  const { load: loadShared } = koffi();
+  // A worker's koffi unloads its libraries when it ends, while their threads live on.
+  const load = (path: string) => {
+    const library = loadShared(path);
+    libc.dlopen(path, NOW_AND_FOR_EVER);
+    return library;
+  };
   const fromFolder = () => {
     const folder = mkdtempSync(join(tmpdir(), "tsuba-"));
     try {
@@ -45,12 +50,15 @@ function open(name: string, bytes: Uint8Array): LibraryHandle {
   let reason = "";
   for (const way of [fromFolder, fromMemory]) {
     try {
-      return libraries[libraries.push(way()) - 1];
+      return way();
     } catch (error) {
       reason ||= (error as Error).message;
     }
   }
-  throw new TsubaError("manifest", `${name} cannot be loaded (${reason}). Run \`tsuba build --device cpu\` on this machine.`);
+  throw new TsubaError(
+    "manifest",
+    `${name} cannot be loaded (${reason}). Run \`tsuba build --device cpu\` on this machine.`,
+  );
 }
 
 export class CpuProgram implements Program {
@@ -58,7 +66,11 @@ export class CpuProgram implements Program {
   private readonly runtime: Runtime;
   private readonly entry: number;
 
-  constructor(private readonly kernel: string, private readonly variant: Variant, build: Build) {
+  constructor(
+    private readonly kernel: string,
+    private readonly variant: Variant,
+    build: Build,
+  ) {
     const [here, { runtime = "", runtime_sha256: digest = runtime }] = [`${process.platform}-${machine()}`, variant];
     if (variant.machine && variant.machine !== here) {
       const message = `Kernel \`${kernel}\` was built for ${variant.machine}, and this machine is ${here}.`;
@@ -66,7 +78,10 @@ export class CpuProgram implements Program {
     }
     if (!runtimes.has(digest)) {
       const library = open(runtime, build.file(runtime));
-      runtimes.set(digest, bind(() => library, { tsuba_start: "v:p", tsuba_wait: "i:pi", tsuba_finish: "i:pp" }));
+      runtimes.set(
+        digest,
+        bind(() => library, { tsuba_start: "v:p", tsuba_wait: "i:pi", tsuba_finish: "i:pp" }),
+      );
     }
     this.runtime = runtimes.get(digest) as Runtime;
     const library = open(variant.binary, build.file(variant.binary));
@@ -103,7 +118,12 @@ export class CpuProgram implements Program {
     const end = coresAt + (cores ? 4 * threads : 0);
     const memory = new Struct(end + 64 + launch.packed.length);
     const argumentsAt = end + (-(memory.address + end) & 63);
-    const addresses = [this.entry, memory.address + argumentsAt, memory.address + buffersAt, cores ? memory.address + coresAt : 0];
+    const addresses = [
+      this.entry,
+      memory.address + argumentsAt,
+      memory.address + buffersAt,
+      cores ? memory.address + coresAt : 0,
+    ];
     addresses.forEach((address, at) => memory.setAddress(8 * at, address));
     [...launch.grid, ...launch.block, threads].forEach((word, at) => memory.setUint32(40 + 4 * at, word, true));
     for (let at = 0; cores && at < threads; at++) memory.setUint32(coresAt + 4 * at, cores[at % cores.length], true);
@@ -119,7 +139,11 @@ export class CpuProgram implements Program {
       const message = `The threads of kernel \`${this.kernel}\` wait for each other for ever.`;
       return new TsubaError("deadlock", `${message} Run it with \`--checked\` to find the line.`);
     }
-    if (status === STATUS.noCore) return new TsubaError("out-of-range", "The system refuses one of the `cores` of `configureCpu`.");
-    return new TsubaError("out-of-memory", `The system refused the memory or the threads for kernel \`${this.kernel}\`.`);
+    if (status === STATUS.noCore)
+      return new TsubaError("out-of-range", "The system refuses one of the `cores` of `configureCpu`.");
+    return new TsubaError(
+      "out-of-memory",
+      `The system refused the memory or the threads for kernel \`${this.kernel}\`.`,
+    );
   }
 }

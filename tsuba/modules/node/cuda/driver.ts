@@ -89,8 +89,10 @@ function nameOf(status: number): string {
 
 export function check(status: number, doing: string): void {
   if (!status) return;
-  if (status === OUT_OF_MEMORY) throw new TsubaError("out-of-memory", `There is not enough memory for ${doing}. Free some buffers.`);
-  if (!FAULTS.includes(status)) throw new TsubaError("driver", `The NVIDIA driver refused ${doing}: ${nameOf(status)}.`);
+  if (status === OUT_OF_MEMORY)
+    throw new TsubaError("out-of-memory", `There is not enough memory for ${doing}. Free some buffers.`);
+  if (!FAULTS.includes(status))
+    throw new TsubaError("driver", `The NVIDIA driver refused ${doing}: ${nameOf(status)}.`);
   const message = `A kernel crashed on the GPU (${nameOf(status)}), and CUDA stays unusable until this process ends.`;
   throw new TsubaError("device-fault", `${message} Run it with \`--checked\` to find the line.`);
 }

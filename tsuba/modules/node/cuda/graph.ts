@@ -10,7 +10,10 @@ const UNIFIED_ADDRESS = 4;
 const DOING = "a task graph";
 
 /** Undefined if a kernel is checked, as each of those is waited for. */
-export function compileGraph(gpu: Gpu, tasks: readonly { readonly work: Work; readonly after: readonly number[] }[]): Replay | undefined {
+export function compileGraph(
+  gpu: Gpu,
+  tasks: readonly { readonly work: Work; readonly after: readonly number[] }[],
+): Replay | undefined {
   if (!tasks.length || tasks.some(({ work }) => "program" in work && !work.program.direct)) return undefined;
   gpu.enter();
   const graph = handle(cu.cuGraphCreate(out.address, 0), DOING);
@@ -23,12 +26,22 @@ export function compileGraph(gpu: Gpu, tasks: readonly { readonly work: Work; re
       if ("program" in work) {
         const program = work.program as GpuProgram;
         describeLaunch(description, program, work.launch);
-        const node = handle(cu.cuGraphAddKernelNode_v2(out.address, graph, before, before.length, description.address), DOING);
+        const node = handle(
+          cu.cuGraphAddKernelNode_v2(out.address, graph, before, before.length, description.address),
+          DOING,
+        );
         if (program.cluster) check(cu.cuGraphKernelNodeSetAttribute(node, CLUSTER_DIMENSION, program.cluster), DOING);
         nodes.push(node);
       } else {
         describeCopy(description, work.to.address, work.from.address, work.bytes);
-        const status = cu.cuGraphAddMemcpyNode(out.address, graph, before, before.length, description.address, gpu.context);
+        const status = cu.cuGraphAddMemcpyNode(
+          out.address,
+          graph,
+          before,
+          before.length,
+          description.address,
+          gpu.context,
+        );
         nodes.push(handle(status, DOING));
       }
     }
@@ -59,7 +72,10 @@ function describeLaunch(to: Struct, program: GpuProgram, { packed, grid, block }
 
 /** As a CUDA_MEMCPY3D of one row. */
 function describeCopy(to: Struct, target: number, source: number, bytes: number): void {
-  for (const [side, address] of [[0, source], [88, target]]) {
+  for (const [side, address] of [
+    [0, source],
+    [88, target],
+  ]) {
     to.setUint32(side + 32, UNIFIED_ADDRESS, true);
     to.setAddress(side + 48, address);
   }

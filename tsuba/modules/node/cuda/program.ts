@@ -5,7 +5,7 @@ import type { Direct, Launch, Program, Queue } from "../device.js";
 import { grouped, TsubaError } from "../errors.js";
 import { product } from "../hostdata.js";
 import { argumentSize, type Checks, type Variant } from "../manifest.js";
-import { bytesOf, libc, Struct } from "../native.js";
+import { bytesOf, Struct } from "../native.js";
 import { check, cu, handle, integer, out } from "./driver.js";
 import type { Gpu } from "./gpu.js";
 
@@ -29,7 +29,12 @@ export class GpuProgram implements Program, Direct {
   /** The address of a checked kernel's `tsubaChecks`. */
   private readonly checks: number = 0;
 
-  constructor(private readonly gpu: Gpu, private readonly kernel: string, readonly variant: Variant, binary: Uint8Array) {
+  constructor(
+    private readonly gpu: Gpu,
+    private readonly kernel: string,
+    readonly variant: Variant,
+    binary: Uint8Array,
+  ) {
     if (!isWhole(binary)) throw new TsubaError("manifest", `${variant.binary} is damaged. Run \`tsuba build\` again.`);
     gpu.enter();
     const doing = `kernel \`${kernel}\` from ${variant.binary}`;
@@ -50,7 +55,9 @@ export class GpuProgram implements Program, Direct {
     if (variant.cluster) {
       memory.setAddress(AT.config + 40, memory.address + AT.attribute);
       memory.setUint32(AT.config + 48, 1, true);
-      [CLUSTER_DIMENSION, 0, ...variant.cluster].forEach((word, at) => memory.setUint32(AT.attribute + 4 * at, word, true));
+      [CLUSTER_DIMENSION, 0, ...variant.cluster].forEach((word, at) =>
+        memory.setUint32(AT.attribute + 4 * at, word, true),
+      );
     }
     const extra = [BUFFER_POINTER, memory.address + AT.parameters, BUFFER_SIZE, memory.address + AT.size];
     extra.forEach((value, at) => memory.setAddress(AT.extra + 8 * at, value));
@@ -65,7 +72,10 @@ export class GpuProgram implements Program, Direct {
 
   /** Asks for what a kernel gets only on request: over 48 KiB of shared memory, and large clusters. */
   private reserve(): void {
-    const { gpu, variant: { dynamic_shared_bytes: dynamic, cluster } } = this;
+    const {
+      gpu,
+      variant: { dynamic_shared_bytes: dynamic, cluster },
+    } = this;
     if (dynamic) {
       const [needed, limit] = [dynamic + this.attribute(FUNCTION.sharedBytes), gpu.attribute("sharedBytes")];
       if (needed > limit) {
@@ -115,7 +125,6 @@ export class GpuProgram implements Program, Direct {
     this.submit(...launch.grid, ...launch.block, queue.handle);
     this.gpu.copy(record.address, this.checks, FAULT_BYTES, queue);
     queue.drain();
-    libc.fflush(0);
     const fault = faultIn(this.kernel, record, this.variant.checks as Checks);
     if (fault) throw fault;
   }

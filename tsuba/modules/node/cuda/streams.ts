@@ -1,6 +1,7 @@
 // CUDA's streams and events.
 
 import type { Queue, Signal } from "../device.js";
+import { libc } from "../native.js";
 import { check, cu, handle, NOT_READY, out } from "./driver.js";
 import type { Gpu } from "./gpu.js";
 
@@ -9,7 +10,11 @@ const WITHOUT_TIMING = 2;
 class GpuSignal implements Signal {
   readonly event: number;
 
-  constructor(private readonly gpu: Gpu, private readonly timed: boolean, stream: number) {
+  constructor(
+    private readonly gpu: Gpu,
+    private readonly timed: boolean,
+    stream: number,
+  ) {
     gpu.enter();
     const spare = timed ? undefined : gpu.spareEvents.pop();
     this.event = spare ?? handle(cu.cuEventCreate(out.address, timed ? 0 : WITHOUT_TIMING), "an event");
@@ -19,13 +24,13 @@ class GpuSignal implements Signal {
   done(): boolean {
     this.gpu.enter();
     const status = cu.cuEventQuery(this.event);
-    if (status !== NOT_READY) check(status, `a wait for ${this.gpu}`);
+    if (status !== NOT_READY) check(status, this.gpu.waiting);
     return !status;
   }
 
   block(): void {
     this.gpu.enter();
-    check(cu.cuEventSynchronize(this.event), `a wait for ${this.gpu}`);
+    check(cu.cuEventSynchronize(this.event), this.gpu.waiting);
   }
 
   secondsSince(start: GpuSignal): number {
@@ -42,7 +47,10 @@ class GpuSignal implements Signal {
 
 /** The handle 0 is the default stream. Those that the runtime makes are ordered with it. */
 export class GpuQueue implements Queue {
-  constructor(private readonly gpu: Gpu, readonly handle: number) {}
+  constructor(
+    private readonly gpu: Gpu,
+    readonly handle: number,
+  ) {}
 
   record(timed: boolean): Signal {
     return new GpuSignal(this.gpu, timed, this.handle);
@@ -55,7 +63,9 @@ export class GpuQueue implements Queue {
 
   drain(): void {
     this.gpu.enter();
-    check(this.handle ? cu.cuStreamSynchronize(this.handle) : cu.cuCtxSynchronize(), `a wait for ${this.gpu}`);
+    check(this.handle ? cu.cuStreamSynchronize(this.handle) : cu.cuCtxSynchronize(), this.gpu.waiting);
+    // The driver has now given C's standard output what kernels logged.
+    libc.fflush(0);
   }
 
   release(): void {

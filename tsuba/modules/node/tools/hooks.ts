@@ -68,7 +68,11 @@ function locate(specifier: string, parent: string | undefined): string | undefin
 
 const isSource = (path: string) => /\.(m?ts|tsx)$/.test(path);
 
-export function resolve<Result>(specifier: string, context: ResolveHookContext, next: (specifier: string, context: ResolveHookContext) => Result) {
+export function resolve<Result>(
+  specifier: string,
+  context: ResolveHookContext,
+  next: (specifier: string, context: ResolveHookContext) => Result,
+) {
   const url = locate(specifier, context.parentURL);
   if (!url) return next(specifier, context);
   return url.startsWith(SCHEME) ? { url, shortCircuit: true } : next(url, context);
@@ -77,7 +81,9 @@ export function resolve<Result>(specifier: string, context: ResolveHookContext, 
 /** The values that a file of declarations exports. */
 function declaredIn(file: string): string[] {
   const pattern = /^export (?:declare (?:function|const|class|namespace) (\w+)|\* from "(.*)\.js")/gm;
-  return [...readFileSync(file, "utf8").matchAll(pattern)].flatMap(([, name, other]) => name ?? declaredIn(resolvePath(file, `../${other}.d.ts`)));
+  return [...readFileSync(file, "utf8").matchAll(pattern)].flatMap(
+    ([, name, other]) => name ?? declaredIn(resolvePath(file, `../${other}.d.ts`)),
+  );
 }
 
 /** A shipped module that is only declared. What the runtime lacks is for kernels alone. */
@@ -85,10 +91,16 @@ function facade(file: string): string {
   const lines = [...new Set(declaredIn(join(SHIPPED, file)))].map(
     (name) => `export const ${name} = $.host.${name} ?? $.intrinsics.${name} ?? $.kernelOnly("${name}");`,
   );
-  return [`import { runtime as $ } from ${JSON.stringify(new URL("runtime.mjs", import.meta.url))};`, ...lines].join("\n");
+  return [`import { runtime as $ } from ${JSON.stringify(new URL("runtime.mjs", import.meta.url))};`, ...lines].join(
+    "\n",
+  );
 }
 
-export function load<Result>(url: string, context: LoadHookContext, next: (url: string, context: LoadHookContext) => Result) {
+export function load<Result>(
+  url: string,
+  context: LoadHookContext,
+  next: (url: string, context: LoadHookContext) => Result,
+) {
   const found = (source: string) => ({ format: "module", source, shortCircuit: true });
   if (url.startsWith(SCHEME)) return found(facade(url.slice(SCHEME.length)));
   const path = url.startsWith("file:") ? fileURLToPath(url) : "";

@@ -6,7 +6,9 @@ import { runtime } from "../runtime.js";
 import type { Session } from "../session.js";
 import * as hooks from "./hooks.js";
 
-const run: { session: Session; modules: hooks.Modules } = JSON.parse(readFileSync(new URL(import.meta.url).searchParams.get("run") ?? "", "utf8"));
+const run: { session: Session; modules: hooks.Modules } = JSON.parse(
+  readFileSync(new URL(import.meta.url).searchParams.get("run") ?? "", "utf8"),
+);
 
 // The newer way needs no thread, and is replacing the older.
 const { registerHooks } = Module as { registerHooks?: (given: object) => void };
@@ -26,6 +28,12 @@ process.on("uncaughtExceptionMonitor", (error) => {
   if (isHandled || !(error instanceof runtime.host.TsubaError)) return;
   const frames = (error.stack ?? "").split("\n").filter((line) => line.startsWith("    at "));
   const head = `error[${error.code}]: `;
-  console.error([error.message.includes(head) ? error.message : head + error.message, ...frames, `\`tsuba explain ${error.code}\` says more.`].join("\n"));
+  console.error(
+    [
+      error.message.includes(head) ? error.message : head + error.message,
+      ...frames,
+      `\`tsuba explain ${error.code}\` says more.`,
+    ].join("\n"),
+  );
   process.exit(1);
 });

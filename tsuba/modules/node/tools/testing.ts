@@ -38,7 +38,9 @@ function walk(actual: unknown, expected: unknown, path: Path, visit: Visit): voi
   const [ours, theirs] = typeof actual === "object" ? [fieldsOf(actual), fieldsOf(expected)] : [];
   if (!ours || !theirs) return visit(actual, expected, path);
   if (ours.size !== theirs.size || [...ours.keys()].some((key) => !theirs.has(key))) {
-    throw new Mismatch(`actual${path()} has the keys ${brief([...ours.keys()])}, and ${brief([...theirs.keys()])} were expected`);
+    throw new Mismatch(
+      `actual${path()} has the keys ${brief([...ours.keys()])}, and ${brief([...theirs.keys()])} were expected`,
+    );
   }
   for (const [key, value] of ours) walk(value, theirs.get(key), () => `${path()}.${String(key)}`, visit);
 }
@@ -54,19 +56,33 @@ function compare(
   let [total, differing, most, message] = [0, 0, 0, ""];
   let worst: [string, unknown, unknown] | undefined;
   try {
-    walk(actual, expected, () => "", (ours, theirs, path) => {
-      if (ours instanceof Promise || theirs instanceof Promise) throw new Mismatch("a promise is compared: `await` it first");
-      const amount = excess(ours, theirs);
-      total++;
-      differing += Number(amount > 0);
-      if (amount > most) [most, worst] = [amount, [`actual${path()}`, ours, theirs]];
-    });
-    if (worst) message = explain(`${differing} of ${total} ${total === 1 ? "element differs" : "elements differ"}`, ...worst);
+    walk(
+      actual,
+      expected,
+      () => "",
+      (ours, theirs, path) => {
+        if (ours instanceof Promise || theirs instanceof Promise)
+          throw new Mismatch("a promise is compared: `await` it first");
+        const amount = excess(ours, theirs);
+        total++;
+        differing += Number(amount > 0);
+        if (amount > most) [most, worst] = [amount, [`actual${path()}`, ours, theirs]];
+      },
+    );
+    if (worst)
+      message = explain(`${differing} of ${total} ${total === 1 ? "element differs" : "elements differ"}`, ...worst);
   } catch (error) {
     if (!(error instanceof Mismatch)) throw error;
     message = error.message;
   }
-  if (message) throw new AssertionError({ message, actual: worst?.[1], expected: worst?.[2], operator: caller.name, stackStartFn: caller });
+  if (message)
+    throw new AssertionError({
+      message,
+      actual: worst?.[1],
+      expected: worst?.[2],
+      operator: caller.name,
+      stackStartFn: caller,
+    });
 }
 
 function same(actual: unknown, expected: unknown): boolean {
@@ -74,7 +90,7 @@ function same(actual: unknown, expected: unknown): boolean {
   return Object.is(actual, expected) || (isNumber(actual) && isNumber(expected) && actual == expected);
 }
 
-export const expectClose: typeof Declared.expectClose = function expectClose(actual, expected, tolerance = {}) {
+export function expectClose(actual: unknown, expected: unknown, tolerance: Declared.Tolerance = {}): void {
   const isSound = (value: unknown) => value === undefined || (typeof value === "number" && value >= 0);
   const entries = typeof tolerance === "object" && tolerance ? Object.entries(tolerance) : [["", tolerance]];
   if (!entries.every(([key, value]) => (key === "rtol" || key === "atol") && isSound(value))) {
@@ -92,18 +108,25 @@ export const expectClose: typeof Declared.expectClose = function expectClose(act
   };
   compare(expectClose, [actual, expected], excess, (count, place, ours, theirs) => {
     const gap = isNumber(ours) && isNumber(theirs) ? distance(ours, theirs) : NaN;
-    const off = Number.isFinite(gap) ? `: off by ${gap.toPrecision(3)}, where ${allowed(theirs).toPrecision(3)} is allowed` : "";
+    const off = Number.isFinite(gap)
+      ? `: off by ${gap.toPrecision(3)}, where ${allowed(theirs).toPrecision(3)} is allowed`
+      : "";
     return `${count} by more than the tolerance (rtol ${rtol}, atol ${atol}).\nThe worst is ${place}, ${brief(ours)} instead of ${brief(theirs)}${off}.`;
   });
-};
+}
 
-export const expectEqual: typeof Declared.expectEqual = function expectEqual(actual, expected) {
-  compare(expectEqual, [actual, expected], (ours, theirs) => Number(!same(ours, theirs)), (count, place, ours, theirs) => {
-    return `${count}. The first is ${place}, ${brief(ours)} instead of ${brief(theirs)}.`;
-  });
-};
+export function expectEqual(actual: unknown, expected: unknown): void {
+  compare(
+    expectEqual,
+    [actual, expected],
+    (ours, theirs) => Number(!same(ours, theirs)),
+    (count, place, ours, theirs) => {
+      return `${count}. The first is ${place}, ${brief(ours)} instead of ${brief(theirs)}.`;
+    },
+  );
+}
 
-export const random: typeof Declared.random = (seed = 0) => {
+export function random(seed = 0): Declared.Random {
   if (!Number.isSafeInteger(seed)) {
     throw new runtime.host.TsubaError("type-mismatch", `\`random\` takes an integer seed, and got ${brief(seed)}.`);
   }
@@ -119,7 +142,9 @@ export const random: typeof Declared.random = (seed = 0) => {
   const normal = () => Math.sqrt(-2 * Math.log(1 - next())) * Math.cos(2 * Math.PI * next());
   return Object.assign(next, {
     floats: (length: number, low = -1, high = 1) => new Float32Array(length).map(() => low + (high - low) * next()),
-    integers: (length: number, low: number, high: number) => new Int32Array(length).map(() => low + Math.floor((high - low) * next())),
-    normals: (length: number, mean = 0, deviation = 1) => new Float32Array(length).map(() => mean + deviation * normal()),
+    integers: (length: number, low: number, high: number) =>
+      new Int32Array(length).map(() => low + Math.floor((high - low) * next())),
+    normals: (length: number, mean = 0, deviation = 1) =>
+      new Float32Array(length).map(() => mean + deviation * normal()),
   });
-};
+}

@@ -14,20 +14,30 @@ for (const n of [1, 256, 1000]) {
     const [a, b] = [numbers.floats(n), numbers.floats(n)];
     const out = deviceMalloc<f32>(n);
     add.launch({ grid: ceilDiv(n, 256) }, toGpu(a), toGpu(b), out, n);
-    expectEqual(out.toHost(), a.map((value, i) => value + b[i]));
+    expectEqual(
+      out.toHost(),
+      a.map((value, i) => value + b[i]),
+    );
   });
 
   test(`scale, of ${n}`, () => {
     const values = numbers.floats(n);
     const x = toGpu(values);
     scale.launch({ grid: 2 }, x, 1.5, n);
-    expectEqual(x.toHost(), values.map((value) => value * 1.5));
+    expectEqual(
+      x.toHost(),
+      values.map((value) => value * 1.5),
+    );
   });
 
   test(`sum, of ${n}`, () => {
     const values = numbers.floats(n, 0, 1);
     const total = toGpu(new Float32Array([0]));
     sum.launch({ grid: 3 }, toGpu(values), total, n);
-    expectClose(total.toHost()[0], values.reduce((all, value) => all + value, 0), { rtol: 1e-5 });
+    expectClose(
+      total.toHost()[0],
+      values.reduce((all, value) => all + value, 0),
+      { rtol: 1e-5 },
+    );
   });
 }

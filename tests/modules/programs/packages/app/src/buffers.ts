@@ -15,9 +15,15 @@ test("each scalar comes back in its own kind of array", () => {
 });
 
 test("narrow floats are rounded to nearest even, and travel as bits too", () => {
-  assert.deepEqual(toGpu<f16>(floats(0.1, 2049, 1e5, -(2 ** -24), NaN, -0)).toHost(), floats(0.0999755859375, 2048, Infinity, -(2 ** -24), NaN, -0));
+  assert.deepEqual(
+    toGpu<f16>(floats(0.1, 2049, 1e5, -(2 ** -24), NaN, -0)).toHost(),
+    floats(0.0999755859375, 2048, Infinity, -(2 ** -24), NaN, -0),
+  );
   assert.deepEqual(toGpu<bf16>(floats(257, 259, 3.4e38)).toHost(), floats(256, 260, Infinity));
-  assert.deepEqual(toGpu(floats(448, 470, 17, 2 ** -9), undefined, { type: "f8e4m3" }).toHost(), floats(448, NaN, 16, 2 ** -9));
+  assert.deepEqual(
+    toGpu(floats(448, 470, 17, 2 ** -9), undefined, { type: "f8e4m3" }).toHost(),
+    floats(448, NaN, 16, 2 ** -9),
+  );
   const every = Uint16Array.from({ length: 0x7c01 }, (_, bits) => bits);
   const again = new Uint16Array(every.length);
   memcpyDtoH(again, toGpu<f16>(toGpu<f16>(every).toHost()));
@@ -62,17 +68,33 @@ test("fill and subarray", () => {
 });
 
 test("records are packed from objects and back", () => {
-  const body = (mass: number): Body => ({ tag: 7, at: [1, 2, 3], state: { alive: false, charge: 0.5 }, id: -(2 ** 40), mass });
+  const body = (mass: number): Body => ({
+    tag: 7,
+    at: [1, 2, 3],
+    state: { alive: false, charge: 0.5 },
+    id: -(2 ** 40),
+    mass,
+  });
   const bodies = toGpu<Body>([body(1), body(2)]);
   step.launch({ grid: 1, block: 2 }, bodies, { time: 4 });
-  const moved = (mass: number) => ({ ...body(mass), at: [1, 2, 5], state: { alive: mass > 1, charge: 0.5 }, id: 7 - 2 ** 40 });
+  const moved = (mass: number) => ({
+    ...body(mass),
+    at: [1, 2, 5],
+    state: { alive: mass > 1, charge: 0.5 },
+    id: 7 - 2 ** 40,
+  });
   assert.deepEqual(bodies.toHost(), [moved(1), moved(2)]);
   assert.deepEqual(deviceMalloc<Body>(3).fill(body(3)).toHost(), [body(3), body(3), body(3)]);
-  refused("type-mismatch", "data[1].state.charge", () => toGpu<Body>([body(1), hidden({ ...body(1), state: { alive: true } })]));
+  refused("type-mismatch", "data[1].state.charge", () =>
+    toGpu<Body>([body(1), hidden({ ...body(1), state: { alive: true } })]),
+  );
 });
 
 test("views take a shape, or strides", async () => {
-  const from = toGpu<f32>([[1, 2, 3], [4, 5, 6]]);
+  const from = toGpu<f32>([
+    [1, 2, 3],
+    [4, 5, 6],
+  ]);
   const to = deviceMalloc<f32>(6).reshape(3, 2);
   copyView.launch({ grid: 1 }, to, { data: from, shape: [3, 2], strides: [1, 3] });
   const rows: Float32Array[] = await gather(to);
@@ -83,14 +105,21 @@ test("views take a shape, or strides", async () => {
 
 test("the host cannot index a device's memory", () => {
   const x = hidden(toGpu(floats(1)));
-  for (const touch of [() => x[0], () => (x[0] = 1), () => [...x], () => Array.from(x), () => x.array, () => JSON.stringify(x)]) {
+  for (const touch of [
+    () => x[0],
+    () => (x[0] = 1),
+    () => [...x],
+    () => Array.from(x),
+    () => x.array,
+    () => JSON.stringify(x),
+  ]) {
     refused("host-access", "", touch);
   }
 });
 
 test("pinned and unified memory are the host's too", () => {
   for (const shared of [hostMalloc<f32>(3), hostMalloc<f32>(3, 0), unifiedMalloc<f32>(3)]) {
-    shared.set([1, 2, 3]);
+    shared.fill(3).set([1, 2]);
     shared[0] = 10;
     bump.launch({ grid: 1 }, shared, 2);
     assert.deepEqual([shared[0], ...shared.subarray(1)], [11, 3, 3]);
@@ -111,15 +140,26 @@ test("buffers move between devices only when told", { skip: !hasTwoDevices }, ()
   expectEqual([first, second], [[1], [2]]);
   memcpyDtoD(first, second);
   expectEqual(first, [2]);
-  refused("device-mismatch", ".toGpu(0)", () => copyView.launch({ grid: 1 }, first.reshape(1, 1), hidden(second.reshape(1, 1))));
+  refused("device-mismatch", ".toGpu(0)", () =>
+    copyView.launch({ grid: 1 }, first.reshape(1, 1), hidden(second.reshape(1, 1))),
+  );
 });
 
 test("gather keeps the nesting, and passes host values through", async () => {
   class Pair {
-    constructor(readonly flags: Gpu<0, bool>, readonly when: Date) {}
+    constructor(
+      readonly flags: Gpu<0, bool>,
+      readonly when: Date,
+    ) {}
   }
   const [x, when, plain] = [toGpu(floats(1, 2)), new Date(0), { a: [1] }];
-  const got = await gather({ tuple: [x, 42, "s"], map: new Map([["k", x]]), pair: new Pair(toGpu([true]), when), plain, nothing: null });
+  const got = await gather({
+    tuple: [x, 42, "s"],
+    map: new Map([["k", x]]),
+    pair: new Pair(toGpu([true]), when),
+    plain,
+    nothing: null,
+  });
   const first: Float32Array = got.map.get("k")!;
   assert.deepEqual([got.tuple, got.pair.flags, got.nothing], [[floats(1, 2), 42, "s"], [true], null]);
   assert.ok(first === got.tuple[0] && got.pair instanceof Pair && got.pair.when === when && got.plain === plain);

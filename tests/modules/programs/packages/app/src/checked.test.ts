@@ -13,7 +13,12 @@ const racy = kernel({ name: "racy", block: [2, 1, 1] } as const, (x: global_ptr<
 
 test("a fault names its line, and the device goes on", () => {
   const x = toGpu(floats(1, 2, 3));
-  assert.throws(() => bump.launch({ grid: 1 }, x.subarray(0, 2), 3), { code: "out-of-bounds", file: "app/src/kernels.ts", line: 15, message: /\(2, 0, 0\)/ });
+  assert.throws(() => bump.launch({ grid: 1 }, x.subarray(0, 2), 3), {
+    code: "out-of-bounds",
+    file: "app/src/kernels.ts",
+    line: 15,
+    message: /\(2, 0, 0\)/,
+  });
   bump.launch({ grid: 1 }, x.fill(0), 3);
   expectEqual(x, [1, 1, 1]);
 });
@@ -40,5 +45,5 @@ test("unwritten memory is followed through the pool, fills and copies", { skip: 
 test("a freed buffer says where it was freed", () => {
   const x = hidden(toGpu(floats(1)));
   deviceFree(x);
-  refused("use-after-free", "checked.test.ts:42", () => hidden(x).toHost());
+  refused("use-after-free", "checked.test.ts:47", () => hidden(x).toHost());
 });

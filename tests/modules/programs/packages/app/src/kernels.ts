@@ -30,15 +30,21 @@ export const step = kernel({ name: "step" } as const, (bodies: global_ptr<Body>,
   bodies[i].id += bodies[i].tag;
 });
 
-export const copyView = kernel({ name: "copyView", block: [1, 1, 1] } as const, (to: view<f32, 2>, from: view<f32, 2>): void => {
-  for (let i = 0; i < to.shape[0]; i++) for (let j = 0; j < to.shape[1]; j++) to.set(i, j, from.get(i, j));
-});
+export const copyView = kernel(
+  { name: "copyView", block: [1, 1, 1] } as const,
+  (to: view<f32, 2>, from: view<f32, 2>): void => {
+    for (let i = 0; i < to.shape[0]; i++) for (let j = 0; j < to.shape[1]; j++) to.set(i, j, from.get(i, j));
+  },
+);
 
 /** Takes a time that grows with `rounds`, and then stores `value`. */
-export const slow = kernel({ name: "slow", block: [1, 1, 1] } as const, (x: global_ptr<f32>, rounds: u32, value: f32): void => {
-  let spent = value;
-  for (let round = 0; round < rounds; round++) spent = spent * 0.5 + 1;
-  x[0] = spent > 0 ? value : -1;
-});
+export const slow = kernel(
+  { name: "slow", block: [1, 1, 1] } as const,
+  (x: global_ptr<f32>, rounds: u32, value: f32): void => {
+    let spent = value;
+    for (let round = 0; round < rounds; round++) spent = spent * 0.5 + 1;
+    x[0] = spent > 0 ? value : -1;
+  },
+);
 
 export const storeTwo = makeStore(2);

@@ -33,13 +33,23 @@ test("using frees at the end of the block, once", () => {
 test("a region frees what was made in it, however it ends", async () => {
   const made: any[] = [];
   const outer = toGpu(floats(1));
-  const make = () => made.push(toGpu(floats(2)));
-  assert.throws(() => region(() => { make(); throw new RangeError(); }), RangeError);
+  const make = () => made.push(hidden(toGpu(floats(2))));
+  assert.throws(
+    () =>
+      region(() => {
+        make();
+        throw new RangeError();
+      }),
+    RangeError,
+  );
   const waiting = region(async () => {
     await new Promise((resolve) => setTimeout(resolve, 5));
     make();
     region(make);
-    assert.deepEqual(made.slice(-2).map((each) => each.freed), [false, true]);
+    assert.deepEqual(
+      made.slice(-2).map((each) => each.freed),
+      [false, true],
+    );
     return "done";
   });
   const meanwhile = hidden(toGpu(floats(3)));
@@ -47,7 +57,11 @@ test("a region frees what was made in it, however it ends", async () => {
   assert.ok(made.every((each) => each.freed) && !outer.freed && !meanwhile.freed);
   refused("region-escape", "region", () => made[0].toHost());
   refused("region-escape", "returns", () => region(() => hidden({ list: [toGpu(floats(1))] })));
-  await rejected("region-escape", "returns", region(async () => hidden(toGpu(floats(1)))));
+  await rejected(
+    "region-escape",
+    "returns",
+    region(async () => hidden(toGpu(floats(1)))),
+  );
 });
 
 test("another library's arrays are launched on, gathered and freed by regions", async () => {
@@ -61,7 +75,13 @@ test("another library's arrays are launched on, gathered and freed by regions", 
     copyView.launch({ grid: 1 }, out, adopt(transposed));
     adopt({ ...transposed, [regionEnd]: () => ended.push("ended") });
   });
-  expectEqual([out, await gather(transposed)], Array(2).fill([[1, 3], [2, 4]]));
+  expectEqual(
+    [out, await gather(transposed)],
+    Array(2).fill([
+      [1, 3],
+      [2, 4],
+    ]),
+  );
   assert.deepEqual(ended, ["ended", "disposed"]);
   refused("not-contiguous", "`x`", () => bump.launch({ grid: 1 }, transposed, 4));
 });

@@ -21,4 +21,5 @@ function matches(code: string, words: string) {
 }
 
 export const refused = (code: string, words: string, work: () => unknown) => assert.throws(work, matches(code, words));
-export const rejected = (code: string, words: string, work: Promise<unknown>) => assert.rejects(work, matches(code, words));
+export const rejected = (code: string, words: string, work: Promise<unknown>) =>
+  assert.rejects(work, matches(code, words));

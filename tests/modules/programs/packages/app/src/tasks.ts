@@ -2,8 +2,19 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import type { f32 } from "@tsuba/gpu/types.js";
 import {
-  configureCpu, createStream, deviceFree, deviceMalloc, devices, hostMalloc, memcpyDtoDAsync, memcpyDtoHAsync,
-  memcpyHtoDAsync, selectDevice, taskGraph, toGpu, toGpuAsync,
+  configureCpu,
+  createStream,
+  deviceFree,
+  deviceMalloc,
+  devices,
+  hostMalloc,
+  memcpyDtoDAsync,
+  memcpyDtoHAsync,
+  memcpyHtoDAsync,
+  selectDevice,
+  taskGraph,
+  toGpu,
+  toGpuAsync,
 } from "@tsuba/gpu/host.js";
 import { expectEqual, random, test } from "@tsuba/test/index.js";
 import { add, bump, slow } from "./kernels.js";
@@ -45,14 +56,19 @@ test("async copies take their turn in the stream, at any size", async () => {
     const x = await toGpuAsync(values, undefined, { stream });
     const [y, pinned, plain] = [deviceMalloc<f32>(n), hostMalloc<f32>(n), new Float32Array(n)];
     const source = values.slice();
-    const copies = [memcpyHtoDAsync(y, source, { stream }), memcpyDtoHAsync(plain, y, { stream }), memcpyDtoHAsync(pinned, x, { stream })];
+    const copies = [
+      memcpyHtoDAsync(y, source, { stream }),
+      memcpyDtoHAsync(plain, y, { stream }),
+      memcpyDtoHAsync(pinned, x, { stream }),
+    ];
     source.fill(0);
     const before = x.toHostAsync({ stream });
     bump.launch({ grid: 1, stream }, x, Math.min(n, 1));
     copies.push(memcpyDtoDAsync(y, x, { stream }));
     deviceFree(hidden(x));
     await Promise.all(copies);
-    for (const copy of [plain, pinned.array, await before]) assert.ok(Buffer.from(copy.buffer).equals(Buffer.from(values.buffer)));
+    for (const copy of [plain, pinned.array, await before])
+      assert.ok(Buffer.from(copy.buffer).equals(Buffer.from(values.buffer)));
     if (n) assert.equal(y.subarray(0, 1).toHost()[0], Math.fround(values[0] + 1));
   }
 });
@@ -112,11 +128,16 @@ test("a GPU and the CPU work in one program", { skip: isCpu }, async () => {
 test("devices are listed, and chosen among the kinds allowed", () => {
   const all = devices();
   assert.ok(all.every((device) => device.name && device.memory >= device.freeMemory && device.freeMemory > 0));
-  assert.equal(all.some((device) => device.kind === "cuda"), !isCpu);
-  for (const policy of ["speed", "memory", "power"] as const) assert.ok(all.includes(selectDevice({ kinds: ["cuda", "cpu"], policy })));
+  assert.equal(
+    all.some((device) => device.kind === "cuda"),
+    !isCpu,
+  );
+  for (const policy of ["speed", "memory", "power"] as const)
+    assert.ok(all.includes(selectDevice({ kinds: ["cuda", "cpu"], policy })));
   assert.equal(selectDevice({ kinds: ["cpu"] }), toGpu(floats(1)).device);
   assert.equal(selectDevice({ kinds: ["gpu", "cpu"] }).kind, isCpu ? "cpu" : "cuda");
-  for (const kind of ["tpu", "fpga", "dsp"] as const) refused("no-device", kind, () => selectDevice({ kinds: [kind, "cpu"] }));
+  for (const kind of ["tpu", "fpga", "dsp"] as const)
+    refused("no-device", kind, () => selectDevice({ kinds: [kind, "cpu"] }));
   if (isCpu) refused("no-device", "cuda", () => selectDevice({ kinds: ["cuda"] }));
   refused("type-mismatch", "policy", () => selectDevice({ policy: hidden("cheap") }));
 });
