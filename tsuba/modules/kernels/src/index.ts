@@ -1,3 +1,16 @@
 // The kernel library. docs/library.md lists what each kernel takes.
 
+export * from "./collectives.js";
+export * from "./decode.js";
 export * from "./fill.js";
+export { histogram, makeHistogram } from "./histogram.js";
+export * from "./moe.js";
+export * from "./norms.js";
+export * from "./reduce.js";
+export * from "./runs.js";
+export * from "./scan.js";
+export * from "./softmax.js";
+export * from "./sort.js";
+export * from "./tiled-matmul.js";
+export * from "./transpose.js";
+export * from "./matmul.js";

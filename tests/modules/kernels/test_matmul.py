@@ -1,0 +1,116 @@
+"""The tensor cores' matrix product against float64. Runs on the CPU are checked."""
+
+import math
+from functools import cache
+
+import numpy as np
+import pytest
+
+import tsuba
+from tests.sources import DEVICES, run
+from tests.tensorcore.support import DTYPES, build_for_cuda, product
+
+FORMS = pytest.mark.parametrize("sm", [80, "90a"])
+IMPORTS = """
+import { makeFusedMatmul, makeLinear, makeMatmul, gelu } from "@tsuba/kernels/matmul.js";
+import type { f8e4m3 } from "@tsuba/gpu/tensorcore.js";
+import type { bf16, const_view, f16, f32 } from "@tsuba/gpu/types.js";
+"""
+
+
+@cache
+def library(device, sm):
+    return tsuba.load("@tsuba/kernels", device=device, sm=target(device, sm), checked=device == "cpu")
+
+
+def target(device, sm):
+    """Machine code for sm_80 does not run on a later generation, but plain sm_90 takes the same form."""
+    if device == "cpu":
+        return sm
+    major, minor = tsuba.device(device).capability
+    if sm == "90a" and major != 9:
+        pytest.skip("needs an sm_90 card")
+    return sm if sm == "90a" else 10 * major + minor
+
+
+def made(text, device, sm):
+    source = f"{IMPORTS}export const made = {text};"
+    return tsuba.compile(source, device=device, sm=target(device, sm), checked=device == "cpu").made
+
+
+def normal(name, *shape):
+    return np.random.default_rng(sum(shape)).normal(size=shape).astype(DTYPES[name])
+
+
+def poisoned(name, *shape):
+    return np.full(shape, np.nan, DTYPES[name])
+
+
+def assert_rounded(got, exact, name):
+    unit = {"f16": 2**-10, "bf16": 2**-7, "f32": 2**-10}[name]
+    np.testing.assert_allclose(got.astype(np.float64), exact, rtol=unit * 0.6, atol=3e-3)
+
+
+@FORMS
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("family", "name"), [("matmul", "bf16"), ("smallMatmul", "f16")])
+def test_ragged_and_empty_sizes(device, sm, family, name):
+    kernel = getattr(library(device, sm), family)[name]
+    for m, n, k in [(1, 8, 8), (300, 264, 328), (129, 16, 0), (0, 8, 8), (8, 0, 8)]:
+        a, b = normal(name, m, k), normal(name, k, n)
+        assert_rounded(run(kernel, a, b, poisoned(name, m, n), grid=None)[2], product(a, b), name)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_block_takes_many_tiles_in_several_bands(device):
+    a, b = normal("bf16", 2400, 72), normal("bf16", 72, 264)
+    c = run(library(device, "90a").matmul["bf16"], a, b, poisoned("bf16", 2400, 264), grid=6)[2]
+    assert_rounded(c, product(a, b), "bf16")
+
+
+@FORMS
+def test_slices_of_any_length_leave_their_surroundings_alone(sm):
+    a, b, c = normal("bf16", 40, 48), normal("bf16", 48, 40), np.ones((40, 40), DTYPES["bf16"])
+    library("cpu", sm).matmul["bf16"].launch(a[:35, :45], b[:45, :37], c[:35, :37])
+    expected = np.ones((40, 40))
+    expected[:35, :37] = product(a[:35, :45], b[:45, :37])
+    assert_rounded(c, expected, "bf16")
+
+
+@FORMS
+@pytest.mark.parametrize("device", DEVICES)
+def test_bias_and_gelu_are_fused(device, sm):
+    x, weights, bias = normal("f16", 70, 24), normal("f16", 136, 24), normal("f16", 136)
+    out = run(library(device, sm).linearGelu["f16"], x, weights, bias, poisoned("f16", 70, 136), grid=None)[3]
+    sums = product(x, weights.T) + bias
+    exact = sums * np.vectorize(math.erfc)(-sums / math.sqrt(2)) / 2
+    np.testing.assert_allclose(out.astype(np.float64), exact, rtol=6e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("sm", [89, "90a"])
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_factory_takes_types_tiles_and_an_epilogue(device, sm):
+    text = """makeFusedMatmul<f8e4m3, { by: f32; plus: const_view<f32, 2> }, f32>("scaled",
+      { epilogue: (sum, row, column, { by, plus }) => sum * by + plus.get(row, column) },
+      { transposedB: true, rows: 64, columns: 96, stages: 3, cluster: 1 })"""
+    a, b = (np.round(normal("f32", rows, 144)).astype(DTYPES["f8e4m3"]) for rows in (67, 200))
+    kernel, plus = made(text, device, sm), normal("f32", 67, 200)
+    left, right, more, c = map(kernel.device.upload, (a, b, plus, poisoned("f32", 67, 200)))
+    kernel.launch(left, right, {"by": 0.5, "plus": more}, c)
+    assert_rounded(tsuba.gather(c), product(a, b.T) / 2 + plus, "f32")
+
+
+@FORMS
+@pytest.mark.parametrize(
+    "shapes", [[(8, 8), (16, 8), (8, 8)], [(8, 8), (8, 8), (9, 8)], [(8, 12), (12, 8), (8, 8)]], ids=["k", "m", "rows"]
+)
+def test_what_cannot_be_multiplied_is_refused(sm, shapes):
+    with pytest.raises(tsuba.TsubaError) as caught:
+        library("cpu", sm).matmul["bf16"].launch(*(normal("bf16", *shape) for shape in shapes))
+    assert caught.value.code in ("expects", "misaligned")
+
+
+@pytest.mark.parametrize(("sm", "instruction"), [(80, "mma.sync"), ("90a", "wgmma.mma_async")])
+def test_each_form_builds_with_no_spill_or_other_warning(sm, instruction):
+    files = build_for_cuda(f'{IMPORTS}export const made = makeLinear<bf16>("made", gelu);', sm)
+    assert any(instruction.encode() in text for name, text in files.items() if name.endswith(".ptx"))

@@ -1,0 +1,56 @@
+// Moves matrices between tensors, tiles and the registers of a warp, in the layouts that the tensor cores take.
+
+import { addr, clamp, laneId, sizeOf, storeVec, threadIdxX, unroll } from "@tsuba/gpu/lang.js";
+import { cpAsync, ldmatrix, pack, type Packed, stmatrix, type Tile, tileAddr } from "@tsuba/gpu/tensorcore.js";
+import type { const_view, f32, i32, u32 } from "@tsuba/gpu/types.js";
+
+/** How many elements make 16 bytes, which is what `ldmatrix` and `cpAsync` take of a row. */
+const chunkOf = <T>() => 16 / sizeOf<T>();
+
+/** How far along the inner dimension one instruction goes. */
+export const stepOf = <T>() => 2 * chunkOf<T>();
+
+/** The row, of a warp's 16, of this lane's sum `i`. */
+export const rowOfSum = (i: number): u32 => (laneId() >> 2) + (i & 2) * 4;
+export const columnOfSum = (i: number): u32 => (laneId() & 3) * 2 + ((i >> 2) * 8 + (i & 1));
+
+/** The A of one instruction: 16 rows from `row`, at depth `k`. */
+export function fragmentOfRows<T>(tile: Tile<T>, row: u32, k: number): Packed<T>[] {
+  return ldmatrix(tileAddr(tile, row + (laneId() % 16), k + (laneId() >> 4) * chunkOf<T>()), 4);
+}
+
+/** The B of two instructions: 16 columns from `column`, at depth `k`, of a tile that lies as K by N. */
+export function fragmentOfColumns<T>(tile: Tile<T>, column: u32, k: number): Packed<T>[] {
+  return ldmatrix(tileAddr(tile, k + (laneId() % 16), column + (laneId() >> 4) * 8), 4, { transposed: true });
+}
+
+/** The same, of a tile that lies as N by K. */
+export function fragmentOfTransposed<T>(tile: Tile<T>, column: u32, k: number): Packed<T>[] {
+  const [down, along] = [(laneId() % 8) + (laneId() >> 4) * 8, ((laneId() >> 3) & 1) * chunkOf<T>()];
+  return ldmatrix(tileAddr(tile, column + down, k + along), 4);
+}
+
+/** Converts a warp's sums, and stores them in a tile of 16 rows. It needs sm_90. */
+export function storeSums<T extends number>(tile: Tile<T>, sums: f32[]): void {
+  if (sizeOf<T>() === 2) {
+    for (const first of unroll(0, sums.length, 8)) {
+      const pairs = unroll(first, first + 8, 2).map((i) => pack<T>(sums[i], sums[i + 1]));
+      stmatrix(tileAddr(tile, laneId() % 16, first * 2 + (laneId() >> 4) * 8), pairs);
+    }
+  } else {
+    for (const i of unroll(0, sums.length, 2)) storeVec(tileAddr(tile, rowOfSum(i), columnOfSum(i)), 0, sums.slice(i, i + 2));
+  }
+}
+
+/** A block's `threads` start to copy a tile from `top` and `left` on. What lies outside the tensor becomes zero. */
+export function copyTile<T>(tile: Tile<T>, from: const_view<T, 2>, top: u32, left: u32, threads: number): void {
+  const chunk = chunkOf<T>();
+  const across = tile.columns / chunk;
+  const [row, column] = [Math.floor(threadIdxX() / across), (threadIdxX() % across) * chunk];
+  const inRow = clamp((from.shape[1] as i32) - ((left + column) as i32), 0, chunk);
+  const start = addr(from.data, (top + row) * from.strides[0] + (left + column));
+  for (const down of unroll(0, tile.rows, threads / across)) {
+    const valid = top + row + down < from.shape[0] ? inRow : 0;
+    cpAsync(tileAddr(tile, row + down, column), addr(start, down * from.strides[0]), chunk, { valid });
+  }
+}
