@@ -1,14 +1,22 @@
-import { blockIdxX, kernel, threadIdxX } from "@tsuba/gpu/lang.js";
-import type { f32, i32, u32, view } from "@tsuba/gpu/types.js";
+import { kernel, unroll } from "@tsuba/gpu/lang.js";
+import type { f32, i32, u32, u64, view } from "@tsuba/gpu/types.js";
+import { blocksFor, forEachPiece, hasRuns, runOf, storeTile, tilingOf, type TileOptions } from "./runs.js";
 
-const THREADS = 256;
-
-/** Sets every element to one value. It zeroes other kernels' scratch from any host language. */
-export function makeFill<T extends number>(name: string) {
-  return kernel({ name, block: THREADS, grid: (out) => ceilDiv(out.shape[0], THREADS) }, (out: view<T, 1>, value: T) => {
-    const i = blockIdxX() * THREADS + threadIdxX();
-    if (i < out.shape[0]) out.set(i, value);
-  });
+/** Sets every element to one value. It zeroes other kernels' scratch in the same way from every host. */
+export function makeFill<T extends number>(name: string, { threads = 256, items = 16, minBlocks }: TileOptions = {}) {
+  const tiling = tilingOf<T>(threads, items);
+  return kernel(
+    { name, block: threads, minBlocks, grid: (out) => blocksFor(ceilDiv(out.shape[0], tiling.size)), expects: (out) => hasRuns(out) },
+    (out: view<T, 1>, value: T) => {
+      const values = unroll(items).map(() => value);
+      forEachPiece(ceilDiv(out.shape[0], tiling.size), (tile) => storeTile(tiling, runOf(out), tile, values));
+    },
+  );
 }
 
-export const fill = { f32: makeFill<f32>("fill_f32"), i32: makeFill<i32>("fill_i32"), u32: makeFill<u32>("fill_u32") };
+export const fill = {
+  f32: makeFill<f32>("fill_f32"),
+  i32: makeFill<i32>("fill_i32"),
+  u32: makeFill<u32>("fill_u32"),
+  u64: makeFill<u64>("fill_u64"),
+};

@@ -1,0 +1,135 @@
+// Runs of neighbouring elements, and how threads move them through registers a tile at a time.
+//
+// Memory is fastest when each thread asks for 16 bytes, neighbours ask for neighbouring bytes, and several requests are
+// in flight before the first is used. A vector that is unaligned, or crosses the end, goes element by element.
+
+import {
+  addr, assert, bitcast, blockIdxX, gridDimX, loadVec, reinterpret, sizeOf, storeVec, syncthreads, threadIdxX, unroll,
+} from "@tsuba/gpu/lang.js";
+import type { Address, Indexable } from "@tsuba/gpu/operands.js";
+import type { bool, const_ptr, global_ptr, i32, i64, u32 } from "@tsuba/gpu/types.js";
+import { isPortable } from "./collectives.js";
+
+/** How many elements the widest access takes. */
+export const vectorWidth = <T>() => 16 / sizeOf<T>();
+
+/** What a factory takes to size its tiles. */
+export interface TileOptions {
+  readonly threads?: number;
+  /** The elements that each thread holds. */
+  readonly items?: number;
+  /** As in a kernel's spec. */
+  readonly minBlocks?: number | undefined;
+}
+
+/** Thread `t` holds vectors `t`, `t + threads`, `t + 2 * threads` and so on, of `width` elements each. */
+export interface Tiling {
+  readonly threads: number;
+  readonly items: number;
+  readonly width: number;
+  readonly size: number;
+}
+
+export function tilingOf<T>(threads: number, items: number): Tiling {
+  const width = vectorWidth<T>();
+  assert(items % width === 0, "a thread holds whole vectors of 16 bytes");
+  return { threads, items, width, size: threads * items };
+}
+
+/** Where in its tile one of this thread's items lies. */
+export function placeOf({ threads, width }: Tiling, item: number): u32 {
+  return (threadIdxX() % threads) * width + (Math.floor(item / width) * threads * width + (item % width));
+}
+
+export interface Run<Pointer> {
+  readonly data: Pointer;
+  readonly length: u32;
+  /** How many elements after its view's first it starts. The launch sees to it that the first is aligned. */
+  readonly offset: u32;
+}
+
+export interface Strided<Pointer> {
+  readonly data: Pointer;
+  readonly shape: readonly u32[];
+  readonly strides: readonly i64[];
+}
+
+export function runOf<Pointer>({ data, shape }: Strided<Pointer>): Run<Pointer> {
+  return { data, length: shape[0], offset: 0 };
+}
+
+export function rowOf<Pointer extends Indexable>({ data, shape, strides }: Strided<Pointer>, row: u32): Run<Address<Pointer>> {
+  const offset = isPortable() ? (row as i32) * (strides[0] as i32) : row * strides[0];
+  return { data: addr(data, offset), length: shape[1], offset: offset as u32 };
+}
+
+/** How many elements a run has from the start of a tile on. */
+export function leftIn(tiling: Tiling, run: Run<unknown>, tile: u32): u32 {
+  return run.length - Math.min(tile * tiling.size, run.length);
+}
+
+/** This thread's items of a tile. Those past the run's end are `padding`. */
+export function loadTile<T extends number>(tiling: Tiling, run: Run<const_ptr<T>>, tile: u32, padding: number): T[] {
+  const [from, left] = [addr(run.data, tile * tiling.size), leftIn(tiling, run, tile)];
+  const width = Math.min(tiling.width, vectorWidth<T>());
+  const isAligned = run.offset % width === 0;
+  const places = unroll(0, tiling.items, width).map((item) => placeOf(tiling, item));
+  const isWhole = (at: u32) => isAligned && at + width <= left;
+  const orPadding = (at: u32) => (at < left ? from[at] : (padding as T));
+  if (sizeOf<T>() !== 2) {
+    return places.flatMap((at) => (isWhole(at) ? loadVec(from, at, width) : unroll(width).map((i) => orPadding(at + i))));
+  }
+  // Halves stay in pairs until every load has started, as taking a pair apart waits for it.
+  const pairs = places.flatMap((at) =>
+    isWhole(at)
+      ? loadVec(reinterpret<u32>(addr(from, at)), 0, width / 2)
+      : unroll(0, width, 2).map((i) => bitcast<u32>([orPadding(at + i), orPadding(at + i + 1)])),
+  );
+  return pairs.flatMap((pair) => bitcast<[T, T]>(pair));
+}
+
+/** Converts this thread's items, and stores those that lie in the run. */
+export function storeTile<T extends number>(tiling: Tiling, run: Run<global_ptr<T>>, tile: u32, items: number[]): void {
+  const [to, left] = [addr(run.data, tile * tiling.size), leftIn(tiling, run, tile)];
+  const width = Math.min(tiling.width, vectorWidth<T>());
+  const isAligned = run.offset % width === 0;
+  for (const item of unroll(0, tiling.items, width)) {
+    const [at, values] = [placeOf(tiling, item), items.slice(item, item + width)];
+    if (isAligned && at + width <= left) storeVec(to, at, values);
+    else for (const i of unroll(width)) if (at + i < left) to[at + i] = values[i] as T;
+  }
+}
+
+/** Visits each element of an aligned run once, among all the threads of the grid, in no stated order. */
+export function forEachInGrid<T extends number>(tiling: Tiling, run: Run<const_ptr<T>>, visit: (value: T) => void): void {
+  const whole = Math.floor(run.length / tiling.size);
+  for (let tile = blockIdxX(); tile < whole; tile += gridDimX()) {
+    const from = addr(run.data, tile * tiling.size);
+    const vectors = unroll(0, tiling.items, tiling.width).map((item) => loadVec(from, placeOf(tiling, item), tiling.width));
+    for (const vector of vectors) for (const value of vector) visit(value);
+  }
+  if (blockIdxX() !== gridDimX() - 1) return;
+  const rest = addr(run.data, whole * tiling.size);
+  for (let i = threadIdxX(); i < run.length % tiling.size; i += tiling.threads) visit(rest[i]);
+}
+
+/** A grid of one block for each piece of work, as far as the device allows. */
+export const blocksFor = (pieces: u32) => Math.min(pieces, isPortable() ? 65535 : 2 ** 31 - 1);
+
+/** Does this block's pieces of work. With a grid of `blocksFor(pieces)` that is nearly always one. */
+export function forEachPiece(pieces: u32, work: (piece: u32) => void): void {
+  for (let piece = blockIdxX(); piece < pieces; piece += gridDimX()) {
+    work(piece);
+    if (pieces - piece <= gridDimX()) break;
+    syncthreads();
+  }
+}
+
+// Conditions for `expects`.
+
+/** Whether the elements along the last dimension are neighbours in memory. */
+export function hasRuns({ shape, strides }: Strided<unknown>): bool {
+  return strides[shape.length - 1] === 1 || shape[shape.length - 1] === 1 || shape.some((size) => size === 0);
+}
+
+export const sameShape = (a: Strided<unknown>, b: Strided<unknown>): bool => a.shape.every((size, axis) => size === b.shape[axis]);

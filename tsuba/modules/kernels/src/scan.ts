@@ -1,0 +1,158 @@
+// Inclusive scans: `out[i]` is the elements up to `x[i]`, combined in order. The operator need not commute.
+
+import {
+  addr, assert, atomicAdd, atomicLoad, atomicStore, ballot, bitcast, blockIdxX, gridDimX, kernel, laneId, sharedArray,
+  sizeOf, syncthreads, threadIdxX, unroll, warpAny, warpId,
+} from "@tsuba/gpu/lang.js";
+import type { const_view, f32, global_ptr, i32, u32, u64, view } from "@tsuba/gpu/types.js";
+import { blockScan, type Operator, plus, type Scanned, scanWarps, WARP, warpScan } from "./collectives.js";
+import { hasRuns, loadTile, runOf, sameShape, storeTile, type TileOptions, tilingOf, vectorWidth } from "./runs.js";
+
+/** Scans the `count` values from `first` on, in place, and gives the last. */
+function scanItems<T extends number>(values: T[], first: number, count: number, operator: Operator<T>): T {
+  for (const i of unroll(first + 1, first + count)) values[i] = operator(values[i - 1], values[i]);
+  return values[first + count - 1];
+}
+
+// What a tile has published: its own total, or that of all tiles up to it. The value and its tag share one word, so
+// they arrive together with no fence. Tags go up with each launch, so those of earlier launches count as nothing.
+const [OWN, RUNNING] = [1, 2];
+const TAGS_A_LAUNCH = 2;
+const RELAXED = { order: "relaxed" } as const;
+
+function publish<T extends number>(states: global_ptr<u64>, tile: u32, tag: u32, value: T): void {
+  if (laneId() === 0) atomicStore(addr(states, tile), bitcast<u64>([bitcast<u32>(value), tag]), RELAXED);
+}
+
+/** All the tiles before this one, combined. A warp looks at 32 at a time, back to one that has a running total. */
+function lookBack<T extends number>(states: global_ptr<u64>, tile: u32, tags: u32, operator: Operator<T>, identity: T): T {
+  let before = identity;
+  for (let end = tile as i32; ; end -= WARP) {
+    const other = end - WARP + (laneId() as i32);
+    let [bits, kind]: [u32, u32] = [bitcast<u32>(identity), RUNNING];
+    do {
+      if (other >= 0) {
+        const [value, tag] = bitcast<[u32, u32]>(atomicLoad(addr(states, other), RELAXED));
+        [bits, kind] = [value, tag - tags];
+      }
+    } while (warpAny(kind !== OWN && kind !== RUNNING));
+    const running = ballot(kind === RUNNING);
+    const isNeeded = running >>> laneId() <= 1;
+    before = operator(warpScan(isNeeded ? bitcast<T>(bits) : identity, operator, identity).total, before);
+    if (running !== 0) return before;
+  }
+}
+
+/**
+ * One pass with decoupled look-back, so each element is read once and written once. `scratch` has one element for each
+ * tile and one more. It is zeroed once, and then serves any number of launches, one at a time.
+ */
+export function makeScan<T extends number>(
+  name: string, operator: Operator<T>, identity: number, { threads = 256, items = 32, minBlocks }: TileOptions = {},
+) {
+  assert(sizeOf<T>() === 4, "a total shares a 64-bit word with its tag");
+  const size = threads * items;
+  // Each warp takes its own stretch of the tile.
+  const stretch = tilingOf<T>(WARP, items);
+  return kernel(
+    {
+      name,
+      block: threads,
+      minBlocks,
+      grid: (x) => ceilDiv(x.shape[0], size),
+      expects: (x, out, scratch) =>
+        sameShape(x, out) && x.shape[0] <= 2 ** 32 - size && scratch.shape[0] > ceilDiv(x.shape[0], size) &&
+        hasRuns(x) && hasRuns(out) && hasRuns(scratch),
+    },
+    (x: const_view<T, 1>, out: view<T, 1>, scratch: view<u64, 1>) => {
+      const [counter, states] = [scratch.data, addr(scratch.data, 1)];
+      // Tiles go to blocks in the order in which they start, so a block only ever waits for one that is running.
+      const ticket = sharedArray<u64>(1);
+      if (threadIdxX() === 0) ticket[0] = atomicAdd(counter, 1);
+      syncthreads();
+      const [tile, tags] = bitcast<[u32, u32]>(ticket[0]);
+      if (threadIdxX() === 0 && tile === gridDimX() - 1) atomicStore(counter, bitcast<u64>([0, tags + TAGS_A_LAUNCH]), RELAXED);
+
+      const own = tile * (threads / WARP) + warpId();
+      const values = loadTile(stretch, runOf(x), own, identity);
+      let ofWarp = identity as T;
+      for (const first of unroll(0, items, stretch.width)) {
+        const { before, total } = warpScan(scanItems(values, first, stretch.width, operator), operator, identity as T);
+        const start = operator(ofWarp, before);
+        for (const i of unroll(first, first + stretch.width)) values[i] = operator(start, values[i]);
+        ofWarp = operator(ofWarp, total);
+      }
+      const inTile = scanWarps(ofWarp, operator, identity as T, threads);
+
+      const earlier = sharedArray<T>(1);
+      if (warpId() === 0) {
+        publish(states, tile, tags + OWN, inTile.total);
+        const before = lookBack(states, tile, tags, operator, identity as T);
+        publish(states, tile, tags + RUNNING, operator(before, inTile.total));
+        if (laneId() === 0) earlier[0] = before;
+      }
+      syncthreads();
+      const start = operator(earlier[0], inTile.before);
+      storeTile(stretch, runOf(out), own, values.map((value) => operator(start, value)));
+    },
+  );
+}
+
+/**
+ * Two launches in which no block waits for another, so it runs on WebGPU too, and always gives the same bits. `x` is
+ * cut into one chunk for each element of `totals`. `first` combines each chunk, and `second` scans them.
+ */
+export function makeTwoPassScan<T extends number>(name: string, operator: Operator<T>, identity: number, threads = 256) {
+  const tiling = tilingOf<T>(threads, vectorWidth<T>());
+  const scanBlock = (value: T): Scanned<T> => blockScan(value, operator, identity as T, threads);
+
+  /** Scans this block's chunk from `start`, gives each tile to `use`, and returns the last total. */
+  function scanChunk(x: const_view<T, 1>, start: T, use: (tile: u32, values: T[]) => void): T {
+    const tiles = ceilDiv(x.shape[0], tiling.size);
+    const share = ceilDiv(tiles, gridDimX());
+    for (let tile = blockIdxX() * share; tile < Math.min(tiles, (blockIdxX() + 1) * share); tile++) {
+      const values = loadTile(tiling, runOf(x), tile, identity);
+      const { before, total } = scanBlock(scanItems(values, 0, tiling.items, operator));
+      use(tile, values.map((value) => operator(operator(start, before), value)));
+      start = operator(start, total);
+    }
+    return start;
+  }
+
+  const first = kernel(
+    { name: `${name}_first`, block: threads, grid: (_, totals) => totals.shape[0], expects: (x) => hasRuns(x) },
+    (x: const_view<T, 1>, totals: view<T, 1>) => {
+      const total = scanChunk(x, identity as T, () => {});
+      if (threadIdxX() === 0) totals.set(blockIdxX(), total);
+    },
+  );
+  const second = kernel(
+    {
+      name: `${name}_second`,
+      block: threads,
+      grid: (_, totals) => totals.shape[0],
+      expects: (x, totals, out) => sameShape(x, out) && totals.shape[0] > 0 && hasRuns(x) && hasRuns(out),
+    },
+    (x: const_view<T, 1>, totals: const_view<T, 1>, out: view<T, 1>) => {
+      let start = identity as T;
+      for (let chunk: u32 = 0; chunk < blockIdxX(); chunk += threads) {
+        const own = chunk + threadIdxX();
+        start = operator(start, scanBlock(own < blockIdxX() ? totals.get(own) : (identity as T)).total);
+      }
+      scanChunk(x, start, (tile, values) => storeTile(tiling, runOf(out), tile, values));
+    },
+  );
+  return { first, second };
+}
+
+export const scan = {
+  f32: makeScan<f32>("scan_f32", plus, 0),
+  i32: makeScan<i32>("scan_i32", plus, 0),
+  u32: makeScan<u32>("scan_u32", plus, 0),
+};
+
+export const twoPassScan = {
+  f32: makeTwoPassScan<f32>("two_pass_scan_f32", plus, 0),
+  i32: makeTwoPassScan<i32>("two_pass_scan_i32", plus, 0),
+  u32: makeTwoPassScan<u32>("two_pass_scan_u32", plus, 0),
+};

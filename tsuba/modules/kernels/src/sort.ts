@@ -1,0 +1,160 @@
+// A radix sort of 32-bit keys, a byte at a time from the lowest, in the manner of Onesweep (Adinets and Merrill, 2022).
+//
+// One launch counts the digits of all four places. Each pass then reads and writes every key once: a block ranks the
+// keys of its tile, learns from the tiles before it where each digit's keys go, and writes them there in runs.
+
+import {
+  addr, assert, atomicAdd, atomicLoad, atomicStore, ballot, kernel, laneId, multiprocessorCount, popcount, reinterpret,
+  sharedArray, shfl, sizeOf, syncthreads, threadIdxX, unroll, warpId,
+} from "@tsuba/gpu/lang.js";
+import type { const_view, f32, global_ptr, i32, shared_ptr, u32, view } from "@tsuba/gpu/types.js";
+import { blockScan, plus, WARP } from "./collectives.js";
+import { sharedCounters } from "./histogram.js";
+import { forEachInGrid, hasRuns, sameShape, type TileOptions, tilingOf } from "./runs.js";
+
+const [BITS, DIGITS, PASSES] = [8, 256, 4];
+
+// The scratch holds each pass's counts, each pass's next tile, and then a state for each pass, tile and digit.
+const [TICKETS, STATES] = [PASSES * DIGITS, (PASSES + 1) * DIGITS];
+
+// A state is zero, or one of these with a count: that of the tile alone, or the place after its last key of that digit.
+const [OWN, RUNNING] = [1 << 30, 1 << 31];
+const RELAXED = { order: "relaxed" } as const;
+
+/** How a type's bits are ordered. */
+export interface KeyOrder {
+  /** Gives bits whose unsigned order is the keys' order. */
+  readonly ordered: (bits: u32) => u32;
+  /** The bits for which that gives all ones. */
+  readonly last: number;
+}
+
+/** The lanes of this warp that have the same digit as this one. */
+function lanesWith(digit: u32): u32 {
+  let lanes: u32 = 0xffffffff;
+  for (const bit of unroll(BITS)) {
+    const isSet = (digit & (1 << bit)) !== 0;
+    const set = ballot(isSet);
+    lanes &= isSet ? set : ~set;
+  }
+  return lanes;
+}
+
+/** How many keys of this digit the warp has had before this lane's. It adds the warp's keys to `counts`. */
+function rankInWarp(digit: u32, counts: shared_ptr<u32>): u32 {
+  const lanes = lanesWith(digit);
+  const leader = 31 - Math.clz32(lanes);
+  let earlier: u32 = 0;
+  if (laneId() === leader) earlier = atomicAdd(addr(counts, digit), popcount(lanes), { scope: "block" });
+  return shfl(earlier, leader % WARP) + popcount(lanes & ((1 << laneId()) - 1));
+}
+
+/** Where the keys of one digit start for this tile. `states` points to that digit's state in the first tile. */
+function lookBack(states: global_ptr<u32>, tile: u32): u32 {
+  let start: u32 = 0;
+  for (let other = tile - 1; ; other--) {
+    let state: u32 = 0;
+    while (state === 0) state = atomicLoad(addr(states, other * DIGITS), RELAXED);
+    start += state % OWN;
+    if (state >= RUNNING) return start;
+  }
+}
+
+/** Zero the scratch, launch `count`, and then `sweep` for places 0 to 3, with the two buffers changing roles. */
+export function makeSort<T extends number>(name: string, { ordered, last }: KeyOrder, { threads = 256, items = 32, minBlocks }: TileOptions = {}) {
+  assert(sizeOf<T>() === 4 && threads >= DIGITS, "keys have 32 bits, and each digit has a thread");
+  const [size, warps] = [threads * items, threads / WARP];
+  const digitOf = (bits: u32, place: u32): u32 => (ordered(bits) >>> (place * BITS)) % DIGITS;
+  const scratchFor = (keys: const_view<T, 1>): u32 => STATES + PASSES * DIGITS * ceilDiv(keys.shape[0], size);
+  const counting = tilingOf<u32>(512, 16);
+
+  const count = kernel(
+    {
+      name: `${name}_count`,
+      block: counting.threads,
+      grid: (keys) => Math.min(ceilDiv(keys.shape[0], counting.size), 4 * multiprocessorCount()),
+      expects: (keys, scratch) => scratch.shape[0] >= scratchFor(keys) && hasRuns(keys) && hasRuns(scratch),
+    },
+    (keys: const_view<T, 1>, scratch: view<u32, 1>) => {
+      const counters = sharedCounters(PASSES * DIGITS, 8, counting.threads);
+      forEachInGrid(counting, { data: reinterpret<u32>(keys.data), length: keys.shape[0], offset: 0 }, (bits) => {
+        for (const place of unroll(PASSES)) counters.count(place * DIGITS + digitOf(bits, place));
+      });
+      counters.addTo(scratch, PASSES * DIGITS);
+    },
+  );
+
+  const sweep = kernel(
+    {
+      name: `${name}_sweep`,
+      block: threads,
+      minBlocks,
+      grid: (keys) => ceilDiv(keys.shape[0], size),
+      expects: (keys, out, scratch, place) =>
+        sameShape(keys, out) && keys.shape[0] < OWN && place < PASSES && scratch.shape[0] >= scratchFor(keys) &&
+        hasRuns(keys) && hasRuns(out) && hasRuns(scratch),
+    },
+    (keys: const_view<T, 1>, out: view<T, 1>, scratch: view<u32, 1>, place: u32) => {
+      const [thread, length] = [threadIdxX(), keys.shape[0]];
+      const counts = sharedArray<u32>(warps * DIGITS);
+      const ofWarp = addr(counts, warpId() * DIGITS);
+      const ticket = sharedArray<u32>(1);
+      if (thread === 0) ticket[0] = atomicAdd(addr(scratch.data, TICKETS + place), 1);
+      for (const first of unroll(0, warps * DIGITS, threads)) counts[first + thread] = 0;
+      syncthreads();
+      const tile = ticket[0];
+      assert(tile * size < length, "the scratch is zeroed before each sort");
+      if (tile >= ceilDiv(length, size)) return;
+
+      // Each warp takes a stretch of the tile, 32 keys at a time. The padding sorts last, and is never written.
+      const [left, own] = [length - tile * size, warpId() * WARP * items + laneId()];
+      const from = addr(reinterpret<u32>(keys.data), tile * size + own);
+      const held = unroll(0, items * WARP, WARP).map((at): u32 => (own + at < left ? from[at] : last));
+      const ranks = held.map((bits) => rankInWarp(digitOf(bits, place), ofWarp));
+      syncthreads();
+
+      // From here each of the first threads looks after one digit.
+      const hasDigit = thread < DIGITS;
+      const states = addr(scratch.data, STATES + place * DIGITS * ceilDiv(length, size) + (thread % DIGITS));
+      const ofWarps = unroll(warps).map((warp): u32 => (hasDigit ? counts[warp * DIGITS + thread] : 0));
+      const total = ofWarps.reduce(plus);
+      if (hasDigit && tile > 0) atomicStore(addr(states, tile * DIGITS), OWN + total, RELAXED);
+      const inTile = blockScan(total, plus, 0, threads).before;
+      let next = inTile;
+      for (const warp of unroll(warps)) {
+        if (hasDigit) counts[warp * DIGITS + thread] = next;
+        next += ofWarps[warp];
+      }
+      syncthreads();
+
+      const sorted = sharedArray<u32>(size);
+      held.forEach((bits, i) => (sorted[ofWarp[digitOf(bits, place)] + ranks[i]] = bits));
+
+      let start: u32 = 0;
+      if (tile === 0) start = blockScan(hasDigit ? scratch.data[place * DIGITS + thread] : 0, plus, 0, threads).before;
+      const shifts = sharedArray<i32>(DIGITS);
+      if (hasDigit) {
+        if (tile > 0) start = lookBack(states, tile);
+        atomicStore(addr(states, tile * DIGITS), RUNNING + start + total, RELAXED);
+        shifts[thread] = (start as i32) - (inTile as i32);
+      }
+      syncthreads();
+
+      const to = reinterpret<u32>(out.data);
+      for (const first of unroll(0, size, threads)) {
+        const [at, bits] = [first + thread, sorted[first + thread]];
+        const target = shifts[digitOf(bits, place)] + (at as i32);
+        if (at < left) to[target] = bits;
+      }
+    },
+  );
+  return { count, sweep };
+}
+
+const SIGN = 0x80000000;
+
+export const sort = {
+  i32: makeSort<i32>("sort_i32", { ordered: (bits) => bits ^ SIGN, last: 0x7fffffff }),
+  u32: makeSort<u32>("sort_u32", { ordered: (bits) => bits, last: 0xffffffff }),
+  f32: makeSort<f32>("sort_f32", { ordered: (bits) => (bits >= SIGN ? ~bits : bits | SIGN), last: 0x7fffffff }),
+};

@@ -1,0 +1,63 @@
+import { assert, kernel, loadVec, sharedArray, syncthreads, threadIdxX, unroll } from "@tsuba/gpu/lang.js";
+import type { const_view, f32, u32, view } from "@tsuba/gpu/types.js";
+import { blocksFor, forEachPiece } from "./runs.js";
+
+/** The side of the square of results that a thread keeps in registers. */
+const PATCH = 4;
+
+/**
+ * `c = a * b` in f32 with no tensor cores, for any device and any strides. A block computes a square tile of `c`, and
+ * walks along the inner dimension `depth` at a time. Each value that it copies to shared memory is used `side` times.
+ */
+export function makeTiledMatmul(name: string, { side = 64, depth = 16 } = {}) {
+  const across = side / PATCH;
+  const threads = across * across;
+  assert(side % PATCH === 0 && (side * depth) % threads === 0, "the threads share a slice evenly");
+  // The padding spreads a column over the banks, and keeps rows aligned for vectors.
+  const pitch = side + PATCH;
+  const tilesOf = (c: const_view<f32, 2>): u32 => ceilDiv(c.shape[0], side) * ceilDiv(c.shape[1], side);
+  const orZero = (x: const_view<f32, 2>, i: u32, j: u32): f32 => (i < x.shape[0] && j < x.shape[1] ? x.get(i, j) : 0);
+
+  return kernel(
+    {
+      name,
+      block: threads,
+      grid: (_a, _b, c) => blocksFor(tilesOf(c)),
+      expects: (a, b, c) => a.shape[1] === b.shape[0] && c.shape[0] === a.shape[0] && c.shape[1] === b.shape[1],
+    },
+    (a: const_view<f32, 2>, b: const_view<f32, 2>, c: view<f32, 2>) => {
+      // Both slices have the inner dimension first, so a thread reads its part of each as one vector.
+      const [ofA, ofB] = [sharedArray<f32>(depth * pitch), sharedArray<f32>(depth * pitch)];
+      const [row, column] = [Math.floor(threadIdxX() / across) * PATCH, (threadIdxX() % across) * PATCH];
+      forEachPiece(tilesOf(c), (piece) => {
+        const wide = ceilDiv(c.shape[1], side);
+        const [top, left] = [Math.floor(piece / wide) * side, (piece % wide) * side];
+        const sums = unroll(PATCH).map(() => unroll(PATCH).map(() => 0 as f32));
+
+        for (let slice: u32 = 0; slice < ceilDiv(a.shape[1], depth); slice++) {
+          for (const first of unroll(0, side * depth, threads)) {
+            const at = first + threadIdxX();
+            const [i, k] = [Math.floor(at / depth), at % depth];
+            ofA[k * pitch + i] = orZero(a, top + i, slice * depth + k);
+            const [l, j] = [Math.floor(at / side), at % side];
+            ofB[l * pitch + j] = orZero(b, slice * depth + l, left + j);
+          }
+          syncthreads();
+          for (const k of unroll(depth)) {
+            const [xs, ys] = [loadVec(ofA, k * pitch + row, PATCH), loadVec(ofB, k * pitch + column, PATCH)];
+            for (const i of unroll(PATCH)) for (const j of unroll(PATCH)) sums[i][j] += xs[i] * ys[j];
+          }
+          syncthreads();
+        }
+
+        for (const i of unroll(PATCH)) {
+          for (const j of unroll(PATCH)) {
+            if (top + row + i < c.shape[0] && left + column + j < c.shape[1]) c.set(top + row + i, left + column + j, sums[i][j]);
+          }
+        }
+      });
+    },
+  );
+}
+
+export const tiledMatmul = makeTiledMatmul("tiled_matmul");
