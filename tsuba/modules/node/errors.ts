@@ -46,12 +46,12 @@ export function grouped(count: number): string {
 /** An object of options with no unknown key, so that a misspelt one is never ignored. */
 export function optionsOf(given: unknown, whose: string, known: readonly string[], code = "type-mismatch") {
   if (given === undefined) return {};
-  const names = known.map((name) => `\`${name}\``).join(", ");
+  const names = () => known.map((name) => `\`${name}\``).join(", ");
   if (typeof given !== "object" || given === null || Array.isArray(given)) {
-    throw new TsubaError(code, `${whose} takes an object of options (${names}), and got ${shown(given)}.`);
+    throw new TsubaError(code, `${whose} takes an object of options (${names()}), and got ${shown(given)}.`);
   }
   for (const key in given) {
-    if (!known.includes(key)) throw new TsubaError(code, `${whose} has no option \`${key}\`. It has ${names}.`);
+    if (!known.includes(key)) throw new TsubaError(code, `${whose} has no option \`${key}\`. It has ${names()}.`);
   }
   return given as Record<string, unknown>;
 }
