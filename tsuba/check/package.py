@@ -10,6 +10,7 @@ from tsuba.check.elaborate.context import Context, Reported, Runaway, World
 from tsuba.check.elaborate.shapes import find_layout
 from tsuba.check.elaborate.values import Array, KernelValue, Record, Scope, Unknown, Value
 from tsuba.check.result import CheckedKernel, CheckedPackage, Wanted
+from tsuba.check.simd import check_simd
 from tsuba.check.sites import KernelSites
 from tsuba.check.slicing import host_only_statements
 from tsuba.diagnostics import CompileError, Diagnostic, Note, Report
@@ -33,6 +34,7 @@ def check_package(
     found: dict[str, CheckedKernel] = {}
     bindings: dict[Binding, Export] = {}
     own = Report()
+    own.extend(report)  # What failed to load or link leaves the IR incomplete too.
     named: set[str] = set()
     with deep_recursion():
         sites = KernelSites(program)
@@ -50,6 +52,7 @@ def check_package(
                 rules.check_for_target(kernel, target, own)
                 found.setdefault(name, CheckedKernel(name, in_test, {})).variants[target] = kernel
             made = None if world.asked_for_target else made
+        check_simd(program, modules, own)
     report.extend(_without_echoes(own))
     return CheckedPackage(
         sorted(found.values(), key=lambda each: each.name), _exports(modules, bindings, report), sorted(named), bindings

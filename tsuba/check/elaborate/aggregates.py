@@ -148,7 +148,7 @@ def settle(cx: Context, value: Value, at: Position) -> Value:
         layout = value.layout
         if not isinstance(layout, types.Array) or layout.is_tuple:
             return memory.load(cx, value, cx.site((at.span, "load")), at)
-        if cx.inference.knows("rows-replaced", value.site):
+        if any(cx.inference.knows("rows-replaced", site) for site in cx.chosen.get(value.site or -1, [value.site])):
             return copy(cx, value, cx.site((at.span, "snapshot")), at)
     if not value.is_storage:
         return value
@@ -201,11 +201,13 @@ def is_reference(value: Value) -> bool:
 
 def copy_into(cx: Context, storage: Aggregate, value: Value, at: Position) -> None:
     """Assigns a whole record or array to its variable."""
+    cx.replaced.append((storage.site if isinstance(storage, Stored) else storage, at))
     if isinstance(storage, Stored):
         memory.store(cx, memory.whole(storage), value, at, "implicit")
-        sources = list(leaf_sites(value)) or [-1]
-        for index, source in enumerate(sources):
-            note(cx, "added" if index else "copied", storage.site, at, source)
+        note(cx, "made", storage.site, at)
+        memory.note_elements(cx, storage.site, [slot.value for slot in getattr(value, "slots", ())], at)
+        for source in leaf_sites(value):
+            note(cx, "added", storage.site, at, source)
         return
     if isinstance(storage, Array) and isinstance(value, Stored) and length_of(value) == len(storage.slots):
         for slot, each in zip(storage.slots, elements(cx, value, at), strict=True):

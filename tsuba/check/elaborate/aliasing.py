@@ -5,17 +5,19 @@ Copies, reads and writes leave notes among the IR's statements, for the slots th
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from tsuba.check.elaborate.context import Context
-from tsuba.check.elaborate.values import Site
-from tsuba.diagnostics import Note, Position, Report
+from tsuba.check.elaborate.values import Site, Stored, Value
+from tsuba.diagnostics import CompileError, Note, Position, Report
 from tsuba.ir import nodes as ir
+from tsuba.ir import types
 from tsuba.ir.flow import Forward
 from tsuba.ir.walk import all_bodies
 
-_Kind = Literal["made", "copied", "added", "read", "written"]
+_Kind = Literal["made", "copied", "added", "listed", "read", "written"]
 
 
 @dataclass(slots=True, eq=False)
@@ -23,18 +25,57 @@ class _Event(ir.Stmt):
     kind: _Kind
     site: Site
     source: Site
+    height: int = 0
+    """Of the value written: 0 for a scalar."""
 
 
-def note(cx: Context, kind: _Kind, site: Site | None, at: Position, source: Site | None = -1) -> None:
-    """`copied` replaces what the site held. `added` puts the source beside it, as one element among others."""
+def height_of(layout: types.Layout) -> int:
+    if isinstance(layout, types.Struct):
+        return 1 + max(map(height_of, layout.members.values()))
+    return 1 + height_of(layout.element) if isinstance(layout, types.Array) else 0
+
+
+def note(cx: Context, kind: _Kind, site: Site | None, at: Position, source: Site | None = -1, height: int = 0) -> None:
+    """`copied` replaces what the site held, and `added` may. `listed` makes the source one element among others."""
     if site is None or source is None or site < 0:
+        return
+    if site in cx.chosen or source in cx.chosen:
+        for one in cx.chosen.get(site, [site]):
+            for index, other in enumerate(cx.chosen.get(source, [source])):
+                note(cx, "added" if index else kind, one, at, other, height)
         return
     if kind == "written":
         cx.written.add(site)
     elif source >= 0:
         cx.copies.append((site, source))
     if cx.inference.knows("watched", site):
-        cx.block.append(_Event(at, kind, site, source))
+        cx.block.append(_Event(at, kind, site, source, height))
+    if source in cx.pointed_to:
+        note(cx, "written", source, at)  # A pointer can change it at any time.
+
+
+def choice_of(cx: Context, arrays: Iterable[Stored]) -> Site | None:
+    """One site that stands for whichever of the arrays is chosen."""
+    sites = sorted({one for each in arrays if each.site is not None for one in cx.chosen.get(each.site, [each.site])})
+    if not sites:
+        return None
+    cx.chosen[site := cx.inference.site("chosen", *sites)] = sites
+    return site
+
+
+def refuse_replaced(cx: Context, holder: Value, since: int, at: Position) -> None:
+    """In `v.x += f()`, JavaScript stays with the old record if `f` assigns to `v`. Here that one is overwritten."""
+    if len(cx.replaced) == since:
+        return
+    storage: list[object] = [holder]
+    if isinstance(holder, Stored):
+        sites = [] if holder.site is None else cx.chosen.get(holder.site, [holder.site])
+        storage = [*sites, *((site, "part") for site in sites if holder.is_part)]
+    for replaced, write in cx.replaced[since:]:
+        if replaced in storage:
+            message = "this replaces a record or an array in the middle of an expression that uses it"
+            help = "make it a statement of its own, before or after"
+            raise CompileError("aliasing", message, write, help, [Note("it is in use here", at.span)])
 
 
 def watch_risks(cx: Context) -> None:
@@ -52,7 +93,7 @@ def watch_risks(cx: Context) -> None:
 
 def check_and_remove_notes(cx: Context, body: ir.Body) -> None:
     if cx.copies:
-        _Sharing(cx.report).run(body, _State(frozenset(), frozenset()))
+        _Sharing(cx.report, cx.heights).run(body, _State(frozenset(), frozenset()))
     for each in all_bodies(body):
         each[:] = [stmt for stmt in each if not isinstance(stmt, _Event)]
 
@@ -65,9 +106,9 @@ class _State(NamedTuple):
 
 
 class _Sharing(Forward[_State]):
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: Report, heights: dict[Site, int]) -> None:
         super().__init__()
-        self.report = report
+        self.report, self.heights = report, heights
 
     def join(self, left: _State, right: _State) -> _State:
         return _State(left.shared | right.shared, left.stale | right.stale)
@@ -81,10 +122,19 @@ class _Sharing(Forward[_State]):
                 self._refuse(write, stmt.at)
             return state
         if stmt.kind == "written":
-            return _State(shared, stale | {(other, stmt.at) for one, other in shared if one == site})
-        others = {stmt.source, *(other for one, other in shared if one == stmt.source)} - {site, -1}
+            # Replacing a whole part shows only in what holds that part, not in an earlier copy of the part itself.
+            holders = [
+                other
+                for one, other in shared
+                if one == site and (not stmt.height or self.heights.get(other, 1) - (other == site) > stmt.height)
+            ]
+            return _State(shared, stale | {(other, stmt.at) for other in holders})
+        others = {stmt.source, *(other for one, other in shared if one == stmt.source)} - {-1}
+        # An array is its own other name when two of its elements may be one object.
+        has_twins = (stmt.source, stmt.source) in shared or (stmt.kind == "listed" and site in others)
+        others = others | {site} if has_twins else others - {site}
         inherited = {(site, write) for missed, write in stale if missed == stmt.source}
-        if stmt.kind != "added":
+        if stmt.kind in ("made", "copied"):
             shared = frozenset(pair for pair in shared if site not in pair)
             stale = frozenset(entry for entry in stale if entry[0] != site)
         return _State(shared.union(*({(site, other), (other, site)} for other in others)), stale | inherited)

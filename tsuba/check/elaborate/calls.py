@@ -16,6 +16,7 @@ from tsuba.check.elaborate import (
     statements,
     typenames,
 )
+from tsuba.check.elaborate.aliasing import refuse_replaced
 from tsuba.check.elaborate.context import Attempt, Context, Frame, NotConstant, Runaway
 from tsuba.check.elaborate.invocation import Invocation
 from tsuba.check.elaborate.merge import Merge
@@ -46,12 +47,16 @@ from tsuba.program import Binding
 
 
 def evaluate_call(cx: Context, node: tree.Call) -> Value:
-    this = None
-    if isinstance(node.callee, tree.Member | tree.Index):
-        this = members.object_of(cx, node.callee)
-        callee = members.get(cx, members.place_in(cx, this, node.callee), cx.at(node.callee))
-    else:
-        callee = members.reach(cx, node.callee)
+    if not isinstance(node.callee, tree.Member | tree.Index):
+        return _evaluate_call(cx, node, members.reach(cx, node.callee), None)
+    this, at = members.object_of(cx, node.callee), cx.at(node.callee)
+    since = len(cx.replaced)
+    result = _evaluate_call(cx, node, members.get(cx, members.place_in(cx, this, node.callee), at), this)
+    refuse_replaced(cx, this, since, at)
+    return result
+
+
+def _evaluate_call(cx: Context, node: tree.Call, callee: Value, this: Value | None) -> Value:
     if node.optional and isinstance(callee, Nothing):
         raise members.ChainEnded
     if isinstance(callee, Builtin):

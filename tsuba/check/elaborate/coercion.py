@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from tsuba.check.elaborate import aggregates, memory, slots
+from tsuba.check.elaborate import aggregates, memory, slices, slots
+from tsuba.check.elaborate.aliasing import choice_of
 from tsuba.check.elaborate.context import Context, Reported
 from tsuba.check.elaborate.conversions import How, convert, numeric
 from tsuba.check.elaborate.shapes import (
@@ -64,6 +65,9 @@ def coerce(cx: Context, value: Value, shape: Shape, at: Position, how: How = "im
         if not isinstance(value, Record):
             raise _mismatch(value, shape, at)
         return _to_record(cx, value, shape, at, how)
+    if (lent := slices.slice_type(value)) and isinstance(shape, ArrayShape) and shape.length is None:
+        if shape.element is lent.element or isinstance(shape.element, Loose):
+            return value
     length = aggregates.length_of(value)
     wanted = len(shape.elements) if isinstance(shape, TupleShape) else shape.length
     if length is None:
@@ -132,12 +136,24 @@ def _check_elements(cx: Context, value: Stored | Pointer, element: Shape, at: Po
     layout = value.layout if isinstance(value, Stored) else ir.pointer_of(value.expr).element
     held = layout.element if isinstance(value, Stored) and isinstance(layout, types.Array) else layout
     wanted = find_layout(element)
-    if isinstance(value, Stored) and value.inferred is not None and cx.inference.infers(value.inferred):
-        if isinstance(wanted, Scalar) and not cx.inference.knows("shape", value.inferred):
-            cx.inference.learn("shape", value.inferred, wanted)
+    if wanted and isinstance(value, Stored) and value.inferred is not None:
+        _learn_layout(cx, value.inferred, held, wanted)
     if wanted and not same_layout(held, wanted):
         help = "`reinterpret<T>(p)` sees the same bytes as another type, and `map` converts an array"
         raise CompileError("type-mismatch", f"expected elements of {wanted}, but these are {held}", at, help)
+
+
+def _learn_layout(cx: Context, site: Site, held: types.Layout, wanted: types.Layout) -> None:
+    """An annotation decides the scalars of a local array that were being inferred, however deep they lie."""
+    if isinstance(held, types.Array) and isinstance(wanted, types.Array):
+        _learn_layout(cx, site, held.element, wanted.element)
+    elif isinstance(held, types.Struct) and isinstance(wanted, types.Struct):
+        if held.members.keys() == wanted.members.keys() and not cx.inference.knows("order", site):
+            cx.inference.learn("order", site, tuple(wanted.members))
+        for name in held.members.keys() & wanted.members.keys():
+            _learn_layout(cx, cx.inference.site(site, name), held.members[name], wanted.members[name])
+    elif isinstance(wanted, Scalar) and not cx.inference.knows("shape", site):
+        cx.inference.learn("shape", site, wanted)
 
 
 def _space_of(value: Value) -> str | None:
@@ -206,7 +222,8 @@ def merge_pointers(
     """One of several pointers, or arrays in memory, which must be of one space and type."""
     arrays = [value for value in values if isinstance(value, Stored)]
     if len(arrays) == len(values) and all(each.address.type == arrays[0].address.type for each in arrays):
-        return Stored(choose([memory.whole(each).address for each in arrays]), born=cx.now(), named=True)
+        address = choose([memory.whole(each).address for each in arrays])
+        return Stored(address, choice_of(cx, arrays), born=cx.now(), named=True)
     given = [value for value in values if not isinstance(value, Nothing)]
     spaces = list(dict.fromkeys(space for value in given if (space := _space_of(value))))
     if len(spaces) > 1:

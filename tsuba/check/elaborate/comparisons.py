@@ -92,6 +92,8 @@ def _with_constant(
     refuse_traps(left, Trap.QUOTIENT | Trap.DIFFERENCE, "a float", at)
     if math.isfinite(right.value) and right.value == int(right.value) and left.type.min <= right.value <= left.type.max:
         return left, Number(int(right.value))
+    if right.value > left.type.max:
+        right = Number(math.inf, "float")  # As a double, the largest 64-bit integer would equal the next one.
     return convert(cx, left, F64, at), right
 
 

@@ -47,6 +47,8 @@ class World:
         self.target = target
         self.report = report
         self.asked_for_target = False
+        self.is_native = False
+        """It evaluates SIMD functions, and no kernels."""
         self.constants: dict[Binding, Value] = {}
         """The lazily evaluated names outside any running function."""
         self.initialising: list[Binding] = []
@@ -135,6 +137,13 @@ class Context:
         self.tables: dict[Hashable, ir.Allocation] = {}
         self.copies: list[tuple[Site, Site]] = []
         self.written: set[Site] = set()
+        self.chosen: dict[Site, list[Site]] = {}
+        """For a local array that is chosen by its address, those that it may be."""
+        self.pointed_to: set[Site] = set()
+        self.heights: dict[Site, int] = {}
+        """How deeply records and arrays nest in a site, where that is more than one level."""
+        self.replaced: list[tuple[object, Position]] = []
+        """The storage that has had a whole record or array assigned to it, in order."""
         self.multiprocessors: ir.Var | None = None
         """Set in a spec's `grid` and `expects`."""
         self._visits: Counter[tuple[Site, Hashable]] = Counter()

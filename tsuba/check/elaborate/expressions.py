@@ -20,7 +20,7 @@ from tsuba.check.elaborate import (
     typenames,
 )
 from tsuba.check.elaborate.context import Context, Reported
-from tsuba.check.elaborate.conversions import numeric, to_number, truth
+from tsuba.check.elaborate.conversions import computing_type, convert, numeric, to_number, truth
 from tsuba.check.elaborate.invocation import Invocation
 from tsuba.check.elaborate.merge import branch
 from tsuba.check.elaborate.values import (
@@ -112,8 +112,10 @@ def _template(cx: Context, node: tree.Template) -> Value:
 
 
 def _number(cx: Context, node: tree.Number) -> Value:
-    if isinstance(node.value, float) or node.is_bigint:
-        return Number(node.value, "bigint" if node.is_bigint else "float")
+    if isinstance(node.value, float):
+        return Number(node.value, "float")
+    if node.is_bigint:
+        return Number(constants.check_size(node.value, cx.at(node)), "bigint")
     return Number(node.value) if node.value < 1 << 64 else constants.number(node.value)
 
 
@@ -259,6 +261,12 @@ def _short_circuit(cx: Context, op: str, left: Value, right: Callable[[], Value]
     if op == "??" and not isinstance(left, Pointer):
         return right() if isinstance(left, Nothing) else left
     test = truth(cx, left, at)
+    if isinstance(test, ir.Const) and test.value == (op == "&&") and isinstance(left, Typed) and is_numeric(left):
+        # The result has the type that it would have at run time, where the other side might be chosen.
+        value = right()
+        if isinstance(value, Number) and not value.is_float and constants.fits(value, left.type):
+            return convert(cx, value, computing_type(left.type), at)
+        return value
     decided = boolean(op == "||", at) if isinstance(left, Typed) and left.type is BOOL else left
     return branch(cx, test, right, lambda: decided, at) if op == "&&" else branch(cx, test, lambda: decided, right, at)
 

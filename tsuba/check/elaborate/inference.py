@@ -13,7 +13,9 @@ from tsuba.check.elaborate.values import Hint, Number, Numeric, Site, Typed
 from tsuba.ir.types import BOOL, F32, F64, I32, I64, U32, U64, Scalar
 
 Role = Literal["compared", "combined"]
-Fact = Literal["written", "in-memory", "shape", "inline", "traps", "watched", "loaded", "read-only", "rows-replaced"]
+Fact = Literal[
+    "written", "in-memory", "shape", "inline", "traps", "watched", "loaded", "read-only", "rows-replaced", "order"
+]
 
 _MOST_SWEEPS = 24
 

@@ -36,6 +36,7 @@ from tsuba.check.elaborate.values import (
 from tsuba.diagnostics import CompileError, Position
 from tsuba.diagnostics.suggest import nearest
 from tsuba.ir import types
+from tsuba.ir.vectors import VECTORS, Slice, Vector
 from tsuba.parse import tree
 from tsuba.program import Binding
 
@@ -104,6 +105,13 @@ def key_text(key: Value, at: Position) -> str:
 
 
 def locate(cx: Context, value: Value, key: Value | str, at: Position, *, writing: bool = False) -> Place:
+    if cx.world.is_native:
+        from tsuba.check.elaborate.forms import vectors  # It imports this file.
+
+        if isinstance(value, Typed) and isinstance(value.type, Vector | Slice):
+            return vectors.locate(cx, value, key.value if isinstance(key, Text) else key, at)
+        if isinstance(value, Builtin) and value.name in VECTORS:
+            return vectors.maker(VECTORS[value.name], key if isinstance(key, str) else key_text(key, at), at)
     if isinstance(value, Several) and (key == "length" or not isinstance(key, str)):
         if isinstance(key, str):
             return Number(value.length)

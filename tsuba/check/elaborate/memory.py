@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tsuba import limits
 from tsuba.check.elaborate import aggregates, slots
-from tsuba.check.elaborate.aliasing import note
+from tsuba.check.elaborate.aliasing import height_of, note
 from tsuba.check.elaborate.context import Context
 from tsuba.check.elaborate.conversions import How, computing_type, convert, is_float, numeric
 from tsuba.check.elaborate.shapes import Shape, find_layout, shape_of_layout
@@ -84,6 +84,7 @@ def load(cx: Context, stored: Stored, site: Site, at: Position) -> Record | Arra
         shape = shape_of_layout(cell.layout) if cell.inferred is None else None
         made[str(key)] = slots.new_slot(cx, value, inner, at, shape)
         made[str(key)].loaded = True
+        note(cx, "copied", inner, at, stored.site)
     if aggregates.length_of(stored) is None:
         return Record(made, cx.now())
     return Array(list(made.values()), cx.owner, site, cx.now())
@@ -97,19 +98,29 @@ def check_writable(cell: Cell, at: Position) -> None:
         raise CompileError("read-only", "this writes through a const_ptr", at, "declare the parameter as `global_ptr`")
 
 
-def write(cx: Context, cell: Cell, value: Value, at: Position) -> None:
+def write(cx: Context, cell: Cell, value: Value, at: Position, *, is_swap: bool = False) -> None:
     """An assignment to memory."""
     check_writable(cell, at)
     layout = cell.layout
     if isinstance(layout, types.Array) and not layout.is_tuple:
         if cell.site is None:
             raise CompileError("unsupported", "a row of memory cannot be replaced", at, "assign its elements")
-        cx.inference.learn("rows-replaced", cell.site)
-    elif isinstance(layout, Scalar):
-        note(cx, "written", cell.site, at)
+        for site in (cell.site, *cx.chosen.get(cell.site, ())):
+            cx.inference.learn("rows-replaced", site)
+    if cell.site is not None and not isinstance(layout, Scalar):
+        cx.replaced += [((site, "part"), at) for site in cx.chosen.get(cell.site, [cell.site])]
     store(cx, cell, value, at, "store")
-    for source in aggregates.leaf_sites(value):
-        note(cx, "added", cell.site, at, None if source == cell.site else source)
+    note(cx, "written", cell.site, at, height=height_of(layout))
+    note_elements(cx, cell.site, [value], at, is_swap=is_swap)
+
+
+def note_elements(
+    cx: Context, site: Site | None, values: Sequence[Value], at: Position, *, is_swap: bool = False
+) -> None:
+    """Records that a local array has taken copies of records or arrays that JavaScript would share."""
+    for value in values:
+        for source in aggregates.leaf_sites(value):
+            note(cx, "added" if is_swap else "listed", site, at, source)
 
 
 def store(cx: Context, cell: Cell, value: Value, at: Position, how: How, *, is_zeroed: bool = False) -> None:
@@ -117,6 +128,8 @@ def store(cx: Context, cell: Cell, value: Value, at: Position, how: How, *, is_z
     if isinstance(layout, Scalar):
         if cell.inferred is not None and cx.inference.infers(cell.inferred) and not layout.is_opaque:
             cx.inference.assigned(cell.inferred, value if isinstance(value, Typed) else numeric(value, at))
+        if cell.inferred is not None and layout.is_narrow and not is_zeroed:
+            cx.inference.learn("written", cell.inferred)
         converted = convert(cx, value, layout, at, how)
         if not (is_zeroed and repr(constant_of(converted)) in ("0", "0.0", "False")):
             cx.emit(ir.Store(at, cell.address, converted.expr))
@@ -146,6 +159,7 @@ def allocate(cx: Context, layout: types.Array, site: Site, at: Position, inferre
     allocation = ir.Allocation("", "local", types.Array(layout.element, layout.length), layout.align, at)
     cx.emit(ir.Declare(at, allocation, zeroed=True))
     note(cx, "made", site, at)
+    cx.heights[site] = height_of(layout)
     return Stored(make.address_of(allocation, at), site, inferred, cx.now(), is_blank=True)
 
 
@@ -153,11 +167,10 @@ def spill(cx: Context, array: Array, site: Site, at: Position) -> Stored:
     """The array's elements, in local memory."""
     inferred = cx.inference.site(site, "elements")
     element = _common_layout(cx, [_item(cx, slot, at) for slot in array.slots], inferred, at)
-    stored = allocate(cx, types.Array(element, len(array.slots)), site, at, inferred)
+    is_declared = all(slot.shape and find_layout(slot.shape) == element for slot in array.slots)
+    stored = allocate(cx, types.Array(element, len(array.slots)), site, at, None if is_declared else inferred)
     store(cx, whole(stored), array, at, "implicit", is_zeroed=True)
-    for slot in array.slots:
-        for source in aggregates.leaf_sites(slot.value):
-            note(cx, "added", site, at, source)
+    note_elements(cx, site, [slot.value for slot in array.slots], at)
     return stored
 
 
@@ -167,11 +180,24 @@ def duplicate(cx: Context, source: Stored, site: Site, at: Position) -> Stored:
     inferred = None
     if source.inferred is not None:
         inferred = cx.inference.site(site, "elements")
+        _inherit(cx, source.inferred, inferred, layout)
         layout = types.Array(_common_layout(cx, _items(cx, source, at)[:1], inferred, at), layout.length)
     stored = allocate(cx, layout, site, at, inferred)
     store(cx, whole(stored), source, at, "implicit", is_zeroed=True)
     note(cx, "copied", site, at, source.site)
     return stored
+
+
+def _inherit(cx: Context, source: Site, site: Site, layout: Layout) -> None:
+    """What an annotation fixed in an array holds for its copy."""
+    for fact in ("shape", "order"):
+        if (known := cx.inference.knows(fact, source)) and not cx.inference.knows(fact, site):
+            cx.inference.learn(fact, site, known)
+    if isinstance(layout, types.Array):
+        _inherit(cx, source, site, layout.element)
+    elif isinstance(layout, types.Struct):
+        for name, field in layout.fields:
+            _inherit(cx, cx.inference.site(source, name), cx.inference.site(site, name), field)
 
 
 _Item = tuple[Value, Shape | None]
@@ -202,7 +228,9 @@ def _common_layout(cx: Context, items: list[_Item], site: Site, at: Position) ->
         return first.type
     if all(map(is_numeric, values)):
         learnt = cx.inference.knows("shape", site)
-        firm = {computing_type(each.type) if isinstance(each, Typed) and not each.hint else None for each in values}
+        firm = {each.type if isinstance(each, Typed) and not each.hint else None for each in values}
+        if len(firm) > 1 or cx.inference.knows("written", site):
+            firm = {each and computing_type(each) for each in firm}
         # As with a `let`, only what starts as a constant takes its type from later assignments.
         learnt = learnt or (firm.pop() if len(firm) == 1 else None)
         return (
@@ -212,9 +240,10 @@ def _common_layout(cx: Context, items: list[_Item], site: Site, at: Position) ->
         )
     records = [value.slots for value in values if isinstance(value, Record)]
     if len(records) == len(values) and records[0] and all(each.keys() == records[0].keys() for each in records):
-        return _struct(
-            cx, "record", {name: [_item(cx, each[name], at) for each in records] for name in records[0]}, site, at
-        )
+        order = cx.inference.knows("order", site)
+        names = order if isinstance(order, tuple) and set(order) == records[0].keys() else records[0]
+        columns = {name: [_item(cx, each[name], at) for each in records] for name in names}
+        return _struct(cx, "record", columns, site, at)
     lengths = {None if aggregates.is_reference(value) else aggregates.length_of(value) for value in values}
     if len(lengths) == 1 and (length := lengths.pop()):
         rows = [_items(cx, value, at) for value in values]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tsuba.check.elaborate import aggregates, coercion
-from tsuba.check.elaborate.aliasing import note
+from tsuba.check.elaborate.aliasing import height_of, note
 from tsuba.check.elaborate.context import Attempt, Context, NotConstant, Reported
 from tsuba.check.elaborate.conversions import How, computing_type, convert, numeric, traps_of
 from tsuba.check.elaborate.inference import firm_type
@@ -58,6 +58,11 @@ def new_slot(
         slot.shape, slot.value = learnt, convert(cx, value, learnt, at)
     slot.loaded = bool(cx.inference.knows("loaded", site))
     note(cx, "made", site, at)
+    if isinstance(value, Stored):
+        cx.heights[site] = 1 + height_of(value.layout)
+    elif isinstance(value, Record | Array):
+        parts = value.slots.values() if isinstance(value, Record) else value.slots
+        cx.heights[site] = 1 + max((cx.heights.get(part.site, 1) for part in parts), default=1)
     if varies or cx.inference.knows("written", site):
         _make_variable(cx, slot, at)
     return slot

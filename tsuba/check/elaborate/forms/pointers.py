@@ -58,6 +58,8 @@ def _element_address(call: Invocation, count: int) -> ir.Expr:
         raise CompileError("out-of-bounds", f"index {known} reaches outside this array of {length}", call.places[1])
     if isinstance(base, Stored):
         note(cx, "read" if call.name == "loadVec" else "written", base.site, call.at)
+        if call.name == "addr" and base.site is not None:
+            cx.pointed_to.update(cx.chosen.get(base.site, [base.site]))
     return make.offset(start, integer(cx, index, call.places[1]).expr, call.at)
 
 

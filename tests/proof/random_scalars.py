@@ -1,0 +1,291 @@
+"""Random expressions of numbers and truth values. Each has exactly the type asked for, and a specified value."""
+
+import math
+from typing import NamedTuple
+
+from tests.proof import scalars
+from tests.proof.evaluator import truth
+from tests.proof.scalars import COMPARISONS, FLOATS, ROUNDINGS, WIDTH, common, edge_value, holds, limits, promoted
+from tests.proof.trees import (
+    CONSTANT,
+    REACH,
+    Array,
+    Node,
+    Pointer,
+    buffer,
+    cast,
+    literal,
+    named,
+    operation,
+    part,
+    parts,
+)
+
+FEATURES = ("narrow", "wide", "halves", "fusion", "effects", "jumps", "helpers", "aggregates", "pointers", "bitcast")
+FEATURES += ("doubles",)
+"""`narrow` is 8- and 16-bit integers, `wide` is 64-bit ones, and `doubles` is f64. `fusion` covers `fma` too."""
+
+
+def types_of(features):
+    needs = {8: "narrow", 16: "narrow", 64: "wide"}
+    floats = {"f16": "halves", "bf16": "halves", "f64": "doubles"}
+    return [type for type, width in WIDTH.items() if width == 32 or (floats.get(type) or needs[width]) in features]
+
+
+class Variable(NamedTuple):
+    name: str
+    type: object
+    assignable: bool = False
+    vague: bool = False
+    """Its type is inferred from its uses, so it is read through `as`."""
+    frozen: bool = False
+    """Its parts cannot be assigned."""
+
+
+class Scalars:
+    def __init__(self, random, features):
+        self.random, self.features = random, features
+        self.all_types = types_of(features)
+        # With few types in a program, its variables meet more often.
+        self.types = [random.choice(["i32", "u32"]), *random.choices(self.all_types, k=3)]
+        self.types += [promoted(each) for each in self.types]
+        self.variables = []
+        self.has_memory = True
+
+    def chance(self, probability, feature=None):
+        return (feature is None or feature in self.features) and self.random.random() < probability
+
+    def one(self, *options):
+        return self.random.choice(options)
+
+    def some_type(self, wanted=lambda type: True):
+        usual = list(filter(wanted, self.types if self.chance(0.75) else ()))
+        return self.one(*usual or filter(wanted, self.all_types))
+
+    def some_integer(self):
+        return self.some_type(lambda type: type not in FLOATS)
+
+    def constant(self, type):
+        """An untyped one that fits the type."""
+        if self.chance(0.15):
+            name = self.one(*"+-*/%") if type in FLOATS else self.one(*"+-*%&|^")
+            left, right = self.random.randint(12, 17), self.random.randint(1, 7)
+            value = scalars.operate(name, "f64" if type in FLOATS else "i32", left, right)
+            return Node("literal", CONSTANT, f"({left} {name} {right})", (), value)
+        if type in FLOATS and self.chance(0.5):
+            return literal(self.one(self.random.uniform(-4, 4), self.random.randint(-3, 9), 0.1, 1.0, 0.0, -0.0))
+        return literal(edge_value(self.random, type))
+
+    def operand(self, type, depth):
+        """What converts to the type without `as`."""
+        if type not in WIDTH or self.chance(0.6):
+            return self.value(type, depth)
+        if self.chance(0.6):
+            return self.constant(type)
+        widens = type in FLOATS and WIDTH[type] >= 32
+        return self.value(self.some_type(lambda each: holds(type, each) or (widens and each not in FLOATS)), depth)
+
+    def pair(self, type, depth):
+        """Two operands that compute in the type."""
+        if self.chance(0.3):
+            both = [self.value(self.some_type(lambda each: promoted(each) == type), depth), self.constant(type)]
+            return self.random.sample(both, 2)
+        left = self.some_type(lambda each: common(each, type) == type)
+        right = self.some_type(lambda each: common(left, each) == type)
+        return self.random.sample([self.value(left, depth), self.value(right, depth)], 2)
+
+    def below(self, end, depth):
+        """An integer from 0 up to `end`, not included."""
+        type = promoted(self.some_integer())
+        if end & end - 1:
+            return operation("%", "u32", cast(self.value(type, depth), "u32"), literal(end))
+        return operation("&", type, self.value(type, depth), literal(end - 1))
+
+    def index(self, length, depth):
+        if self.chance(0.55) or depth < -1:
+            return literal(self.random.randrange(length))
+        if length < 4 or self.chance(0.5):
+            return self.below(length, depth)
+        half = self.below(length // 2, depth)
+        type, one = half.type, literal(1)
+        return self.one(
+            operation("+", type, half, literal(length // 2)),
+            operation("-", type, literal(length - 1), half),
+            operation("+", type, operation("*", type, half, literal(2)), one),
+            operation("-", type, operation("+", type, half, literal(2)), one),
+            operation("+", type, operation("+", type, half, operation("&", type, self.value(type, -1), one)), one)
+            if length > 4
+            else half,
+        )
+
+    def reaches(self, outer, type):
+        return outer == type or any(self.reaches(inner, type) for inner in {each for _, each in parts(outer)})
+
+    def descend(self, node, type, depth):
+        """A part of `node` that has the type."""
+        while node.type != type:
+            key, inner = self.one(*(each for each in parts(node.type) if self.reaches(each[1], type)))
+            node = part(node, key if isinstance(key, str) else self.index(node.type.length, depth), inner)
+        return node
+
+    def place(self, type, depth, writing=False, copying=False):
+        """A variable, a part of one, or memory. None if there is none."""
+        found = [
+            each
+            for each in self.variables
+            if self.reaches(each.type, type)
+            and not (each.frozen and not isinstance(type, str) and (each.vague or not copying))
+            and not (writing and (each.frozen or each.vague or (each.type == type and not each.assignable)))
+        ]
+        if self.has_memory and type in WIDTH and (not found or self.chance(0.25)):
+            return part(buffer(type), self.index(REACH, depth), type)
+        if not found:
+            return None
+        variable = self.one(*found, *found[-3:])
+        node = self.descend(named(variable.name, variable.type), type, depth)
+        may_be_wider = WIDTH.get(type, 32) < 32 and variable.type != type and not isinstance(variable.type, Pointer)
+        return cast(node, type) if not writing and (variable.vague or may_be_wider) else node
+
+    def number(self, type, depth):
+        if depth <= 0 or self.chance(0.12):
+            return (self.chance(0.88) and self.place(type, depth - 1)) or cast(self.constant(type), type)
+        depth -= 1
+        if self.chance(0.1, "bitcast"):
+            return self.bitcast(type, depth)
+        if WIDTH[type] < 32 or self.chance(0.12):
+            return cast(self.value(self.some_type(), depth), type)
+        if self.chance(0.12):
+            return self.choice(type, depth)
+        return self.float_operation(type, depth) if type in FLOATS else self.integer_operation(type, depth)
+
+    def choice(self, type, depth):
+        if self.chance(0.2):
+            name = self.one("&&", "||")
+            return Node("logical", type, f"(@ {name} @)", (self.value(type, depth), self.value(type, depth)), name)
+        constants = self.chance(0.15)
+        arms = [self.constant(type), self.constant(type)] if constants else self.pair(type, depth)
+        if not constants and type not in [each.type for each in arms]:
+            arms[0] = cast(arms[0], type)
+        if constants and type in FLOATS:
+            arms = [literal(scalars.convert(each.data, "f32")) for each in arms]
+        chosen = Node("choose", type, "(@ ? @ : @)", (self.condition(depth), *arms))
+        if constants and self.chance(0.5):
+            return operation("+", type, self.value(type, depth), chosen)
+        if constants or not self.has_memory or self.chance(0.5):
+            return cast(chosen, type)
+        # A constant condition would give the type of its own side alone.
+        loads = tuple(part(buffer("i32"), self.index(REACH, depth), "i32") for _ in range(2))
+        return chosen._replace(children=(Node("compare", "bool", "(@ < @)", loads, ("<", None)), *arms))
+
+    def bits(self, type, depth):
+        """A value whose bits are specified."""
+        value = self.value(type, depth)
+        return cast(operation("real", promoted(type), value) if type in FLOATS else value, type)
+
+    def bitcast(self, type, depth):
+        width = WIDTH[type.element] * type.length if isinstance(type, Array) else WIDTH[type]
+        source = self.some_type(lambda each: width // 4 <= WIDTH[each] <= width)
+        items = tuple(self.bits(source, depth) for _ in range(width // WIDTH[source]))
+        listed = Node("array", Array(source, len(items)), f"[{', '.join('@' * len(items))}]", items)
+        return Node("bitcast", type, f"bitcast<{type}>(@)", (listed if items[1:] else items[0],))
+
+    def product(self, type, depth):
+        product = operation("*", type, *self.pair(type, depth))
+        return product if "fusion" in self.features else operation("Math.fround", type, product)
+
+    def float_operation(self, type, depth):
+        roll = self.random.random()
+        if roll < 0.2:
+            other = self.product(type, depth - 1) if self.chance(0.3) else self.operand(type, depth)
+            return operation(self.one(*"+-"), type, *self.random.sample([self.product(type, depth), other], 2))
+        if roll < 0.3:
+            return self.product(type, depth)
+        if roll < 0.62:
+            return operation(self.one(*"++--//%", "Math.min", "Math.max"), type, *self.pair(type, depth))
+        if roll < 0.68:
+            whole = self.some_type(lambda each: each not in FLOATS and (WIDTH[each] == 64) == (type == "f64"))
+            return operation(self.one(*"+-/"), type, self.value(whole, depth), literal(self.one(0.5, 3.0, 0.1)))
+        if roll < 0.75:
+            name = self.one("fma" if "fusion" in self.features else "clamp", "clamp", "Math.max")
+            return operation(name, type, self.value(type, depth), *self.pair(type, depth - 1))
+        value = self.value(self.some_type(lambda each: promoted(each) == type), depth)
+        if roll < 0.79:
+            return operation("**", type, value, literal(self.one(2, 3)))
+        name = self.one("negate", "negate", "Math.abs", "Math.sign", "Math.sqrt", "Math.fround", *ROUNDINGS)
+        return cast(operation(name, type, value), type) if name == "Math.fround" else operation(name, type, value)
+
+    def divisor(self, node):
+        if node.type == CONSTANT:
+            return node if node.data else literal(7)
+        if WIDTH[node.type] < 32:
+            return cast(operation("|", "i32", node, literal(1)), node.type)
+        return Node("logical", node.type, "(@ || @)", (node, literal(self.one(1, 2, 3))), "||")
+
+    def count(self, type, depth):
+        return (
+            literal(self.random.randrange(WIDTH[type])) if self.chance(0.4) else self.value(self.some_integer(), depth)
+        )
+
+    def integer_operation(self, type, depth):
+        """A quotient or an unsigned difference goes under `as`, which keeps it clear of the traps that are refused."""
+        roll = self.random.random()
+        if roll < 0.5:
+            name, operands = self.one(*"++--**&|^", "Math.min", "Math.max"), self.pair(type, depth)
+            result = operation(name, type, *operands)
+            return cast(result, type) if name == "-" and type[0] == "u" else result
+        if roll < 0.67:
+            left, right = self.pair(type, depth)
+            name, operands = self.one(*"//%%", "ceilDiv", *ROUNDINGS), (left, self.divisor(right))
+            if name in ROUNDINGS:
+                return Node("quotient", type, f"{name}(@ / @)", operands, name)
+            return cast(operation(name, type, *operands), type) if name == "/" else operation(name, type, *operands)
+        value = self.value(self.some_type(lambda each: promoted(each) == type), depth)
+        if roll < 0.82:
+            if type[0] == "u" and self.chance(0.4):
+                value = self.value(self.some_type(lambda each: promoted(each) == f"i{WIDTH[type]}"), depth)
+                return operation(">>>", type, value, self.count(type, depth))
+            return operation(self.one("<<", ">>"), type, value, self.count(type, depth))
+        name = self.one("negate", "~", "Math.abs", "Math.sign", "**", "mulHi", "popcount", "clamp", "mask", "32")
+        if name == "negate" and type[0] == "i":
+            return operation(name, type, self.value("u32", depth) if type == "i64" and self.chance(0.5) else value)
+        if name == "**":
+            return operation(name, type, value, literal(self.random.randint(0, 6)))
+        if name == "mask":
+            return operation(self.one(*"&|^"), type, value, self.constant(f"{self.one(*'iu')}{WIDTH[type]}"))
+        if name == "32" and WIDTH[type] == 32:
+            factors = operation("Math.imul", "i32", value, self.value(self.one("i32", "u32"), depth))
+            return cast(self.one(factors, operation("Math.clz32", type, value)), type)
+        if name in ("mulHi", "popcount", "clamp"):
+            operands = [self.value(type, depth) for _ in range(("popcount", "mulHi", "clamp").index(name) + 1)]
+            return cast(operation(name, type, *operands), type)
+        return operation(name if name.startswith("Math") else "~", type, value)
+
+    def condition(self, depth):
+        return self.value(self.some_type() if self.chance(0.12) else "bool", depth)
+
+    def boolean(self, depth):
+        roll, inner = self.random.random(), depth - 1
+        if roll < 0.15 and (variable := self.place("bool", inner)):
+            return variable
+        if depth > 0 and roll < 0.35:
+            name = self.one("&&", "||")
+            return Node(
+                "logical", "bool", f"(@ {name} @)", (self.value("bool", inner), self.value("bool", inner)), name
+            )
+        if depth > 0 and roll < 0.45:
+            return Node("test", "bool", "(!@)", (self.condition(inner),), lambda value: not truth(value))
+        if 0.45 < roll < 0.48:
+            name, test = self.one(("isNaN", math.isnan), ("isFinite", math.isfinite))
+            return Node("test", "bool", f"Number.{name}(@)", (self.value(self.some_type(), inner),), test)
+        if 0.48 < roll < 0.5:
+            return self.one(Node("literal", "bool", "true", (), True), Node("literal", "bool", "false", (), False))
+        left, right = (self.value(self.some_type(), inner) for _ in range(2))
+        type = common(left.type, right.type)
+        if self.chance(0.35):
+            type, right = promoted(left.type), self.constant(left.type)
+            if type not in FLOATS and self.chance(0.25):
+                right = literal(right.data + 0.5)
+            elif left.type[0] == "u" and right.data == 0:
+                right = literal(limits(left.type)[1])
+        name, operands = self.one(*COMPARISONS), tuple(self.random.sample([left, right], 2))
+        return Node("compare", "bool", f"(@ {name} @)", operands, (name, type if type in FLOATS else None))

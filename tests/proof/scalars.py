@@ -1,0 +1,181 @@
+"""The language's numbers, from its definition alone. Integers are Python's, and floats are held in doubles."""
+
+import math
+import operator
+import struct
+from fractions import Fraction
+
+INTEGERS = ["i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64"]
+FLOATS = {"f16": (11, 15), "bf16": (8, 127), "f32": (24, 127), "f64": (53, 1023)}
+"""Bits of precision, and the largest exponent."""
+WIDTH = {name: int(name.lstrip("iubf")) for name in [*INTEGERS, *FLOATS]}
+
+
+def limits(type):
+    low = -(1 << WIDTH[type] - 1) if type[0] == "i" else 0
+    return low, low + (1 << WIDTH[type]) - 1
+
+
+def promoted(type):
+    return type if WIDTH[type] >= 32 else "f32" if type in FLOATS else "i32"
+
+
+def holds(wide, narrow):
+    """Whether a value converts without `as`, and without loss."""
+    if wide in FLOATS and narrow in FLOATS:
+        return wide == narrow or WIDTH[wide] > WIDTH[narrow]
+    if wide in FLOATS or narrow in FLOATS:
+        return False
+    return limits(wide)[0] <= limits(narrow)[0] and limits(narrow)[1] <= limits(wide)[1]
+
+
+def common(left, right):
+    """The type that arithmetic computes in, if there is one."""
+    if floats := [promoted(each) for each in (left, right) if each in FLOATS]:
+        return max(floats, key=WIDTH.get)
+    if "u64" in (left, right):
+        return "u64" if left[0] == right[0] else None
+    return next(each for each in ("i32", "u32", "i64") if holds(each, left) and holds(each, right))
+
+
+def convert(value, type):
+    if type in FLOATS:
+        return _nearest(value, type)
+    low, high = limits(type)
+    if isinstance(value, float):
+        return 0 if math.isnan(value) else int(min(max(value, low), high))
+    return (value - low) % (high - low + 1) + low
+
+
+def _nearest(value, type):
+    if isinstance(value, float) and (type == "f64" or value == 0 or not math.isfinite(value)):
+        return value
+    precision, top = FLOATS[type]
+    above, below = abs(value).as_integer_ratio()
+    step = max(above.bit_length() - below.bit_length(), 1 - top) - precision + 1
+    above, below = (above, below << step) if step > 0 else (above << -step, below)
+    steps, rest = divmod(above, below)
+    steps += 2 * rest + steps % 2 > below
+    size = math.inf if steps and steps.bit_length() + step > top + 1 else math.ldexp(steps, step)
+    return -size if value < 0 else size
+
+
+def fused(a, b, c, type):
+    if not (math.isfinite(a) and math.isfinite(b)) or a == 0 or b == 0:
+        return a * b + c
+    return _nearest(Fraction(a) * Fraction(b) + Fraction(c), type) if math.isfinite(c) else c
+
+
+def _divide(a, b):
+    if isinstance(a, int):
+        return math.trunc(Fraction(a, b))
+    return a / b if b else a * math.copysign(math.inf, b)
+
+
+def _remainder(a, b):
+    if isinstance(a, int):
+        return a - b * _divide(a, b)
+    return math.nan if b == 0 or math.isinf(a) else math.fmod(a, b)
+
+
+def _extreme(pick):
+    return lambda *all: math.nan if any(x != x for x in all) else pick(all, key=lambda x: (x, math.copysign(1, x)))
+
+
+ROUNDINGS = {
+    "Math.floor": math.floor,
+    "Math.ceil": math.ceil,
+    "Math.trunc": math.trunc,
+    "Math.round": lambda x: math.floor(Fraction(x) + Fraction(1, 2)),
+}
+
+
+def _on_floats(rounding):
+    return lambda x: math.copysign(rounding(x), x) if math.isfinite(x) else x
+
+
+OPERATIONS = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": _divide,
+    "%": _remainder,
+    "&": operator.and_,
+    "|": operator.or_,
+    "^": operator.xor,
+    "~": operator.invert,
+    "negate": operator.neg,
+    "Math.abs": abs,
+    "Math.sign": lambda x: type(x)((x > 0) - (x < 0)) if x == x and x else x,
+    "Math.min": _extreme(min),
+    "Math.max": _extreme(max),
+    "Math.imul": operator.mul,
+    "Math.sqrt": lambda x: math.nan if x < 0 else math.sqrt(x),
+    "Math.fround": lambda x: _nearest(x, "f32"),
+    "Math.clz32": lambda x: 32 - (x % 2**32).bit_length(),
+    "clamp": lambda x, low, high: _extreme(min)(_extreme(max)(x, low), high),
+    "ceilDiv": lambda a, b: math.ceil(Fraction(a, b)),
+    "real": lambda x: x if x == x else 1.0,
+    **{name: _on_floats(rounding) for name, rounding in ROUNDINGS.items()},
+}
+COMPARISONS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "===": operator.eq,
+    "!==": operator.ne,
+}
+
+
+def operate(name, type, *operands):
+    """A double holds enough bits that rounding to it first does not change an `f32` result."""
+    if name in ("<<", ">>", ">>>"):
+        value, count = convert(operands[0], type), operands[1] % WIDTH[type]
+        return convert(value << count if name == "<<" else value >> count, type)
+    operands = [convert(each, type) for each in operands]
+    if name == "fma":
+        return fused(*operands, type)
+    if name == "mulHi":
+        return math.prod(operands) >> WIDTH[type]
+    if name == "popcount":
+        return (operands[0] % (1 << WIDTH[type])).bit_count()
+    if name == "**":
+        result = convert(1, type)
+        for _ in range(int(operands[1])):
+            result = convert(result * operands[0], type)
+        return result
+    return convert(OPERATIONS[name](*operands), type)
+
+
+_PACKING = {"f16": "<e", "bf16": "<f", "f32": "<f", "f64": "<d"}
+
+
+def to_bits(value, type):
+    if type not in FLOATS:
+        return value % (1 << WIDTH[type])
+    if math.isnan(value):
+        raise ValueError("the bits of NaN are unspecified")
+    return int.from_bytes(struct.pack(_PACKING[type], value)[-WIDTH[type] // 8 :], "little")
+
+
+def from_bits(bits, type):
+    if type not in FLOATS:
+        return convert(bits, type)
+    data = (bits % (1 << WIDTH[type])).to_bytes(WIDTH[type] // 8, "little")
+    return struct.unpack(_PACKING[type], b"\0\0" + data if type == "bf16" else data)[0]
+
+
+def edge_value(random, type):
+    """Small, random, or near where something changes."""
+    roll, power = random.random(), 1 << random.choice([7, 8, 11, 15, 16, 23, 24, 31, 32, 52, 53, 63, 64])
+    if roll < 0.2:
+        return from_bits(random.getrandbits(64), type)
+    if type not in FLOATS:
+        near = [*limits(type), power, -power, 0, power + (power >> random.choice([8, 11, 24, 53]))]
+        return convert(random.randint(-4, 40) if roll < 0.6 else random.choice(near) + random.randint(-1, 1), type)
+    if roll < 0.7:
+        return convert(random.choice([random.uniform(-9, 9), random.uniform(-2, 2), random.randint(-9, 9) / 2]), type)
+    near = random.choice([0.0, 0.5, 1.0, float(power), math.inf, 2.0 ** (1 - FLOATS[type][1])])
+    bits = max(to_bits(convert(near, type), type) + random.randint(-1, 1), 0)
+    return from_bits(bits, type) * random.choice([1, -1])

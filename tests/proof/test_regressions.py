@@ -1,0 +1,121 @@
+"""Each kind of fault that random programs and mutated sources have shown."""
+
+import numpy
+import pytest
+
+from tests.proof.robustness import try_source
+from tests.sources import DEVICES, probe, run, source_of
+
+PARAMS = "k: i32, out: global_ptr<f64>"
+
+VALUES = {
+    "a half beside a constant in ?: stays a half": (
+        "const h: f16 = k > 0 ? (k as f16) : 0; const b: u8 = k > 5 ? (k as u8) : 200; out[0] = h + b;",
+        201.0,
+    ),
+    "a negative fraction as an integer has no sign": ("out[0] = -0.5 * k; out[0] = out[0] as i8;", 0.0),
+    "an annotation reaches the rows of an array in memory": (
+        "const g: [i16, i16][] = [bitcast<[i16, i16]>(k << 17), localArray<i16>(2)]; out[0] = g[k - 1][k];",
+        2.0,
+    ),
+    "a run-time index does not widen an array of run-time integers": (
+        "const a = [-k, -k]; a[k] >>>= 28; a[k - 1] += 0x80000000 as u32; out[0] = a[0] - a[1];",
+        2147483632.0,
+    ),
+    "the order of a literal's fields does not matter": (
+        """const a = [{ y: k, x: 3 }, { y: 2, x: k }], first = (p: { x: i32; y: i32 }[]) => p[0].x;
+        out[0] = a[k].y + first(a);""",
+        5.0,
+    ),
+    "a 64-bit integer is below the float just above its range": (
+        "const top = -k as u64; out[0] = top < 18446744073709551616.0 && top !== 18446744073709551616.0 ? 1 : 2;",
+        1.0,
+    ),
+    "a run-time index does not widen narrow elements": (
+        "const a = [{ h: k as f16 }, { h: 3 as f16 }], p: { h: f16 } = a[k]; out[0] = p.h;",
+        3.0,
+    ),
+    "an annotated array of bytes that is reassigned still wraps": (
+        "let a: u8[] = [k as u8, 200]; if (k > 5) a = [0, 0]; a[k] += 100; out[0] = a[1];",
+        44.0,
+    ),
+    "a constant after || takes the type of a typed constant before it": (
+        "const step: i64 = 0; out[0] = (step || 65536) * (k << 16);",
+        4294967296.0,
+    ),
+    "rows that were swapped can be changed": (
+        """const g = [[k, 2], [3, 4]];
+        [g[0], g[k]] = [g[k], g[0]];
+        g[k][0] += 10;
+        const t = g[k - 1]; g[k - 1] = g[k]; g[k] = t;
+        g[k][0] += 20;
+        out[0] = g[0][0] * 100 + g[1][0];""",
+        1123.0,
+    ),
+    "a row that was copied on purpose can be changed": (
+        "const g = [[k, 2], [3, 4]]; g[k] = [...g[0]]; g[k][0] += 10; out[0] = g[0][0] * 100 + g[1][0];",
+        111.0,
+    ),
+    "an element that is read before the write keeps its value": (
+        "const a = [{ x: k }, { x: 2 }]; const p = a[k]; a[k].x = p.x + 5; out[0] = a[1].x;",
+        7.0,
+    ),
+}
+
+SHARED_IN_JAVASCRIPT = {
+    "a record replaced inside an assignment to it": "let v = { a: k }; v.a += (v = { a: 10 }, 1); out[0] = v.a;",
+    "an array replaced by its index": "let v = [k, 2]; out[0] = v[(v = [7, 8], 0)];",
+    "an array replaced by its callback": "let v = [k, 2]; out[0] = v.reduce((s, x) => (v = [7, 8], s + x), 0);",
+    "an element replaced by the value assigned to its field": (
+        "const a = [{ x: k }, { x: 2 }]; a[k].x = (a[k] = { x: 9 }, 5); out[0] = a[k].x;"
+    ),
+    "a record taken at a run-time index": "const a = [{ x: k }, { x: 2 }], p = a[k]; a[k].x = 5; out[0] = p.x;",
+    "a tuple taken at a run-time index": (
+        "const a: [i32, i32][] = [[k, 2], [3, 4]], p = a[k]; a[k][0] = 5; out[0] = p[0];"
+    ),
+    "an element replaced in an array with two names": """const a = [{ x: k }, { x: 2 }];
+        let b = a; if (k > 5) b = [{ x: 0 }, { x: 0 }]; a[k] = { x: 9 }; out[0] = b[1].x;""",
+    "a field replaced in an element that was taken": """const a = [{ p: { x: k } }, { p: { x: 2 } }], b = a[k];
+        a[k].p = { x: 9 }; out[0] = b.p.x;""",
+    "a record at two indices": "const a = [{ x: k }, { x: 2 }]; a[0] = a[k]; a[k].x = 7; out[0] = a[0].x;",
+    "a row at two indices": "const g = [[k, 2], [3, 4]]; g[k] = g[0]; g[k][0] += 10; out[0] = g[0][0];",
+    "a record listed twice": "const p = { x: k }, a = [p, p]; a[k].x = 7; out[0] = a[0].x;",
+    "a row that fills an array": "const g = Array(2).fill([k, 0]); g[k][0] = 7; out[0] = g[0][0];",
+    "an array written through a choice": """const a = localArray<i32>(2), c = localArray<i32>(2);
+        let b = a; if (k > 5) b = c; (k > 0 ? a : c)[k] = 4; out[0] = b[1];""",
+    "an array written through an older pointer": """const a = localArray<i32>(2), p = addr(a, 0);
+        let b = a; if (k > 5) b = localArray<i32>(2); p[k] = 4; out[0] = b[1];""",
+}
+
+REFUSED = {
+    "a type as a value in an inlined function": (
+        "const f = (): { a: i32 } => i32; let s = k > 3 ? f() : { a: k }; while (s.a) s = f(); out[0] = s.a;",
+        "import",
+    ),
+    "a power too large for a double": ("out[0] = 0x9E3779B97F4A7C15n ** 32n;", "literal-range"),
+    "a shift too large for a double": ("out[0] = (1n << 900n) << 900n;", "literal-range"),
+    "a literal too large for a double": (f"out[0] = {'9' * 400}n;", "literal-range"),
+}
+
+
+def codes_of(body):
+    return {each.code for each in try_source(source_of(PARAMS, body)) if each.severity == "error"}
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", VALUES)
+def test_value(name, device):
+    body, wanted = VALUES[name]
+    _, out = run(probe(PARAMS, body, device=device), 1, numpy.zeros(1))
+    assert repr(out.item()) == repr(wanted)
+
+
+@pytest.mark.parametrize("name", SHARED_IN_JAVASCRIPT)
+def test_a_copy_that_would_show_is_refused(name):
+    assert codes_of(SHARED_IN_JAVASCRIPT[name]) == {"aliasing"}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_refusal(name):
+    body, code = REFUSED[name]
+    assert codes_of(body) == {code}
