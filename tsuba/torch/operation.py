@@ -47,8 +47,8 @@ def op(
         # An operation with a backward pass writes no argument, so there is nothing to find out.
         described = signatures.of_function(forward, [] if backward and named is None else named)
         own_name = getattr(forward, "__name__", "op")
-    if fake is not None:
-        signatures.signature_of(fake, "fake")
+    if fake is not None and not callable(fake):
+        raise TsubaError("type-mismatch", f"`fake` takes a function, and got {type(fake).__name__}.")
     if backward is not None and described.writes:
         message = f"`{own_name}` writes its argument `{described.writes[0]}`, which autograd cannot follow."
         raise TsubaError(
