@@ -43,6 +43,11 @@ VALUES = {
         "const step: i64 = 0; out[0] = (step || 65536) * (k << 16);",
         4294967296.0,
     ),
+    "annotated rows keep their type in a copy": (
+        """let g: [u16, u16][] = [k, k + 1].map((x) => bitcast<[u16, u16]>(x));
+        const row: [u16, u16] = g[k]; g = g; out[0] = row[0];""",
+        2.0,
+    ),
     "rows that were swapped can be changed": (
         """const g = [[k, 2], [3, 4]];
         [g[0], g[k]] = [g[k], g[0]];

@@ -137,23 +137,10 @@ def _check_elements(cx: Context, value: Stored | Pointer, element: Shape, at: Po
     held = layout.element if isinstance(value, Stored) and isinstance(layout, types.Array) else layout
     wanted = find_layout(element)
     if wanted and isinstance(value, Stored) and value.inferred is not None:
-        _learn_layout(cx, value.inferred, held, wanted)
+        memory.learn_layout(cx, value.inferred, held, wanted)
     if wanted and not same_layout(held, wanted):
         help = "`reinterpret<T>(p)` sees the same bytes as another type, and `map` converts an array"
         raise CompileError("type-mismatch", f"expected elements of {wanted}, but these are {held}", at, help)
-
-
-def _learn_layout(cx: Context, site: Site, held: types.Layout, wanted: types.Layout) -> None:
-    """An annotation decides the scalars of a local array that were being inferred, however deep they lie."""
-    if isinstance(held, types.Array) and isinstance(wanted, types.Array):
-        _learn_layout(cx, site, held.element, wanted.element)
-    elif isinstance(held, types.Struct) and isinstance(wanted, types.Struct):
-        if held.members.keys() == wanted.members.keys() and not cx.inference.knows("order", site):
-            cx.inference.learn("order", site, tuple(wanted.members))
-        for name in held.members.keys() & wanted.members.keys():
-            _learn_layout(cx, cx.inference.site(site, name), held.members[name], wanted.members[name])
-    elif isinstance(wanted, Scalar) and not cx.inference.knows("shape", site):
-        cx.inference.learn("shape", site, wanted)
 
 
 def _space_of(value: Value) -> str | None:

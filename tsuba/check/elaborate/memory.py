@@ -167,8 +167,7 @@ def spill(cx: Context, array: Array, site: Site, at: Position) -> Stored:
     """The array's elements, in local memory."""
     inferred = cx.inference.site(site, "elements")
     element = _common_layout(cx, [_item(cx, slot, at) for slot in array.slots], inferred, at)
-    is_declared = all(slot.shape and find_layout(slot.shape) == element for slot in array.slots)
-    stored = allocate(cx, types.Array(element, len(array.slots)), site, at, None if is_declared else inferred)
+    stored = allocate(cx, types.Array(element, len(array.slots)), site, at, inferred)
     store(cx, whole(stored), array, at, "implicit", is_zeroed=True)
     note_elements(cx, site, [slot.value for slot in array.slots], at)
     return stored
@@ -186,6 +185,19 @@ def duplicate(cx: Context, source: Stored, site: Site, at: Position) -> Stored:
     store(cx, whole(stored), source, at, "implicit", is_zeroed=True)
     note(cx, "copied", site, at, source.site)
     return stored
+
+
+def learn_layout(cx: Context, site: Site, held: Layout, wanted: Layout) -> None:
+    """An annotation decides the scalars of a local array that were being inferred, however deep they lie."""
+    if isinstance(held, types.Array) and isinstance(wanted, types.Array):
+        learn_layout(cx, site, held.element, wanted.element)
+    elif isinstance(held, types.Struct) and isinstance(wanted, types.Struct):
+        if held.members.keys() == wanted.members.keys() and not cx.inference.knows("order", site):
+            cx.inference.learn("order", site, tuple(wanted.members))
+        for name in held.members.keys() & wanted.members.keys():
+            learn_layout(cx, cx.inference.site(site, name), held.members[name], wanted.members[name])
+    elif isinstance(wanted, Scalar) and not cx.inference.knows("shape", site):
+        cx.inference.learn("shape", site, wanted)
 
 
 def _inherit(cx: Context, source: Site, site: Site, layout: Layout) -> None:
@@ -221,6 +233,7 @@ def _common_layout(cx: Context, items: list[_Item], site: Site, at: Position) ->
         for value, shape in items
     }
     if len(declared) == 1 and (layout := declared.pop()) and not any(map(aggregates.is_reference, values)):
+        learn_layout(cx, site, layout, layout)
         return layout
     if all(isinstance(value, Typed) and value.type is BOOL for value in values):
         return BOOL
