@@ -14,6 +14,7 @@ from tsuba.limits import deep_recursion
 if TYPE_CHECKING:
     from tsuba.check.result import CheckedPackage
     from tsuba.diagnostics import Report
+    from tsuba.host.rewriting import Edit
     from tsuba.program import Module, Program
 
 __all__ = ["check_host", "rewrite"]
@@ -30,14 +31,14 @@ def check_host(program: Program, modules: Sequence[Module], checked: CheckedPack
         Checker(program, checked, report).check(modules, lambda module: _is_linear(program, module))
 
 
-def rewrite(program: Program, module: Module) -> str:
+def rewrite(program: Program, module: Module, others: Sequence[Edit] = ()) -> str:
     """The text to run: erased element types are passed on, and an affine package's scoped buffers are freed."""
-    if not _with_host_code([module]):
+    if not others and not _with_host_code([module]):
         return module.source.text
     from tsuba.host.rewriting import rewritten
 
     with deep_recursion():
-        return rewritten(program, module, is_affine=not _is_linear(program, module))
+        return rewritten(program, module, others, is_affine=not _is_linear(program, module))
 
 
 def _is_linear(program: Program, module: Module) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -18,16 +18,16 @@ from tsuba.program import Module, Program
 _COMMA_OR_COMMENT = re.compile(r",|//[^\n\u2028\u2029]*|/\*.*?\*/", re.DOTALL)
 
 
-class _Edit(NamedTuple):
+class Edit(NamedTuple):
     start: int
     end: int
     text: str
 
 
-def rewritten(program: Program, module: Module, *, is_affine: bool) -> str:
+def rewritten(program: Program, module: Module, others: Sequence[Edit], *, is_affine: bool) -> str:
     known = Known(program)
     buffers = Buffers(known)
-    edits: list[_Edit] = []
+    edits = list(others)
     for node in tree.walk(module.syntax):
         if isinstance(node, tree.Call) and node.args and (name := known.ours(node.callee)) in MAKERS:
             # The check has reported it, and the runtime refuses it too.
@@ -41,22 +41,23 @@ def rewritten(program: Program, module: Module, *, is_affine: bool) -> str:
     text, done = module.source.text, 0
     parts: list[str] = []
     for start, end, new in sorted(edits):
-        parts += text[done:start], new
-        done = end
+        if start >= done:  # Else it lies in a part that has been replaced.
+            parts += text[done:start], new
+            done = end
     return "".join([*parts, text[done:]])
 
 
-def _pass_type(known: Known, call: tree.Call, name: str) -> Iterator[_Edit]:
+def _pass_type(known: Known, call: tree.Call, name: str) -> Iterator[Edit]:
     if (layout := type_to_pass(known, call, name)) is None:
         return
     close = call.span.end - 1
     comma = "" if _comma(call.span.source.text, call.args[-1].span.end, close) else ","
     # The runtime takes the last `type` among all that follows the device.
     device = " undefined," if len(call.args) == 1 or has_spread(call.args) else ""
-    yield _Edit(close, close, f"{comma}{device} {{ type: {json.dumps(layout)} }}")
+    yield Edit(close, close, f"{comma}{device} {{ type: {json.dumps(layout)} }}")
 
 
-def _free_at_end(buffers: Buffers, statement: tree.Variables) -> Iterator[_Edit]:
+def _free_at_end(buffers: Buffers, statement: tree.Variables) -> Iterator[Edit]:
     """`using` takes the place of `const`. Where the declarators differ, the statement is split between them."""
     text = statement.span.source.text
     keyword, after = "const", statement.span.start + len("const")
@@ -66,12 +67,12 @@ def _free_at_end(buffers: Buffers, statement: tree.Variables) -> Iterator[_Edit]
         if (wanted := "using" if is_scoped else "const") != keyword:
             keyword = wanted
             if position == 0 and not text[after:start].strip(" \t"):
-                yield _Edit(statement.span.start, after, keyword)
+                yield Edit(statement.span.start, after, keyword)
             else:
                 # The name must be on the line of its `using`.
                 comma = _comma(text, after, start)
-                yield _Edit(comma, comma + 1, ";") if comma else _Edit(statement.span.start, after, "")
-                yield _Edit(start, start, f"{keyword} ")
+                yield Edit(comma, comma + 1, ";") if comma else Edit(statement.span.start, after, "")
+                yield Edit(start, start, f"{keyword} ")
         after = declarator.span.end
 
 

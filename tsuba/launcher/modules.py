@@ -8,6 +8,7 @@ import re
 from typing import TYPE_CHECKING, TypedDict
 
 from tsuba.diagnostics import Report, Source, Span
+from tsuba.launcher import simd
 from tsuba.limits import deep_recursion
 from tsuba.toolchain import node
 from tsuba.toolchain.cache import Cache
@@ -15,6 +16,7 @@ from tsuba.workspace import Inputs, Selection
 from tsuba.workspace.jsonc import Value, parse_json
 
 if TYPE_CHECKING:
+    from tsuba.host.rewriting import Edit
     from tsuba.program import Module, Program
 
 _NAMES_THE_CPU = re.compile(r"""\b(selectDevice|devices)\b|["'`]cpu\b""")
@@ -35,6 +37,7 @@ class Scripts(TypedDict):
     """Those that have a module in the program."""
     tsconfig: str
     may_choose_cpu: bool
+    simd: simd.Functions | None
 
 
 def scripts_of(
@@ -52,10 +55,14 @@ def scripts_of(
     with deep_recursion():
         for package in selection.packages:
             loaded.load_package(package, tests)
+        functions, edits = (None, {}) if found.failed else simd.functions_of(loaded, found)
         if found.failed:
             report.extend(found)
             return None
-        texts = {os.path.realpath(module.source.path): _host_text(loaded, module) for module in loaded.modules}
+        texts = {
+            os.path.realpath(module.source.path): _host_text(loaded, module, edits.get(module, []))
+            for module in loaded.modules
+        }
     sources = {os.path.realpath(module.source.path): module.source for module in loaded.modules}
     tsconfig = _compiler_options(selection, loaded.inputs)
     code: dict[str, Script] = {}
@@ -72,16 +79,17 @@ def scripts_of(
         "packages": sorted({module.package for module in loaded.modules} - {""}),
         "tsconfig": tsconfig,
         "may_choose_cpu": any(map(_NAMES_THE_CPU.search, texts.values())),
+        "simd": functions,
     }
     cache.put(key, (loaded.inputs.records(), scripts))
     return scripts
 
 
-def _host_text(program: Program, module: Module) -> str:
+def _host_text(program: Program, module: Module, edits: list[Edit]) -> str:
     from tsuba.host import rewrite
     from tsuba.parse import tree
 
-    text = rewrite(program, module)
+    text = rewrite(program, module, edits)
     # Kernels may have arithmetic in a type argument, which esbuild cannot read and need not.
     for each in tree.walk(module.syntax) if re.search("sharedArray|localArray", text) else ():
         if isinstance(each, tree.TypeValue) and each.form == "arithmetic":

@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from tsuba.diagnostics import CompileError, Report
 from tsuba.diagnostics.internal import Contained
-from tsuba.launcher import declarations, libtorch
+from tsuba.launcher import declarations, libtorch, simd
 from tsuba.launcher.kernels import Compiled, compile_packages
 from tsuba.launcher.modules import scripts_of
 from tsuba.pipeline.model import Progress, Request
@@ -75,6 +75,7 @@ def prepare(
             "unbuilt": unbuilt,
             "names": scripts["names"],
         },
+        "simd": simd.described(scripts["simd"], progress),
         "modules": {
             "esbuild": installed["esbuild"].folder,
             "tsconfig": scripts["tsconfig"],

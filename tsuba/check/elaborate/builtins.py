@@ -30,11 +30,13 @@ def _handlers() -> dict[str, Handler]:
         spec,
         threads,
         tiles,
+        vectors,
     )
 
     forms = numbers.FORMS | bits.FORMS | pointers.FORMS | threads.FORMS | debugging.FORMS | spec.FORMS
     forms |= tiles.FORMS | matrices.FORMS | packed.FORMS | copies.FORMS | pipelines.FORMS | declared.FORMS
     intrinsics = {name: forms[each.form] for name, each in INTRINSICS.items() if each.module}
+    intrinsics |= vectors.FUNCTIONS
     return intrinsics | arrays.FUNCTIONS | library.FUNCTIONS | pointers.FUNCTIONS | declared.FUNCTIONS
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from tsuba import limits
@@ -28,17 +29,20 @@ from tsuba.parse import tree
 
 _MOST_PASSES = 64
 
+_Run = Callable[[Context, KernelValue], tuple[ir.Param, ...]]
+"""One pass over the body, which gives the parameters."""
+
 Context.expression_handlers.update(expressions.HANDLERS)
 Context.statement_handlers.update(statements.HANDLERS | loops.HANDLERS)
 
 
-def elaborate(world: World, value: KernelValue, report: Report) -> ir.Kernel | None:
+def elaborate(world: World, value: KernelValue, report: Report, run: _Run | None = None) -> ir.Kernel | None:
     """After an error the IR is incomplete, and good only for finding more errors."""
     inference = Inference()
     for _ in range(_MOST_PASSES):
         cx = Context(world, inference)
         try:
-            params = _run(cx, value)
+            params = (run or _run)(cx, value)
         except Runaway as error:
             report.add(error.diagnostic)
             return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from tsuba.check.elaborate import members, patterns, slots
+from tsuba.check.elaborate import members, patterns, slices, slots
 from tsuba.check.elaborate.context import Context, NotConstant, Reported, Runaway, not_constant_here
 from tsuba.check.elaborate.conversions import constant_integer
 from tsuba.check.elaborate.values import (
@@ -23,6 +23,7 @@ from tsuba.diagnostics import CompileError, Diagnostic, Position, Span
 from tsuba.diagnostics.diagnostic import Fix
 from tsuba.diagnostics.suggest import nearest
 from tsuba.intrinsics import INTRINSICS, LANG
+from tsuba.ir.vectors import SIMD
 from tsuba.parse import tree
 from tsuba.program import Binding, Broken, External, Module, Referent
 
@@ -84,6 +85,9 @@ def value_of_referent(cx: Context, referent: Referent, at: Position) -> Value:
         raise Reported
     if isinstance(referent, Module) or referent.name == "*":
         return Namespace(referent)
+    if referent.module == SIMD:
+        slices.need_native(cx, referent.name, at)
+        return Builtin(referent.name)
     if _EXPORTED.get(referent.name) == referent.module:
         return Builtin(referent.name)
     is_host_call = referent.name.startswith(("device", "memcpy"))

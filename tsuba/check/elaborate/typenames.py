@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tsuba.check.elaborate import aggregates, names
+from tsuba.check.elaborate import aggregates, names, slices
 from tsuba.check.elaborate.context import Context, Reported
 from tsuba.check.elaborate.conversions import constant_integer, widens
 from tsuba.check.elaborate.shapes import (
@@ -39,6 +39,7 @@ from tsuba.diagnostics.suggest import nearest
 from tsuba.intrinsics.record import TENSORCORE
 from tsuba.ir import nodes as ir
 from tsuba.ir.types import BF16, BOOL, F8E4M3, F8E5M2, F16, F32, I64, PACKED, SCALARS, U64, Scalar, Space
+from tsuba.ir.vectors import SIMD, VECTORS
 from tsuba.parse import tree
 from tsuba.program import Binding, Broken, External, Referent
 
@@ -169,6 +170,9 @@ def _named(cx: Context, node: tree.TypeName, depth: int) -> Shape:
     args = [resolve(cx, each, depth) for each in node.args]
     if referent is None:
         return _global(node.root.name, args, cx.at(node))
+    if isinstance(referent, External) and referent.module == SIMD and referent.name in VECTORS:
+        slices.need_native(cx, referent.name, cx.at(node))
+        return VECTORS[referent.name]
     if isinstance(referent, External):
         return _ours(referent, args, cx.at(node)) if referent.module.startswith("@tsuba/") else ANY
     if not isinstance(referent, Binding):

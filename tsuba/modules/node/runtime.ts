@@ -24,6 +24,7 @@ import { loadByName, loadExports } from "./packages.js";
 import { adopt, region, regionEnd } from "./region.js";
 import { createStream, devices, selectDevice } from "./registry.js";
 import { startSession } from "./session.js";
+import { simdTable } from "./simd.js";
 import { deviceMemory } from "./span.js";
 
 /** A digest of the runtime's code, which the bundler fills in. */
@@ -55,7 +56,7 @@ const host = {
   TsubaError,
 } satisfies Record<keyof typeof Declared, unknown>;
 
-const own = { host, intrinsics, kernelOnly, gatherNow, loadExports, loadByName, startSession };
+const own = { host, intrinsics, kernelOnly, gatherNow, loadExports, loadByName, startSession, simdTable };
 
 // Copies of one runtime are one, so that packages share their buffers, streams and regions.
 const shared = globalThis as Record<symbol, typeof own | undefined>;

@@ -24,7 +24,7 @@ type Runtime = Record<"tsuba_start" | "tsuba_wait" | "tsuba_finish", Native>;
 const runtimes = new Map<string, Runtime>();
 
 /** From a private copy, as the system would take a rebuilt file for the one that it has loaded under that name. */
-function open(name: string, bytes: Uint8Array): LibraryHandle {
+export function open(name: string, bytes: Uint8Array): LibraryHandle {
   const { load: loadShared } = koffi();
   // A worker's koffi unloads its libraries when it ends, while their threads live on.
   const load = (path: string) => {

@@ -4,9 +4,10 @@ import { readFileSync } from "node:fs";
 import Module from "node:module";
 import { runtime } from "../runtime.js";
 import type { Session } from "../session.js";
+import type { Simd } from "../simd.js";
 import * as hooks from "./hooks.js";
 
-const run: { session: Session; modules: hooks.Modules } = JSON.parse(
+const run: { session: Session; simd: Simd | null; modules: hooks.Modules } = JSON.parse(
   readFileSync(new URL(import.meta.url).searchParams.get("run") ?? "", "utf8"),
 );
 
@@ -20,6 +21,7 @@ if (registerHooks) {
 }
 
 runtime.startSession(run.session);
+Object.defineProperty(globalThis, "__tsubaSimd", { value: runtime.simdTable(run.simd) });
 Object.defineProperty(globalThis, "ceilDiv", { value: runtime.intrinsics.ceilDiv, configurable: true, writable: true });
 
 // Node would show the line of the runtime that threw, and not the program's.
