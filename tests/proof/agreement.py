@@ -123,17 +123,22 @@ def source_of(programs, features):
     return with_imports("\n".join(line for line, _ in lines)), [None, None, *(owner for _, owner in lines)]
 
 
+def launch(output, arrays, grid, setup):
+    with tempfile.TemporaryDirectory() as folder:
+        write_bare(output, Path(folder))
+        kernel = open_kernels(folder, device=setup.device, checked=setup.checked).all
+    placed = {name: kernel.device.upload(array) for name, array in arrays.items()}
+    kernel.launch(*placed.values(), grid=grid)
+    return tsuba.gather(placed)
+
+
 def _run(output, cases, setup):
     elements, arrays = _elements(setup.features), {}
     for name, type in elements.items():
         values = [value for seed, _ in cases for thread in _inputs(seed, setup.features) for value in thread[name]]
         arrays[name] = numpy.array([tuple(v.values()) for v in values] if name == "cells" else values, _dtype(type))
-    with tempfile.TemporaryDirectory() as folder:
-        write_bare(output, Path(folder))
-        kernel = open_kernels(folder, device=setup.device, checked=setup.checked).all
-    placed = {name: kernel.device.upload(array) for name, array in arrays.items()}
-    kernel.launch(*placed.values(), grid=len(cases))
-    results = {name: array.reshape(len(cases), THREADS, -1) for name, array in tsuba.gather(placed).items()}
+    after = launch(output, arrays, len(cases), setup)
+    results = {name: array.reshape(len(cases), THREADS, -1) for name, array in after.items()}
     return [_judge({name: each[at] for name, each in results.items()}, *case, setup) for at, case in enumerate(cases)]
 
 

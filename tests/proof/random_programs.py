@@ -119,9 +119,7 @@ class Programs(Values):
         for value in self.random.sample(found, min(len(found), 6)):
             if value.type == "bool":
                 value = Node("choose", "i32", "(@ ? @ : @)", (value, literal(1), literal(2)))
-            type = self.one(
-                value.type, "i64" if value.type not in FLOATS else "f64" if "f64" in self.all_types else "f32"
-            )
+            type = self.one(value.type, "f64" if value.type in FLOATS else "i64")
             type = type if type in self.all_types and not variable.vague else value.type
             target = part(buffer(type), REACH + next(self.shown[type]) % (LENGTH - REACH), type)
             stores.append(_do(Node("assign", type, "@ = @", (target, value))))
