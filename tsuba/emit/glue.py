@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from tsuba.emit import glue_c, glue_node, glue_python
+from tsuba.emit import glue_browser, glue_c, glue_node, glue_python
 from tsuba.emit.render import render
 from tsuba.manifest import Manifest
 
@@ -25,6 +25,8 @@ GLUE = (
     Glue("glue.js.j2", glue_node.describe_script),
     Glue("glue.d.ts.j2", glue_node.describe_types),
     Glue("glue.h.j2", glue_c.describe),
+    Glue("glue.webgpu.js.j2", glue_browser.describe_script),
+    Glue("glue.webgpu.d.ts.j2", glue_browser.describe_types),
 )
 
 

@@ -37,11 +37,11 @@ def describe_script(manifest: Manifest, _: Mapping[str, bytes]) -> tuple[str, di
 
 def describe_types(manifest: Manifest, _: Mapping[str, bytes]) -> tuple[str, dict[str, object]]:
     kernels = "".join(f"  readonly {json.dumps(each['name'])}: {_kernel(each)};\n" for each in manifest["kernels"])
-    exports = "".join(f"  {_member(name, export)};\n" for name, export in manifest["exports"].items())
+    exports = "".join(f"  {member(name, export)};\n" for name, export in manifest["exports"].items())
     return f"{manifest['package']}.d.ts", {"kernels": kernels, "exports": exports}
 
 
-def _member(name: str, export: Export) -> str:
+def member(name: str, export: Export) -> str:
     return f"readonly {json.dumps(name)}: {_export(export)}"
 
 
@@ -49,7 +49,7 @@ def _export(export: Export | None) -> str:
     if isinstance(export, list):
         return f"readonly [{', '.join(map(_export, export))}]"
     if isinstance(export, dict):
-        return f"{{ {'; '.join(_member(name, part) for name, part in export.items())} }}"
+        return f"{{ {'; '.join(member(name, part) for name, part in export.items())} }}"
     return "undefined" if export is None else f"KernelsByName[{json.dumps(export)}]"
 
 
@@ -58,12 +58,12 @@ def _kernel(kernel: Kernel) -> str:
     signatures = []
     for variant in kernel["variants"]:
         leaves = iter(variant["arguments"])
-        typed = [f"{_label(each['name'])}: {_value(each, leaves)}" for each in variant["parameters"]]
+        typed = [f"{label(each['name'])}: {_value(each, leaves)}" for each in variant["parameters"]]
         signatures.append(f"[{', '.join(typed)}]")
     return f"$.Kernel<$.KernelSpec, {' | '.join(dict.fromkeys(signatures))}>"
 
 
-def _label(name: str) -> str:
+def label(name: str) -> str:
     """Only a hint for editors."""
     return name if re.fullmatch(r"[A-Za-z_$][\w$]*", name, re.ASCII) and name not in NOT_NAMES else "argument"
 
@@ -72,7 +72,7 @@ def _value(parameter: Parameter, leaves: Iterator[Argument]) -> str:
     kind, parts = parameter["kind"], parameter.get("parts", [])
     if kind in ("record", "tuple"):
         types = [_value(part, leaves) for part in parts]
-        return f"[{', '.join(types)}]" if kind == "tuple" else _record([part["name"] for part in parts], types)
+        return f"[{', '.join(types)}]" if kind == "tuple" else record([part["name"] for part in parts], types)
     argument = next(leaves)
     element, readonly = _layout(argument["type"]), argument.get("exclusive")
     if kind == "scalar":
@@ -84,7 +84,7 @@ def _value(parameter: Parameter, leaves: Iterator[Argument]) -> str:
     return f"$.{'const_' if readonly else ''}view<{element}, {len(parts[1].get('parts', []))}>"
 
 
-def _record(names: list[str], types: list[str]) -> str:
+def record(names: list[str], types: list[str]) -> str:
     return f"{{ {'; '.join(f'{json.dumps(name)}: {type_}' for name, type_ in zip(names, types, strict=True))} }}"
 
 
@@ -94,4 +94,4 @@ def _layout(layout: Layout) -> str:
     if layout["kind"] == "array":
         return f"$.FixedArray<{_layout(layout['element'])}, {layout['length']}>"
     names, types = [each["name"] for each in layout["fields"]], [_layout(each["layout"]) for each in layout["fields"]]
-    return f"[{', '.join(types)}]" if names == list(map(str, range(len(names)))) else _record(names, types)
+    return f"[{', '.join(types)}]" if names == list(map(str, range(len(names)))) else record(names, types)

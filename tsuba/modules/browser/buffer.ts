@@ -1,0 +1,218 @@
+// Arrays on the device, and the life of their memory.
+
+import type { Device } from "../node/device.js";
+import type { Element } from "../node/elements.js";
+import { natural, shown, TsubaError } from "../node/errors.js";
+import { landing, nest, pack, product, requireSameLength } from "../node/hostdata.js";
+import { denseStrides, ownSpan, type Span } from "../node/span.js";
+import type { NativeBuffer } from "./native.js";
+import { type Queue, roundUp } from "./queue.js";
+import { bytesOf } from "./without-node.js";
+
+export const dispose: typeof Symbol.dispose = Symbol.dispose ?? Symbol.for("Symbol.dispose");
+
+/** What a buffer and its slices share. One that is never freed goes with the garbage. */
+export class Allocation {
+  private freedBy: "call" | "region" | undefined;
+
+  constructor(
+    private readonly native: NativeBuffer,
+    readonly bytes: number,
+    private readonly owner: Set<Allocation> | undefined,
+  ) {
+    owner?.add(this);
+  }
+
+  get freed(): boolean {
+    return this.freedBy !== undefined;
+  }
+
+  live(label: string): NativeBuffer {
+    if (this.freedBy === "call") {
+      throw new TsubaError("use-after-free", `${label} has been freed. Free a buffer only after its last use.`);
+    }
+    if (!this.freedBy) return this.native;
+    throw new TsubaError(
+      "region-escape",
+      `${label} outlived its region. Make it outside, or return a host copy of it.`,
+    );
+  }
+
+  freeOnce(): void {
+    if (this.freedBy === "call")
+      throw new TsubaError("double-free", "The buffer has been freed already. Free it once.");
+    this.live("The buffer");
+    this.free("call");
+  }
+
+  /** WebGPU keeps the memory until the work that is queued on it has ended. */
+  free(by: "call" | "region"): void {
+    this.freedBy ??= by;
+    this.owner?.delete(this);
+    this.native.destroy();
+  }
+}
+
+export class DeviceBuffer {
+  constructor(
+    private readonly queue: Queue,
+    readonly allocation: Allocation,
+    private readonly element: Element,
+    readonly shape: readonly number[],
+    readonly byteOffset = 0,
+    private readonly isSlice = false,
+  ) {
+    Object.freeze(shape);
+  }
+
+  get length(): number {
+    return product(this.shape);
+  }
+
+  get byteLength(): number {
+    return this.length * this.element.size;
+  }
+
+  get freed(): boolean {
+    return this.allocation.freed;
+  }
+
+  get native(): NativeBuffer {
+    return this.allocation.live("The buffer");
+  }
+
+  subarray(start: unknown = 0, end: unknown = this.length): DeviceBuffer {
+    const [from, to] = [natural(start, "`start`"), natural(end, "`end`")];
+    if (from > to || to > this.length) {
+      throw new TsubaError("out-of-bounds", `\`subarray(${from}, ${to})\` is outside a buffer of ${this.length}.`);
+    }
+    return this.part([to - from], from, true);
+  }
+
+  reshape(...shape: unknown[]): DeviceBuffer {
+    const sizes = shape.flat().map((size) => natural(size, "`shape`"));
+    if (product(sizes) === this.length) return this.part(sizes, 0, this.isSlice);
+    throw new TsubaError("type-mismatch", `A buffer of ${this.length} elements cannot have the shape [${sizes}].`);
+  }
+
+  async toHost(): Promise<unknown> {
+    const { view, finish } = landing(this.element, this.length);
+    await this.queue.read(this.native, this.byteOffset, bytesOf(view));
+    return nest(finish(), this.shape);
+  }
+
+  copyFrom(source: unknown): this {
+    const to = this.writable();
+    if (!(source instanceof DeviceBuffer)) {
+      const { view, shape } = pack(source, this.element, "from");
+      requireSameLength(this.length, product(shape));
+      this.queue.write(to, this.byteOffset, bytesOf(view));
+      return this;
+    }
+    if (source.queue !== this.queue) {
+      throw new TsubaError("device-mismatch", "`from` is on another WebGPU device. Bring it over with `toHost`.");
+    }
+    if (source.element !== this.element) {
+      const message = `\`from\` has elements of ${source.element.describe()}, and the buffer of ${this.element.describe()}.`;
+      throw new TsubaError("type-mismatch", message);
+    }
+    requireSameLength(this.length, source.length);
+    const [from, size] = [source.allocation.live("`from`"), roundUp(this.byteLength, 4)];
+    if (source.byteOffset % 4) throw misaligned();
+    // WebGPU copies only between two buffers.
+    const between = from === to ? this.queue.allocate(size) : undefined;
+    this.queue.attempt("copy a buffer", () =>
+      this.queue.submit((encoder) => {
+        if (between) encoder.copyBufferToBuffer(from, source.byteOffset, between, 0, size);
+        encoder.copyBufferToBuffer(between ?? from, between ? 0 : source.byteOffset, to, this.byteOffset, size);
+      }),
+    );
+    between?.destroy();
+    return this;
+  }
+
+  fill(value: unknown): this {
+    const [to, one, all] = [this.writable(), new Uint8Array(this.element.size), new Uint8Array(this.byteLength)];
+    this.element.writer("value")(new DataView(one.buffer), 0, value);
+    all.set(one.subarray(0, all.length));
+    for (let done = one.length; done < all.length; done *= 2) all.copyWithin(done, 0, done);
+    this.queue.write(to, this.byteOffset, all);
+    return this;
+  }
+
+  free(): void {
+    if (this.isSlice)
+      throw new TsubaError("type-mismatch", "This is a `subarray`. Free the buffer that it is part of.");
+    this.allocation.freeOnce();
+  }
+
+  [dispose](): void {
+    if (!this.isSlice) this.allocation.free("call");
+  }
+
+  [ownSpan](label: string): Span {
+    const { queue, element, shape } = this;
+    if (queue !== launching) {
+      throw new TsubaError("device-mismatch", `${label} is on another WebGPU device. Bring it over with \`toHost\`.`);
+    }
+    const address = queue.addressOf(this.allocation.live(label)) + this.byteOffset;
+    return {
+      device: queue as unknown as Device,
+      memory: "device",
+      address,
+      element,
+      shape,
+      strides: denseStrides(shape),
+    };
+  }
+
+  private part(shape: number[], start: number, isSlice: boolean): DeviceBuffer {
+    this.allocation.live("The buffer");
+    const offset = this.byteOffset + start * this.element.size;
+    return new DeviceBuffer(this.queue, this.allocation, this.element, shape, offset, isSlice);
+  }
+
+  /** The last word of a whole buffer may be written whole, as the rest of it is padding. */
+  private writable(): NativeBuffer {
+    const [native, end] = [this.native, this.byteOffset + this.byteLength];
+    if (this.byteOffset % 4 || (end % 4 && end !== this.allocation.bytes)) throw misaligned();
+    return native;
+  }
+}
+
+let launching: Queue | undefined;
+
+/** Buffers describe themselves to the checks of a launch on this queue. */
+export function startLaunch(queue: Queue): void {
+  launching = queue;
+  queue.startLaunch();
+}
+
+function misaligned(): TsubaError {
+  return new TsubaError("misaligned", "WebGPU copies whole words: this `subarray` must lie at multiples of 4 bytes.");
+}
+
+function refuseIndex(): never {
+  throw new TsubaError(
+    "host-access",
+    "The host cannot index a buffer on webgpu. `await buffer.toHost()` gives a copy.",
+  );
+}
+
+// A lookup that finds nothing on a buffer ends here, so `buffer[i]` is an error instead of undefined.
+const isIndex = (key: string | symbol) => typeof key === "string" && /^-?\d/.test(key);
+Object.setPrototypeOf(
+  DeviceBuffer.prototype,
+  new Proxy(
+    {},
+    {
+      get: (target, key, self) => (isIndex(key) ? refuseIndex() : Reflect.get(target, key, self)),
+      set: (target, key, value, self) => (isIndex(key) ? refuseIndex() : Reflect.set(target, key, value, self)),
+    },
+  ),
+);
+
+export function needsType(data: unknown): TsubaError {
+  const message = `\`toGpu\` cannot tell the type of the elements in ${shown(data)}.`;
+  return new TsubaError("type-mismatch", `${message} Pass a typed array, or name it: \`toGpu(data, "f32")\`.`);
+}

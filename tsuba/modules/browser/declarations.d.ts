@@ -1,0 +1,118 @@
+/// <reference lib="es2020" />
+/// <reference lib="esnext.disposable" />
+
+/** Each scalar's name, and the array in which a buffer of them comes to the host. */
+export interface HostArrays {
+  bool: boolean[];
+  i8: Int8Array<ArrayBuffer>;
+  u8: Uint8Array<ArrayBuffer>;
+  i16: Int16Array<ArrayBuffer>;
+  u16: Uint16Array<ArrayBuffer>;
+  i32: Int32Array<ArrayBuffer>;
+  u32: Uint32Array<ArrayBuffer>;
+  i64: BigInt64Array<ArrayBuffer>;
+  u64: BigUint64Array<ArrayBuffer>;
+  f16: Float32Array<ArrayBuffer>;
+  bf16: Float32Array<ArrayBuffer>;
+  f32: Float32Array<ArrayBuffer>;
+}
+
+export type ScalarName = keyof HostArrays;
+
+/** The type of elements that are records or arrays, from `kernel.typeOf`. `T` is one of them on the host. */
+export interface Layout<T> {
+  readonly kind: "record" | "array";
+  readonly __element?: T;
+}
+
+export type ElementType = ScalarName | Layout<unknown>;
+export type Value<E> = E extends Layout<infer T> ? T : E extends "bool" ? boolean : number | bigint;
+export type HostArray<E> = E extends Layout<infer T> ? T[] : E extends ScalarName ? HostArrays[E] : never;
+export type HostData<E> = ArrayBufferView | ArrayBuffer | readonly Value<E>[];
+
+/** An array on the device. It is freed by `free`, `using` or the end of its region; else with the garbage. */
+export interface DeviceBuffer<E extends ElementType = ElementType, Host = HostArray<E>> extends Disposable {
+  readonly __type?: E;
+  readonly length: number;
+  readonly shape: readonly number[];
+  readonly byteOffset: number;
+  readonly byteLength: number;
+  readonly freed: boolean;
+  /** The `GPUBuffer`, which a render pass can take for storage, vertices or indices. */
+  readonly native: unknown;
+  /** A copy, as it is after the work queued so far. With several dimensions it is rows of rows. */
+  toHost(): Promise<Host>;
+  /** Overwrites it with as many elements. */
+  copyFrom(source: HostData<E> | DeviceBuffer<E, unknown>): this;
+  fill(value: Value<E>): this;
+  /** The same memory, from `start` up to `end`. */
+  subarray(start?: number, end?: number): DeviceBuffer<E>;
+  /** The same memory with another shape, for a view. */
+  reshape(shape: readonly number[]): DeviceBuffer<E, unknown>;
+  /** Queued work on it still finishes. */
+  free(): void;
+}
+
+/** A part of a buffer, for a view. `strides` and `offset` count elements. */
+export interface Strided<E extends ElementType> {
+  readonly data: DeviceBuffer<E, unknown>;
+  readonly shape: readonly number[];
+  readonly strides?: readonly number[];
+  readonly offset?: number;
+}
+
+type ScalarOf<A> = A extends Uint8ClampedArray
+  ? "u8"
+  : {
+      [Name in Exclude<ScalarName, "f16" | "bf16" | "bool">]: A extends Pick<
+        HostArrays[Name],
+        typeof Symbol.toStringTag
+      >
+        ? Name
+        : never;
+    }[Exclude<ScalarName, "f16" | "bf16" | "bool">];
+
+export interface Gpu {
+  readonly name: string;
+  /** The `GPUDevice`. */
+  readonly native: unknown;
+  alloc<const E extends ElementType>(length: number, type: E): DeviceBuffer<E>;
+  alloc<const E extends ElementType>(shape: readonly number[], type: E): DeviceBuffer<E, unknown>;
+  /** A buffer with a copy of the data. */
+  toGpu<A extends ArrayBufferView>(data: A): DeviceBuffer<ScalarOf<A>>;
+  toGpu<const E extends ElementType>(data: HostData<E>, type: E): DeviceBuffer<E>;
+  /** Waits for all the work, and throws the first failure that WebGPU has reported since the last wait. */
+  synchronize(): Promise<void>;
+  /** Frees the buffers that are made in the callback, once it ends. After an `await`, those made by its `gpu`. */
+  region<T>(body: (gpu: Gpu) => T): T;
+}
+
+export type Dimensions = number | readonly [number, number?, number?];
+
+export interface LaunchConfig {
+  /** It may be left out if the spec has one. */
+  readonly grid?: Dimensions;
+  readonly block?: Dimensions;
+}
+
+export interface Kernel<Arguments extends unknown[], Elements> {
+  readonly name: string;
+  readonly block: readonly [number, number, number] | undefined;
+  readonly specialize: Readonly<Record<string, unknown>>;
+  /** Checks the arguments, and queues the kernel. */
+  launch(config: LaunchConfig, ...args: Arguments): void;
+  /** The type of a pointer's or view's elements, for `alloc` and `toGpu`. A field is `outer.inner`. */
+  typeOf<Name extends keyof Elements>(parameter: Name): Elements[Name];
+}
+
+export declare class TsubaError extends Error {
+  readonly code: string;
+}
+
+export interface GpuOptions {
+  /** A `GPUDevice` of your own. Otherwise one is requested, with the adapter's greatest limits. */
+  readonly device?: object;
+  readonly powerPreference?: "low-power" | "high-performance";
+}
+
+export declare function requestGpu(options?: GpuOptions): Promise<Gpu>;

@@ -1,0 +1,117 @@
+// A device's one queue. WebGPU reports failures late, so they are kept for the next wait.
+
+import { grouped, TsubaError } from "../node/errors.js";
+import { MAP_READ, type NativeBuffer, type NativeDevice, type NativeEncoder, USAGE } from "./native.js";
+
+/** A shader's indices have 32 bits, and a sign. */
+const LARGEST_BUFFER = 2 ** 31;
+
+export const roundUp = (size: number, step: number) => Math.ceil(size / step) * step;
+
+export class Queue {
+  private readonly pending = new Set<Promise<void>>();
+  private failure: TsubaError | undefined;
+  private loss: TsubaError | undefined;
+  private numbers = new Map<NativeBuffer, number>();
+
+  constructor(readonly device: NativeDevice) {
+    void device.lost.then(({ message }) => {
+      this.loss = new TsubaError("device-fault", `The WebGPU device is lost: ${message} Request a new one.`);
+    });
+  }
+
+  /** `task` finishes the sentence "WebGPU could not". */
+  attempt<T>(task: string, work: (device: NativeDevice) => T): T {
+    if (this.loss) throw this.loss;
+    const filters = ["validation", "internal", "out-of-memory"];
+    for (const filter of filters) this.device.pushErrorScope(filter);
+    try {
+      return work(this.device);
+    } finally {
+      for (const filter of filters.reverse()) {
+        const code = filter === "out-of-memory" ? filter : "driver";
+        const settled: Promise<void> = this.device.popErrorScope().then(
+          (error) => {
+            this.pending.delete(settled);
+            if (error) this.failure ??= new TsubaError(code, `WebGPU could not ${task}: ${error.message}`);
+          },
+          () => void this.pending.delete(settled),
+        );
+        this.pending.add(settled);
+      }
+    }
+  }
+
+  submit(record: (encoder: NativeEncoder) => void): void {
+    const encoder = this.device.createCommandEncoder();
+    record(encoder);
+    this.device.queue.submit([encoder.finish()]);
+  }
+
+  /** Waits, and throws the first failure since the last wait. */
+  async settle(done: Promise<void>): Promise<void> {
+    const [outcome] = await Promise.allSettled([done, ...this.pending]);
+    const failure = this.failure ?? this.loss;
+    this.failure = undefined;
+    if (failure) throw failure;
+    if (outcome.status === "rejected") throw new TsubaError("device-fault", `WebGPU stopped: ${outcome.reason}`);
+  }
+
+  allocate(bytes: number): NativeBuffer {
+    const [size, most] = [roundUp(bytes || 1, 16), Math.min(this.device.limits.maxBufferSize, LARGEST_BUFFER)];
+    if (size > most) {
+      const message = `A buffer on webgpu has at most ${grouped(most)} bytes (\`maxBufferSize\`), and this has`;
+      throw new TsubaError("out-of-memory", `${message} ${grouped(bytes)}. Split the data.`);
+    }
+    const usage = USAGE.storage | USAGE.copyFrom | USAGE.copyTo | USAGE.vertex | USAGE.index;
+    return this.attempt(`allocate ${grouped(bytes)} bytes`, (device) => device.createBuffer({ size, usage }));
+  }
+
+  /** A last part of a word is written whole. */
+  write(to: NativeBuffer, offset: number, bytes: Uint8Array): void {
+    const whole = bytes.length - (bytes.length % 4);
+    this.attempt("write a buffer", ({ queue }) => {
+      queue.writeBuffer(to, offset, bytes.subarray(0, whole));
+      if (whole < bytes.length)
+        queue.writeBuffer(to, offset + whole, Uint8Array.of(...bytes.subarray(whole), 0, 0, 0).subarray(0, 4));
+    });
+  }
+
+  /** The copy is queued at once, so the buffer may be changed or freed before the promise settles. */
+  async read(from: NativeBuffer, offset: number, to: Uint8Array): Promise<void> {
+    const skipped = offset % 4;
+    const size = roundUp(skipped + to.length, 4);
+    const staging = this.attempt("read a buffer", (device) => {
+      const made = device.createBuffer({ size, usage: USAGE.mapRead | USAGE.copyTo });
+      this.submit((encoder) => encoder.copyBufferToBuffer(from, offset - skipped, made, 0, size));
+      return made;
+    });
+    try {
+      await this.settle(staging.mapAsync(MAP_READ));
+      to.set(new Uint8Array(staging.getMappedRange(), skipped, to.length));
+    } finally {
+      staging.destroy();
+    }
+  }
+
+  /** Buffers have no addresses, so each launch numbers its own. */
+  startLaunch(): void {
+    this.numbers = new Map();
+  }
+
+  /** A pointer as a shader takes it: the buffer's number in the high word, which is never 0. */
+  addressOf(buffer: NativeBuffer): number {
+    if (!this.numbers.has(buffer)) this.numbers.set(buffer, this.numbers.size + 1);
+    return (this.numbers.get(buffer) as number) * 2 ** 32;
+  }
+
+  bufferAt(address: number): NativeBuffer {
+    return [...this.numbers.keys()][Math.floor(address / 2 ** 32) - 1];
+  }
+
+  readonly kind = "webgpu";
+
+  toString(): string {
+    return this.kind;
+  }
+}

@@ -1,0 +1,19 @@
+// The browser shares the Node runtime's argument checks and packing. Its bundle takes these for what they import.
+
+export const MAX_GRID = [2 ** 31 - 1, 65535, 65535];
+export const MAX_BLOCK = [1024, 1024, 64];
+export const constants = { MAX_LENGTH: 2 ** 32 };
+
+export function isAnyArrayBuffer(value: unknown): boolean {
+  return /^\[object (Shared)?ArrayBuffer\]$/.test(Object.prototype.toString.call(value));
+}
+
+export function setInteger(view: DataView, offset: number, value: number): void {
+  view.setBigInt64(offset, BigInt(value), true);
+}
+
+export const bytesOf = ({ buffer, byteOffset, byteLength }: ArrayBufferView) =>
+  new Uint8Array(buffer, byteOffset, byteLength);
+
+/** Another library's memory is never on a WebGPU device. */
+export const deviceFor = String;
