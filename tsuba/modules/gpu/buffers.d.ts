@@ -180,6 +180,8 @@ export interface DeviceMemory {
     /** In elements. Dense by default. */
     readonly strides?: readonly number[] | undefined;
     readonly readonly?: boolean | undefined;
+    /** Called before a launch or a copy writes it. */
+    readonly onWrite?: (() => void) | undefined;
     /** The handle of the CUDA stream on which the library uses it, if that is not the default stream. */
     readonly stream?: number | bigint | undefined;
   };

@@ -6,10 +6,10 @@ import { atHost, copierOf, drop, queueCopy, scratch } from "./copies.js";
 import type { Device, Replay, Work } from "./device.js";
 import { optionsOf, shown, TsubaError } from "./errors.js";
 import { inPlace, landing, product } from "./hostdata.js";
-import { Kernel, queueLaunch, spansOf } from "./kernel.js";
+import { Kernel, noteWrites, queueLaunch, spansOf } from "./kernel.js";
 import { endOfCopy, requireCopyable } from "./memory.js";
 import { libc } from "./native.js";
-import { byteLength, denseStrides, enqueue, extent, overlap, reaches, type Span } from "./span.js";
+import { byteLength, denseStrides, enqueue, extent, overlap, reaches, type Span, spanOf } from "./span.js";
 import { finalizers, openStream, type Stream, streamFor } from "./streams.js";
 
 class Task {
@@ -221,6 +221,12 @@ export class TaskGraph {
     const { replay, spans, allocations, devices } = (this.#compiled ??= this.#compile());
     const check = () => allocations.forEach((allocation) => allocation.live("A buffer of the task graph"));
     check();
+    // Another library's array throws here if it has been freed.
+    for (const { foreign } of spans) spanOf(foreign?.owner, "An array of the task graph");
+    for (const { work } of spans.some((span) => span.foreign) ? this.#steps : []) {
+      if (work && "program" in work) noteWrites(work.launch);
+      else work?.to.foreign?.onWrite?.();
+    }
     if (replay) {
       enqueue(stream, spans, () => replay.launch(stream.queue));
       return stream.reach(stream.queued);

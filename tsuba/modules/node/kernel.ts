@@ -36,6 +36,7 @@ export class Kernel {
     const general: Launcher = (given, ...args) => {
       const config = optionsOf(given, `A launch of kernel \`${name}\``, ["grid", "block", "stream"], "launch-config");
       const { loaded, launch } = this.prepare(config, args);
+      noteWrites(launch);
       queueLaunch(loaded.program, launch, streamFor(config.stream, loaded.device));
       if (this.#specialized.has(loaded.device)) return;
       this.#specialized.add(loaded.device);
@@ -105,6 +106,11 @@ function* places(
 
 export function spansOf(launch: Launch): Span[] {
   return launch.pointers.flatMap(({ span }) => span ?? []);
+}
+
+/** Tells other libraries which of their arrays it writes. */
+export function noteWrites(launch: Launch): void {
+  for (const { argument, span } of launch.pointers) if (argument.written) span?.foreign?.onWrite?.();
 }
 
 export function queueLaunch(program: Program, launch: Launch, stream: Stream): void {

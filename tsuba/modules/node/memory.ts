@@ -90,6 +90,7 @@ export function endOfCopy(value: unknown, name: "to" | "from"): Span | undefined
     throw new TsubaError("not-contiguous", `\`${name}\` has gaps or is out of order. Pass a contiguous copy.`);
   }
   if (span?.readonly && name === "to") throw new TsubaError("read-only", "`to` is a read-only array.");
+  if (name === "to") span?.foreign?.onWrite?.();
   return span;
 }
 

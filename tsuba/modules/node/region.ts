@@ -10,7 +10,10 @@ interface Region {
   readonly parent: Region | undefined;
   /** Undefined once it has ended. */
   owned: Set<unknown> | undefined;
+  sweepAt: number;
 }
+
+const FIRST_SWEEP = 1024;
 
 let open: AsyncLocalStorage<Region> | undefined;
 
@@ -32,7 +35,12 @@ export function adopt<Resource extends Disposable>(resource: Resource): Resource
       `\`adopt\` takes an object with \`Symbol.dispose\`, and got ${shown(resource)}.`,
     );
   }
-  innermost()?.owned?.add(resource);
+  const around = innermost();
+  if (around?.owned && around.owned.add(resource).size >= around.sweepAt) {
+    // A long region would otherwise grow with everything that `using` has freed in it.
+    for (const each of around.owned) if ((each as { freed?: unknown }).freed === true) around.owned.delete(each);
+    around.sweepAt = 2 * around.owned.size + FIRST_SWEEP;
+  }
   return resource;
 }
 
@@ -41,7 +49,7 @@ export function region(body: () => unknown): unknown {
     throw new TsubaError("type-mismatch", `\`region\` takes a function, and got ${shown(body)}.`);
   }
   const owned = new Set<unknown>();
-  const made: Region = { parent: innermost(), owned };
+  const made: Region = { parent: innermost(), owned, sweepAt: FIRST_SWEEP };
   const end = () => {
     made.owned = undefined;
     for (const each of [...owned].reverse()) release(each);

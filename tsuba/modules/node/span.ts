@@ -27,7 +27,7 @@ export interface Span {
   readonly block?: Block;
   readonly allocation?: Allocation;
   /** Another library's array, and the stream on which that library uses it. */
-  readonly foreign?: { readonly owner: object; readonly stream: number };
+  readonly foreign?: { readonly owner: object; readonly stream: number; readonly onWrite?: () => void };
 }
 
 export function denseStrides(shape: readonly number[]): number[] {
@@ -80,7 +80,7 @@ export function spanOf(value: unknown, label: string): Span | undefined {
     shape,
     strides,
     readonly: Boolean(told.readonly),
-    foreign: { owner: value, stream: natural(told.stream ?? 0, `${label}'s stream`) },
+    foreign: { owner: value, stream: natural(told.stream ?? 0, `${label}'s stream`), onWrite: told.onWrite },
   };
 }
 
