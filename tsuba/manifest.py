@@ -101,7 +101,7 @@ class Expectation(TypedDict):
 
 
 class TensorMap(TypedDict):
-    """How the copy engine reaches a view. On CUDA the launch encodes each as one more parameter, after the arguments."""
+    """How the copy engine reaches a view. On CUDA the launch encodes each as a parameter after the arguments."""
 
     argument: int
     """The position of the view's `data`."""

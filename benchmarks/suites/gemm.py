@@ -80,7 +80,7 @@ PRODUCTS = [
         ("gemm_4096", 1.0, (4096, 4096, 4096)),
         ("gemm_8192", 1.0, (8192, 8192, 8192)),
         ("gemm_1024", None, (1024, 1024, 1024, "smallMatmul")),
-        ("gemm_skinny", None, (16, 8192, 8192, "smallMatmul")),
+        ("gemm_skinny", None, (16, 8192, 8192, "skinnyMatmul")),
         ("gemm_ragged", None, (4099, 4104, 4120)),
     ]
 ]

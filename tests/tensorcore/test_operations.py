@@ -49,7 +49,8 @@ def test_matrices_are_transposed_on_the_way_in_or_out(device, loads, stores):
     body = f"""
       const x = sharedTile<f16>(32, 8), y = sharedTile<f16>(32, 8), lane = laneId();
       fill(x, a); syncthreads();
-      stmatrix(tileAddr(y, lane, 0), ldmatrix(tileAddr(x, lane, 0), 4, {{ transposed: {loads} }}), {{ transposed: {stores} }});
+      const held = ldmatrix(tileAddr(x, lane, 0), 4, {{ transposed: {loads} }});
+      stmatrix(tileAddr(y, lane, 0), held, {{ transposed: {stores} }});
       syncthreads();
       storeVec(out, lane * 8, loadVec(tileAddr(y, lane, 0), 0, 8));"""
     a = np.arange(256, dtype=np.float16).reshape(4, 8, 8)
@@ -77,13 +78,15 @@ def test_wgmma_takes_every_layout(device, left, right, a_form, b_form, swizzle):
         f"unroll(0, {depth}, {32 // size}).flatMap((k) => "
         f"ldmatrix(tileAddr(x, warpId() * 16 + laneId() % 16, k + (laneId() >> 4) * {16 // size}), 4))"
     )
+    first = {"rows": "x", "columns": "transposed(x)", "registers": fragments}[a_form]
+    second = "y" if b_form == "rows" else "transposed(y)"
     body = f"""
       const x = sharedTile<{left}>({x.shape[0]}, {x.shape[1]}, {{ swizzle: {swizzle} }});
       const y = sharedTile<{right}>({y.shape[0]}, {y.shape[1]}, {{ swizzle: {swizzle} }});
       fill(x, a); fill(y, b); fenceProxyAsync(); syncthreads();
       const sums = localArray<{total}>({columns // 2}).fill(7);
-      const left = {dict(rows="x", columns="transposed(x)", registers=fragments)[a_form]};
-      const right = {dict(rows="y", columns="transposed(y)")[b_form]};
+      const left = {first};
+      const right = {second};
       for (let round = 0; round < rounds; round++) {{
         wgmma(sums, left, right, {{ accumulate: round > 0 }});
         wgmmaCommit();
@@ -142,8 +145,8 @@ def test_the_copy_engine_fills_edges_with_zeros_and_clips_stores(device, swizzle
 
 def test_a_cluster_shares_copies_barriers_and_memory(device):
     body = """
-      const tile = sharedTile<f32>(16, 32), [ready, told] = [0, 1].map(() => mbarriers(1)[0]), mail = sharedArray<f32>(64);
-      const rank = clusterRank(), lane = laneId();
+      const tile = sharedTile<f32>(16, 32), [ready, told] = [0, 1].map(() => mbarriers(1)[0]);
+      const mail = sharedArray<f32>(64), rank = clusterRank(), lane = laneId();
       if (lane === 0) { mbarrierInit(ready, 1); mbarrierInit(told, 32); }
       clusterSync();
       if (lane === 0) {
@@ -173,7 +176,8 @@ def test_small_and_bulk_copies(device):
       prefetch(from);
       cpAsync(addr(near, i), addr(from, i), 4, { valid: clamp((n as i32) - (i as i32), 0, 4), evict: "last" });
       cpAsyncCommit(); cpAsyncWait(0); mbarrierWait(ready, 0); syncthreads();
-      storeCached(out, i, unroll(4).map((j) => near[127 - i - j] + near[128 + j] + loadCached(from, 2, 2, "l2")[1]), "streaming");"""
+      const fourth = loadCached(from, 2, 2, "l2")[1];
+      storeCached(out, i, unroll(4).map((j) => near[127 - i - j] + near[128 + j] + fourth), "streaming");"""
     a = np.arange(1, 71, dtype=np.float32)
     out = run(
         probe("from: const_ptr<f32>, out: global_ptr<f32>, n: u32", body, device=device),
@@ -255,7 +259,8 @@ def test_a_declared_intrinsic_runs_its_ptx_or_its_body(device):
     top = """
       const reversed = intrinsic({ ptx: "brev.b32 %0, %1; // all 32" }, (x: u32): u32 =>
         unroll(32).reduce((all, bit) => all | ((x >> bit & 1) << (31 - bit)), 0 as u32));
-      const halves = intrinsic({ ptx: "mov.b64 {%0, %1}, %2;", sm: 80 }, (x: u64): [u32, u32] => [x as u32, (x >> 32) as u32]);
+      const halves = intrinsic({ ptx: "mov.b64 {%0, %1}, %2;", sm: 80 }, (x: u64): [u32, u32] =>
+        [x as u32, (x >> 32) as u32]);
       const lane = intrinsic({ ptx: "mov.u32 %0, %laneid;" }, (): u32 => laneId());
       const put = intrinsic({ ptx: "st.global.u32 [%0], %1;" }, (p: global_ptr<u32>, x: u32): void => { p[0] = x; });"""
     body = "const [low, high] = halves(x); put(addr(out, lane()), reversed(low + lane()) + high);"

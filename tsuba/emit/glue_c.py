@@ -7,12 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from tsuba.emit.c.names import Names, quote, spell
 from tsuba.emit.glue_formulas import formulas_body
-from tsuba.manifest import Argument, Kernel, Layout, Manifest, Parameter, Variant
+from tsuba.manifest import TENSOR_MAP_BYTES, Argument, Kernel, Layout, Manifest, Parameter, Variant, layout_size
 
 _SCALARS = {"bool": "bool", "f32": "float", "f64": "double", "f16": "uint16_t", "bf16": "uint16_t"}
 _SCALARS |= {"f8e4m3": "uint8_t", "f8e5m2": "uint8_t"}
 _SCALARS |= {f"{sign}{bits}": f"{'u' * (sign == 'u')}int{bits}_t" for sign in "iu" for bits in (8, 16, 32, 64)}
 _MACROS = ("I", "complex", "imaginary", "noreturn")
+_SWIZZLES = (0, 32, 64, 128)
 _WORDS_A_LINE = 6
 
 
@@ -76,7 +77,7 @@ class _Header:
         sizes = [_braced(variant["block"] or [0, 0, 0]), _braced(variant["cluster"] or [1, 1, 1])]
         fields = [index, form, target[3:].removesuffix("a"), int(target.endswith("a")), *sizes]
         fields += [variant["dynamic_shared_bytes"], quote(variant["symbol"]), self._images[binary]]
-        self.variants.append(f"    {_braced([*fields, self._formulas(variant)])},\n")
+        self.variants.append(f"    {_braced([*fields, self._formulas(variant), self._maps(variant)])},\n")
 
     def _formulas(self, variant: Variant) -> str:
         types = [
@@ -87,6 +88,23 @@ class _Header:
         name = f"tsuba_formulas_{len(self.formulas)}_{self.prefix}"
         declared = "void** values, double multiprocessors, unsigned* grid"
         self.formulas.append(f"\nstatic inline const char* {name}({declared}) {{\n{body}}}\n")
+        return name
+
+    def _maps(self, variant: Variant) -> str:
+        """The launch function gives each map's value room for them all."""
+        calls, first = [], len(variant["arguments"])
+        for at, each in enumerate(variant.get("tensor_maps", ())):
+            size = layout_size(variant["arguments"][each["argument"]]["type"])
+            shape = [len(each["box"]), size, _SWIZZLES.index(each["swizzle"]), *[*each["box"], 0, 0, 0, 0][:5]]
+            calls.append(f"  const unsigned shape_{at}[] = {_braced(shape)};\n")
+            calls.append(
+                f"  if (!status) status = tsuba_encode(values + {first + at}, {at}, values + {each['argument']}, shape_{at});\n"
+            )
+        if not calls:
+            return "NULL"
+        name = f"tsuba_maps_{len(self.formulas)}_{self.prefix}"
+        body = f"  CUresult status = CUDA_SUCCESS;\n{''.join(calls)}  return status;\n"
+        self.formulas.append(f"\nstatic inline CUresult {name}(void** values) {{\n{body}}}\n")
         return name
 
     def _launcher(self, name: str, index: int, form: int, kernel: Kernel, variants: list[Variant]) -> None:
@@ -102,10 +120,12 @@ class _Header:
             for place, *alike in zip(places, *(each["arguments"] for each in variants), strict=True)
             if alike[0]["kind"] == "pointer"
         ]
+        maps = max(len(each.get("tensor_maps", ())) for each in variants)
+        room = f"  unsigned char tsuba_maps[{(maps + 1) * TENSOR_MAP_BYTES}];\n" if maps else ""
         self.launchers.append(
             f"\n// The kernel {quote(kernel['name'])}, at line {kernel['line']} of {quote(kernel['file'])}.\n"
             f"static inline CUresult {name}(\n    {', '.join(declared)}) {{\n"
-            f"  void* tsuba_values[] = {_braced([*(f'&{place}' for place in places), 'NULL'])};\n"
+            f"{room}  void* tsuba_values[] = {_braced([*(f'&{each}' for each in places), *['tsuba_maps'] * maps, 'NULL'])};\n"
             f"  const tsuba_pointer tsuba_pointers[] = {_braced([*map(_braced, pointers), '{0, 0, 0}'])};\n"
             f"  return tsuba_submit(&tsuba_kernels->kernels[{index}], {form}, tsuba_options, tsuba_values, "
             "tsuba_pointers);\n}\n"

@@ -33,7 +33,7 @@ MBARRIERS = [
         min_sm=90,
         effect="ordered",
         cuda=Ptx("mbarrier.init.shared::cta.b64 [%0], %1;\nfence.mbarrier_init.release.cluster;"),
-        cpu="ts::mbarrier_init({args})",
+        cpu="ts::mbarrier_init(_self, {args})",
     ),
     Intrinsic(
         "mbarrierArrive",
@@ -164,6 +164,17 @@ CLUSTERS = [
         effect="barrier",
         cuda=Ptx("barrier.cluster.arrive.release;\nbarrier.cluster.wait.acquire;"),
         cpu="ts::meet(_self, {site}, ts::Group::cluster, true, nullptr)",
+    ),
+    Intrinsic(
+        "clusterSyncRelaxed",
+        "plain",
+        "(): void",
+        "A faster `clusterSync`, which makes only `mbarrierInit` visible, and no other write.",
+        TENSORCORE,
+        min_sm=90,
+        effect="barrier",
+        cuda=Ptx("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;"),
+        cpu="ts::meet(_self, {site}, ts::Group::cluster, false, ts::see_new_barriers)",
     ),
     Intrinsic(
         "clusterLoad",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -80,7 +81,7 @@ class CudaBackend:
                 "spill_bytes": used.spill_bytes,
             }
             files = {f"{path}.cu": source.encode(), f"{path}.ptx": compiled.ptx, f"{path}.cubin": compiled.cubin}
-            return Binary(variant, files, [] if checked else _memory_warnings(lowered, target, used))
+            return Binary(variant, files, [] if checked else _warnings(lowered, target, used, compiled.log))
 
         return compile_it
 
@@ -96,9 +97,16 @@ class CudaBackend:
         return compiled
 
     def _explain(self, refusal: Refused, source: str, kernel: Kernel, target: Target) -> CompileError:
+        from tsuba.ir.nodes import Effect
+        from tsuba.ir.walk import statements
+
         if any(words in refusal.reason for words in _LIMITS_OF_THE_GPU):
             message = f"kernel `{kernel.name}` is too large for {target.arch}: {refusal.reason}"
             return CompileError("limit", message, kernel.at, "pass large arrays and tables in buffers")
+        if declared := [each for each in statements(kernel.body) if isinstance(each, Effect) and each.op == "declared"]:
+            message = f"the assembler refuses kernel `{kernel.name}`, which has PTX of its own: {refusal.reason}"
+            help = "check the `ptx` of its intrinsics, their operands' types, and that `sm` says what they need"
+            return CompileError("syntax", message, declared[0].at, help)
         advice, saved = BUG_HELP, os.path.join(self._cache.folder, "refused.cu")
         with suppress(OSError):
             os.makedirs(self._cache.folder, exist_ok=True)
@@ -109,10 +117,15 @@ class CudaBackend:
         return CompileError("internal", message, kernel.at, advice)
 
 
-def _memory_warnings(kernel: Kernel, target: Target, used: Usage) -> list[Diagnostic]:
+def _warnings(kernel: Kernel, target: Target, used: Usage, log: str) -> list[Diagnostic]:
     from tsuba.ir.access import indexed_arrays
 
     report = Report()
+    for reason in dict.fromkeys(
+        re.findall(r"Potential Performance Loss: (.*?)(?: in (?:the )?function.*)?$", log, re.M)
+    ):
+        help = "keep fewer values live while a product runs, and call `setmaxnreg` first in each role's branch"
+        report.warn("serialized", f"in kernel `{kernel.name}`, {reason.rstrip('.')}", kernel.at, help)
     if used.stack_bytes:
         for array, at in indexed_arrays(kernel):
             name = f"`{array.name}`" if array.name else "this array"

@@ -13,6 +13,7 @@ from tsuba.runtime.buffer import Buffer
 from tsuba.runtime.elements import SHORT_NAMES, element_of
 from tsuba.runtime.region import HOST, Region, Source, dense_strides, host_region
 from tsuba.runtime.scalars import shown
+from tsuba.runtime.strided import Strided
 
 
 class Location(NamedTuple):
@@ -41,6 +42,8 @@ def source_of(value: Any) -> Source | None:
 
 def locate(value: Any) -> Location | None:
     """Where an array is. This comes before `describe`, which needs to know the launch's stream."""
+    if isinstance(value, Strided):
+        return locate(value.array)
     source = source_of(value)
     if source is None:
         return None
@@ -60,6 +63,8 @@ def locate(value: Any) -> Location | None:
 
 def describe(value: Any, label: str, stream: int | None) -> Region:
     """`label` names the parameter in an error, and `stream` is the one that will use the array."""
+    if isinstance(value, Strided):
+        return value.within(describe(value.array, label, stream), label)
     source = source_of(value)
     if source is None:
         raise TsubaError(

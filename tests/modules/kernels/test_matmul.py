@@ -53,7 +53,7 @@ def assert_rounded(got, exact, name):
 
 @FORMS
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(("family", "name"), [("matmul", "bf16"), ("smallMatmul", "f16")])
+@pytest.mark.parametrize(("family", "name"), [("matmul", "bf16"), ("smallMatmul", "f16"), ("skinnyMatmul", "bf16")])
 def test_ragged_and_empty_sizes(device, sm, family, name):
     kernel = getattr(library(device, sm), family)[name]
     for m, n, k in [(1, 8, 8), (300, 264, 328), (129, 16, 0), (0, 8, 8), (8, 0, 8)]:
@@ -81,7 +81,13 @@ def test_slices_of_any_length_leave_their_surroundings_alone(sm):
 @pytest.mark.parametrize("device", DEVICES)
 def test_bias_and_gelu_are_fused(device, sm):
     x, weights, bias = normal("f16", 70, 24), normal("f16", 136, 24), normal("f16", 136)
-    out = run(library(device, sm).linearGelu["f16"], x, weights, bias, poisoned("f16", 70, 136), grid=None)[3]
+    # Small tiles are the same code, and compile far sooner for the CPU.
+    kernel = (
+        made('makeLinear<f16>("small", gelu, { rows: 64, columns: 64 })', device, sm)
+        if (device, sm) == ("cpu", 80)
+        else library(device, sm).linearGelu["f16"]
+    )
+    out = run(kernel, x, weights, bias, poisoned("f16", 70, 136), grid=None)[3]
     sums = product(x, weights.T) + bias
     exact = sums * np.vectorize(math.erfc)(-sums / math.sqrt(2)) / 2
     np.testing.assert_allclose(out.astype(np.float64), exact, rtol=6e-4, atol=1e-5)

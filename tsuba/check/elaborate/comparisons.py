@@ -29,12 +29,14 @@ from tsuba.check.elaborate.values import (
     boolean,
     describe,
     is_numeric,
+    is_opaque,
 )
 from tsuba.diagnostics import CompileError, Position
 from tsuba.ir import make
 from tsuba.ir import nodes as ir
 from tsuba.ir.fold import COMPARE
-from tsuba.ir.types import BOOL, F64, I64, U64
+from tsuba.ir.types import BOOL, F32, F64, I64, U64
+from tsuba.ir.vectors import Slice, Vector
 
 OPERATORS = {"==": "eq", "===": "eq", "!=": "ne", "!==": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
@@ -47,6 +49,9 @@ def compare(cx: Context, symbol: str, left: Value, right: Value, at: Position, *
         a, b = (each.value.encode("utf-16-be", "surrogatepass") for each in (left, right))
         return boolean(COMPARE[op]((a > b) - (a < b), 0), at)
     if op in ("eq", "ne") and not (is_numeric(left) and is_numeric(right)):
+        if all(isinstance(each, Typed) or is_numeric(each) for each in (left, right)):
+            for register in filter(is_opaque, (left, right)):
+                numeric(register, at)
         same = _same(cx, left, right, at, strict=len(symbol) == 3)
         return Typed(same if op == "eq" else make.negation(same))
     left, right = numeric(left, at), numeric(right, at)
@@ -92,9 +97,10 @@ def _with_constant(
     refuse_traps(left, Trap.QUOTIENT | Trap.DIFFERENCE, "a float", at)
     if math.isfinite(right.value) and right.value == int(right.value) and left.type.min <= right.value <= left.type.max:
         return left, Number(int(right.value))
-    if right.value > left.type.max:
-        right = Number(math.inf, "float")  # As a double, the largest 64-bit integer would equal the next one.
-    return convert(cx, left, F64, at), right
+    if left.type.min < right.value < left.type.max and op not in ("eq", "ne"):
+        return left, Number((math.ceil if op in ("lt", "ge") else math.floor)(right.value))
+    # No value of the type equals it, or all lie on one side of it, which an infinity says without an f64.
+    return convert(cx, left, F32, at, "cast"), Number(right.value * math.inf, "float")
 
 
 def _across_signs(cx: Context, op: str, signed: Typed, unsigned: Typed, at: Position) -> Typed:
@@ -113,6 +119,9 @@ def _same(cx: Context, left: Value, right: Value, at: Position, *, strict: bool)
             return make.negation(truth(cx, left, at))
         return ir.Const(BOOL, at, isinstance(left, Nothing) and (left.word == right.word or not strict))
     if isinstance(left, Typed) and isinstance(right, Typed) and left.type is right.type:
+        if isinstance(left.type, Vector | Slice):
+            help = "compare the lanes, as in `a.eq(b).all()`" * isinstance(left.type, Vector)
+            raise CompileError("type-mismatch", f"one {left.type} cannot be compared with another", at, help)
         return cx.hold(make.op("eq", at, left.expr, right.expr))
     if isinstance(left, Pointer) and isinstance(right, Pointer):
         a, b = ir.pointer_of(left.expr), ir.pointer_of(right.expr)

@@ -60,7 +60,21 @@ struct mbarrier {
   }
 };
 
-__device__ inline void mbarrier_init(u64* at, unsigned arrivals) { *(mbarrier*)at = {arrivals, arrivals, 0, 0}; }
+// An address of the cluster's that nothing else is released to.
+__device__ inline const void* new_barriers(const Thread& self) {
+  return self.block->shared - self.block->rank * block_shared_bytes + 3;
+}
+
+__device__ inline void mbarrier_init(Thread& self, u64* at, unsigned arrivals) {
+  *(mbarrier*)at = {arrivals, arrivals, 0, 0};
+  if (checked) self.block->runtime->release(self, new_barriers(self), Scope::cluster);
+}
+
+inline void see_new_barriers(Thread* const* members, unsigned count) {
+  for (unsigned at = 0; checked && at < count; ++at) {
+    if (Thread* self = members[at]) self->block->runtime->acquire(*self, new_barriers(*self), Scope::cluster);
+  }
+}
 
 template <bool Remote>
 __device__ inline void mbarrier_arrive(Thread& self, unsigned site, u64* at, unsigned bytes, unsigned rank) {

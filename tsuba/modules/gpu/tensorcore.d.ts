@@ -197,6 +197,9 @@ export declare function clusterRank(): u32;
  */
 export declare function clusterSync(): void;
 
+/** A faster `clusterSync`, which makes only `mbarrierInit` visible, and no other write. It needs sm_90. */
+export declare function clusterSyncRelaxed(): void;
+
 /** Loads 4 or 8 bytes from the same place in the shared memory of the block with that rank. It needs sm_90. */
 export declare function clusterLoad<T>(pointer: shared_ptr<T>, block: number): T;
 

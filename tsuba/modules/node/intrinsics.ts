@@ -2,7 +2,7 @@
 
 import { elementOf } from "./elements.js";
 import { TsubaError } from "./errors.js";
-import { kernel, targetSm } from "./session.js";
+import { kernel, targetHas, targetSm } from "./session.js";
 
 export function kernelOnly(name: string, advice = "Call it from a kernel's body."): () => never {
   return () => {
@@ -80,6 +80,9 @@ const { exp, log2, log, sin, cos, tanh, sqrt } = Math;
 export const intrinsics = {
   kernel,
   targetSm,
+  targetHas,
+  tensorMap: (data: unknown, layout: object) => ({ ...layout, data }),
+  intrinsic: (_spec: unknown, body: unknown) => body,
   sizeOf,
   unroll,
   ceilDiv,

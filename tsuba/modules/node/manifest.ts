@@ -45,6 +45,12 @@ export interface Checks {
   objects: string[];
 }
 
+export interface TensorMap {
+  argument: number;
+  box: number[];
+  swizzle: number;
+}
+
 export interface Variant {
   device: string;
   target: string;
@@ -58,6 +64,7 @@ export interface Variant {
   parameters: Parameter[];
   arguments: Argument[];
   argument_bytes: number;
+  tensor_maps?: TensorMap[];
   grid?: Formula[];
   expects?: { text: string; holds: Formula }[];
   runtime?: string;

@@ -9,6 +9,7 @@ import type { Argument, Parameter, Triple, Variant } from "./manifest.js";
 import { setInteger } from "./native.js";
 import { type Scalar, scalarWriter, type Writer } from "./scalars.js";
 import { byteLength, denseStrides, extent, isDense, overlap, reaches, type Span, spanOf } from "./span.js";
+import { checkLayout } from "./tensormaps.js";
 
 export interface ScalarNode {
   readonly kind: "scalar";
@@ -26,6 +27,8 @@ export interface PointerNode {
   readonly align: number;
   /** A view's other arguments. */
   readonly view?: { readonly shape: ScalarNode[]; readonly strides: ScalarNode[] };
+  /** It has a tensor map. */
+  readonly isMapped?: boolean;
 }
 
 /** A record, or a tuple if it has no names. */
@@ -72,7 +75,9 @@ export class Plan {
     if (kind !== "view")
       return { kind: "group", label, parts, names: kind === "tuple" ? undefined : given.map((part) => part.name) };
     const [shape, strides] = parts.slice(1).map((group) => (group as GroupNode).parts as ScalarNode[]);
-    return { ...(parts[0] as PointerNode), path, label, view: { shape, strides } };
+    const data = parts[0] as PointerNode;
+    const isMapped = this.variant.tensor_maps?.some((map) => this.variant.arguments[map.argument] === data.argument);
+    return { ...data, path, label, view: { shape, strides }, isMapped: Boolean(isMapped) };
   }
 
   /** The grid may be empty. */
@@ -209,6 +214,7 @@ function takeArray(node: PointerNode, value: unknown, device: Device, view: Data
   setInteger(view, argument.offset, span.address);
   if (node.view) takeView(node, flattened(span), view);
   else checkDense(node, flattened(span));
+  if (node.isMapped) checkLayout(label, span.shape, span.strides, element.size);
   return span;
 }
 

@@ -103,9 +103,16 @@ function placeOf(frame: string): { file: string; line: number } | undefined {
 }
 
 /** That of the variants which the default device runs. The CPU stands in for the highest. */
-export function targetSm(): number {
+function target(): string {
   const { targets = [], device = "" } = session ?? {};
   const gpus = device.startsWith("cuda") ? discoverGpus() : "";
   const capability = typeof gpus === "string" ? undefined : deviceFor().capability;
-  return parseInt(((capability && bestTarget(capability, targets)) ?? targets.at(-1) ?? "sm_80").slice(3));
+  return ((capability && bestTarget(capability, targets)) ?? targets.at(-1) ?? "sm_80").slice(3);
+}
+
+export const targetSm = (): number => parseInt(target());
+
+export function targetHas(sm: number | string): boolean {
+  const wanted = String(sm).replace(/^sm_/, "");
+  return wanted.endsWith("a") ? wanted === target() : targetSm() >= Number(wanted);
 }

@@ -66,7 +66,9 @@ class CpuProgram(Program):
         def defined(region: Region) -> int:
             known = region.owner.defined() if hasattr(region.owner, "defined") and region.source == "buffer" else None
             flags.append(known)
-            return 0 if known is None else int(known.ctypes.data)
+            return (
+                0 if known is None else int(known.ctypes.data) + region.extent[0] - getattr(region.owner, "address", 0)
+            )
 
         buffers = faults.pack_buffers(self._variant, launch, defined) if self._variant["checked"] else None
         for argument, region in () if self._variant["checked"] else launch.arrays:

@@ -7,7 +7,7 @@ import {
   assert, blockIdxX, gridDimX, localArray, multiprocessorCount, shfl, sizeOf, syncthreads, syncwarp, unroll, warpId,
 } from "@tsuba/gpu/lang.js";
 import {
-  clusterRank, clusterSync, electOne, fenceProxyAsync, setmaxnreg, sharedTiles, subtile, tmaLoad, tmaStore,
+  clusterRank, clusterSyncRelaxed, electOne, fenceProxyAsync, setmaxnreg, sharedTiles, subtile, tmaLoad, tmaStore,
   tmaStoreCommit, tmaStoreWait, transposed, warpgroupId, wgmma, wgmmaCommit, wgmmaWait,
 } from "@tsuba/gpu/tensorcore.js";
 import type { f32, u32 } from "@tsuba/gpu/types.js";
@@ -32,7 +32,7 @@ export function formForSm90a<T extends number, Out extends number>(options: Matm
       const ofC = sharedTiles<Out>(2 * warps, 16, piece);
       const ring = pipeline(stages, warps, cluster);
       const [rank, slices] = [cluster > 1 ? clusterRank() : 0, ceilDiv(a.shape[1], depth)];
-      cluster > 1 ? clusterSync() : syncthreads();
+      cluster > 1 ? clusterSyncRelaxed() : syncthreads();
 
       function forEachTile(work: (top: u32, left: u32) => void): void {
         const [first, step] = [Math.floor(blockIdxX() / cluster), Math.floor(gridDimX() / cluster)];
@@ -101,7 +101,7 @@ export function formForSm90a<T extends number, Out extends number>(options: Matm
         if (electOne()) tmaStoreWait(0);
       }
       // The other blocks still arrive at this one's barriers.
-      if (cluster > 1) clusterSync();
+      if (cluster > 1) clusterSyncRelaxed();
     },
   };
 }

@@ -89,13 +89,14 @@ export function makeLinear<T extends number>(name: string, activation = (x: f32)
   );
 }
 
-/** For results of fewer than about four million elements, where large tiles would leave multiprocessors idle. */
-const smallTiles = (): MatmulOptions => (targetHas("90a") ? { columns: 64, stages: 8, cluster: 1 } : { rows: 64, columns: 64 });
+function forHalves(name: string, options?: MatmulOptions) {
+  return { f16: makeMatmul<f16>(`${name}_f16`, options), bf16: makeMatmul<bf16>(`${name}_bf16`, options) };
+}
 
-export const matmul = { f16: makeMatmul<f16>("matmul_f16"), bf16: makeMatmul<bf16>("matmul_bf16") };
-export const smallMatmul = {
-  f16: makeMatmul<f16>("small_matmul_f16", smallTiles()),
-  bf16: makeMatmul<bf16>("small_matmul_bf16", smallTiles()),
-};
+export const matmul = forHalves("matmul");
+/** For a result of about a million elements, where large tiles would leave multiprocessors idle. */
+export const smallMatmul = forHalves("small_matmul", { rows: 64, columns: 128, stages: 8, cluster: 1 });
+/** For up to 64 rows, where all the time goes into reading `b`. */
+export const skinnyMatmul = forHalves("skinny_matmul", { rows: 64, columns: 64, stages: 12, cluster: 1 });
 export const linear = { f16: makeLinear<f16>("linear_f16"), bf16: makeLinear<bf16>("linear_bf16") };
 export const linearGelu = { f16: makeLinear<f16>("linear_gelu_f16", gelu), bf16: makeLinear<bf16>("linear_gelu_bf16", gelu) };

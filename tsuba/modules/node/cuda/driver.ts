@@ -52,6 +52,7 @@ export const cu = bind(() => library, {
   cuFuncGetAttribute: "i:pip",
   cuFuncSetAttribute: "i:pii",
   cuFuncGetParamInfo: "i:pppp",
+  cuTensorMapEncodeTiled: "i:piupbbbbiiii",
   cuLaunchKernelEx: "i:pppp",
   cuGraphCreate: "i:pu",
   cuGraphDestroy: "i:p",

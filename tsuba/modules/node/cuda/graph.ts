@@ -65,6 +65,7 @@ export function compileGraph(
 /** As a CUDA_KERNEL_NODE_PARAMS. The driver copies the arguments when the node is added. */
 function describeLaunch(to: Struct, program: GpuProgram, { packed, grid, block }: Launch): void {
   bytesOf(program.parameters).set(packed);
+  program.complete();
   to.setAddress(0, program.function);
   [...grid, ...block, program.variant.dynamic_shared_bytes].forEach((word, at) => to.setUint32(8 + 4 * at, word, true));
   to.setAddress(48, program.extra);

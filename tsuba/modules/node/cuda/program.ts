@@ -8,6 +8,7 @@ import { argumentSize, type Checks, type Variant } from "../manifest.js";
 import { bytesOf, Struct } from "../native.js";
 import { check, cu, handle, integer, out } from "./driver.js";
 import type { Gpu } from "./gpu.js";
+import { Encodings, MAP_BYTES } from "./tensormaps.js";
 
 const FUNCTION = { maxThreads: 0, sharedBytes: 1, maxDynamicShared: 8, largeClusters: 14 };
 export const CLUSTER_DIMENSION = 4;
@@ -26,6 +27,7 @@ export class GpuProgram implements Program, Direct {
   readonly extra: number;
   readonly cluster: number;
   private readonly memory: Struct;
+  private readonly maps: Encodings[];
   /** The address of a checked kernel's `tsubaChecks`. */
   private readonly checks: number = 0;
 
@@ -47,7 +49,13 @@ export class GpuProgram implements Program, Direct {
     }
     this.maxThreads = this.attribute(FUNCTION.maxThreads);
     this.reserve();
-    const size = this.parameterBytes();
+    // The driver aligns a map by its place in the constant bank, so only it knows the offset.
+    this.maps = (variant.tensor_maps ?? []).map((wanted, at) => {
+      const index = variant.arguments.length + at;
+      if (cu.cuFuncGetParamInfo(this.function, index, out.address, out.address + 8)) throw mismatch(variant);
+      return new Encodings(kernel, variant, wanted, out.getAddress(0));
+    });
+    const size = Math.max(this.parameterBytes(), ...this.maps.map(({ offset }) => offset + MAP_BYTES));
     const memory = (this.memory = new Struct(AT.parameters + Math.max(size, variant.argument_bytes)));
     this.parameters = new DataView(memory.buffer, AT.parameters);
     memory.setUint32(AT.config + 24, variant.dynamic_shared_bytes, true);
@@ -102,6 +110,11 @@ export class GpuProgram implements Program, Direct {
     return end;
   }
 
+  /** Adds the tensor maps to the arguments in `parameters`. */
+  complete(): void {
+    for (const map of this.maps) map.complete(this.parameters);
+  }
+
   submit(gx: number, gy: number, gz: number, bx: number, by: number, bz: number, stream: number): void {
     const { memory } = this;
     memory.setUint32(0, gx, true);
@@ -112,6 +125,7 @@ export class GpuProgram implements Program, Direct {
     memory.setUint32(20, bz, true);
     memory.setAddress(32, stream);
     this.gpu.enter();
+    this.complete();
     const status = cu.cuLaunchKernelEx(memory.address, this.function, 0, this.extra);
     if (status) check(status, `the launch of kernel \`${this.kernel}\``);
   }
