@@ -44,10 +44,11 @@ VALUES = {
         4294967296.0,
     ),
     "annotated rows keep their type in a copy": (
-        """let g: [u16, u16][] = [k, k + 1].map((x) => bitcast<[u16, u16]>(x));
+        """let g: [u16, u16][] = [localArray<u16>(2), bitcast<[u16, u16]>(k + 1)];
         const row: [u16, u16] = g[k]; g = g; out[0] = row[0];""",
         2.0,
     ),
+    "the least i32 can be added to a byte": ("out[0] = -2147483648 + (k as u8);", -2147483647.0),
     "rows that were swapped can be changed": (
         """const g = [[k, 2], [3, 4]];
         [g[0], g[k]] = [g[k], g[0]];
@@ -113,6 +114,12 @@ def test_value(name, device):
     body, wanted = VALUES[name]
     _, out = run(probe(PARAMS, body, device=device), 1, numpy.zeros(1))
     assert repr(out.item()) == repr(wanted)
+
+
+def test_a_checked_loop_that_may_wait_can_declare_an_array():
+    body = "for (let i = 0; out[0] < 5; i++) { const a = localArray<i32>(2); a[k] += 2; out[0] += a[1]; }"
+    _, out = run(probe(PARAMS, body, checked=True), 1, numpy.zeros(1))
+    assert out.item() == 6
 
 
 @pytest.mark.parametrize("name", SHARED_IN_JAVASCRIPT)

@@ -11,6 +11,7 @@ from tsuba.check.elaborate.context import Context
 from tsuba.check.elaborate.conversions import (
     blend,
     computed,
+    computing_type,
     constants_in,
     convert,
     integer,
@@ -81,7 +82,7 @@ def calculate(
         factors = _factors(left, is_product=products[0]), _factors(right, is_product=products[1])
         result = _fused(cx, op, a, b, factors, at) or sized(cx, make.op(op, at, a.expr, b.expr), a, b)
         return replace(result, hint=hint, operands=(a, b) if op == "mul" else None)
-    result = sized(cx, make.op(op, at, a.expr, b.expr), a, b, hint=hint, traps=_traps(op, a, b, traps, at))
+    result = sized(cx, make.op(op, at, a.expr, b.expr), a, b, hint=hint, traps=_traps(cx, op, a, b, traps, at))
     if op == "div":
         result.operands = replace(a, traps=traps_of(left)), replace(b, traps=traps_of(right))
     if op in ("div", "rem") and b.constant == 0:
@@ -133,7 +134,7 @@ def _subtract_negatives(
     if op == "add" and isinstance(left, Number) and left.value < 0:
         left, right = right, left
     if isinstance(right, Number) and right.value < 0 and isinstance(left, Typed):
-        if not left.type.signed or right.value > left.type.min:
+        if not (of := computing_type(left.type)).signed or right.value > of.min:
             return "sub" if op == "add" else "add", left, Number(-right.value)
     if isinstance(right, Choice) or isinstance(left, Choice):
         left, right = _signed_if_negative(cx, left, right, at), _signed_if_negative(cx, right, left, at)
@@ -148,11 +149,12 @@ def _signed_if_negative(cx: Context, value: Numeric, other: Numeric, at: Positio
     return value
 
 
-def _traps(op: str, a: Typed, b: Typed, traps: Trap, at: Position) -> Trap:
+def _traps(cx: Context, op: str, a: Typed, b: Typed, traps: Trap, at: Position) -> Trap:
     if op == "mul" and traps & Trap.UNNAMED_QUOTIENT:
         message = "an integer quotient is multiplied: it truncates first here, but would not in JavaScript"
         help = "write `Math.trunc(a / b) * c` to truncate first, or `(a as f32) / b * c` to keep the fraction"
-        raise CompileError("ambiguous-conversion", message, at, help)
+        cx.report.error("ambiguous-conversion", message, at, help)
+        return NO_TRAPS
     x, y = a.constant, b.constant
     if op == "div" and not (x is not None and y and x % y == 0):
         return traps | Trap.QUOTIENT | (Trap.UNNAMED_QUOTIENT if y is None else NO_TRAPS)

@@ -222,7 +222,9 @@ def _item(cx: Context, slot: Slot, at: Position) -> _Item:
 def _items(cx: Context, array: Value, at: Position) -> list[_Item]:
     if isinstance(array, Array):
         return [_item(cx, slot, at) for slot in array.slots]
-    return [(each, None) for each in aggregates.elements(cx, array, at)]
+    layout = array.layout if isinstance(array, Stored) and array.inferred is None else None
+    shape = shape_of_layout(layout.element) if isinstance(layout, types.Array) else None
+    return [(each, shape) for each in aggregates.elements(cx, array, at)]
 
 
 def _common_layout(cx: Context, items: list[_Item], site: Site, at: Position) -> Layout:

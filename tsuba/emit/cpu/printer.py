@@ -73,6 +73,10 @@ class CpuPrinter(StatementPrinter):
             self.watched.append(f"alignas({array.align}) {self.types.declare(array.layout, member)}")
             if stmt.zeroed:
                 self.write(f"__builtin_memset(_frame->{member}, 0, {array.layout.size});", stmt.at)
+        elif isinstance(stmt, ir.Declare) and stmt.zeroed and self.lifetimes.has_waits:
+            # A loop's step shares the scope of its body, so a jump to a label there passes this declaration.
+            super().statement(ir.Declare(stmt.at, stmt.allocation, zeroed=False))
+            self.write(f"__builtin_memset(&{self.spelled[stmt.allocation]}, 0, {stmt.allocation.layout.size});")
         else:
             super().statement(stmt)
 
