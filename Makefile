@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constr
 COMPILE := $(BIN)/python -m compileall -q tsuba
 DEMO := build/demo
 
-.PHONY: demo test lint format docs bundle bench
+.PHONY: demo test lint format docs bundle bench webgpu-tools
 
 # Builds the template workspace, and runs it on the CPU device. It needs no GPU and no CUDA toolkit.
 demo: $(VENV)/.installed
@@ -18,8 +18,12 @@ demo: $(VENV)/.installed
 	$(BIN)/tsuba run $(DEMO) --device cpu
 	$(BIN)/tsuba test $(DEMO) --device cpu
 
-test: lint node_modules/.package-lock.json
+test: lint webgpu-tools node_modules/.package-lock.json
 	$(BIN)/python -m pytest --numprocesses 2
+
+# The WebGPU tests skip, and say why, where these cannot be installed.
+webgpu-tools:
+	@.ci/install-webgpu || echo "Mesa's Vulkan driver or Chromium is missing, so some WebGPU tests will skip." >&2
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check

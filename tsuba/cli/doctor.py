@@ -69,6 +69,15 @@ def _gpus(_: Workspace | None) -> Finding:
     return Finding("ok", "; ".join(repr(each) for each in devices() if str(each).startswith("cuda")))
 
 
+def _webgpu(_: Workspace | None) -> Finding:
+    from tsuba.runtime.webgpu import discover
+
+    try:
+        return Finding("ok", "; ".join(f"{each}: {each.name}" for each in discover()))
+    except TsubaError as error:
+        return Finding("absent", str(error), "building for WebGPU and for browsers needs no adapter")
+
+
 def _cxx(_: Workspace | None) -> Finding:
     try:
         compiler = cxx.Compiler()
@@ -110,6 +119,7 @@ CHECKS: dict[str, Callable[[Workspace | None], Finding]] = {
     "Tsuba": _itself,
     "NVRTC": _nvrtc,
     "GPU": _gpus,
+    "WebGPU": _webgpu,
     "C++": _cxx,
     "Node": _node,
     "Cache": _cache,

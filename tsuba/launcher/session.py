@@ -46,7 +46,8 @@ def prepare(
     request = Request.of(workspace, device.partition(":")[0], checked, tests)
     if request.device not in ("cuda", "cpu"):
         message = f"programs and tests run on Node, which does not take the device `{request.device}`"
-        raise CompileError("no-device", message, help="give `--device cuda` or `--device cpu`")
+        help = "give `--device cuda` or `--device cpu`; `tsuba build --device webgpu` builds for browsers and Python"
+        raise CompileError("no-device", message, help=help)
     declarations.refresh(workspace)
     program = node.find_node()
     installed = node.find_packages(selection.packages[0].root, workspace.root)
