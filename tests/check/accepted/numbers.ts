@@ -92,6 +92,27 @@ probe("truthiness", (put, { x, n, s }) => {
   put(+!(x * NaN), +!(x * -0), +!!s, n && s, (x - 1.5) || 7, +(n > 9 || !!x)); // = 1, 1, 1, -3, 7, 1
 });
 
+probe("a first guess of a type does no harm", (put, { n, x }) => {
+  let halved = 1, shared = 1, scaled = 1, mixed = 1;
+  halved *= 0.5;
+  shared /= 2;
+  shared += x;
+  scaled = (scaled / n) * 10 + x;
+  mixed = mixed * 0x9e3779b1 + n;
+  put(halved, shared, scaled, mixed); // = 0.5, 2, 3.5, 2654435766
+});
+
+probe("a variable near an unsigned number keeps its sign", (put, { n, floats }) => {
+  let balance = 0, sign = 1, sum = 0, weighted = 0;
+  for (let i = 0; i < n; i++) {
+    if (balance < n) balance--;
+    sum += sign * i;
+    sign *= -1;
+  }
+  for (let k = 0; k < 3; k++) weighted += (k - 1) * floats[n + k];
+  put(balance, sum, weighted); // = -5, 2, 2
+});
+
 probe("inferred variables", (put, { n, big, d, floats, s }) => {
   let wide = 0, precise = 0, best = -1, last = 0, chained = 0;
   for (let k = 0; k < n; k++) {

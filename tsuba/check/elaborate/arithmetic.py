@@ -73,11 +73,13 @@ def calculate(
         return sized(cx, make.op(op, at, a.expr, b.expr), a, b, hint=blend([left, right]))
     if op in ("add", "sub") and not (is_float(left) or is_float(right)):
         op, left, right = _subtract_negatives(cx, op, left, right, at)
-    if op == "sub" and isinstance(left, Typed):
-        cx.inference.decreased(left.hint)
     traps = traps_of(left, right)
     a, b = unify(cx, [left, right], at)
     hint = blend([left, right])
+    if hint and op == "sub" and hint.firm is None:
+        cx.inference.decreased(hint := hint._replace(lowered=True))
+    elif hint and op == "mul" and any(isinstance(each, Number) and each.value < 0 for each in (left, right)):
+        hint = hint._replace(negated=True)
     if a.type.is_float:
         factors = _factors(left, is_product=products[0]), _factors(right, is_product=products[1])
         result = _fused(cx, op, a, b, factors, at) or sized(cx, make.op(op, at, a.expr, b.expr), a, b)

@@ -32,6 +32,7 @@ from tsuba.diagnostics.diagnostic import Fix
 from tsuba.ir import fold, make
 from tsuba.ir import nodes as ir
 from tsuba.ir.types import BOOL, F32, F64, I32, I64, U32, U64, Scalar
+from tsuba.ir.vectors import Slice, Vector
 
 How = Literal["implicit", "store", "cast"]
 
@@ -43,7 +44,16 @@ def numeric(value: Value, at: Position) -> Numeric:
         return value  # type: ignore[return-value]
     help = "write `flag ? 1 : 0`" if isinstance(value, Typed) else "use `addr(p, i)`" * isinstance(value, Pointer)
     help = "use `unpack`, or `packedAdd` and its kin" if is_opaque(value) else help
+    help = _simd_help(getattr(value, "type", None)) or help
     raise CompileError("type-mismatch", f"expected a number, but this is {describe(value)}", at, help)
+
+
+def _simd_help(of: object) -> str:
+    if isinstance(of, Vector) and of.is_mask:
+        return "a comparison such as `a.lt(b)` makes a mask, and `any()`, `all()` and `select` use it"
+    if isinstance(of, Vector):
+        return f"vectors have methods such as `add`, `lane` and `reduceSum`; `{of}.splat` and `{of}.from` make one"
+    return "take an element, as in `a[i]`" * isinstance(of, Slice)
 
 
 def to_number(cx: Context, value: Value, at: Position) -> Numeric:
@@ -98,6 +108,7 @@ def convert(cx: Context, value: Value, to: Scalar, at: Position, how: How = "imp
     """The value as a `to`, with no hint and no trap left."""
     if (to.is_opaque or is_opaque(value)) and not (isinstance(value, Typed) and value.type is to):
         help = "`pack` and `unpack` go between numbers and packed registers"
+        help = _simd_help(to) or _simd_help(getattr(value, "type", None)) or help
         raise CompileError("type-mismatch", f"expected {to}, but this is {describe(value)}", at, help)
     if isinstance(value, Number | Choice):
         if how == "cast":
@@ -163,9 +174,19 @@ def common_type(values: Sequence[Numeric], at: Position, *, as_float: bool = Fal
     if not types:
         shifted = next((value for value in values if isinstance(value, Shifted)), None)
         everything = [each for value in values for each in constants_in(value)]
-        return shifted_type(shifted.base) if shifted else constants.default_type(everything)
+        if shifted:
+            return shifted_type(shifted.base)
+        found = constants.default_type(everything)
+        is_choice = any(isinstance(value, Choice) for value in values)
+        return _holder(everything, I32, U32, I64) if is_choice and found is I32 else found
     names = " and ".join(dict.fromkeys(map(str, types)))
     raise CompileError("type-mismatch", f"no type holds both {names}", at, "convert one with `as i64` or `as u64`")
+
+
+def _holder(values: list[Number], *candidates: Scalar) -> Scalar:
+    """The first type that holds them all."""
+    least, most = min(each.value for each in values), max(each.value for each in values)
+    return next((to for to in candidates if to.min <= least and most <= to.max), U64)
 
 
 def _common(types: list[Scalar], *, as_float: bool) -> Scalar | None:
@@ -185,12 +206,12 @@ def blend(values: Sequence[Numeric], *, as_float: bool = False) -> Hint | None:
         soft = [value for value in soft if value.type.is_float]
     hints = [value.hint for value in soft if value.hint]
     as_float = as_float or any(is_float(value) for value in values if not isinstance(value, Typed))
-    as_float = not any(value.type.is_float for value in soft) and as_float
     return None if not hints else Hint(
         frozenset().union(*(hint.sites for hint in hints)),
-        _common(firm, as_float=as_float) if firm else None,
+        _common(firm, as_float=as_float and not any(value.type.is_float for value in soft)) if firm else None,
         as_float or any(hint.is_float for hint in hints),
         any(hint.negated for hint in hints),
+        any(hint.lowered for hint in hints),
     )  # fmt: skip
 
 
@@ -206,14 +227,20 @@ def unify(
     """The operands in their common type."""
     cx.inference.met(values, role)
     to = common_type(values, at, as_float=as_float)
-    if either_sign and to.is_int:
-        values = [
-            _from_constants(cx, value, to, at, lambda each: constants.fit(each, to, at, either_sign=True))
-            if isinstance(value, Number | Choice)
-            else value
-            for value in values
-        ]
-    return [convert(cx, _without_hint(value), to, at) for value in values]
+
+    def operand(value: Numeric) -> Typed:
+        try:
+            if either_sign and to.is_int and isinstance(value, Number | Choice):
+                return _from_constants(cx, value, to, at, lambda each: constants.fit(each, to, at, either_sign=True))
+            return convert(cx, _without_hint(value), to, at)
+        except CompileError as error:
+            if not any(getattr(each, "hint", None) for each in values):
+                raise
+            # A guessed type may be to blame, and the rest of the statement may tell the right one.
+            cx.report.add(error.diagnostic)
+            return Typed(make.read(ir.Var("", to), at))
+
+    return [operand(value) for value in values]
 
 
 def _without_hint(value: Numeric) -> Numeric:
@@ -234,9 +261,7 @@ def integer(cx: Context, value: Value, at: Position, what: str = "an index") -> 
         help = "convert it with `as u32` or `as i32`, which truncates"
         raise CompileError("type-mismatch", f"{what} must be an integer, but this is {describe(value)}", at, help)
     if isinstance(value, Number | Choice):
-        values = [each.value for each in constants_in(value)]
-        holder = next((to for to in (U32, I32, I64) if to.min <= min(values) and max(values) <= to.max), U64)
-        return convert(cx, value, holder, at)
+        return convert(cx, value, _holder(constants_in(value), U32, I32, I64), at)
     return computed(cx, value, at)
 
 

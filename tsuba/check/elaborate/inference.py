@@ -47,6 +47,8 @@ class _Evidence:
     negative: bool = False
     tested_for_sign: bool = False
     decreased: bool = False
+    """It is in a difference that has no declared type."""
+    counts_down: bool = False
 
 
 class Inference:
@@ -67,11 +69,6 @@ class Inference:
         if self._facts.get((fact, site)) != value:
             self._facts[fact, site] = value
             self._learnt = True
-
-    @property
-    def is_stale(self) -> bool:
-        """Whether this pass is already known to need another."""
-        return self._learnt
 
     def type_for(self, site: Site, starts: Sequence[Numeric]) -> Scalar:
         """The type to use in this pass for a variable that starts as one of these values."""
@@ -99,6 +96,7 @@ class Inference:
         if value.hint:
             evidence.is_float |= value.hint.is_float
             evidence.negative |= value.hint.negated
+            evidence.counts_down |= value.hint.lowered
             evidence.sources.update((source, value.hint.is_float) for source in value.hint.sites if source != site)
 
     def met(self, values: Sequence[Numeric], role: Role) -> None:
@@ -170,6 +168,12 @@ def _integer_type(evidence: _Evidence, sources: list[Scalar], peers: list[tuple[
 
     signed = {I32} if evidence.negative or any(each.signed and each.is_narrow for each in evidence.assigned) else set()
     assigned = wide([*evidence.assigned, *sources])
+    # Only being near an unsigned number is no reason to wrap below zero.
+    needs_unsigned = U64 in evidence.compared | evidence.combined or not {U32, U64}.isdisjoint(
+        assigned | evidence.wanted
+    )
+    if evidence.counts_down and not needs_unsigned:
+        signed = {I32}
     compared = wide(evidence.compared) or wide(each for each, role in peers if role == "compared")
     if assigned or compared:
         bounds = {each for each in compared if each.bits == 64 or not assigned}
@@ -179,7 +183,9 @@ def _integer_type(evidence: _Evidence, sources: list[Scalar], peers: list[tuple[
     weak = wide(evidence.combined) or wide(each for each, _ in peers) or wide(evidence.wanted)
     if not weak:
         return None
-    may_be_negative = signed or evidence.tested_for_sign or (evidence.decreased and not evidence.combined)
+    may_be_negative = (
+        signed or evidence.tested_for_sign or (evidence.decreased and not (needs_unsigned and evidence.combined))
+    )
     if may_be_negative or any(each.signed for each in weak):
         return I64 if I64 in weak or U64 in weak or evidence.default.bits == 64 else I32
     return U64 if U64 in weak or evidence.default.bits == 64 else U32

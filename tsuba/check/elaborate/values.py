@@ -64,6 +64,8 @@ class Hint(NamedTuple):
     """The common type of the other operands."""
     is_float: bool = False
     negated: bool = False
+    lowered: bool = False
+    """A constant or another inferred value was subtracted from it."""
 
 
 @node
