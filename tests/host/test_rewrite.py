@@ -161,3 +161,8 @@ def test_declarations(rewritten, before, after):
 
 def test_a_linear_package_frees_nothing_itself(rewritten):
     assert rewritten("{ const x = toGpu(data); }", ownership="linear") == "{ const x = toGpu(data); }"
+
+
+def test_size_of_is_given_its_type(rewritten):
+    start = 'import { sizeOf } from "@tsuba/gpu/lang.js"; const generic = <T>() => sizeOf<T>(); const BYTES = '
+    assert rewritten(start + "sizeOf<f32>();") == start + f"sizeOf<f32>({F32});"

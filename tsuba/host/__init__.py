@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 __all__ = ["check_host", "rewrite"]
 
-_HOST_WORDS = re.compile(r"Malloc|deviceFree|memcpy[DH]|Gpu|\.\s*(launch|free)\b|gpu/host")
+_HOST_WORDS = re.compile(r"Malloc|sizeOf|deviceFree|memcpy[DH]|Gpu|\.\s*(launch|free)\b|gpu/host")
 
 
 def check_host(program: Program, modules: Sequence[Module], checked: CheckedPackage, report: Report) -> None:

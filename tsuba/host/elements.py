@@ -15,7 +15,7 @@ _SCALARS = {**{name: name for name in manifest.SCALAR_BYTES}, "isize": "i64", "u
 def type_to_pass(known: Known, call: tree.Call, name: str) -> manifest.Layout | None:
     """For a call that makes a buffer. None if the call says it itself, and an error if nothing does."""
     written = _written_type(known, call)
-    layout = _layout(known, written) if written else None
+    layout = layout_of(known, written) if written else None
     options = call.args[1:]
     for given in ((known.fields(option) or {}).get("type") for option in options):
         if given is None or known.is_undefined(given):
@@ -60,7 +60,7 @@ def _may_give_type(known: Known, option: tree.Expr) -> bool:
     )
 
 
-def _layout(known: Known, node: tree.Type) -> manifest.Layout | None:
+def layout_of(known: Known, node: tree.Type) -> manifest.Layout | None:
     plain = expanded(known, node)
     if scalar := "bool" if global_name(known, plain) == "boolean" else _SCALARS.get(our_name(known, plain) or ""):
         return scalar

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tsuba.diagnostics import CompileError
 from tsuba.host.buffers import MAKERS, Buffers
-from tsuba.host.elements import type_to_pass
+from tsuba.host.elements import layout_of, type_to_pass
 from tsuba.host.known import Known, has_spread
 from tsuba.parse import tree
 from tsuba.program import Module, Program
@@ -33,6 +33,9 @@ def rewritten(program: Program, module: Module, others: Sequence[Edit], *, is_af
             # The check has reported it, and the runtime refuses it too.
             with suppress(CompileError):
                 edits += _pass_type(known, node, name)
+        elif isinstance(node, tree.Call) and node.type_args and not node.args and known.ours(node.callee) == "sizeOf":
+            if layout := layout_of(known, node.type_args[0]):
+                edits.append(Edit(node.span.end - 1, node.span.end - 1, f"{{ type: {json.dumps(layout)} }}"))
         # A module's, a `case`'s and a loop head's variables are not in a block of their own.
         elif is_affine and isinstance(node, tree.Block):
             for statement in node.body:

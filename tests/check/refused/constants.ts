@@ -17,6 +17,7 @@ kernel({ name: "module values" }, (out: global_ptr<f32>, n: u32): void => {
   out[0] = derived; // error: not-constant
   out[0] = settings.path.length; // error: not-constant
   out[0] = early;
+  out[0] = settings.tiles * 2; // error: unknown-name
   let size = 4;
   sharedArray<f32>(size); // error: not-constant
   sharedArray<f32>(blockDimX()); // error: not-constant

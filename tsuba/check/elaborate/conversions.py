@@ -42,10 +42,16 @@ _LARGEST_TREE = 40
 def numeric(value: Value, at: Position) -> Numeric:
     if is_numeric(value):
         return value  # type: ignore[return-value]
+    _refuse_missing_field(value, at)
     help = "write `flag ? 1 : 0`" if isinstance(value, Typed) else "use `addr(p, i)`" * isinstance(value, Pointer)
     help = "use `unpack`, or `packedAdd` and its kin" if is_opaque(value) else help
     help = _simd_help(getattr(value, "type", None)) or help
     raise CompileError("type-mismatch", f"expected a number, but this is {describe(value)}", at, help)
+
+
+def _refuse_missing_field(value: Value, at: Position) -> None:
+    if isinstance(value, Nothing) and value.missing:
+        raise CompileError("unknown-name", f"this record has no field `{value.missing}`", at, "check its spelling")
 
 
 def _simd_help(of: object) -> str:
@@ -117,6 +123,7 @@ def convert(cx: Context, value: Value, to: Scalar, at: Position, how: How = "imp
     if isinstance(value, Shifted):
         value = value.build(to if to.is_int and not to.is_narrow else shifted_type(value.base))
     if not isinstance(value, Typed):
+        _refuse_missing_field(value, at)
         raise CompileError("type-mismatch", f"expected {to}, but this is {describe(value)}", at)
     source = value.type
     if how == "implicit" and to.is_int:

@@ -69,7 +69,7 @@ function assert(condition: unknown, message = "an assertion failed"): void {
 }
 
 function sizeOf(options?: { type?: unknown }): number {
-  if (options?.type === undefined) kernelOnly("sizeOf", "Its type is erased here: use a buffer's `byteLength`.")();
+  if (options?.type === undefined) kernelOnly("sizeOf", "A type parameter is erased here: call it in the kernel's body.")();
   return elementOf(options?.type).size;
 }
 
@@ -84,6 +84,7 @@ export const intrinsics = {
   tensorMap: (data: unknown, layout: object) => ({ ...layout, data }),
   intrinsic: (_spec: unknown, body: unknown) => body,
   sizeOf,
+  warpSize: () => 32,
   unroll,
   ceilDiv,
   popcount,
