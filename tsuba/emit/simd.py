@@ -15,9 +15,9 @@ from tsuba.ir import nodes as ir
 from tsuba.ir import walk
 from tsuba.ir.vectors import OP_PREFIX, Slice, Vector
 
-_CHECKED = {"address", "load_or", "store_partial", "gather", "lane", "with_lane", "index", "divisor", "require"}
+_CHECKED = {"address", "load_or", "store_partial", "gather", "lane", "with_lane", "index", "divisor"}
 """The functions of `simd.h` that can fail. They take the call and a site first."""
-_GENERIC = {"splat", "of", "load", "gather", "convert", "from_bits", "slice_of"}
+_GENERIC = {"splat", "of", "load", "gather", "convert", "from_bits", "slice_of", "reduce_sum", "reduce_product"}
 """Those that must be told their result's type."""
 
 
@@ -53,15 +53,15 @@ class _Printer(StatementPrinter):
         if name in _CHECKED:
             code = "division-by-zero" if name == "divisor" else "out-of-bounds"
             args[:0] = "_call", str(self._site(use.at, code, _subject(name, use)))
-        if isinstance(use, ir.Op) and (name in _GENERIC or name in ("reduce_sum", "reduce_product")):
-            name += f"<{self.types.declare(use.type)}>"
+        result = self.types.declare(use.type) if isinstance(use, ir.Op) else ""
+        if name in _GENERIC:
+            name += f"<{result}>"
         elif name == "shuffle":
             name, args = f"shuffle<{', '.join(args[2:])}>", args[:2]
-        elif name == "zero" and isinstance(use, ir.Op):
-            return f"{self.types.declare(use.type)}{{}}"
+        elif name == "zero":
+            return result + "{}"
         call = f"simd::{name}({', '.join(args)})"
-        is_cast = name in ("lane", "mask_tobits") and isinstance(use, ir.Op)
-        return f"({self.types.declare(use.type)}){call}" if is_cast and isinstance(use, ir.Op) else call
+        return f"({result}){call}" if name in ("lane", "mask_tobits") else call
 
     def _site(self, at: Position, code: str, what: str) -> int:
         return self.sites.setdefault((at.span.source.name, at.span.line, at.span.column, code, what), len(self.sites))
@@ -73,8 +73,9 @@ def _subject(name: str, use: ir.Op | ir.Effect) -> str:
         return "an integer is divided by zero"
     if isinstance(first.type, Vector):
         return f"this {first.type}"
-    is_named = isinstance(first.type, Slice) and isinstance(first, ir.Read) and first.var.name
-    return f"`{first.var.name}`" if is_named and isinstance(first, ir.Read) else "this array"
+    if isinstance(first.type, Slice) and isinstance(first, ir.Read) and first.var.name:
+        return f"`{first.var.name}`"
+    return "this array"
 
 
 def emit_function(kernel: ir.Kernel, result: ir.Param | None, symbol: str) -> Emitted:

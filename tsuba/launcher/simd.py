@@ -13,9 +13,10 @@ from tsuba.pipeline.model import Progress
 from tsuba.toolchain.cache import Cache, digest
 
 if TYPE_CHECKING:
-    from tsuba.check.simd.search import Found
     from tsuba.host.rewriting import Edit
     from tsuba.program import Module, Program
+
+CPU_INFO = "/proc/cpuinfo"
 
 _AVX2 = ("avx2", "fma", "popcnt")
 LEVELS = {"baseline": (), "avx2": _AVX2, "avx512": (*_AVX2, "avx512f", "avx512vl", "avx512bw", "avx512dq")}
@@ -36,7 +37,7 @@ def functions_of(program: Program, report: Report) -> tuple[Functions | None, di
     from tsuba.host.simd import edits_for
     from tsuba.lower.simd import lower_simd
 
-    found: Found | None = check_simd(program, program.modules, report)
+    found = check_simd(program, program.modules, report)
     if found is None or report.failed:
         return None, {}
     emitted = [
@@ -54,7 +55,7 @@ def level() -> str:
     if most not in LEVELS:
         raise CompileError("config", f"TSUBA_SIMD is `{most}`", help=f"unset it, or choose from {', '.join(LEVELS)}")
     flags: set[str] = set()
-    with suppress(OSError), open("/proc/cpuinfo", encoding="utf-8", errors="replace") as lines:
+    with suppress(OSError), open(CPU_INFO, encoding="utf-8", errors="replace") as lines:
         flags = set(next((line for line in lines if line.startswith("flags")), "").split())
     return [name for name, needs in LEVELS.items() if flags.issuperset(needs) and len(needs) <= len(LEVELS[most])][-1]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tsuba.check.elaborate import aggregates, coercion, memory, slots
+from tsuba.check.elaborate import aggregates, coercion, memory, slices, slots
 from tsuba.check.elaborate.aggregates import Picked
 from tsuba.check.elaborate.choices import select_by, table
 from tsuba.check.elaborate.context import Context
@@ -34,6 +34,8 @@ from tsuba.ir import nodes as ir
 def locate(cx: Context, array: Value, index: Value, at: Position, *, writing: bool = False) -> Slot | Cell | Value:
     if isinstance(array, Pointer):
         return Cell(make.offset(array.expr, integer(cx, index, at).expr, at))
+    if isinstance(array, Typed) and slices.slice_type(array):
+        return Cell(slices.address(array.expr, slices.wide_index(cx, index, at), 1, at))
     length = aggregates.length_of(array)
     if length is None:
         raise CompileError("type-mismatch", f"{describe(array)} cannot be indexed by a number", at)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from tsuba.check.elaborate import aggregates, expressions, indexing, members, patterns
+from tsuba.check.elaborate import aggregates, expressions, indexing, members, patterns, slices
 from tsuba.check.elaborate.context import Context, JumpTarget
 from tsuba.check.elaborate.statements import enclose, jump_target, run_one, test_of
 from tsuba.check.elaborate.values import Record, Scope, Stored, Text, Typed, Unknown, Value
@@ -132,7 +132,8 @@ def _for_each(cx: Context, stmt: tree.ForEach) -> bool:
             with cx.inside([]):
                 run_round(items)
             return True
-        if isinstance(items, Stored) and aggregates.need_length(items, at) > _LONGEST_UNROLLED_MEMORY:
+        is_long = isinstance(items, Stored) and aggregates.need_length(items, at) > _LONGEST_UNROLLED_MEMORY
+        if is_long or slices.slice_type(items):
             target.next = target.after
             count_over(
                 cx,
@@ -147,7 +148,7 @@ def _for_each(cx: Context, stmt: tree.ForEach) -> bool:
 
 def _checked_iterable(cx: Context, stmt: tree.ForEach) -> Value:
     items = cx.evaluate(stmt.iterable)
-    if stmt.op == "of" and not isinstance(items, Text):
+    if stmt.op == "of" and not isinstance(items, Text) and not slices.slice_type(items):
         aggregates.need_length(items, cx.at(stmt.iterable))
     return items
 
@@ -165,7 +166,7 @@ def _unroll(cx: Context, target: JumpTarget, items: Value, run_round: Callable[[
 
 
 def count_over(
-    cx: Context, array: Stored, label: ir.Label, at: Position, visit: Callable[[members.Place], object]
+    cx: Context, array: Value, label: ir.Label, at: Position, visit: Callable[[members.Place], object]
 ) -> None:
     """A run-time loop over an array that is too long to unroll."""
     var = ir.Var("i", U32, mutable=True)
@@ -173,7 +174,11 @@ def count_over(
     cx.emit(ir.Let(at, var, make.const(0, U32, at)))
     with cx.inside([], loop=True) as body:
         visit(indexing.locate(cx, array, Typed(cx.hold(index)), at))
-    test = make.op("lt", at, index, make.const(aggregates.need_length(array, at), U32, at))
+    if isinstance(array, Typed):
+        length = make.convert(slices.length(array.expr, at).expr, U32)
+    else:
+        length = make.const(aggregates.need_length(array, at), U32, at)
+    test = make.op("lt", at, index, length)
     cx.emit(ir.Loop(at, label, test, body, [ir.Assign(at, var, make.op("add", at, index, make.const(1, U32, at)))]))
 
 

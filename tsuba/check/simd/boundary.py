@@ -55,9 +55,9 @@ def _parts(shape: Shape) -> dict[str, Shape]:
     return dict(shape.fields) if isinstance(shape, RecordShape) else {}
 
 
-def _leaf_type(shape: Shape) -> Scalar | None:
+def _leaf_type(shape: Shape, number: Scalar = F64) -> Scalar | None:
     if isinstance(shape, Loose) and shape.kind == "number":
-        return I32 if shape.is_enum else F64
+        return I32 if shape.is_enum else number
     if isinstance(shape, ArrayShape) and shape.length is None and isinstance(shape.element, Scalar):
         return SLICES.get(shape.element)
     return shape if isinstance(shape, Scalar) and SCALARS.get(shape.name) is shape else None
@@ -84,14 +84,17 @@ def parameter_shapes(cx: Context, function: tree.Function) -> Iterator[Shape]:
         yield shape
 
 
-def elaborate(world: World, function: tree.Function, name: str, at: Position, report: Report) -> Native:
+def elaborate(
+    world: World, function: tree.Function, name: str, at: Position, report: Report, number: Scalar = F64
+) -> Native:
+    """`number` is the type that a parameter so annotated has."""
     native, closure = Native(function), Closure(function, None, name)
 
     def run(cx: Context, _: KernelValue) -> tuple[ir.Param, ...]:
-        made = []
+        made: list[tuple[ir.Param, Value]] = []
         for param, shape in zip(function.params, parameter_shapes(cx, function), strict=True):
             own = param.target.name if isinstance(param.target, tree.Name) else f"argument{len(made)}"
-            made.append(_parameter(cx, own, shape, cx.site(param), cx.at(param)))
+            made.append(_parameter(cx, own, shape, number, cx.site(param), cx.at(param)))
 
         def call() -> Value:
             result = calls.call(cx, closure, [value for _, value in made], at)
@@ -107,12 +110,15 @@ def elaborate(world: World, function: tree.Function, name: str, at: Position, re
     return native
 
 
-def _parameter(cx: Context, name: str, shape: Shape, site: Site, at: Position) -> tuple[ir.Param, Value]:
-    if of := _leaf_type(shape):
+def _parameter(
+    cx: Context, name: str, shape: Shape, number: Scalar, site: Site, at: Position
+) -> tuple[ir.Param, Value]:
+    if of := _leaf_type(shape, number):
         var = ir.Var(name, of)
         return ir.Param(name, "scalar", var), Typed(make.read(var, at))
     made = {
-        key: _parameter(cx, key, each, cx.inference.site(site, key, "part"), at) for key, each in _parts(shape).items()
+        key: _parameter(cx, key, each, number, cx.inference.site(site, key, "part"), at)
+        for key, each in _parts(shape).items()
     }
     parts = tuple(param for param, _ in made.values())
     record = aggregates.new_record(cx, {key: value for key, (_, value) in made.items()}, site, at)

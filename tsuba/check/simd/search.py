@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 from tsuba.check.elaborate import names, typenames
 from tsuba.check.elaborate.context import Context, Reported, Runaway, World
 from tsuba.check.elaborate.shapes import ANY
+from tsuba.check.elaborate.values import Array, Record, Unknown, Value
 from tsuba.check.simd import boundary, rules
 from tsuba.check.simd.boundary import Native
 from tsuba.diagnostics import CompileError, Diagnostic, Note, Position, Report, Span
 from tsuba.intrinsics import LANG
+from tsuba.ir.types import I32
 from tsuba.ir.vectors import SIMD, VECTORS
 from tsuba.ir.verify import verify
 from tsuba.parse import tree
@@ -75,9 +77,11 @@ class Search:
                     "move this into a function with a name and typed parameters, which returns numbers, and call that"
                 )
                 report.error("kernel-only", message, use.span, help)
-        for declarator in self.constants:
-            for binding in self._declared(declarator):
-                names.initial_value(Context(self.world), binding, Position(binding.name.span))
+        for binding in (each for declarator in self.constants for each in self._declared(declarator)):
+            # The host will not compute it, so it must be constant even if nothing reads it.
+            for reason in _unknowns(names.initial_value(Context(self.world), binding, Position(binding.name.span))):
+                note = Note(f"`{binding.name.name}` is made from vectors, so it must be constant", binding.name.span)
+                report.add(reason._replace(notes=(*reason.notes, note)))
         report.extend(self.world.report)
         return found
 
@@ -184,7 +188,13 @@ class Search:
             return
         else:
             candidate.native = boundary.elaborate(self.world, function, candidate.name, candidate.at, candidate.report)
-            candidate.gives_vectors = candidate.native.returns_vectors
+            native = candidate.native
+            if candidate.gives_vectors and candidate.report.failed:
+                # It may be a helper, whose `number` is an index or whose arguments are constants.
+                again = Report()
+                native = boundary.elaborate(self.world, function, candidate.name, candidate.at, again, number=I32)
+                native.returns_vectors |= any(each.code == "not-constant" and not each.notes for each in again)
+            candidate.gives_vectors = native.returns_vectors
 
     def _native(self, candidate: _Candidate, report: Report) -> Native | None:
         """One that only other SIMD functions call is checked where it is inlined, with their arguments."""
@@ -201,7 +211,8 @@ class Search:
             if not candidate.report.failed and not self.world.report.failed:
                 verify(native.kernel)
             rules.check(native.kernel, candidate.report)
-        if candidate.report.failed and uses and not called:
+        is_inlined = not called and any(native.node not in self._around(use) for use in uses)
+        if is_inlined and (candidate.report.failed or (binding and binding not in binding.module.exports.values())):
             return None
         report.extend(self._explained(each, candidate) for each in candidate.report)
         return None if candidate.report.failed else native
@@ -214,6 +225,17 @@ class Search:
         return diagnostic._replace(
             position=diagnostic.position and _within(diagnostic.position, candidate.at), notes=tuple(notes)
         )
+
+
+def _unknowns(value: Value) -> Iterator[Diagnostic]:
+    pending = [value]
+    for each in pending:
+        if isinstance(each, Unknown) and each.reason:
+            yield each.reason
+        elif isinstance(each, Record | Array):
+            slots = each.slots.values() if isinstance(each, Record) else each.slots
+            parts = (slot.value for slot in slots if isinstance(slot.value, Record | Array | Unknown))
+            pending += [part for part in parts if part not in pending]
 
 
 def _within(position: Position, entry: Position) -> Position:

@@ -147,7 +147,8 @@ template <class T, class V> SIMD_INLINE V load_or(Call& call, int site, slice<T>
   return load<V>(lanes);
 }
 
-template <class T, class V> SIMD_INLINE void store_partial(Call& call, int site, slice<T> array, long long first, V value) {
+template <class T, class V>
+SIMD_INLINE void store_partial(Call& call, int site, slice<T> array, long long first, V value) {
   if (first < 0) fail(call, site, first, V::lanes, array.length);
   if (__builtin_expect(first <= array.length - V::lanes, 1)) return store(array.data + first, value);
   T lanes[V::lanes];
@@ -238,9 +239,33 @@ template <class V> SIMD_INLINE V vabs(V value) {
   else return select(lt(value, V{}), vneg(value), value);
 }
 
+// A compiler may hide this one instruction in a comparison and a choice.
+template <class V> SIMD_INLINE V lesser_float(V a, V b) {
+#ifdef __AVX2__
+  if constexpr (sizeof(V) >= 16) {
+    SIMD_EACH(p, V::parts) {
+      typename V::Part x = a.part[p], y = b.part[p], least;
+      if constexpr (sizeof(typename V::Lane) == 4) asm("vminps %2, %1, %0" : "=v"(least) : "v"(x), "v"(y));
+      else asm("vminpd %2, %1, %0" : "=v"(least) : "v"(x), "v"(y));
+      a.part[p] = least;
+    }
+    return a;
+  }
+#endif
+  return lesser(a, b);
+}
+
 // Taken both ways round, one result has the NaN or the negative zero, and joining their bits keeps it.
-template <class V> SIMD_INLINE V vmin(V a, V b) { return V::is_float ? vor(lesser(a, b), lesser(b, a)) : lesser(a, b); }
-template <class V> SIMD_INLINE V vmax(V a, V b) { return V::is_float ? vneg(vmin(vneg(a), vneg(b))) : greater(a, b); }
+template <class V> SIMD_INLINE V vmin(V a, V b) {
+  if constexpr (V::is_float) return vor(lesser_float(a, b), lesser_float(b, a));
+  else return lesser(a, b);
+}
+
+template <class V> SIMD_INLINE V vmax(V a, V b) {
+  if constexpr (V::is_float) return vneg(vmin(vneg(a), vneg(b)));
+  else return greater(a, b);
+}
+
 template <class V> SIMD_INLINE V vclamp(V value, V low, V high) { return vmin(vmax(value, low), high); }
 
 // Compilers have no vector form of these in common, and their headers of intrinsics are slow to read.

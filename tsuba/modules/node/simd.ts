@@ -115,10 +115,12 @@ function bindFunction(library: LibraryHandle, { name, symbol, params, result, si
 function fault(name: string, sites: Site[], words: Struct): TsubaError {
   const [site, first, count, length] = [0, 1, 2, 3].map((word) => words.getBigInt64(WORD * word, true));
   const [file, line, column, code, what] = sites[Number(site)];
-  const reached = count > 1n ? `elements ${first} to ${first + count - 1n} are not all in` : `index ${first} is outside`;
+  const reached =
+    count > 1n ? `elements ${first} to ${first + count - 1n} are not all in` : `index ${first} is outside`;
   const way = count > 1n && first >= 0n ? " `fromSliceOr` and `storePartial` take a last, shorter part." : "";
   const problem = code === "out-of-bounds" ? `${reached} ${what}, whose length is ${length}` : what;
-  return new TsubaError(code, `${file}:${line}:${column}: error[${code}]: ${problem}, in \`${name}\`.${way}`, file, line);
+  const message = `${file}:${line}:${column}: error[${code}]: ${problem}, in \`${name}\`.${way}`;
+  return new TsubaError(code, message, file, line);
 }
 
 /** What rewritten host code calls. The library is loaded, and each function bound, on first use. */

@@ -59,6 +59,7 @@ _COLLECTIONS = _words(
 _HAS_PARTS = _words("globalThis @tsuba Reflect Atomics Promise crypto node:crypto node:buffer")
 
 _TSUBA_WRITES_FIRST = re.compile(r"storeVec|atomic(?!Load)\w+|memcpy\w+")
+_VECTOR_STORES = _words("store storePartial")
 _TSUBA_SAME_OBJECT = _words("addr reinterpret uniform gather")
 _TSUBA_MEMORY = _words("localArray sharedArray loadVec bitcast")
 
@@ -109,7 +110,8 @@ class Library:
                 graph.call_back(handler, Call(call.span, [call.receiver], call.result, depth=call.depth))
         elif key in ("call", "apply", "bind"):
             self._call_indirectly(key, call)
-        elif key is None or (key != "add" and _is_method(key)):  # Vectors and tensors have an `add` too.
+        # Vectors and tensors have an `add` too.
+        elif key is None or key in _VECTOR_STORES or (key != "add" and _is_method(key)):
             self._method_calls.append((callee, key, call))
 
     def guess_methods(self) -> bool:
@@ -121,6 +123,8 @@ class Library:
             if key is None:
                 # `table[name]()` may be any method.
                 self.graph.write(call.receiver, call.span, certain=False)
+            elif key in _VECTOR_STORES:
+                self.graph.write(call.arg(0), call.span)
             else:
                 self.graph.copy(self.builtin(_METHOD + key).home, callee)
         return bool(calls)

@@ -99,7 +99,7 @@ def _from_slice(of: Vector, call: Invocation) -> Value:
     # Its elements may be constants, or live in registers.
     first = call.args[1] if call.has(1) else Number(0)
     places = (
-        indexing.locate(cx, array, arithmetic.calculate(cx, "+", first, Number(n), at), at) for n in range(of.lanes)
+        indexing.locate(cx, array, arithmetic.calculate(cx, "add", first, Number(n), at), at) for n in range(of.lanes)
     )
     return _op(call, "of", of, *(convert(cx, members.get(cx, place, at), of.element, at) for place in places))
 
@@ -275,13 +275,12 @@ _METHODS: dict[str, dict[str, Handler]] = {
 }
 
 
-def locate(cx: Context, value: Typed, key: Value | str, at: Position) -> Cell | Value:
+def locate(cx: Context, value: Typed, key: Value | str, at: Position) -> members.Place:
     """A member of a vector, a mask or a typed array."""
     of = value.type
     if isinstance(of, Slice):
         if not isinstance(key, str):
-            cx.need_thread("an element", at)
-            return Cell(slices.address(value.expr, slices.wide_index(cx, key, at), 1, at))
+            return indexing.locate(cx, value, key, at)
         if key == "length":
             return slices.length(value.expr, at)
         kind = "slice"
