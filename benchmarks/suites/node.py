@@ -24,21 +24,24 @@ Round = Callable[[], list[float]]
 
 
 @contextmanager
-def package() -> Iterator[Path]:
+def package_of(sources: Path, gpu: dict[str, object]) -> Iterator[Path]:
+    if not shutil.which("node") or not (NODE_MODULES / "koffi").is_dir():
+        raise Unavailable("needs Node, and `npm install`")
+    with tempfile.TemporaryDirectory() as name:
+        root = Path(name)
+        (root / "tsuba.workspace.json").write_text(json.dumps({"schema": 1, "gpu": gpu}))
+        (root / "node_modules").symlink_to(NODE_MODULES)
+        shutil.copytree(sources, root / "packages/bench/src")
+        (root / "packages/bench/tsuba.json").write_text(json.dumps({"schema": 1, "name": "bench"}))
+        yield root / "packages/bench"
+
+
+def package():
     import tsuba
 
     require_gpu()
-    if not shutil.which("node") or not (NODE_MODULES / "koffi").is_dir():
-        raise Unavailable("needs Node, and `npm install`")
     major, minor = tsuba.device("cuda").capability or (0, 0)
-    with tempfile.TemporaryDirectory() as name:
-        root = Path(name)
-        gpu = {"cuda": {"sm": 10 * major + minor}}
-        (root / "tsuba.workspace.json").write_text(json.dumps({"schema": 1, "gpu": gpu}))
-        (root / "node_modules").symlink_to(NODE_MODULES)
-        shutil.copytree(SOURCES, root / "packages/bench/src")
-        (root / "packages/bench/tsuba.json").write_text(json.dumps({"schema": 1, "name": "bench"}))
-        yield root / "packages/bench"
+    return package_of(SOURCES, {"cuda": {"sm": 10 * major + minor}})
 
 
 @contextmanager
