@@ -38,7 +38,7 @@ def identifier(text: str) -> str:
     return f"{name}_" if keyword.iskeyword(name) or name in _RESERVED else name
 
 
-def of_kernel(kernel: Kernel, grid: object, block: object) -> Described:
+def of_kernel(kernel: Kernel, grid: Any, block: Any) -> Described:
     """Each field of a record and item of a tuple is an argument of its own."""
     variant = kernel.variant
     if grid is None and "grid" not in variant:

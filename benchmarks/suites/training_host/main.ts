@@ -14,7 +14,11 @@ const [input, wanted] = [0, 1].map(() => Tensor.randn([batch, width], gpu));
 const optimizer = AdamW.build(store, 1e-4);
 
 function step(): Tensor {
-  const loss = down.forward(relu(up.forward(input))).sub(wanted).square().mean();
+  const loss = down
+    .forward(relu(up.forward(input)))
+    .sub(wanted)
+    .square()
+    .mean();
   optimizer.backwardStep(loss);
   return loss;
 }

@@ -12,7 +12,9 @@ export interface Module<P extends string = any> {
 export interface Linear<Inputs extends number = any, Outputs extends number = any, P extends string = any> {
   readonly weight: Tensor<[Outputs, Inputs], P>;
   readonly bias: Tensor<[Outputs], P> | undefined;
-  forward<S extends Shape>(input: Tensor<S, P> & Fits<Product<S, [Inputs, Outputs]>, S, [Inputs, Outputs]>): Tensor<Product<S, [Inputs, Outputs]>, P>;
+  forward<S extends Shape>(
+    input: Tensor<S, P> & Fits<Product<S, [Inputs, Outputs]>, S, [Inputs, Outputs]>,
+  ): Tensor<Product<S, [Inputs, Outputs]>, P>;
   forward<Rows extends number>(input: Tensor<[Rows, Inputs], P>): Tensor<[Rows, Outputs], P>;
 }
 
@@ -50,30 +52,51 @@ function weightAndBias(path: Path, shape: number[], hasBias = true): { weight: T
 }
 
 export function linear<const Inputs extends number, const Outputs extends number, P extends string>(
-  path: Path<P>, inputs: Inputs, outputs: Outputs, options: { bias?: boolean } = {},
+  path: Path<P>,
+  inputs: Inputs,
+  outputs: Outputs,
+  options: { bias?: boolean } = {},
 ): Linear<Inputs, Outputs, P> {
   check("linear", path, [inputs, outputs], options, ["bias"]);
   const { weight, bias } = weightAndBias(path, [outputs, inputs], options.bias);
   return { weight, bias, forward: (input: Tensor): Tensor => input.linear(weight, bias) };
 }
 
-function convolution(rank: 1 | 2, path: Path, inputs: number, outputs: number, kernel: number | readonly number[], options: ConvolutionOptions): Weighted {
+function convolution(
+  rank: 1 | 2,
+  path: Path,
+  inputs: number,
+  outputs: number,
+  kernel: number | readonly number[],
+  options: ConvolutionOptions,
+): Weighted {
   const [name, window] = [`conv${rank}d` as const, Array.isArray(kernel) ? kernel : Array(rank).fill(kernel)];
   check(name, path, [inputs, outputs, ...window], options, ["stride", "padding", "dilation", "groups", "bias"]);
   if (window.length !== rank) throw wrong(`\`kernel\` of \`${name}\``, `one size or ${rank}`, kernel);
   const { bias: hasBias, ...settings } = options;
   const { groups = 1 } = settings;
-  if (!(groups > 0) || inputs % groups || outputs % groups) throw wrong(`\`groups\` of \`${name}\``, `a divisor of ${inputs} and ${outputs}`, groups);
+  if (!(groups > 0) || inputs % groups || outputs % groups)
+    throw wrong(`\`groups\` of \`${name}\``, `a divisor of ${inputs} and ${outputs}`, groups);
   const { weight, bias } = weightAndBias(path, [outputs, inputs / groups, ...window], hasBias);
   return { weight, bias, forward: (input) => input[name](weight, bias, settings) };
 }
 
-export function conv1d<P extends string>(path: Path<P>, inputs: number, outputs: number, kernel: number, options: ConvolutionOptions = {}): Weighted<P> {
+export function conv1d<P extends string>(
+  path: Path<P>,
+  inputs: number,
+  outputs: number,
+  kernel: number,
+  options: ConvolutionOptions = {},
+): Weighted<P> {
   return convolution(1, path, inputs, outputs, kernel, options);
 }
 
 export function conv2d<P extends string>(
-  path: Path<P>, inputs: number, outputs: number, kernel: number | readonly [number, number], options: ConvolutionOptions = {},
+  path: Path<P>,
+  inputs: number,
+  outputs: number,
+  kernel: number | readonly [number, number],
+  options: ConvolutionOptions = {},
 ): Weighted<P> {
   return convolution(2, path, inputs, outputs, kernel, options);
 }
@@ -86,21 +109,34 @@ export function embedding<P extends string>(path: Path<P>, count: number, width:
 }
 
 /** `shape` is that of the last dimensions, over which it normalises. */
-export function layerNorm<P extends string>(path: Path<P>, shape: number | Shape, options: { eps?: number; bias?: boolean } = {}): Norm<P> {
+export function layerNorm<P extends string>(
+  path: Path<P>,
+  shape: number | Shape,
+  options: { eps?: number; bias?: boolean } = {},
+): Norm<P> {
   const sizes = [shape].flat();
   check("layerNorm", path, sizes, options, ["eps", "bias"]);
   const [weight, bias] = [path.ones("weight", sizes), (options.bias ?? true) ? path.zeros("bias", sizes) : undefined];
   return { weight, bias, forward: (input) => input.layerNorm(sizes, weight, bias, options.eps) };
 }
 
-export function rmsNorm<P extends string>(path: Path<P>, shape: number | Shape, options: { eps?: number } = {}): Norm<P> {
+export function rmsNorm<P extends string>(
+  path: Path<P>,
+  shape: number | Shape,
+  options: { eps?: number } = {},
+): Norm<P> {
   const sizes = [shape].flat();
   check("rmsNorm", path, sizes, options, ["eps"]);
   const weight = path.ones("weight", sizes);
   return { weight, forward: (input) => input.rmsNorm(sizes, weight, options.eps) };
 }
 
-export function groupNorm<P extends string>(path: Path<P>, groups: number, channels: number, options: { eps?: number } = {}): Norm<P> {
+export function groupNorm<P extends string>(
+  path: Path<P>,
+  groups: number,
+  channels: number,
+  options: { eps?: number } = {},
+): Norm<P> {
   check("groupNorm", path, [groups, channels], options, ["eps"]);
   const [weight, bias] = [path.ones("weight", [channels]), path.zeros("bias", [channels])];
   return { weight, bias, forward: (input) => input.groupNorm(groups, weight, bias, options.eps) };

@@ -43,7 +43,10 @@ export abstract class Optimizer implements Disposable {
   step(): void {
     this.#withGradients((batches) => {
       if (!batches.length) {
-        throw new TsubaError("autograd", "No variable of the optimiser's store has a gradient. Call `backward` on a loss that was computed from them.");
+        throw new TsubaError(
+          "autograd",
+          "No variable of the optimiser's store has a gradient. Call `backward` on a loss that was computed from them.",
+        );
       }
       for (const batch of batches) {
         this.update(batch);
@@ -77,13 +80,19 @@ export abstract class Optimizer implements Disposable {
   protected abstract update(batch: Batch): void;
 
   protected stateOf(variable: Tensor, make: () => Tensor[]): Tensor[] {
-    if (!this.#state.has(variable)) this.#state.set(variable, make().map((tensor) => tensor.keep()));
+    if (!this.#state.has(variable))
+      this.#state.set(
+        variable,
+        make().map((tensor) => tensor.keep()),
+      );
     return this.#state.get(variable) as Tensor[];
   }
 
   #withGradients(work: (batches: Batch[]) => void): void {
-    if (this.#freedBy === "call") throw new TsubaError("use-after-free", "The optimiser has been freed. Free it only after its last use.");
-    if (this.#freedBy) throw new TsubaError("region-escape", "The optimiser was made in a region that has ended. Make it outside.");
+    if (this.#freedBy === "call")
+      throw new TsubaError("use-after-free", "The optimiser has been freed. Free it only after its last use.");
+    if (this.#freedBy)
+      throw new TsubaError("region-escape", "The optimiser was made in a region that has ended. Make it outside.");
     region(() => {
       const batches: Record<string, Batch> = {};
       for (const variable of this.#store.trainableVariables()) {
@@ -129,7 +138,8 @@ export class SGD extends Optimizer {
     this.#momentum = bounded(options.momentum ?? 0, "`momentum`");
     this.#weightDecay = bounded(options.weightDecay ?? 0, "`weightDecay`");
     this.#nesterov = Boolean(options.nesterov);
-    if (this.#nesterov && !this.#momentum) throw new TsubaError("out-of-range", "`nesterov` needs a `momentum` above 0.");
+    if (this.#nesterov && !this.#momentum)
+      throw new TsubaError("out-of-range", "`nesterov` needs a `momentum` above 0.");
   }
 
   static build(store: VarStore, learningRate: number, options: SGDOptions = {}): SGD {
@@ -174,11 +184,21 @@ export class AdamW extends Optimizer {
   }
 
   protected override update({ variables, gradients }: Batch): void {
-    const states = variables.map((each) => this.stateOf(each, () => [each.zerosLike(), each.zerosLike(), Tensor.zeros([], each.device)]));
+    const states = variables.map((each) =>
+      this.stateOf(each, () => [each.zerosLike(), each.zerosLike(), Tensor.zeros([], each.device)]),
+    );
     const [means, squares, counts] = [0, 1, 2].map((part) => states.map((state) => state[part]));
     internal.foreachAdd_(counts, 1);
     const settings = { ...this.#settings, lr: this.learningRate, amsgrad: false, maximize: false };
     // The fused operator reads memory in order, whatever the strides say.
-    internal.fusedAdamW_(variables, gradients.map((gradient) => gradient.contiguous()), means, squares, [], counts, settings);
+    internal.fusedAdamW_(
+      variables,
+      gradients.map((gradient) => gradient.contiguous()),
+      means,
+      squares,
+      [],
+      counts,
+      settings,
+    );
   }
 }

@@ -76,14 +76,26 @@ export class VarStore<P extends string = any> implements Disposable {
       const missing = [...variables.keys()].filter((name) => !stored.has(name));
       const extra = [...stored.keys()].filter((name) => !variables.has(name));
       if (options.partial ? missing.length === variables.size : missing.length || extra.length) {
-        const differences = [missing.length && `lacks ${shown(missing)}`, extra.length && `also has ${shown(extra)}`].filter(Boolean);
+        const differences = [
+          missing.length && `lacks ${shown(missing)}`,
+          extra.length && `also has ${shown(extra)}`,
+        ].filter(Boolean);
         const way = options.partial ? "No name is in both." : "`{ partial: true }` loads the names that are in both.";
         throw new TsubaError("safetensors", `${path} ${differences.join(", and ") || "is empty"}. ${way}`);
       }
-      const pairs = [...variables].flatMap(([name, variable]) => (stored.has(name) ? { name, variable, value: stored.get(name) as Tensor } : []));
+      const pairs = [...variables].flatMap(([name, variable]) =>
+        stored.has(name) ? { name, variable, value: stored.get(name) as Tensor } : [],
+      );
       for (const { name, variable, value } of pairs) {
-        const code = String(value.shape) !== String(variable.shape) ? "shape-mismatch" : isFloat(value.dtype) !== isFloat(variable.dtype) && "type-mismatch";
-        if (code) throw new TsubaError(code, `${shown(name)} is ${value.dtype}[${value.shape.join(", ")}] in ${path}, and ${variable} in the store.`);
+        const code =
+          String(value.shape) !== String(variable.shape)
+            ? "shape-mismatch"
+            : isFloat(value.dtype) !== isFloat(variable.dtype) && "type-mismatch";
+        if (code)
+          throw new TsubaError(
+            code,
+            `${shown(name)} is ${value.dtype}[${value.shape.join(", ")}] in ${path}, and ${variable} in the store.`,
+          );
       }
       noGrad(() => pairs.forEach(({ variable, value }) => variable.copy_(value)));
     });
@@ -92,21 +104,29 @@ export class VarStore<P extends string = any> implements Disposable {
   [add](name: string, initial: Tensor, trainable: boolean): Tensor {
     this.#requireLive();
     if (this.#variables.has(name)) {
-      throw new TsubaError("duplicate-variable", `The store has a variable called ${shown(name)} already. Give each layer a path of its own.`);
+      throw new TsubaError(
+        "duplicate-variable",
+        `The store has a variable called ${shown(name)} already. Give each layer a path of its own.`,
+      );
     }
     const label = `The variable ${shown(name)}`;
     requireDevice(handleOf(initial, label), this.device, label);
     using copy = Tensor.empty(initial.shape, this.device, { dtype: initial.dtype });
     noGrad(() => copy.copy_(initial));
-    const variable = copy.setRequiresGrad(trainable).setRequiresGrad(trainable && !this.#frozen).keep();
+    const variable = copy
+      .setRequiresGrad(trainable)
+      .setRequiresGrad(trainable && !this.#frozen)
+      .keep();
     this.#variables.set(name, variable);
     if (trainable) this.#trainable.push(variable);
     return variable;
   }
 
   #requireLive(): void {
-    if (this.#freedBy === "call") throw new TsubaError("use-after-free", "The store has been freed. Free it only after its last use.");
-    if (this.#freedBy) throw new TsubaError("region-escape", "The store was made in a region that has ended. Make it outside.");
+    if (this.#freedBy === "call")
+      throw new TsubaError("use-after-free", "The store has been freed. Free it only after its last use.");
+    if (this.#freedBy)
+      throw new TsubaError("region-escape", "The store was made in a region that has ended. Make it outside.");
   }
 
   #free(by: "call" | "region"): void {

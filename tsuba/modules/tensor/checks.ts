@@ -28,7 +28,10 @@ export function checkOptions(options: unknown, whose: string, known: readonly st
 export function bounded(value: number, label: string, limit = Infinity): number {
   if (typeof value !== "number") throw wrong(label, "a number", value);
   if (value >= 0 && value < limit) return value;
-  throw new TsubaError("out-of-range", `${label} is at least 0${limit < Infinity ? ` and less than ${limit}` : ""}, and got ${value}.`);
+  throw new TsubaError(
+    "out-of-range",
+    `${label} is at least 0${limit < Infinity ? ` and less than ${limit}` : ""}, and got ${value}.`,
+  );
 }
 
 export function natural(value: number, label: string, limit = Infinity): number {

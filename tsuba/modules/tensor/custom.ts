@@ -33,19 +33,27 @@ export function customOp<Inputs extends unknown[], const Output extends Outputs>
   const whose = parts.name ? `\`${parts.name}\`` : "a custom operation";
   return (...inputs) => {
     if (inputs.some(hidesGradient)) {
-      throw new TsubaError("autograd", `An argument of ${whose} holds a tensor that requires a gradient. Pass the tensor as an argument of its own.`);
+      throw new TsubaError(
+        "autograd",
+        `An argument of ${whose} holds a tensor that requires a gradient. Pass the tensor as an argument of its own.`,
+      );
     }
     const tensors = inputs.filter(isTensor);
     let [isList, results] = [false, [] as Tensor[]];
     region(() => {
-      const made: unknown = guarding(tensors, () => parts.forward(...inputs));
+      const made: unknown = guarding(tensors, () => parts.forward(...inputs), whose);
       isList = Array.isArray(made);
       const outputs = (isList ? made : [made]) as Tensor[];
       if (![...outputs].every(isTensor)) {
-        throw new TsubaError("type-mismatch", `\`forward\` of ${whose} returns a tensor or an array of them, and gave ${shown(made)}.`);
+        throw new TsubaError(
+          "type-mismatch",
+          `\`forward\` of ${whose} returns a tensor or an array of them, and gave ${shown(made)}.`,
+        );
       }
       const backward = backwardOf(parts as CustomOp<any, any>, whose, inputs, outputs, isList);
-      const attached = attempt(whose, (native) => native.attach(tensors.map(addressOf), outputs.map(addressOf), backward));
+      const attached = attempt(whose, (native) =>
+        native.attach(tensors.map(addressOf), outputs.map(addressOf), backward),
+      );
       results = attached.map((address, at) => wrap(address, outputs[at].device).keep());
     });
     results.forEach(adopt);
@@ -59,13 +67,14 @@ function hidesGradient(input: unknown): boolean {
   return recording.enabled && items.some((item) => isTensor(item) && item.requiresGrad);
 }
 
-function guarding<Result>(tensors: Tensor[], body: () => Result): Result {
-  const before = recording.guarded;
-  recording.guarded = [...before, ...tensors.map((tensor) => shim().describe(addressOf(tensor))[1])];
+function guarding<Result>(tensors: Tensor[], body: () => Result, whose?: string): Result {
+  const { guarded, forward } = recording;
+  if (recording.enabled) recording.forward = whose;
+  recording.guarded = [...guarded, ...tensors.map((tensor) => shim().describe(addressOf(tensor))[1])];
   try {
     return noGrad(body);
   } finally {
-    recording.guarded = before;
+    Object.assign(recording, { guarded, forward });
   }
 }
 
@@ -78,14 +87,16 @@ function backwardOf(parts: CustomOp<any, any>, whose: string, given: unknown[], 
 
   function run(saved: number[], incoming: number[]): (number | null)[] {
     const tensors = saved.map((address, at) => wrap(address, devices[at]));
-    const gradients = incoming.map((address, at) => wrap(address, devices[places.length + at])).map((each) => each.contiguous());
+    const gradients = incoming
+      .map((address, at) => wrap(address, devices[places.length + at]))
+      .map((each) => each.contiguous());
     const inputs = others.map((other, at) => tensors[places.indexOf(at)] ?? other);
     const output = shaped(tensors.slice(places.length));
     const result = guarding([...tensors, ...gradients], () => parts.backward(shaped(gradients), inputs, output));
     const results: readonly Gradient[] = Array.isArray(result) ? result : [result];
     if (result === undefined || results.length !== places.length) {
-      const message = `\`backward\` of ${whose} returns a gradient or null for each of its ${places.length} tensors, and gave ${shown(result)}.`;
-      throw new TsubaError("autograd", message);
+      const wanted = `a gradient or null for each of its ${places.length} tensors`;
+      throw new TsubaError("autograd", `\`backward\` of ${whose} returns ${wanted}, and gave ${shown(result)}.`);
     }
     results.forEach((gradient, at) => {
       if (gradient === null || gradient === undefined) return;

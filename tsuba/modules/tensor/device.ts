@@ -34,13 +34,20 @@ export class Device<Name extends string = any> {
     const count = settings.cpuOnly ? LOGICAL_DEVICES : attempt("Counting the GPUs", (native) => native.gpuCount());
     if (id < count) return new Device("cuda", id);
     const lacksCuda = !count && devices().some((each) => each.kind === "cuda");
-    const reason = lacksCuda ? "the installed PyTorch was built without CUDA" : `PyTorch sees ${count} GPU${count === 1 ? "" : "s"}`;
-    throw new TsubaError("no-device", `There is no \`cuda:${id}\` device: ${reason}. To run without a GPU, give \`--device cpu\`.`);
+    const reason = lacksCuda
+      ? "the installed PyTorch was built without CUDA"
+      : `PyTorch sees ${count} GPU${count === 1 ? "" : "s"}`;
+    throw new TsubaError(
+      "no-device",
+      `There is no \`cuda:${id}\` device: ${reason}. To run without a GPU, give \`--device cpu\`.`,
+    );
   }
 
   /** Resolves when the work queued so far has finished. */
   async synchronize(): Promise<void> {
-    await devices().find((each) => String(each) === launchName(this))?.synchronize();
+    await devices()
+      .find((each) => String(each) === launchName(this))
+      ?.synchronize();
   }
 
   toString(): string {

@@ -6,6 +6,7 @@ import { Device, libtorchName } from "./device.js";
 import { type DType, DTYPES, isDType, NAMES } from "./dtypes.js";
 import { type Handle, handleIn, requireDevice } from "./handle.js";
 import { shim, translated } from "./native.js";
+import { requireArgument } from "./recording.js";
 import type { Tensor } from "./tensor.js";
 
 export type Scalar = number | bigint | boolean;
@@ -15,21 +16,37 @@ export type Reduction = (typeof REDUCTIONS)[number];
 /** Any number of the optional arguments in order, and then any of the others by name. */
 export type Optional<Listed extends unknown[], Named> =
   | Partial<Listed>
-  | (Listed extends [...infer Fewer, unknown] ? [...Loosened<Listed>, options: Named] | Optional<Fewer, Named> : [options: Named]);
+  | (Listed extends [...infer Fewer, unknown]
+      ? [...Loosened<Listed>, options: Named] | Optional<Fewer, Named>
+      : [options: Named]);
 type Loosened<Listed extends unknown[]> = { [At in keyof Listed]: Listed[At] | undefined };
 
 type Role = "required" | "optional" | "named";
 /** A `?` before its role says that it may be null. */
-type Parameter = readonly [name: string, original: string, kind: keyof typeof KINDS, slot: number, role: Role | `?${Role}`];
+type Parameter = readonly [
+  name: string,
+  original: string,
+  kind: keyof typeof KINDS,
+  slot: number,
+  role: Role | `?${Role}`,
+];
 export type Row = readonly [
-  name: string, isInternal: boolean, isMethod: boolean, rule: string, operator: string, overload: string, parameters: readonly Parameter[],
+  name: string,
+  isInternal: boolean,
+  isMethod: boolean,
+  rule: string,
+  operator: string,
+  overload: string,
+  parameters: readonly Parameter[],
 ];
 export type Wrap = (address: number, device: Device) => Tensor;
 
 const isTensor = (value: unknown) => handleIn(value) !== undefined;
 const isListOf = (value: unknown, test: (item: unknown) => boolean) => Array.isArray(value) && [...value].every(test);
 const isScalar = (value: unknown) =>
-  typeof value === "bigint" ? BigInt.asIntN(64, value) === value : typeof value === "number" || typeof value === "boolean";
+  typeof value === "bigint"
+    ? BigInt.asIntN(64, value) === value
+    : typeof value === "number" || typeof value === "boolean";
 
 /** What each kind of parameter takes, as a test and in words. */
 const KINDS = {
@@ -77,7 +94,8 @@ class Overload {
     });
     if (listed.length > this.positional) return Math.min(this.positional, misfit < 0 ? Infinity : misfit);
     if (misfit >= 0) return misfit;
-    for (const key in named) if (this.options.indexOf(key) < Math.max(listed.length - this.required, 0)) return this.parameters.length;
+    for (const key in named)
+      if (this.options.indexOf(key) < Math.max(listed.length - this.required, 0)) return this.parameters.length;
     return Infinity;
   }
 
@@ -92,7 +110,10 @@ class Overload {
     }
     const names = this.parameters.slice(0, this.positional).map(([name]) => name);
     const rest = this.options.length ? ", and then options by name" : "";
-    throw new TsubaError("type-mismatch", `${whose} takes (${names.join(", ")})${rest}. It got ${listed.length} arguments.`);
+    throw new TsubaError(
+      "type-mismatch",
+      `${whose} takes (${names.join(", ")})${rest}. It got ${listed.length} arguments.`,
+    );
   }
 
   call(listed: unknown[], named: Record<string, unknown>, wrap: Wrap): unknown {
@@ -104,6 +125,7 @@ class Overload {
       // A copy is how a program moves data.
       if (operator !== "copy_") requireDevice(handle, device ?? handle.device, label);
       device ??= handle.device;
+      if (operator !== "detach" && !operator.endsWith("_like")) requireArgument(handle.live(label));
       return handle.live(label);
     };
     this.parameters.forEach(([parameter, , kind, slot], at) => {
@@ -112,7 +134,8 @@ class Overload {
       if (kind === "dtype" && operator === "full" && typeof listed[1] === "number") value ??= "f32";
       if (value === undefined || value === null) values[slot] = value;
       else if (kind === "tensor") values[slot] = take(value, this.labels[at]);
-      else if (kind === "tensors" || kind === "indices") values[slot] = (value as unknown[]).map((each) => each && take(each, this.labels[at]));
+      else if (kind === "tensors" || kind === "indices")
+        values[slot] = (value as unknown[]).map((each) => each && take(each, this.labels[at]));
       else if (kind === "integers") values[slot] = typeof value === "number" ? [value] : value;
       else if (kind === "dtype") values[slot] = DTYPES[value as DType].code;
       else if (kind === "device") values[slot] = libtorchName((device = value as Device));
@@ -120,7 +143,10 @@ class Overload {
     });
     const doing = () => `\`${name}\` of ${listed.map(shown).join(", ")}`;
     if (rule === "paired" && String((listed[0] as Tensor).shape) !== String((listed[1] as Tensor).shape)) {
-      throw new TsubaError("shape-mismatch", `${doing()} needs equal shapes. If broadcasting is meant, \`expand\` one of them.`);
+      throw new TsubaError(
+        "shape-mismatch",
+        `${doing()} needs equal shapes. If broadcasting is meant, \`expand\` one of them.`,
+      );
     }
     let result: number | number[] | undefined;
     try {
@@ -138,7 +164,10 @@ class Overload {
     const [, , , , name, overload] = this.row;
     const [operator, ...names] = shim().find(`aten::${name}`, overload);
     if (this.parameters.every(([, original, , slot]) => names[slot] === original)) return operator;
-    throw new TsubaError("toolchain", `The installed PyTorch's \`${name}\` has other parameters than Tsuba knows. Install PyTorch 2.13.`);
+    throw new TsubaError(
+      "toolchain",
+      `The installed PyTorch's \`${name}\` has other parameters than Tsuba knows. Install PyTorch 2.13.`,
+    );
   }
 }
 

@@ -37,8 +37,12 @@ export class Handle {
 
   live(label = "The tensor"): number {
     if (!this.freedBy) return this.#address;
-    if (this.freedBy === "call") throw new TsubaError("use-after-free", `${label} has been freed. Free a tensor only after its last use.`);
-    throw new TsubaError("region-escape", `${label} was made in a region that has ended. Make it outside, or take \`.keep()\` of it inside.`);
+    if (this.freedBy === "call")
+      throw new TsubaError("use-after-free", `${label} has been freed. Free a tensor only after its last use.`);
+    throw new TsubaError(
+      "region-escape",
+      `${label} was made in a region that has ended. Make it outside, or take \`.keep()\` of it inside.`,
+    );
   }
 
   free(by: "call" | "region"): void {

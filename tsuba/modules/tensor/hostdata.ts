@@ -16,10 +16,13 @@ interface Packed {
 }
 
 const MAX_RANK = 64;
-const isList = (value: unknown): value is ArrayLike<unknown> => Array.isArray(value) || (ArrayBuffer.isView(value) && "length" in value);
+const isList = (value: unknown): value is ArrayLike<unknown> =>
+  Array.isArray(value) || (ArrayBuffer.isView(value) && "length" in value);
 
 function typeOfArray(value: unknown): DType | undefined {
-  return value instanceof Uint8ClampedArray ? "u8" : NAMES.find((name) => name !== "bool" && value instanceof DTYPES[name].array);
+  return value instanceof Uint8ClampedArray
+    ? "u8"
+    : NAMES.find((name) => name !== "bool" && value instanceof DTYPES[name].array);
 }
 
 export function pack(data: unknown, asked: DType | undefined): Packed {
@@ -32,14 +35,18 @@ export function pack(data: unknown, asked: DType | undefined): Packed {
   const shape: number[] = [];
   let [first, row]: unknown[] = [data];
   for (; isList(first) && shape.length <= MAX_RANK; [row, first] = [first, first[0]]) shape.push(first.length);
-  const dtype = asked ?? typeOfArray(row) ?? (typeof first === "boolean" ? "bool" : typeof first === "bigint" ? "i64" : "f32");
+  const dtype =
+    asked ?? typeOfArray(row) ?? (typeof first === "boolean" ? "bool" : typeof first === "bigint" ? "i64" : "f32");
   const source = isNarrow(dtype) ? "f32" : dtype;
   const array = new DTYPES[source].array(product(shape));
   const convert = typeof array[0] === "bigint" ? BigInt : Number;
   let at = 0;
   const visit = (value: unknown, axis: number): void => {
     if (axis < shape.length ? !isList(value) || value.length !== shape[axis] : isList(value)) {
-      throw new TsubaError("shape-mismatch", `\`Tensor.from\` got rows of unequal lengths: ${shown(value)} does not fit ${listed(shape)}.`);
+      throw new TsubaError(
+        "shape-mismatch",
+        `\`Tensor.from\` got rows of unequal lengths: ${shown(value)} does not fit ${listed(shape)}.`,
+      );
     }
     if (isList(value)) return Array.from(value).forEach((item) => visit(item, axis + 1));
     if (typeof value !== "number" && typeof value !== "bigint" && typeof value !== "boolean") {
@@ -48,7 +55,10 @@ export function pack(data: unknown, asked: DType | undefined): Packed {
     const isWhole = typeof value !== "number" || Number.isInteger(value);
     if (isWhole || isFloat(dtype)) array[at] = convert(value);
     if (!isFloat(dtype) && (!isWhole || array[at] != (value as number) || (dtype === "bool" && array[at] > 1))) {
-      throw new TsubaError("out-of-range", `\`Tensor.from\` got ${value}, which is no ${dtype}. To convert it, use \`.to("${dtype}")\` afterwards.`);
+      throw new TsubaError(
+        "out-of-range",
+        `\`Tensor.from\` got ${value}, which is no ${dtype}. To convert it, use \`.to("${dtype}")\` afterwards.`,
+      );
     }
     at++;
   };

@@ -3,7 +3,14 @@
 import { TsubaError } from "@tsuba/gpu/host.js";
 import { settings } from "./settings.js";
 
-export type Description = [address: number, storage: number, dtype: number, requiresGrad: number, shape: number[], strides: number[]];
+export type Description = [
+  address: number,
+  storage: number,
+  dtype: number,
+  requiresGrad: number,
+  shape: number[],
+  strides: number[],
+];
 
 /** A number is a tensor's handle, which whoever receives it must release. 0 stands for no tensor. */
 interface Shim {
@@ -14,7 +21,11 @@ interface Shim {
   /** Between `bytes` and a contiguous tensor on the host. */
   transfer(tensor: number, offset: number, bytes: Uint8Array, intoTensor: boolean): void;
   /** Gives the outputs again, as results of the inputs. `backward` gets both of those, and the outputs' gradients. */
-  attach(inputs: number[], outputs: number[], backward: (saved: number[], gradients: number[]) => (number | null)[]): number[];
+  attach(
+    inputs: number[],
+    outputs: number[],
+    backward: (saved: number[], gradients: number[]) => (number | null)[],
+  ): number[];
   backward(tensor: number, gradient: number | null, retainGraph: boolean): void;
   release(tensor: number): void;
   share(tensor: number): number;
@@ -48,19 +59,27 @@ export function shim(): Shim {
 const CODES: [RegExp, string][] = [
   [/OutOfMemory|out of memory|can't allocate memory|size calculation overflowed/i, "out-of-memory"],
   [/AcceleratorError|CUDA error|CUBLAS_STATUS|CUDNN_STATUS/, "device-fault"],
-  [/requires? grad|grad_fn|backward through|inplace operation|modified inplace|implicitly created|leaf Variable|derivative for/, "autograd"],
-  [/dtype|scalar ?type|not implemented for|result type|Input type|must be long|TypeError|LongTensor/i, "type-mismatch"],
+  [
+    /requires? grad|grad_fn|backward through|inplace operation|modified inplace|implicitly created|leaf Variable|derivative for/,
+    "autograd",
+  ],
+  [/dtype|scalar ?type|not implemented for|result type|Input type|TypeError|Promotion/i, "type-mismatch"],
+  [/must be long|(long|bool) ?tensor|bool(ean)? input|floating point/i, "type-mismatch"],
   [/view size is not compatible/, "not-contiguous"],
   [/IndexError|out of (range|bounds)|exceeds dimension/, "out-of-bounds"],
-  [/shape|size|dimension|\bdim\b|\dD\b/i, "shape-mismatch"],
+  [/shape|size|dimension|\bdim\b|\d-?D\b|should contain/i, "shape-mismatch"],
   [/ZeroDivision/, "division-by-zero"],
-  [/overflow/, "out-of-range"],
+  [/overflow|negative|positive|greater|nonzero/, "out-of-range"],
 ];
 
 /** `doing` names the call. What the program's own code threw passes through. */
 export function translated(error: unknown, doing: string): unknown {
   if (error instanceof TsubaError || !(error instanceof Error)) return error;
-  const reason = error.message.trim().split("\n")[0].replace(/^\[enforce fail.*?\. (?=[A-Z])/, "");
+  const reason = error.message
+    .trim()
+    .replace(/:\n+/, ": ")
+    .split("\n")[0]
+    .replace(/^\[enforce fail.*?\. (?=[A-Z])/, "");
   const clue = `${(error as { code?: string }).code} ${reason}`;
   const code = CODES.find(([pattern]) => pattern.test(clue))?.[1] ?? "libtorch";
   return new TsubaError(code, `${doing} failed: ${reason}${reason.endsWith(".") ? "" : "."}`);

@@ -8,9 +8,20 @@ export const recording = {
   enabled: true,
   /** The storages of what the running custom operations were given. */
   guarded: [] as number[],
+  /** The custom operation whose `forward` is running, if autograd is to follow it. */
+  forward: undefined as string | undefined,
   /** What a custom operation's `backward` threw, on its way through libtorch. */
   failure: undefined as { error: unknown } | undefined,
 };
+
+/** A variable that `forward` takes from its closure would get no gradient, with no word. */
+export function requireArgument(address: number): void {
+  if (!recording.forward) return;
+  const [, storage, , requiresGrad] = shim().describe(address);
+  if (!requiresGrad || recording.guarded.includes(storage)) return;
+  const message = `\`forward\` of ${recording.forward} uses a tensor that requires a gradient and is not one of its arguments.`;
+  throw new TsubaError("autograd", `${message} Pass it as one, or use its \`detach()\`.`);
+}
 
 /** Runs `body` with autograd off. It cannot be async, as other code would run meanwhile. */
 export function noGrad<Result>(body: () => Result): Result {
@@ -19,7 +30,8 @@ export function noGrad<Result>(body: () => Result): Result {
   shim().record((recording.enabled = false));
   try {
     const result = body();
-    if (result instanceof Promise) throw new TsubaError("autograd", "`noGrad` cannot wait for an async function. Put it inside, after the `await`.");
+    if (result instanceof Promise)
+      throw new TsubaError("autograd", "`noGrad` cannot wait for an async function. Put it inside, after the `await`.");
     return result;
   } finally {
     shim().record((recording.enabled = before));

@@ -38,20 +38,25 @@ function failure(error: unknown, code: string, doing: string): unknown {
 
 function eachChunk(bytes: number, visit: (chunk: Uint8Array, offset: number) => void): void {
   const room = Buffer.allocUnsafe(Math.min(bytes, CHUNK));
-  for (let offset = 0; offset < bytes; offset += CHUNK) visit(room.subarray(0, Math.min(bytes - offset, CHUNK)), offset);
+  for (let offset = 0; offset < bytes; offset += CHUNK)
+    visit(room.subarray(0, Math.min(bytes - offset, CHUNK)), offset);
 }
 
 /** Writes tensors by name. A file that is there stays whole until the new one is complete. */
 export function saveSafetensors(
-  path: string | URL, tensors: Readonly<Record<string, Tensor>> | ReadonlyMap<string, Tensor>, metadata: Readonly<Record<string, string>> = {},
+  path: string | URL,
+  tensors: Readonly<Record<string, Tensor>> | ReadonlyMap<string, Tensor>,
+  metadata: Readonly<Record<string, string>> = {},
 ): void {
-  if (!(tensors instanceof Map) && !isRecord(tensors)) throw wrong("`saveSafetensors`", "an object or a map of tensors", tensors);
+  if (!(tensors instanceof Map) && !isRecord(tensors))
+    throw wrong("`saveSafetensors`", "an object or a map of tensors", tensors);
   if (!isRecord(metadata) || Object.values(metadata).some((value) => typeof value !== "string")) {
     throw wrong("`metadata`", "an object of strings", metadata);
   }
   const named: [string, Tensor][] = tensors instanceof Map ? [...tensors] : Object.entries(tensors);
   for (const [name, tensor] of named) {
-    if (typeof name !== "string" || name === METADATA) throw wrong("A tensor's name", `any string but ${METADATA}`, name);
+    if (typeof name !== "string" || name === METADATA)
+      throw wrong("A tensor's name", `any string but ${METADATA}`, name);
     handleOf(tensor, `The entry ${shown(name)}`);
   }
   // With the widest types first, every tensor is aligned.
@@ -87,7 +92,10 @@ export function saveSafetensors(
 }
 
 /** Every tensor of a file, by name, on a device. */
-export function loadSafetensors<P extends string>(path: string | URL, device: Device<P>): Record<string, Tensor<any, P>> {
+export function loadSafetensors<P extends string>(
+  path: string | URL,
+  device: Device<P>,
+): Record<string, Tensor<any, P>> {
   checkDevice(device, "`device` of `loadSafetensors`");
   const source = pathOf(path);
   const loaded: [string, Tensor][] = [];
@@ -96,7 +104,9 @@ export function loadSafetensors<P extends string>(path: string | URL, device: De
     const reader = new Reader((file = openSync(source, "r")), source);
     for (const { name, dtype, shape, start, bytes } of reader.entries()) {
       using staged = Tensor.empty(shape, Device.cpu(), { dtype });
-      eachChunk(bytes, (chunk, offset) => shim().transfer(staged[held].live(), offset, reader.read(chunk, start + offset), true));
+      eachChunk(bytes, (chunk, offset) =>
+        shim().transfer(staged[held].live(), offset, reader.read(chunk, start + offset), true),
+      );
       loaded.push([name, staged.to(device)]);
     }
     return Object.fromEntries(loaded);
@@ -109,7 +119,10 @@ export function loadSafetensors<P extends string>(path: string | URL, device: De
 }
 
 class Reader {
-  constructor(private readonly file: number, private readonly path: string) {}
+  constructor(
+    private readonly file: number,
+    private readonly path: string,
+  ) {}
 
   read<Into extends Uint8Array>(into: Into, position: number): Into {
     for (let done = 0, count; done < into.length; done += count) {
@@ -121,10 +134,15 @@ class Reader {
 
   entries(): Entry[] {
     const lead = this.read(Buffer.alloc(LENGTH_BYTES), 0);
-    if (lead.toString("latin1") === "version ") throw this.refusal("it is a Git LFS pointer, and `git lfs pull` fetches the file");
+    if (lead.toString("latin1") === "version ")
+      throw this.refusal("it is a Git LFS pointer, and `git lfs pull` fetches the file");
     const length = Number(lead.readBigUInt64LE());
     if (length > MAX_HEADER) {
-      throw this.refusal(lead.toString("latin1").startsWith("PK") ? "it is a zip archive, such as `torch.save` writes" : "it has no header");
+      throw this.refusal(
+        lead.toString("latin1").startsWith("PK")
+          ? "it is a zip archive, such as `torch.save` writes"
+          : "it has no header",
+      );
     }
     const text = this.read(Buffer.alloc(length), LENGTH_BYTES).toString();
     let header: unknown;
@@ -134,23 +152,34 @@ class Reader {
       throw this.refusal("its header is not JSON");
     }
     if (!isRecord(header)) throw this.refusal("its header is not an object");
-    const entries = Object.entries(header).flatMap(([name, told]) => (name === METADATA ? [] : this.entry(name, told, LENGTH_BYTES + length)));
+    const entries = Object.entries(header).flatMap(([name, told]) =>
+      name === METADATA ? [] : this.entry(name, told, LENGTH_BYTES + length),
+    );
     let end = LENGTH_BYTES + length;
     for (const { name, start, bytes } of entries.sort((a, b) => a.start - b.start || a.bytes - b.bytes)) {
       if (start !== end) throw this.refusal(`${shown(name)} does not start where the tensor before it ends`);
       end += bytes;
     }
     const { size } = fstatSync(this.file);
-    if (size !== end) throw this.refusal(size < end ? `it is cut short, at ${size} of ${end} bytes` : "it goes on after its last tensor");
+    if (size !== end)
+      throw this.refusal(
+        size < end ? `it is cut short, at ${size} of ${end} bytes` : "it goes on after its last tensor",
+      );
     return entries;
   }
 
   private entry(name: string, told: unknown, base: number): Entry {
     const { dtype: stored, shape, data_offsets: offsets } = isRecord(told) ? told : ({} as Record<string, unknown>);
-    const areSizes = (value: unknown): value is number[] => Array.isArray(value) && value.every((each) => Number.isSafeInteger(each) && each >= 0);
+    const areSizes = (value: unknown): value is number[] =>
+      Array.isArray(value) && value.every((each) => Number.isSafeInteger(each) && each >= 0);
     const dtype = NAMES.find((each) => DTYPES[each].stored === stored);
     if (!dtype) throw this.refusal(`${shown(name)} has the type ${shown(stored)}, which Tsuba lacks`);
-    if (!areSizes(shape) || !areSizes(offsets) || offsets.length !== 2 || offsets[1] - offsets[0] !== product(shape) * DTYPES[dtype].size) {
+    if (
+      !areSizes(shape) ||
+      !areSizes(offsets) ||
+      offsets.length !== 2 ||
+      offsets[1] - offsets[0] !== product(shape) * DTYPES[dtype].size
+    ) {
       throw this.refusal(`the shape and the offsets of ${shown(name)} do not agree`);
     }
     return { name, dtype, shape, start: base + offsets[0], bytes: offsets[1] - offsets[0] };

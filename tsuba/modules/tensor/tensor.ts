@@ -9,7 +9,7 @@ import { Handle, handleOf, held, requireDevice } from "./handle.js";
 import { bytesOf, type HostData, nest, pack } from "./hostdata.js";
 import { attempt, type Description, shim, translated } from "./native.js";
 import { type Functions, type Methods, ROWS } from "./operators.js";
-import { recording } from "./recording.js";
+import { recording, requireArgument } from "./recording.js";
 import type { Shape, Sizes } from "./shapes.js";
 
 const Operators = class {} as unknown as Functions & (new () => Methods);
@@ -23,13 +23,16 @@ export class Tensor<S extends Shape = any, P extends string = any> extends Opera
   /** Use `Tensor.from`, or a function such as `Tensor.zeros`. */
   constructor(handle: Handle) {
     super();
-    if (!(handle instanceof Handle)) throw new TsubaError("type-mismatch", "Make a tensor with `Tensor.from(data, device)`, not with `new`.");
+    if (!(handle instanceof Handle))
+      throw new TsubaError("type-mismatch", "Make a tensor with `Tensor.from(data, device)`, not with `new`.");
     this[held] = handle;
   }
 
   /** A copy of host data. Nested arrays give it their shape, and plain numbers are `f32`, unless the options say otherwise. */
   static from<P extends string, const N extends Shape = any>(
-    data: HostData, device: Device<P>, options: { shape?: N; dtype?: DType; requiresGrad?: boolean } = {},
+    data: HostData,
+    device: Device<P>,
+    options: { shape?: N; dtype?: DType; requiresGrad?: boolean } = {},
   ): Tensor<Sizes<N>, P> {
     checkDevice(device, "`device` of `Tensor.from`");
     checkOptions(options, "`Tensor.from`", ["shape", "dtype", "requiresGrad"]);
@@ -37,7 +40,10 @@ export class Tensor<S extends Shape = any, P extends string = any> extends Opera
     const shape: Shape = options.shape ?? own;
     if (!Array.isArray(shape)) throw wrong("`shape`", "an array of integers", shape);
     if (product(shape.map((size) => natural(size, "A size of `shape`"))) !== array.length) {
-      throw new TsubaError("shape-mismatch", `\`Tensor.from\` got ${array.length} elements, and the shape ${listed(shape)}.`);
+      throw new TsubaError(
+        "shape-mismatch",
+        `\`Tensor.from\` got ${array.length} elements, and the shape ${listed(shape)}.`,
+      );
     }
     using staged = Tensor.empty(shape, Device.cpu(), { dtype: source });
     shim().transfer(staged[held].live(), 0, bytesOf(array), true);
@@ -88,7 +94,8 @@ export class Tensor<S extends Shape = any, P extends string = any> extends Opera
   to<Q extends string>(device: Device<Q>, dtype?: DType): Tensor<S, Q>;
   to(dtype: DType): Tensor<S, P>;
   to(first: Device | DType, dtype: DType = this.dtype): Tensor {
-    if (typeof first === "string" && !/^(cpu|cuda)/.test(first)) return this.#convert(this.device, checkDType(first, "`to`"));
+    if (typeof first === "string" && !/^(cpu|cuda)/.test(first))
+      return this.#convert(this.device, checkDType(first, "`to`"));
     return this.#convert(checkDevice(first, "`to`"), checkDType(dtype, "`dtype` of `to`"));
   }
 
@@ -106,13 +113,18 @@ export class Tensor<S extends Shape = any, P extends string = any> extends Opera
 
   /** A copy in nested arrays, of booleans or numbers. An integer that no number holds exactly is a `bigint`. */
   toArray<Result = any>(): Result {
-    const plain = this.dtype === "bool" ? Boolean : (value: number | bigint) => (Number(value) == value ? Number(value) : value);
+    const plain =
+      this.dtype === "bool" ? Boolean : (value: number | bigint) => (Number(value) == value ? Number(value) : value);
     return nest(Array.from<number | bigint, unknown>(this.toHost<TypedArray>(), plain), this.shape) as Result;
   }
 
   /** The value of a tensor of one element. */
   item(): number {
-    if (this.length !== 1) throw new TsubaError("shape-mismatch", `\`item\` needs one element, and got ${this}. \`toHost()\` gives them all.`);
+    if (this.length !== 1)
+      throw new TsubaError(
+        "shape-mismatch",
+        `\`item\` needs one element, and got ${this}. \`toHost()\` gives them all.`,
+      );
     const value = this.toHost<TypedArray>()[0];
     if (typeof value === "number" || Number(value) == (value as unknown)) return Number(value);
     throw new TsubaError("out-of-range", `No number holds ${value} exactly. \`toHost()\` gives it as a bigint.`);
@@ -123,7 +135,8 @@ export class Tensor<S extends Shape = any, P extends string = any> extends Opera
   }
 
   setRequiresGrad(required = true): this {
-    if (required && !isFloat(this.dtype)) throw new TsubaError("autograd", `Only floats have gradients, and this is ${this}.`);
+    if (required && !isFloat(this.dtype))
+      throw new TsubaError("autograd", `Only floats have gradients, and this is ${this}.`);
     attempt("`setRequiresGrad`", (native) => native.requireGrad(this[held].live(), Boolean(required)));
     return this;
   }
@@ -183,10 +196,19 @@ export class Tensor<S extends Shape = any, P extends string = any> extends Opera
 
   /** Autograd would not see a kernel write what it is recording. */
   [deviceMemory]() {
+    requireArgument(this[held].live());
     const [address, storage, code, requiresGrad, shape, strides] = this.#describe();
     const readonly = (Boolean(requiresGrad) && recording.enabled) || recording.guarded.includes(storage);
     const onWrite = () => shim().touch(this[held].live());
-    return { address, device: launchName(this.device), type: BY_CODE.get(code) as DType, shape, strides, readonly, onWrite };
+    return {
+      address,
+      device: launchName(this.device),
+      type: BY_CODE.get(code) as DType,
+      shape,
+      strides,
+      readonly,
+      onWrite,
+    };
   }
 
   override toString(): string {
@@ -195,11 +217,17 @@ export class Tensor<S extends Shape = any, P extends string = any> extends Opera
 
   /** Without this, `loss < 0.1` would be false for ever. */
   override valueOf(): never {
-    throw new TsubaError("host-access", `JavaScript's operators do not apply to a tensor (${this.toString()}). Use its methods, or \`item()\`.`);
+    throw new TsubaError(
+      "host-access",
+      `JavaScript's operators do not apply to a tensor (${this.toString()}). Use its methods, or \`item()\`.`,
+    );
   }
 
   toJSON(): never {
-    throw new TsubaError("host-access", `A tensor on ${this.device} has no JSON. \`toArray()\` gives a copy on the host.`);
+    throw new TsubaError(
+      "host-access",
+      `A tensor on ${this.device} has no JSON. \`toArray()\` gives a copy on the host.`,
+    );
   }
 
   [Symbol.for("nodejs.util.inspect.custom")]() {
@@ -226,7 +254,11 @@ for (const row of ROWS) overloads.set(row[0], [...(overloads.get(row[0]) ?? []),
 for (const [name, rows] of overloads) {
   const [[, isInternal, isMethod]] = rows;
   const call = operatorOf(rows, wrap);
-  const define = (owner: object, value: unknown) => Object.defineProperty(owner, name, { value, writable: true, configurable: true });
+  const define = (owner: object, value: unknown) =>
+    Object.defineProperty(owner, name, { value, writable: true, configurable: true });
   define(isInternal ? internal : Operators, call);
-  if (isMethod && !isInternal) define(Operators.prototype, function (this: Tensor, ...given: unknown[]) { return call(this, ...given); });
+  if (isMethod && !isInternal)
+    define(Operators.prototype, function (this: Tensor, ...given: unknown[]) {
+      return call(this, ...given);
+    });
 }

@@ -12,7 +12,10 @@ const BATCH = 128;
 function sample(count: number, device: Device): { points: Tensor; arms: Tensor } {
   const arms = Tensor.randint(0, ARMS, [count], device);
   const radius = Tensor.rand([count], device).add(0.1);
-  const angle = radius.mul(6).add(arms.mul((2 * Math.PI) / ARMS)).add(radius.randnLike().mul(0.15));
+  const angle = radius
+    .mul(6)
+    .add(arms.mul((2 * Math.PI) / ARMS))
+    .add(radius.randnLike().mul(0.15));
   return { points: Tensor.stack([angle.cos().mul(radius), angle.sin().mul(radius)], 1), arms };
 }
 
@@ -42,7 +45,12 @@ export function train(device: Device, steps: number): { losses: number[]; accura
 
   const accuracy = region(() => {
     const { points, arms } = sample(1000, device);
-    return noGrad(() => model.forward(points)).argmax(1).eq(arms).to("f32").mean().item();
+    return noGrad(() => model.forward(points))
+      .argmax(1)
+      .eq(arms)
+      .to("f32")
+      .mean()
+      .item();
   });
   return { losses, accuracy };
 }

@@ -10,10 +10,16 @@ export const multiply = kernel(
   },
 );
 
-export const increment = kernel({ name: "increment", block: [64, 1, 1] } as const, (x: global_ptr<f32>, n: u32): void => {
-  if (threadIdxX() < n) x[threadIdxX()] += 1;
-});
+export const increment = kernel(
+  { name: "increment", block: [64, 1, 1] } as const,
+  (x: global_ptr<f32>, n: u32): void => {
+    if (threadIdxX() < n) x[threadIdxX()] += 1;
+  },
+);
 
-export const firstRow = kernel({ name: "first_row", block: [64, 1, 1] } as const, (x: const_view<f32, 2>, out: global_ptr<f32>): void => {
-  if (threadIdxX() < x.shape[1]) out[threadIdxX()] = x.get(0, threadIdxX());
-});
+export const firstRow = kernel(
+  { name: "first_row", block: [64, 1, 1] } as const,
+  (x: const_view<f32, 2>, out: global_ptr<f32>): void => {
+    if (threadIdxX() < x.shape[1]) out[threadIdxX()] = x.get(0, threadIdxX());
+  },
+);

@@ -24,7 +24,8 @@ cases.forEach(([name, ...given], index) => {
   };
   const [first, ...rest] = given.map(resolve) as any[];
   manualSeed(index);
-  const made = first instanceof Tensor && name in first ? (first as any)[name](...rest) : (Tensor as any)[name](first, ...rest);
+  const made =
+    first instanceof Tensor && name in first ? (first as any)[name](...rest) : (Tensor as any)[name](first, ...rest);
   const outputs: Tensor[] = [made].flat();
   outputs.forEach((output, at) => (results[`${index}.output.${at}`] = output));
   if (outputs[0].requiresGrad) outputs[0].sin().sum().backward();

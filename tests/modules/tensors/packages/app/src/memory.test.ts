@@ -40,7 +40,9 @@ test("10,000 training steps keep memory flat", () => {
   const layer = nn.linear(store.root(), 1024, 2);
   const optimizer = AdamW.build(store, 1e-3);
   // Each step makes over 16 kB, so a leak of its tensors would be 160 MB.
-  expectFlat(10_000, () => region(() => optimizer.backwardStep(square(layer.forward(Tensor.ones([4, 1024], gpu))).mean())));
+  expectFlat(10_000, () =>
+    region(() => optimizer.backwardStep(square(layer.forward(Tensor.ones([4, 1024], gpu))).mean())),
+  );
 });
 
 test("a long region forgets what `using` has freed", () => {

@@ -2,7 +2,18 @@
 
 import type { ref } from "@tsuba/core/types.js";
 import { region } from "@tsuba/gpu/host.js";
-import { AdamW, crossEntropy, type Device, gelu, mseLoss, nn, type Optimizer, relu, SGD, Tensor } from "@tsuba/tch/index.js";
+import {
+  AdamW,
+  crossEntropy,
+  type Device,
+  gelu,
+  mseLoss,
+  nn,
+  type Optimizer,
+  relu,
+  SGD,
+  Tensor,
+} from "@tsuba/tch/index.js";
 
 type Results = Record<string, Tensor>;
 
@@ -37,7 +48,8 @@ function train(store: nn.VarStore, optimizer: Optimizer, loss: () => Tensor, cli
     }),
   );
   const results: Results = { losses: Tensor.from(losses, store.device) };
-  for (const [name, variable] of store.variables()) Object.assign(results, { [name]: variable, [`${name}.grad`]: variable.grad });
+  for (const [name, variable] of store.variables())
+    Object.assign(results, { [name]: variable, [`${name}.grad`]: variable.grad });
   return results;
 }
 
@@ -46,7 +58,13 @@ export function trainWide(device: Device): Results {
   const up = nn.linear(store.root().child(0), 128, 512);
   const down = nn.linear(store.root().child(2), 512, 128);
   const [input, wanted] = [0, 1].map(() => Tensor.randn([64, 128], device));
-  return train(store, AdamW.build(store, 1e-4), () => down.forward(relu(up.forward(input))).sub(wanted).square().mean());
+  return train(store, AdamW.build(store, 1e-4), () =>
+    down
+      .forward(relu(up.forward(input)))
+      .sub(wanted)
+      .square()
+      .mean(),
+  );
 }
 
 export function trainLanguageModel(device: Device): Results {
@@ -63,8 +81,15 @@ export function trainConvolutions(device: Device): Results {
   const store = nn.VarStore.new(device, { dtype: "f64" });
   const at = (index: number) => store.root().child(index);
   const first = nn.conv2d(at(0), 2, 4, [3, 2], { padding: 1, stride: [2, 1], groups: 2 });
-  const model = nn.sequential(first, nn.groupNorm(at(1), 2, 4), (x) => x.flatten(2), nn.conv1d(at(3), 4, 1, 3, { dilation: 2 }));
+  const model = nn.sequential(
+    first,
+    nn.groupNorm(at(1), 2, 4),
+    (x) => x.flatten(2),
+    nn.conv1d(at(3), 4, 1, 3, { dilation: 2 }),
+  );
   const images = Tensor.randn([3, 2, 6, 5], device, { dtype: "f64" });
   const optimizer = SGD.build(store, 0.1, { momentum: 0.9, weightDecay: 0.01, nesterov: true });
-  return train(store, optimizer, () => mseLoss(model.forward(images), Tensor.ones([3, 1, 14], device, { dtype: "f64" })));
+  return train(store, optimizer, () =>
+    mseLoss(model.forward(images), Tensor.ones([3, 1, 14], device, { dtype: "f64" })),
+  );
 }

@@ -5,7 +5,18 @@ import { join } from "node:path";
 import { gather, region, taskGraph, toGpu } from "@tsuba/gpu/host.js";
 import { ceilDiv, memcpyHtoD } from "@tsuba/gpu/lang.js";
 import {
-  AdamW, customOp, Device, dropout, liveTensors, loadSafetensors, mseLoss, nn, noGrad, saveSafetensors, SGD, Tensor,
+  AdamW,
+  customOp,
+  Device,
+  dropout,
+  liveTensors,
+  loadSafetensors,
+  mseLoss,
+  nn,
+  noGrad,
+  saveSafetensors,
+  SGD,
+  Tensor,
 } from "@tsuba/tch/index.js";
 import { after, expectClose, expectEqual, test } from "@tsuba/test/index.js";
 import { firstRow, increment, multiply } from "./kernels.js";
@@ -16,7 +27,8 @@ after(() => rmSync(folder, { recursive: true }));
 
 const of = (data: any, options?: object): any => Tensor.from(data, gpu, options);
 const leaf = (data: any): Tensor => of(data, { requiresGrad: true });
-const refuses = (code: string, message: RegExp, work: () => unknown) => assert.throws(work, { name: "TsubaError", code, message });
+const refuses = (code: string, message: RegExp, work: () => unknown) =>
+  assert.throws(work, { name: "TsubaError", code, message });
 
 function product(a: Tensor, b: Tensor, by: number): Tensor {
   const out = Tensor.empty(a.shape, a.device);
@@ -31,7 +43,18 @@ const scaledProduct = customOp({
 });
 
 test("host data goes in and comes back", () => {
-  assert.deepEqual(of([[1, 2], [3, 4.5]]).t().toArray(), [[1, 3], [2, 4.5]]);
+  assert.deepEqual(
+    of([
+      [1, 2],
+      [3, 4.5],
+    ])
+      .t()
+      .toArray(),
+    [
+      [1, 3],
+      [2, 4.5],
+    ],
+  );
   assert.deepEqual(of(new Int16Array([9, 1, 2]).subarray(1)).toHost(), new Int16Array([1, 2]));
   assert.deepEqual(of([new Float64Array([0.1]), new Float64Array([2])]).toHost(), new Float64Array([0.1, 2]));
   assert.deepEqual(of([2n ** 60n + 1n, 3n]).toArray(), [2n ** 60n + 1n, 3]);
@@ -40,9 +63,17 @@ test("host data goes in and comes back", () => {
   assert.deepEqual(of(new Uint16Array([0x3c00]), { dtype: "f16" }).toArray(), [1]);
   assert.deepEqual(of([NaN, -Infinity]).toArray(), [NaN, -Infinity]);
   assert.deepEqual(of([[], []]).shape, [2, 0]);
-  assert.equal(of([0, 1, 2, 3, 4, 5], { shape: [2, 3], dtype: "i64" }).at(1, -1).item(), 5);
+  assert.equal(
+    of([0, 1, 2, 3, 4, 5], { shape: [2, 3], dtype: "i64" })
+      .at(1, -1)
+      .item(),
+    5,
+  );
   assert.equal(String(of(7)), "f32[] on cuda:0");
-  assert.deepEqual([Tensor.full([1], 1, gpu).dtype, of([1n]).mul(2).dtype, of([1n]).mul(0.5).dtype], ["f32", "i64", "f32"]);
+  assert.deepEqual(
+    [Tensor.full([1], 1, gpu).dtype, of([1n]).mul(2).dtype, of([1n]).mul(0.5).dtype],
+    ["f32", "i64", "f32"],
+  );
 });
 
 test("host data that does not fit is refused", () => {
@@ -68,7 +99,10 @@ test("a tensor moves only when told", () => {
 });
 
 test("errors have codes", () => {
-  const x = of([[1, 2, 3], [4, 5, 6]]);
+  const x = of([
+    [1, 2, 3],
+    [4, 5, 6],
+  ]);
   refuses("shape-mismatch", /`matmul` of <Tensor f32\[2, 3\] on cuda:0>, .*2x3 and 2x3/, () => x.matmul(x));
   refuses("shape-mismatch", /must match/, () => x.add(x.t()));
   refuses("shape-mismatch", /equal shapes/, () => mseLoss(x, x.at(0)));
@@ -92,11 +126,20 @@ test("errors have codes", () => {
 });
 
 test("a tensor is a launch argument, with no copy", async () => {
-  const x: Tensor = of([[1, 2], [3, 4]]);
+  const x: Tensor = of([
+    [1, 2],
+    [3, 4],
+  ]);
   increment.launch({ grid: 1 }, x.at(1), 2);
   const row = toGpu(new Float32Array(2));
   firstRow.launch({ grid: 1 }, x.t(), row);
-  expectEqual(await gather({ x, row }), { x: [[1, 2], [4, 5]], row: [1, 4] });
+  expectEqual(await gather({ x, row }), {
+    x: [
+      [1, 2],
+      [4, 5],
+    ],
+    row: [1, 4],
+  });
   refuses("not-contiguous", /`x`/, () => increment.launch({ grid: 1 }, x.t(), 4));
   refuses("type-mismatch", /f64/, () => increment.launch({ grid: 1 }, x.to("f64"), 4));
 });
@@ -108,7 +151,11 @@ test("a kernel cannot change what autograd relies on", async () => {
   expectEqual(weight, [2, 3]);
   using graph = taskGraph();
   graph.add(increment, { grid: 1 }, x, 2);
-  for (const write of [() => increment.launch({ grid: 1 }, x, 2), () => memcpyHtoD(x, new Float32Array(2)), () => graph.run()]) {
+  for (const write of [
+    () => increment.launch({ grid: 1 }, x, 2),
+    () => memcpyHtoD(x, new Float32Array(2)),
+    () => graph.run(),
+  ]) {
     const loss = weight.mul(x).sum();
     await write();
     refuses("autograd", /modified/, () => loss.backward());
@@ -144,15 +191,28 @@ test("a custom operation may have several outputs, and return what it was given"
 
 test("a custom operation's mistakes are told", () => {
   const through = (backward: (gradient: Tensor, inputs: [Tensor]) => any) =>
-    customOp({ name: "f", forward: (x: Tensor) => x.clone(), backward })(leaf([1, 2])).sum().backward();
+    customOp({ name: "f", forward: (x: Tensor) => x.clone(), backward })(leaf([1, 2]))
+      .sum()
+      .backward();
   refuses("shape-mismatch", /argument 1 of `f`/, () => through((gradient) => gradient.expand([3, 2])));
   refuses("autograd", /each of its 1/, () => through((gradient) => [gradient, gradient]));
   refuses("autograd", /undefined/, () => through(() => {}));
   refuses("device-mismatch", /cpu/, () => through((gradient) => gradient.to(Device.cpu())));
   refuses("read-only", /`x`/, () => through((_, [x]) => increment.launch({ grid: 1 }, x.view([2]), 2)));
   assert.throws(() => through(() => assert.fail(new RangeError("its own"))), RangeError);
-  refuses("autograd", /of its own/, () => customOp({ forward: (all: Tensor[]) => all[0], backward: () => [] })([leaf(1)]));
+  refuses("autograd", /of its own/, () =>
+    customOp({ forward: (all: Tensor[]) => all[0], backward: () => [] })([leaf(1)]),
+  );
   refuses("type-mismatch", /gave 3/, () => customOp({ forward: (): any => 3, backward: () => [] })());
+  const captured = leaf([1, 2]);
+  for (const forward of [(x: Tensor) => product(x, captured, 1), (x: Tensor) => x.mul(captured)]) {
+    const operation = customOp({ forward, backward: () => null });
+    refuses("autograd", /not one of its arguments/, () => operation(of([3, 4])));
+    expectEqual(
+      noGrad(() => operation(of([3, 4]))),
+      [3, 8],
+    );
+  }
   through((gradient) => gradient);
 });
 
@@ -171,7 +231,12 @@ test("regions and `using` free tensors", () => {
   refuses("region-escape", /returns/, () => region(() => ({ x: of(1) })));
   region(() => {
     const store = nn.VarStore.new(gpu);
-    AdamW.build(store, 0.1).backwardStep(nn.linear(store.root(), 2, 1).forward(of([1, 2])).sum());
+    AdamW.build(store, 0.1).backwardStep(
+      nn
+        .linear(store.root(), 2, 1)
+        .forward(of([1, 2]))
+        .sum(),
+    );
   });
   assert.ok(liveTensors() <= before);
 });
@@ -194,7 +259,12 @@ test("a store loads what it saved, and nothing else", () => {
     for (const name of names) nn.linear(store.root().child(name), 3, outputs);
     return store;
   };
-  const [saved, loaded, larger, path] = [make(2, "a"), make(2, "a"), make(2, "a", "b"), join(folder, "store.safetensors")];
+  const [saved, loaded, larger, path] = [
+    make(2, "a"),
+    make(2, "a"),
+    make(2, "a", "b"),
+    join(folder, "store.safetensors"),
+  ];
   saved.save(path);
   loaded.load(path);
   expectEqual(loaded.variables(), saved.variables());
@@ -207,14 +277,39 @@ test("a store loads what it saved, and nothing else", () => {
 
 test("a file that is not whole safetensors is refused, and a failed save leaves nothing", () => {
   const path = join(folder, "weights.safetensors");
-  saveSafetensors(path, new Map([["__proto__", of([[1, 2], [3, 4]]).t()]]));
-  expectEqual(Object.entries(loadSafetensors(path, gpu)), [["__proto__", [[1, 3], [2, 4]]]]);
+  saveSafetensors(
+    path,
+    new Map([
+      [
+        "__proto__",
+        of([
+          [1, 2],
+          [3, 4],
+        ]).t(),
+      ],
+    ]),
+  );
+  expectEqual(Object.entries(loadSafetensors(path, gpu)), [
+    [
+      "__proto__",
+      [
+        [1, 3],
+        [2, 4],
+      ],
+    ],
+  ]);
   const whole = readFileSync(path);
   const changed = (from: string, to: string) => Buffer.from(whole.toString("latin1").replace(from, to), "latin1");
   const damaged: [Uint8Array | string, RegExp][] = [
-    ["", /cut short/], [whole.subarray(0, 20), /cut short/], [whole.subarray(0, -1), /cut short/], [Buffer.concat([whole, whole]), /goes on/],
-    [changed("F32", "C64"), /C64/], [changed("[2,2]", "[2,3]"), /do not agree/], [changed("{", "["), /JSON/],
-    ["version 1 of a pointer", /LFS/], ["PK\x03\x04 an archive", /torch.save/],
+    ["", /cut short/],
+    [whole.subarray(0, 20), /cut short/],
+    [whole.subarray(0, -1), /cut short/],
+    [Buffer.concat([whole, whole]), /goes on/],
+    [changed("F32", "C64"), /C64/],
+    [changed("[2,2]", "[2,3]"), /do not agree/],
+    [changed("{", "["), /JSON/],
+    ["version 1 of a pointer", /LFS/],
+    ["PK\x03\x04 an archive", /torch.save/],
   ];
   for (const [bytes, reason] of damaged) {
     writeFileSync(path, bytes);

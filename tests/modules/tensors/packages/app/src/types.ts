@@ -52,12 +52,20 @@ export function shapes(plain: Tensor, rows: number, id: number): Tensor[] {
     forward: (x: Tensor, by: number) => [x.mul(by), x],
     backward: ([gradient], [, by]) => gradient.mul(by),
   });
-  const options = [a.sum({ dim: 1 }), a.sum(1, true), a.sum([0, 1], { dtype: "f64" }), Tensor.sdpa(a, a, a, { isCausal: true })];
+  const options = [
+    a.sum({ dim: 1 }),
+    a.sum(1, true),
+    a.sum([0, 1], { dtype: "f64" }),
+    Tensor.sdpa(a, a, a, { isCausal: true }),
+  ];
   const open = [a.matmul(plain), plain.add(a), layer.forward(plain), a.matmul(Tensor.ones([3, 1], Device.cuda(id)))];
   return [placed, wrong, ...options, ...open, twice(a, 2)[1], a.max(1)[1], nn.sequential(layer, relu).forward(a)];
 }
 
-export function generic<M extends number, K extends number, N extends number>(a: Tensor<[M, K]>, b: Tensor<[K, N]>): Tensor<[M, N]> {
+export function generic<M extends number, K extends number, N extends number>(
+  a: Tensor<[M, K]>,
+  b: Tensor<[K, N]>,
+): Tensor<[M, N]> {
   return a.matmul(b);
 }
 
