@@ -30,7 +30,7 @@ from tests.proof.trees import (
 def cell_type(features):
     """The record in memory, whose fields need padding."""
     fields = [("tag", "u8"), ("mass", "f64"), ("half", "f16"), ("at", Array("f32", 2)), ("id", "i32"), ("low", "i16")]
-    return Record(tuple(each for each in fields if isinstance(each[1], Array) or each[1] in types_of(features)))
+    return Record(tuple(each for each in fields if getattr(each[1], "element", each[1]) in types_of(features)))
 
 
 def generate(seed, features=FEATURES):
@@ -259,7 +259,9 @@ class Programs(Values):
         if roll < 0.35:
             if arrays and roll < 0.22:
                 values = self.source(self.one(*arrays), 1)
-                own = Variable(name, values.type.element, vague=values.type.element in WIDTH)
+                own = Variable(
+                    name, values.type.element, vague=values.type.element in WIDTH, frozen=is_narrow(values.type)
+                )
             else:
                 limit = self.one((2,), (0,), (1, 4), (1, 6, 3), (2, 0, -1))
                 values = Node("literal", CONSTANT, f"unroll({', '.join(map(str, limit))})", (), range(*limit))

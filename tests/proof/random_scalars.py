@@ -22,14 +22,14 @@ from tests.proof.trees import (
 )
 
 FEATURES = ("narrow", "wide", "halves", "fusion", "effects", "jumps", "helpers", "aggregates", "pointers", "bitcast")
-FEATURES += ("doubles",)
-"""`narrow` is 8- and 16-bit integers, `wide` is 64-bit ones, and `doubles` is f64. `fusion` covers `fma` too."""
+FEATURES += ("singles", "doubles")
+"""`narrow` is 8- and 16-bit integers, `wide` 64-bit ones, `singles` f32 and `doubles` f64. `fusion` covers `fma`."""
 
 
 def types_of(features):
     needs = {8: "narrow", 16: "narrow", 64: "wide"}
-    floats = {"f16": "halves", "bf16": "halves", "f64": "doubles"}
-    return [type for type, width in WIDTH.items() if width == 32 or (floats.get(type) or needs[width]) in features]
+    floats = {"f16": "halves", "bf16": "halves", "f32": "singles", "f64": "doubles"}
+    return [type for type, width in WIDTH.items() if floats.get(type, needs.get(width)) in (None, *features)]
 
 
 class Variable(NamedTuple):

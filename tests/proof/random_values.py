@@ -137,7 +137,7 @@ class Values(Scalars):
     def arrow(self, type, depth, has_index=False):
         names, outer = [self.fresh("x") for _ in type.parameters], self.variables
         own = [
-            Variable(name, each, vague=each in WIDTH and is_narrow(each))
+            Variable(name, each, vague=each in WIDTH and is_narrow(each), frozen=is_narrow(each))
             for name, each in zip(names, type.parameters, strict=True)
         ]
         own[-1] = own[-1]._replace(vague=own[-1].vague or has_index)

@@ -49,6 +49,11 @@ VALUES = {
         2.0,
     ),
     "the least i32 can be added to a byte": ("out[0] = -2147483648 + (k as u8);", -2147483647.0),
+    "annotated rows keep their type when one is chosen": (
+        """const g: [u8, u8][] = [[k as u8, 2], bitcast<[u8, u8]>(k as u16)];
+        const row: [u8, u8] = k > 0 ? g[0] : g[k]; row[1] += 255; out[0] = row[1];""",
+        1.0,
+    ),
     "rows that were swapped can be changed": (
         """const g = [[k, 2], [3, 4]];
         [g[0], g[k]] = [g[k], g[0]];
@@ -83,6 +88,11 @@ SHARED_IN_JAVASCRIPT = {
         let b = a; if (k > 5) b = [{ x: 0 }, { x: 0 }]; a[k] = { x: 9 }; out[0] = b[1].x;""",
     "a field replaced in an element that was taken": """const a = [{ p: { x: k } }, { p: { x: 2 } }], b = a[k];
         a[k].p = { x: 9 }; out[0] = b.p.x;""",
+    "an assignment's value that moves to memory": """let a = [k, 2];
+        const b: [i32, i32] = (a = [k, k]); b[k] = 7; out[0] = a[1];""",
+    "an argument that moves to memory": """let a = [k, 2]; if (k > 5) a = [k, k];
+        const set = (p: [i32, i32]) => { p[k] = 7; }; set(a); out[0] = a[1];""",
+    "a row that fills an annotated array": "const g: i32[][] = Array(2).fill([k, 0]); g[0][k] = 7; out[0] = g[1][1];",
     "a record at two indices": "const a = [{ x: k }, { x: 2 }]; a[0] = a[k]; a[k].x = 7; out[0] = a[0].x;",
     "a row at two indices": "const g = [[k, 2], [3, 4]]; g[k] = g[0]; g[k][0] += 10; out[0] = g[0][0];",
     "a record listed twice": "const p = { x: k }, a = [p, p]; a[k].x = 7; out[0] = a[0].x;",

@@ -48,6 +48,7 @@ def note(cx: Context, kind: _Kind, site: Site | None, at: Position, source: Site
         cx.written.add(site)
     elif source >= 0:
         cx.copies.append((site, source))
+        cx.linked.update((site, source))
     if cx.inference.knows("watched", site):
         cx.block.append(_Event(at, kind, site, source, height))
     if source in cx.pointed_to:

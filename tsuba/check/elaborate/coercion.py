@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tsuba.check.elaborate import aggregates, memory, slices, slots
-from tsuba.check.elaborate.aliasing import choice_of
+from tsuba.check.elaborate.aliasing import choice_of, note
 from tsuba.check.elaborate.context import Context, Reported
 from tsuba.check.elaborate.conversions import How, convert, numeric
 from tsuba.check.elaborate.shapes import (
@@ -101,6 +101,7 @@ def _to_array(cx: Context, array: Array, shape: TupleShape | ArrayShape, at: Pos
     site = cx.site((at.span, "array"))
     element = shape.element if isinstance(shape, ArrayShape) else None
     shapes = shape.elements if isinstance(shape, TupleShape) else [shape.element] * len(array.slots)
+    shared = [slot.site for slot in array.slots if array.named or slot.site in cx.linked]
     made = [
         _to_slot(cx, slot, each, aggregates.part_site(cx, site, key), at, how, array.named)
         for key, (slot, each) in enumerate(zip(array.slots, shapes, strict=True))
@@ -110,7 +111,10 @@ def _to_array(cx: Context, array: Array, shape: TupleShape | ArrayShape, at: Pos
             array.element = array.element or element
         return array
     owner = array.owner if cx.static else cx.owner
-    return aggregates.placed(cx, Array(made, owner, site, cx.now(), name=array.name, element=element), at)
+    result = aggregates.placed(cx, Array(made, owner, site, cx.now(), name=array.name, element=element), at)
+    for source in shared if isinstance(result, Stored) else ():
+        note(cx, "added", site, at, source)
+    return result
 
 
 def _to_slot(cx: Context, slot: Slot, shape: Shape, site: Site, at: Position, how: How, is_named: bool) -> Slot:

@@ -139,6 +139,8 @@ class Context:
         self.written: set[Site] = set()
         self.chosen: dict[Site, list[Site]] = {}
         """For a local array that is chosen by its address, those that it may be."""
+        self.linked: set[Site] = set()
+        """Each site in `copies`."""
         self.pointed_to: set[Site] = set()
         self.heights: dict[Site, int] = {}
         """How deeply records and arrays nest in a site, where that is more than one level."""

@@ -81,7 +81,8 @@ def load(cx: Context, stored: Stored, site: Site, at: Position) -> Record | Arra
         cell, inner = part(cx, stored, key, at), cx.inference.site(site, key)
         value = fetch(cx, cell, at)
         value = load(cx, value, cx.inference.site(inner, "load"), at) if isinstance(value, Stored) else value
-        shape = shape_of_layout(cell.layout) if cell.inferred is None else None
+        is_fixed = cell.inferred is None or cx.inference.knows("shape", cell.inferred) is cell.layout
+        shape = shape_of_layout(cell.layout) if is_fixed else None
         made[str(key)] = slots.new_slot(cx, value, inner, at, shape)
         made[str(key)].loaded = True
         note(cx, "copied", inner, at, stored.site)
@@ -222,9 +223,15 @@ def _item(cx: Context, slot: Slot, at: Position) -> _Item:
 def _items(cx: Context, array: Value, at: Position) -> list[_Item]:
     if isinstance(array, Array):
         return [_item(cx, slot, at) for slot in array.slots]
-    layout = array.layout if isinstance(array, Stored) and array.inferred is None else None
-    shape = shape_of_layout(layout.element) if isinstance(layout, types.Array) else None
-    return [(each, shape) for each in aggregates.elements(cx, array, at)]
+    return [(each, element_shape(cx, array)) for each in aggregates.elements(cx, array, at)]
+
+
+def element_shape(cx: Context, array: Value) -> Shape | None:
+    """Of an array in memory, if an annotation has fixed it."""
+    if not (isinstance(array, Stored) and isinstance(layout := array.layout, types.Array)):
+        return None
+    is_fixed = array.inferred is None or cx.inference.knows("shape", array.inferred) is layout.element
+    return shape_of_layout(layout.element) if is_fixed else None
 
 
 def _common_layout(cx: Context, items: list[_Item], site: Site, at: Position) -> Layout:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import count
 
-from tsuba.check.elaborate import aggregates, coercion, slots
+from tsuba.check.elaborate import aggregates, coercion, memory, slots
 from tsuba.check.elaborate.aliasing import note
 from tsuba.check.elaborate.choices import build_choice
 from tsuba.check.elaborate.context import Context, Reported
@@ -253,7 +253,8 @@ class Merge:
             if isinstance(value, Array):
                 return value
             source = value.site if isinstance(value, Stored) and value.site is not None else -1
-            return Array([Slot(each, cx.owner, site=source) for each in aggregates.elements(cx, value, at)], cx.owner)
+            shape, items = memory.element_shape(cx, value), aggregates.elements(cx, value, at)
+            return Array([Slot(each, cx.owner, shape=shape, site=source) for each in items], cx.owner)
 
         rows = [each.slots for each in self._each(values, as_slots) if isinstance(each, Array)]
         columns = [

@@ -212,6 +212,8 @@ def _range(call: Invocation, first: int) -> range:
 def _fill(call: Invocation) -> Value:
     call.takes(1, 3)
     cx, at, array, value, indices = call.cx, call.at, call.receiver, call.args[0], _range(call, 1)
+    if isinstance(value, Record | Array):
+        cx.linked.update(aggregates.leaf_sites(value))
     if (
         isinstance(array, Array)
         and array.slots
