@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import compileall
 import json
 import os
 import shutil
@@ -13,7 +12,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import metadata, util
+from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
@@ -74,7 +73,9 @@ class Run(NamedTuple):
 
 
 def run(root: Path, *command: str) -> Run:
-    env = {**os.environ, "TSUBA_CACHE_DIR": str(root / "cache")}
+    env = {**os.environ, "TSUBA_CACHE_DIR": str(root / "cache"), "PYTHONPYCACHEPREFIX": str(root / "bytecode")}
+    # Python is timed with its bytecode written, as pip installs it. A checkout or a read-only image may have none.
+    env.pop("PYTHONDONTWRITEBYTECODE", None)
     start = time.perf_counter()
     process = subprocess.Popen(command, cwd=root, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     with process.stdout:
@@ -92,8 +93,6 @@ def tsuba(root: Path, command: str) -> Run:
 
 @contextmanager
 def workspace(packages: dict[str, dict[str, str]]) -> Iterator[Path]:
-    # Tsuba is timed with its bytecode written, as pip installs it. A checkout may have none.
-    compileall.compile_dir(Path(util.find_spec("tsuba").origin).parent, quiet=2)
     gpu = {"cuda": {"sm": 80, "nvrtc": metadata.version("nvidia-cuda-nvrtc")}}
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
