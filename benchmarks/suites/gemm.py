@@ -1,5 +1,6 @@
 """The library's matrix product, on random bf16."""
 
+import random
 import statistics
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -7,13 +8,13 @@ from typing import Any
 
 from benchmarks.harness import Measurement, benchmark, expect, require, require_gpu
 
-ROUNDS, LAUNCHES = 24, 10
+ROUNDS, LAUNCHES = 64, 5
 
 
 def seconds_in_turns(work: Mapping[str, Callable[[], object]]) -> dict[str, float]:
     """The median time of a launch, in CUDA graphs of several, so that no host's speed counts.
 
-    The card is held back by its power, so each one's time depends on what ran just before. The order turns round.
+    The card is held back by its power, so each one's time depends on what ran just before. So the order is shuffled.
     """
     torch = require("torch")
     graphs, events = {name: torch.cuda.CUDAGraph() for name in work}, {name: list[Any]() for name in work}
@@ -23,7 +24,7 @@ def seconds_in_turns(work: Mapping[str, Callable[[], object]]) -> dict[str, floa
             for _ in range(LAUNCHES):
                 work[name]()
     for turn in range(ROUNDS):
-        for name in list(work)[:: -1 if turn % 2 else 1]:
+        for name in random.Random(turn).sample(list(work), len(work)):
             start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
             start.record()
             graphs[name].replay()

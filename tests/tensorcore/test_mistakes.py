@@ -59,6 +59,7 @@ REFUSED = [
     ("literal-range", 'setmaxnreg("inc", 100);'),
     ("divergent-barrier", "if (laneId() === 0) clusterSync();"),
     ("race", "wgmma(sums, a, b); wgmmaCommit();\nout[0] = sums[0];"),
+    ("race", "stmatrix(tileAddr(a, 0, 0), four); syncthreads();\ntmaStore(y, [0, 0], a);"),
     ("race", "wgmma(sums, a, b); wgmmaWait(0);\nsums[0] = 1;"),
     ("race", "for (let i = 0; i < n; i++) { wgmma(sums, a, b); wgmmaCommit(); wgmmaWait(1); }\nout[0] = sums[0];"),
     ("type-mismatch", 'intrinsic({ ptx: "mov.b32 %0, %2;" }, (v: u32): u32 => v)(n);'),

@@ -97,9 +97,8 @@ class _Header:
             size = layout_size(variant["arguments"][each["argument"]]["type"])
             shape = [len(each["box"]), size, _SWIZZLES.index(each["swizzle"]), *[*each["box"], 0, 0, 0, 0][:5]]
             calls.append(f"  const unsigned shape_{at}[] = {_braced(shape)};\n")
-            calls.append(
-                f"  if (!status) status = tsuba_encode(values + {first + at}, {at}, values + {each['argument']}, shape_{at});\n"
-            )
+            operands = f"values + {first + at}, {at}, values + {each['argument']}, shape_{at}"
+            calls.append(f"  if (!status) status = tsuba_encode({operands});\n")
         if not calls:
             return "NULL"
         name = f"tsuba_maps_{len(self.formulas)}_{self.prefix}"
@@ -121,11 +120,12 @@ class _Header:
             if alike[0]["kind"] == "pointer"
         ]
         maps = max(len(each.get("tensor_maps", ())) for each in variants)
+        values = [*(f"&{place}" for place in places), *["tsuba_maps"] * maps, "NULL"]
         room = f"  unsigned char tsuba_maps[{(maps + 1) * TENSOR_MAP_BYTES}];\n" if maps else ""
         self.launchers.append(
             f"\n// The kernel {quote(kernel['name'])}, at line {kernel['line']} of {quote(kernel['file'])}.\n"
             f"static inline CUresult {name}(\n    {', '.join(declared)}) {{\n"
-            f"{room}  void* tsuba_values[] = {_braced([*(f'&{each}' for each in places), *['tsuba_maps'] * maps, 'NULL'])};\n"
+            f"{room}  void* tsuba_values[] = {_braced(values)};\n"
             f"  const tsuba_pointer tsuba_pointers[] = {_braced([*map(_braced, pointers), '{0, 0, 0}'])};\n"
             f"  return tsuba_submit(&tsuba_kernels->kernels[{index}], {form}, tsuba_options, tsuba_values, "
             "tsuba_pointers);\n}\n"

@@ -99,7 +99,7 @@ FAULTS: dict[str, tuple[str, str]] = {
     "extra_arrival": (
         "race",
         f"{_ACTOR} arrives at an mbarrier whose phase has had its {{length}} arrival(s), and is {{index}} bytes "
-        f"from its end{_HERE}expect exactly the bytes that the copies bring, and wait for a phase before arriving for the next",
+        f"from its end{_HERE}expect exactly the bytes that the copies bring, and arrive once for each phase",
     ),
     "empty_tensor": (
         "out-of-bounds",

@@ -95,7 +95,7 @@ def _sized_parts(call: Invocation, given: list[Value], size: int) -> list[Typed]
     """An untyped constant takes the type of the other parts, or else the width that is needed."""
     other = next((each.type for each in given if isinstance(each, Typed)), None)
     parts = []
-    for value in (each if is_opaque(each) else numeric(each, call.at) for each in given):
+    for value in (each if isinstance(each, Typed) and is_opaque(each) else numeric(each, call.at) for each in given):
         bits = size // len(given)
         if isinstance(value, Typed):
             parts.append(value)

@@ -1,8 +1,9 @@
 // Moves matrices between tensors, tiles and the registers of a warp, in the layouts that the tensor cores take.
 
-import { addr, clamp, laneId, sizeOf, storeVec, threadIdxX, unroll } from "@tsuba/gpu/lang.js";
-import { cpAsync, ldmatrix, pack, type Packed, stmatrix, type Tile, tileAddr } from "@tsuba/gpu/tensorcore.js";
-import type { const_view, f32, i32, u32 } from "@tsuba/gpu/types.js";
+import { addr, clamp, laneId, sizeOf, threadIdxX, unroll } from "@tsuba/gpu/lang.js";
+import { cpAsync, ldmatrix, type Packed, type Tile, tileAddr } from "@tsuba/gpu/tensorcore.js";
+import type { const_ptr, i32, u32 } from "@tsuba/gpu/types.js";
+import type { Strided } from "./runs.js";
 
 /** How many elements make 16 bytes, which is what `ldmatrix` and `cpAsync` take of a row. */
 const chunkOf = <T>() => 16 / sizeOf<T>();
@@ -30,20 +31,8 @@ export function fragmentOfTransposed<T>(tile: Tile<T>, column: u32, k: number): 
   return ldmatrix(tileAddr(tile, column + down, k + along), 4);
 }
 
-/** Converts a warp's sums, and stores them in a tile of 16 rows. It needs sm_90. */
-export function storeSums<T extends number>(tile: Tile<T>, sums: f32[]): void {
-  if (sizeOf<T>() === 2) {
-    for (const first of unroll(0, sums.length, 8)) {
-      const pairs = unroll(first, first + 8, 2).map((i) => pack<T>(sums[i], sums[i + 1]));
-      stmatrix(tileAddr(tile, laneId() % 16, first * 2 + (laneId() >> 4) * 8), pairs);
-    }
-  } else {
-    for (const i of unroll(0, sums.length, 2)) storeVec(tileAddr(tile, rowOfSum(i), columnOfSum(i)), 0, sums.slice(i, i + 2));
-  }
-}
-
 /** A block's `threads` start to copy a tile from `top` and `left` on. What lies outside the tensor becomes zero. */
-export function copyTile<T>(tile: Tile<T>, from: const_view<T, 2>, top: u32, left: u32, threads: number): void {
+export function copyTile<T>(tile: Tile<T>, from: Strided<const_ptr<T>>, top: u32, left: u32, threads: number): void {
   const chunk = chunkOf<T>();
   const across = tile.columns / chunk;
   const [row, column] = [Math.floor(threadIdxX() / across), (threadIdxX() % across) * chunk];

@@ -1,6 +1,5 @@
 // What the two forms of the matrix product share.
 
-import { unroll } from "@tsuba/gpu/lang.js";
 import type { const_tensor_map, tensor_map } from "@tsuba/gpu/tensorcore.js";
 import type { const_view, f32, u32 } from "@tsuba/gpu/types.js";
 import { columnOfSum, rowOfSum } from "./fragments.js";
@@ -47,11 +46,21 @@ export function cornerOf(tile: u32, c: const_view<unknown, 2>, rows: number, col
   return [(band * inBand + (place % height)) * rows, (band % 2 === 0 ? along : across - 1 - along) * columns];
 }
 
-/** Applies the epilogue, if there is one, to a warp's sums for 16 rows from `top` and the columns from `left`. */
-export function finish(sums: f32[], top: u32, left: u32, c: const_view<unknown, 2>, epilogue?: Epilogue): f32[] {
-  if (!epilogue) return sums;
+/**
+ * Applies the epilogue, if there is one, to a warp's sums for 16 rows from `top` and the columns from `left`. Each side
+ * of the test for an edge calls `use` itself, so that the results need never be in registers all at once.
+ */
+export function finish<Used>(
+  sums: f32[],
+  [top, left]: [u32, u32],
+  c: const_view<unknown, 2>,
+  epilogue: Epilogue | undefined,
+  use: (results: f32[]) => Used,
+): Used {
+  if (!epilogue) return use(sums);
   const [m, n] = c.shape;
-  const places = unroll(sums.length).map((i) => [top + rowOfSum(i), left + columnOfSum(i)]);
-  if (top + 16 <= m && left + 2 * sums.length <= n) return places.map(([row, column], i) => epilogue(sums[i], row, column));
-  return places.map(([row, column], i) => epilogue(sums[i], Math.min(row, m - 1), Math.min(column, n - 1)));
+  const results = (keepInside: (index: u32, size: u32) => u32) =>
+    sums.map((sum, i) => epilogue(sum, keepInside(top + rowOfSum(i), m), keepInside(left + columnOfSum(i), n)));
+  if (top + 16 <= m && left + 2 * sums.length <= n) return use(results((index) => index));
+  return use(results((index, size) => Math.min(index, size - 1)));
 }

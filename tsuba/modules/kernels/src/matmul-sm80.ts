@@ -53,7 +53,7 @@ export function formForSm80<T extends number, Out extends number>(options: Matmu
 
       const [m, n] = c.shape;
       sums.forEach((band, at) => {
-        const values = finish(band, top + row + 16 * at, left + column, c, epilogue);
+        const values = finish(band, [top + row + 16 * at, left + column], c, epilogue, (results) => results);
         for (const i of unroll(0, values.length, 2)) {
           const [y, x] = [top + row + 16 * at + rowOfSum(i), left + column + columnOfSum(i)];
           if (y < m && x + 1 < n) storeVec(addr(c.data, y * c.strides[0]), x, values.slice(i, i + 2));

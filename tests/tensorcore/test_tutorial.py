@@ -1,0 +1,24 @@
+"""The kernels of docs/fast-matmul.md, as they stand there."""
+
+import re
+
+import numpy as np
+import pytest
+
+import tsuba
+from tests.modules.support import ROOT
+from tests.sources import DEVICES, run
+from tests.tensorcore.support import product, whole_numbers
+
+SOURCE = "\n".join(re.findall(r"```ts\n(.*?)```", (ROOT / "docs/fast-matmul.md").read_text("utf-8"), re.S))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_each_step_multiplies(device):
+    steps = tsuba.compile(SOURCE, sm="90a", device=device, checked=device == "cpu")
+    a, b, c = whole_numbers((64, 128), "bf16"), whole_numbers((128, 128), "bf16", 1), whole_numbers((64, 128), "bf16")
+    exact = product(a, b)
+    for step in (steps.naive, steps.withMma, steps.withWgmma):
+        np.testing.assert_array_equal(run(step, a, b, c, grid=None)[2], exact.astype(c.dtype))
+    fused = run(steps.scaledRelu, a, b, 0.5, c, grid=None)[3]
+    np.testing.assert_array_equal(fused, np.maximum(exact / 2, 0).astype(c.dtype))

@@ -1,0 +1,86 @@
+// Takes a warp's results to a tensor through the copy engine, a piece at a time.
+//
+// Packed into halves, results take half the registers that their sums did. So a warp can hold them while it starts on
+// its next sums, and send the pieces while the tensor cores are busy.
+
+import { laneId, localArray, sizeOf, storeVec, syncwarp, unroll } from "@tsuba/gpu/lang.js";
+import {
+  electOne, fenceProxyAsync, pack, type Packed, sharedTiles, stmatrix, type tensor_map, type Tile, tileAddr, tmaStore,
+  tmaStoreCommit, tmaStoreWait,
+} from "@tsuba/gpu/tensorcore.js";
+import type { f32, u32 } from "@tsuba/gpu/types.js";
+import { columnOfSum, rowOfSum } from "./fragments.js";
+
+/** For `warp`, which is one of `warps` that each have results of 16 rows by `columns`. All its lanes make each call. */
+export function outbox<T extends number>(to: tensor_map<T, 2>, warp: u32, warps: number, columns: number) {
+  const width = 128 / sizeOf<T>();
+  const pieces = columns / width;
+  const tiles = sharedTiles<T>(2 * warps, 16, width);
+  const held = localArray<Packed<T>>(columns / 4);
+  const next = { piece: pieces as u32, top: 0 as u32, left: 0 as u32 };
+
+  /** The warp has two tiles, and fills one while the copy engine empties the other. */
+  function send(piece: number, fill: (tile: Tile<T>) => void): void {
+    const tile = tiles[2 * warp + (piece % 2)];
+    if (electOne()) tmaStoreWait(piece === 0 && pieces % 2 === 1 ? 0 : 1);
+    syncwarp();
+    fill(tile);
+    fenceProxyAsync();
+    syncwarp();
+    if (electOne()) {
+      tmaStore(to, [next.top, next.left + piece * width], tile);
+      tmaStoreCommit();
+    }
+  }
+
+  function sendHeld(piece: number): void {
+    send(piece, (tile) => {
+      for (const column of unroll(0, width, 16)) {
+        const first = (piece * width + column) / 4;
+        stmatrix(tileAddr(tile, laneId() % 16, column + (laneId() >> 4) * 8), held.slice(first, first + 4));
+      }
+    });
+  }
+
+  const holds = sizeOf<T>() === 2;
+
+  /** Sends one piece, if any is left. */
+  function sendOne(): void {
+    if (!holds || next.piece === pieces) return;
+    for (const piece of unroll(pieces)) if (next.piece === piece) sendHeld(piece);
+    next.piece++;
+  }
+
+  function sendAll(): void {
+    while (holds && next.piece < pieces) sendOne();
+  }
+
+  return {
+    sendOne,
+    sendAll,
+
+    /** Takes the results for the rows from `top` and the columns from `left`. All earlier ones must have been sent. */
+    put(results: f32[], top: u32, left: u32): void {
+      [next.top, next.left] = [top, left];
+      if (holds) {
+        for (const i of unroll(held.length)) held[i] = pack<T>(results[2 * i], results[2 * i + 1]);
+        next.piece = 0;
+        return;
+      }
+      for (const piece of unroll(pieces)) {
+        send(piece, (tile) => {
+          for (const i of unroll(0, width / 2, 2)) {
+            const first = (piece * width) / 2 + i;
+            storeVec(tileAddr(tile, rowOfSum(i), columnOfSum(i)), 0, results.slice(first, first + 2));
+          }
+        });
+      }
+    },
+
+    /** The tiles must outlive the copies. */
+    close(): void {
+      sendAll();
+      if (electOne()) tmaStoreWait(0);
+    },
+  };
+}
