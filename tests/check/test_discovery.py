@@ -76,6 +76,9 @@ def test_found(text, names, check):
         'test("a", (context) => make(context.size));',
         "function main() { make(launch()); }",
         "function f(n: number) { let size = n; size += launch(); return make(size); } f(1);",
+        "function f(n: number) { for (let i = 0; i < 3; i++) { if (launch()) break; n *= 2; } make(n); } f(4);",
+        "function f(n: number) { for (const i of [1]) { if (launch()) continue; n = 64; } make(n); } f(32);",
+        "function f(n: number) { const grow = () => (n = launch()); launch(grow); make(n); } f(32);",
         "class A { constructor(n: number) { make(n); } }",
     ],
 )

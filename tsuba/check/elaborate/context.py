@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from tsuba import limits
 from tsuba.check.elaborate.inference import Inference
@@ -20,6 +20,9 @@ from tsuba.parse import tree
 from tsuba.program import Program
 from tsuba.program.model import Binding, Module
 from tsuba.target import Target
+
+if TYPE_CHECKING:
+    from tsuba.check.observer import Observer
 
 
 class NotConstant(CompileError):
@@ -46,6 +49,7 @@ class World:
         self.program = program
         self.target = target
         self.report = report
+        self.observer: Observer | None = None
         self.asked_for_target = False
         self.is_native = False
         """It evaluates SIMD functions, and no kernels."""
@@ -75,6 +79,7 @@ class World:
 
 @dataclass(eq=False)
 class JumpTarget:
+    stmt: tree.Stmt
     labels: Sequence[str]
     kind: str
     """`loop`, `switch` or `block`."""
@@ -82,6 +87,8 @@ class JumpTarget:
     next: ir.Label
     breaks: int = 0
     continues: int = 0
+    doubt: Unknown | None = None
+    """Set in a factory once a jump to it has been left to the host."""
 
 
 @dataclass(eq=False)
@@ -118,6 +125,7 @@ class Context:
         """With an inference, it makes a kernel's IR. Without, everything must be constant."""
         self.world = world
         self.program = world.program
+        self.observer = world.observer
         self.static = inference is None
         self.inference = inference or Inference()
         self.report = world.report if self.static else Report()

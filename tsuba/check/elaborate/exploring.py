@@ -21,17 +21,32 @@ def goes_on(cx: Context) -> bool:
 def skip(cx: Context, stmt: tree.Stmt, reason: Diagnostic) -> None:
     """Leaves a factory's statement to the host. Whatever it may change is no longer known."""
     unknown = Unknown(reason)
-    for node in () if stmt in cx.world.host_only else tree.walk(stmt):
-        binding = cx.program.values.get(node) if isinstance(node, tree.Name) else None
-        if isinstance(binding, Binding) and (binding.mutation or node in binding.assignments):
-            scope = cx.scope
-            while scope and binding not in scope.slots:
-                scope = scope.parent
-            if scope:
-                scope.slots[binding] = Slot(unknown, cx.owner)
+    if stmt not in cx.world.host_only:
+        forget(cx, stmt, unknown)
+    if cx.frame.targets and any(isinstance(node, tree.Jump) for node in tree.walk(stmt)):
+        for target in cx.frame.targets:
+            target.doubt = unknown
+            forget(cx, getattr(target.stmt, "body", target.stmt), unknown)
     # A statement made to stand for an expression is not among the marked nodes, but that expression is.
     for node in [stmt] if stmt in cx.world.makes_kernels else stmt.children():
         explore(cx, node, unknown)
+
+
+def forget(cx: Context, stmt: tree.Stmt, unknown: Unknown) -> None:
+    """Makes unknown each variable that the statement, or a function that it names, may change."""
+    parts: list[tree.Node] = [stmt]
+    for node in (each for part in parts for each in tree.walk(part)):
+        binding = cx.program.values.get(node) if isinstance(node, tree.Name) else None
+        scope = cx.scope if isinstance(binding, Binding) else None
+        while scope and binding not in scope.slots:
+            scope = scope.parent
+        if scope is None or not isinstance(binding, Binding):
+            continue
+        held = scope.slots[binding].value
+        if isinstance(held, Closure) and held.function not in parts:
+            parts.append(held.function)
+        if binding.mutation or node in binding.assignments:
+            scope.slots[binding] = Slot(unknown, cx.owner)
 
 
 def explore(cx: Context, node: tree.Node, unknown: Unknown) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 from tsuba.check.elaborate import aggregates, expressions, indexing, members, patterns, slices
 from tsuba.check.elaborate.context import Context, JumpTarget
@@ -20,33 +21,34 @@ _LONGEST_UNROLLED_MEMORY = 64
 _STEPS_PER_ROUND = 2
 
 
+class _Parts(NamedTuple):
+    """What a loop evaluates in each round besides its body."""
+
+    before: tree.Expr | None = None
+    step: tree.Expr | None = None
+    after: tree.Expr | None = None
+
+
 def _for(cx: Context, stmt: tree.For) -> bool:
     with cx.scoped():
         if stmt.init:
             cx.run(stmt.init)
-        return _loop(cx, stmt, stmt.test, stmt.step, None)
+        return _loop(cx, stmt, _Parts(stmt.test, stmt.step))
 
 
 def _while(cx: Context, stmt: tree.While) -> bool:
     with cx.scoped():
-        return _loop(cx, stmt, stmt.test, None, None) if stmt.tests_first else _loop(cx, stmt, None, None, stmt.test)
+        return _loop(cx, stmt, _Parts(before=stmt.test) if stmt.tests_first else _Parts(after=stmt.test))
 
 
-def _loop(
-    cx: Context, stmt: tree.For | tree.While, before: tree.Expr | None, step: tree.Expr | None, after: tree.Expr | None
-) -> bool:
+def _loop(cx: Context, stmt: tree.For | tree.While, parts: _Parts) -> bool:
     with jump_target(cx, stmt, "loop") as target:
-        return (_run if cx.static else _keep)(cx, stmt, target, before, step, after)
+        return (_run if cx.static else _keep)(cx, stmt, target, parts)
 
 
-def _run(
-    cx: Context,
-    stmt: tree.For | tree.While,
-    target: JumpTarget,
-    before: tree.Expr | None,
-    step: tree.Expr | None,
-    after: tree.Expr | None,
-) -> bool:
+def _run(cx: Context, stmt: tree.For | tree.While, target: JumpTarget, parts: _Parts) -> bool:
+    before, step, after = parts
+
     def holds(test: tree.Expr | None) -> bool:
         known = None if test is None else test_of(cx, test)
         return not isinstance(known, ir.Const) or bool(known.value)
@@ -71,14 +73,8 @@ def _run(
     return True
 
 
-def _keep(
-    cx: Context,
-    stmt: tree.For | tree.While,
-    target: JumpTarget,
-    before: tree.Expr | None,
-    step: tree.Expr | None,
-    after: tree.Expr | None,
-) -> bool:
+def _keep(cx: Context, stmt: tree.For | tree.While, target: JumpTarget, parts: _Parts) -> bool:
+    before, step, after = parts
     at, label = cx.at(stmt), target.after
     target.next = label
     with cx.inside([], loop=True) as body:

@@ -121,12 +121,14 @@ def jump_target(cx: Context, stmt: tree.Stmt, kind: str) -> Iterator[JumpTarget]
         labels.append(outer.label)
         outer = cx.program.parent(outer)
     name = labels[0] if labels else kind
-    target, frame = JumpTarget(labels, kind, ir.Label(name), ir.Label(name)), cx.frame
+    target, frame = JumpTarget(stmt, labels, kind, ir.Label(name), ir.Label(name)), cx.frame
     frame.targets.append(target)
     try:
         yield target
     finally:
         frame.targets.pop()
+        if target.doubt:
+            exploring.forget(cx, stmt, target.doubt)
 
 
 def enclose(cx: Context, start: int, label: ir.Label, jumps: int, at: Position) -> None:
