@@ -1,7 +1,7 @@
 // The life of a buffer's memory, which its slices share.
 
 import { constants } from "node:buffer";
-import { backstop } from "./collection.js";
+import { backstop } from "../core/collection.js";
 import { callerFrames, TsubaError } from "./errors.js";
 import { requireArrayLength } from "./hostdata.js";
 import { detach, memoryAt } from "./native.js";

@@ -1,7 +1,7 @@
 // Streams and events. Each piece of queued work gets a ticket, by which buffers know when it has finished.
 
 import type * as Declared from "../gpu/devices.js";
-import { backstop } from "./collection.js";
+import { backstop } from "../core/collection.js";
 import type { Device, Queue, Signal } from "./device.js";
 import { shown, TsubaError } from "./errors.js";
 import { until } from "./polling.js";

@@ -1,6 +1,7 @@
 // The life of one reference to a tensor of libtorch.
 
 import { TsubaError } from "@tsuba/gpu/host.js";
+import { backstop } from "../core/collection.js";
 import { wrong } from "./checks.js";
 import type { Device } from "./device.js";
 import { shim } from "./native.js";
@@ -21,7 +22,7 @@ function release(address: number): void {
 }
 
 /** The backstop, which runs only between turns of the event loop. */
-const collected = new FinalizationRegistry(release);
+const collected = backstop(release);
 
 export class Handle {
   readonly device: Device;
