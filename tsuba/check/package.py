@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
 
 from tsuba.check import rules
 from tsuba.check.elaborate import exploring, formulas, kernels, names, statements, typenames
@@ -24,11 +25,19 @@ from tsuba.parse import tree
 from tsuba.program import Binding, Module, Program
 from tsuba.target import Target
 
+if TYPE_CHECKING:
+    from tsuba.check.observer import Observer
+
 _DEEPEST_EXPORT = 32
 
 
 def check_package(
-    program: Program, modules: Sequence[Module], targets: Sequence[Target], report: Report, wanted: Wanted | None = None
+    program: Program,
+    modules: Sequence[Module],
+    targets: Sequence[Target],
+    report: Report,
+    wanted: Wanted | None = None,
+    observer: Observer | None = None,
 ) -> CheckedPackage:
     """`modules` are the package's own. After an error in the report, the result is incomplete."""
     found: dict[str, CheckedKernel] = {}
@@ -43,6 +52,7 @@ def check_package(
         for target in targets:
             if made is None:
                 world = World(program, target, own)
+                world.observer = observer
                 world.makes_kernels, world.kernel_calls = sites.around_calls, sites.calls
                 world.factories, world.host_only = sites.factories, host_only
                 bindings = _evaluate(world, sites, set(modules)) | bindings

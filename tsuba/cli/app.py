@@ -135,6 +135,16 @@ def run(
 
 
 @app.command()
+def lsp(
+    stdio: Annotated[bool, typer.Option("--stdio", help="Changes nothing. Some editors always pass it.")] = True,
+) -> None:
+    """Serve diagnostics, fixes and hovers to an editor, over standard input and output."""
+    from tsuba.cli import editor
+
+    raise typer.Exit(editor.serve())
+
+
+@app.command()
 def doctor(path: PathArgument = ".") -> None:
     """Show the toolchain and the devices, and what is missing."""
     from tsuba.cli import doctor

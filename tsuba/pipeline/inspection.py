@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from tsuba.diagnostics import Report
 from tsuba.diagnostics.internal import Contained
@@ -11,25 +13,35 @@ from tsuba.pipeline.backends import backend_for
 from tsuba.pipeline.model import Progress, Request
 from tsuba.workspace import Inputs, Selection
 
+if TYPE_CHECKING:
+    from tsuba.check.observer import Observer
+
 
 class Inspection(NamedTuple):
     kernels: int
     inputs: Inputs
 
 
-def inspect(selection: Selection, request: Request, report: Report, progress: Progress) -> Inspection:
+def inspect(
+    selection: Selection,
+    request: Request,
+    report: Report,
+    progress: Progress,
+    overlays: Mapping[Path, str] | None = None,
+    observer: Observer | None = None,
+) -> Inspection:
     """The packages share one program, so that a module is read once however many import it."""
     from tsuba.check import check_package
     from tsuba.host import check_host
     from tsuba.program import Program
 
-    program, kernels = Program(selection.workspace, report), 0
+    program, kernels = Program(selection.workspace, report, overlays or {}), 0
     for package in selection.packages:
         progress(f"Checking {package.name}")
         with Contained(report), deep_recursion():
             targets = backend_for(request).targets(request)
             modules = program.load_package(package, request.tests)
-            checked = check_package(program, modules, targets, report)
+            checked = check_package(program, modules, targets, report, observer=observer)
             check_host(program, modules, checked, report)
             kernels += len(checked.kernels)
     return Inspection(kernels, program.inputs)

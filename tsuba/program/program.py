@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import MappingProxyType
@@ -74,8 +74,11 @@ class Program:
             for path in self._overlays
             if is_source_file(path, package.source_root) and (include_tests or not is_test_file(path))
         )
+        return self.load_files(sorted(paths))
+
+    def load_files(self, paths: Sequence[Path]) -> list[Module]:
         with _rare_collections():
-            modules = [self._load_file(path) for path in sorted(paths)]
+            modules = [self._load_file(path) for path in paths]
             self._finish()
         return [module for module in dict.fromkeys(modules) if module]
 

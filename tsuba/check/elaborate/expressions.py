@@ -142,6 +142,8 @@ def _chain(cx: Context, node: tree.Member | tree.Index | tree.Call) -> Value:
         if node is getattr(parent, "object", None) or node is getattr(parent, "callee", None):
             raise
         return UNDEFINED
+    if cx.observer and isinstance(node, tree.Call):
+        cx.observer.see(cx, node, value)
     return value if isinstance(value, Typed) else aggregates.settle(cx, value, cx.at(node))
 
 

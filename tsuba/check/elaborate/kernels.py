@@ -57,6 +57,8 @@ def elaborate(world: World, value: KernelValue, report: Report, run: _Run | None
     report.extend(cx.report)
     if cx.block and isinstance(cx.block[-1], ir.Return):
         cx.block.pop()
+    if cx.observer:
+        cx.observer.keep(cx, replace(value.head, params=params, body=cx.block, shared=cx.shared))
     tidy(cx.block)
     return replace(value.head, params=params, body=cx.block, shared=cx.shared, tables=list(cx.tables.values()))
 

@@ -62,7 +62,10 @@ def reach(cx: Context, node: tree.Expr) -> Value:
     if isinstance(node, tree.Name):
         return names.value_of(cx, node)
     if isinstance(node, tree.Member | tree.Index):
-        return get(cx, place_of(cx, node), cx.at(node))
+        value = get(cx, place_of(cx, node), cx.at(node))
+        if cx.observer:
+            cx.observer.see(cx, node, value)
+        return value
     if isinstance(node, tree.Keyword) and node.word == "this":
         return this(cx, node)
     return cx.evaluate(node)
@@ -227,6 +230,8 @@ def _variable(cx: Context, node: tree.Name, at: Position) -> Slot:
         help = "declare it with `let`" if isinstance(binding, Binding) and binding.kind == "const" else ""
         raise CompileError("read-only", f"`{node.name}` is a constant, so it cannot be assigned", at, help)
     slot = names.find_slot(cx, binding, at)
+    if cx.observer and slot:
+        cx.observer.see(cx, node, slot)
     return slot or Slot(names.value_of(cx, node), cx.world.nobody)
 
 

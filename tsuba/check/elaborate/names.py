@@ -46,7 +46,10 @@ def value_of(cx: Context, node: tree.Name) -> Value:
     """Storage is not copied: see `aggregates.settle`."""
     referent = cx.program.values.get(node)
     if referent is not None:
-        return value_of_referent(cx, referent, cx.at(node))
+        value = value_of_referent(cx, referent, cx.at(node))
+        if cx.observer:
+            cx.observer.see(cx, node, value)
+        return value
     name = node.name
     if name in _CONSTANTS:
         return _CONSTANTS[name]

@@ -73,6 +73,8 @@ def _bind_name(cx: Context, name: tree.Name, value: Value, shape: Shape | None) 
     slot = slots.new_slot(cx, value, cx.site(name), at, shape, name=name.name, varies=varies)
     slots.give_name(cx, slot, name.name, at)
     cx.scope.slots[binding] = slot
+    if cx.observer:
+        cx.observer.see(cx, name, slot)
 
 
 def poison(cx: Context, target: tree.Target, value: Unknown) -> None:

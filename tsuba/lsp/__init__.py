@@ -1,0 +1,1 @@
+"""The language server. Only `server.py` and `protocol.py` need pygls."""

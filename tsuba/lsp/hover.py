@@ -1,0 +1,181 @@
+"""What Tsuba knows of the value under the cursor, in words."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from tsuba.check.elaborate import values
+from tsuba.check.elaborate.values import Slot, Value
+from tsuba.check.observer import Sighting
+from tsuba.diagnostics import Position, Span
+from tsuba.ir import nodes as ir
+from tsuba.parse import tree
+
+_MOST_SHOWN, _DEEPEST, _LONGEST_TEXT = 8, 3, 120
+_UNTOLD = (values.Closure, values.Builtin, values.Namespace, values.Several, values.KernelValue, values.Unknown)
+
+_UNIFORM = "**Uniform**: known at run time, and the same in every thread of a block."
+_VARYING = "**Varies** between the threads of a block, as far as Tsuba can tell."
+_MIXED = "**Varies** between the threads of a block in some of its uses, and is uniform or constant in others."
+_RUN_TIME = "Known only at run time."
+
+
+class Hover(NamedTuple):
+    span: Span
+    markdown: str
+
+
+def hover(sightings: Sequence[Sighting], line: int, column: int) -> Hover | None:
+    """For the innermost value at a place, which is counted from 1. A helper's name has one sighting for each call."""
+    found: dict[tuple[int, int], list[Sighting]] = {}
+    for each in sightings:
+        source, start, end = _handle(each.node)
+        if source.locate(start) <= (line, column) < source.locate(end) and _is_told(each):
+            found.setdefault((end - start, start), []).append(each)
+    if not found:
+        return None
+    here = found[min(found)]
+    node = here[0].node
+    signature = f"{_label(node)}: {_listed(dict.fromkeys(_type(each.value, 0) for each in here), ' | ')}"
+    return Hover(_handle(node), f"{_code(signature, block=True)}\n\n{_verdict(here)}")
+
+
+def _handle(node: tree.Expr) -> Span:
+    """The text that stands for a node: a field's own name, and for a call's result, the function's."""
+    if isinstance(node, tree.Call) and isinstance(node.callee, tree.Name | tree.Member):
+        return _handle(node.callee)
+    if isinstance(node, tree.Member):
+        return node.span._replace(start=node.span.end - len(node.name))
+    return node.span
+
+
+def _is_told(sighting: Sighting) -> bool:
+    value = sighting.value
+    if isinstance(value, Slot):
+        if value.var:
+            return True
+        value = value.value
+    is_void = isinstance(sighting.node, tree.Call) and values.is_undefined(value)
+    return not is_void and not isinstance(value, _UNTOLD)
+
+
+def _label(node: tree.Expr) -> str:
+    if isinstance(node, tree.Call):
+        return f"{_label(node.callee)}({'…' if node.args else ''})"
+    return _short(" ".join(node.span.text.split()))
+
+
+def _verdict(sightings: Sequence[Sighting]) -> str:
+    constants = dict.fromkeys(_constant(each.value, 0) for each in sightings)
+    if None not in constants:
+        shown = _listed(_code(each) for each in constants if each)
+        return f"**Constant**: {shown}" if len(constants) == 1 else f"**Constant** in each use: {shown}"
+    first = sightings[0].value
+    first = first.value if isinstance(first, Slot) and not first.var else first
+    if isinstance(first, values.Stored) and first.space != "local":
+        return "A constant table." if first.space == "table" else f"It lies in {first.space} memory."
+    verdicts = {_varies(each) for each in sightings}
+    if True in verdicts:
+        return _MIXED if False in verdicts else _VARYING
+    return _RUN_TIME if None in verdicts else _UNIFORM
+
+
+def _varies(sighting: Sighting) -> bool | None:
+    """None where that cannot be told."""
+    pending: list[Value | Slot] = [sighting.value]
+    seen: set[Value | Slot] = set()
+    verdict: bool | None = False
+    while pending:
+        if (value := pending.pop()) in seen:
+            continue
+        seen.add(value)
+        expr: ir.Expr | None = None
+        match value:
+            case Slot(var=ir.Var() as var):
+                expr = ir.Read(var.type, Position(sighting.node.span), var)
+            case Slot():
+                pending.append(value.value)
+            case values.Typed() | values.Pointer():
+                expr = value.expr
+            case values.Stored():
+                expr = ir.Load(value.address.type, value.address.at, value.address)
+            case values.Choice():
+                expr = value.selector
+                pending += value.options
+            case values.Record() | values.Array():
+                pending += _parts(value)
+            case values.Shifted() | values.Unknown():
+                verdict = None
+        if expr and sighting.varies and sighting.varies(expr):
+            return True
+    return verdict if sighting.varies or _constant(sighting.value, 0) else None
+
+
+def _parts(value: values.Record | values.Array) -> list[Slot]:
+    return list(value.slots.values()) if isinstance(value, values.Record) else value.slots
+
+
+def _type(value: Value | Slot, depth: int) -> str:
+    match value:
+        case Slot():
+            return str(value.var.type) if value.var else _type(value.value, depth)
+        case values.Typed() | values.Pointer():
+            return str(value.expr.type)
+        case values.Stored():
+            return str(value.layout)
+        case values.Nothing():
+            return value.word
+        case values.Record() | values.Array() if depth >= _DEEPEST:
+            return "…"
+        case values.Record():
+            fields = _listed(f"{name}: {_type(slot, depth + 1)}" for name, slot in value.slots.items())
+            return f"{'view ' * value.is_view}{{ {fields} }}"
+        case values.Array():
+            kinds = [_type(slot, depth + 1) for slot in value.slots]
+            return f"{kinds[0]}[{len(kinds)}]" if len(set(kinds)) == 1 else f"[{_listed(kinds)}]"
+        case values.Unknown():
+            return "unknown"
+    return "number" if values.is_numeric(value) else values.describe(value).removeprefix("a ")
+
+
+def _constant(value: Value | Slot, depth: int) -> str | None:
+    """None unless all of it is known at compile time."""
+    match value:
+        case Slot():
+            return None if value.var else _constant(value.value, depth)
+        case values.Text():
+            return json.dumps(_short(value.value), ensure_ascii=False)
+        case values.Nothing():
+            return value.word
+        case values.Closure() | values.Builtin() | values.KernelValue():
+            return "…"
+        case values.Record() | values.Array() if depth <= _DEEPEST:
+            parts = [_constant(slot, depth + 1) for slot in _parts(value)]
+            if None in parts:
+                return None
+            if isinstance(value, values.Array):
+                return f"[{_listed(map(str, parts))}]"
+            return f"{{ {_listed(f'{name}: {part}' for name, part in zip(value.slots, parts, strict=True))} }}"
+    known = values.constant_of(value)
+    return None if known is None else values.number_text(known)
+
+
+def _listed(items: Iterable[str], between: str = ", ") -> str:
+    every = list(items)
+    return between.join(every if len(every) <= _MOST_SHOWN else [*every[:_MOST_SHOWN], "…"])
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…"
+
+
+def _code(text: str, *, block: bool = False) -> str:
+    """Markdown in which the user's text stays text, whatever backticks and line ends it holds."""
+    text = re.sub(r"[\r\n]", " ", text).encode(errors="replace").decode()
+    ticks = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    if block:
+        return f"``{ticks}ts\n{text}\n``{ticks}"
+    return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"

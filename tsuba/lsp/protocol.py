@@ -1,0 +1,106 @@
+"""Tsuba's places and diagnostics in the protocol's terms."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from lsprotocol import types as lsp
+from pygls.workspace import PositionCodec
+
+from tsuba.diagnostics import Diagnostic, Note, Span
+from tsuba.diagnostics.diagnostic import Fix
+from tsuba.lsp.session import real_path
+from tsuba.lsp.units import Document
+
+_SEVERITIES = {
+    "error": lsp.DiagnosticSeverity.Error,
+    "warning": lsp.DiagnosticSeverity.Warning,
+    "note": lsp.DiagnosticSeverity.Information,
+}
+_MOST_CALLS = 24
+_LINE_END = re.compile(r"\r\n|\r|\n")
+"""The protocol's, and Tsuba's. `str.splitlines` knows more."""
+_MARK = "\ufeff"
+
+
+class Translator:
+    """Tsuba counts characters, in text with no byte order mark. An editor counts the code units of what it holds."""
+
+    def __init__(self, documents: Sequence[Document], codec: PositionCodec) -> None:
+        self._open = {each.real: each for each in reversed(documents)}
+        self._codec = codec
+
+    def uri(self, real: Path, spelled: str) -> str:
+        """An open file keeps the editor's own spelling."""
+        return self._open[real].uri if real in self._open else Path(spelled).absolute().as_uri()
+
+    def place(self, document: Document, position: lsp.Position) -> tuple[int, int]:
+        """The line and column, counted from 1."""
+        line = "".join(_LINE_END.split(document.text)[position.line : position.line + 1])
+        column = self._codec.position_from_client_units([line + "\n"], lsp.Position(0, position.character)).character
+        return position.line + 1, column + 1 - (0 if position.line else len(_marks(document)))
+
+    def range(self, span: Span) -> lsp.Range:
+        def position(offset: int) -> lsp.Position:
+            line, column = span.source.locate(offset)
+            before = span.source.line_text(line)[: column - 1]
+            if line == 1 and (document := self._document(span)):
+                before = _marks(document) + before
+            return lsp.Position(line - 1, self._codec.client_num_units(before))
+
+        return lsp.Range(position(span.start), position(max(span.start, span.end)))
+
+    def diagnostic(self, found: Diagnostic) -> lsp.Diagnostic:
+        assert found.position is not None
+        calls = [Note("called from here", call) for call in found.position.callers()]
+        if len(calls) > _MOST_CALLS:
+            del calls[_MOST_CALLS // 2 : -_MOST_CALLS // 2]
+        related = [
+            lsp.DiagnosticRelatedInformation(lsp.Location(self._uri_of(note.span), self.range(note.span)), note.message)
+            for note in (*calls, *found.notes)
+        ]
+        return lsp.Diagnostic(
+            range=self.range(found.position.span),
+            message=f"{found.message}\nhelp: {found.help}" if found.help else found.message,
+            severity=_SEVERITIES[found.severity],
+            code=found.code,
+            source="tsuba",
+            related_information=related or None,
+        )
+
+    def actions(self, diagnostics: Sequence[Diagnostic], within: lsp.Range) -> list[lsp.CodeAction]:
+        """One for each distinct fix: an import may mend several uses."""
+        actions: dict[object, lsp.CodeAction] = {}
+        for found in diagnostics:
+            if not found.fixes:
+                continue
+            shown = self.diagnostic(found)
+            if shown.range.end < within.start or within.end < shown.range.start:
+                continue
+            for fix in found.fixes:
+                action = lsp.CodeAction(
+                    title=fix.title,
+                    kind=lsp.CodeActionKind.QuickFix,
+                    diagnostics=[shown],
+                    is_preferred=len(found.fixes) == 1,
+                    edit=lsp.WorkspaceEdit(changes={self._uri_of(fix.span): [self._edit(fix)]}),
+                )
+                actions.setdefault((fix.span.source.path, fix.span[1:], fix.text), action)
+        return list(actions.values())
+
+    def _edit(self, fix: Fix) -> lsp.TextEdit:
+        document = self._document(fix.span)
+        ending = _LINE_END.search(document.text) if document else None
+        return lsp.TextEdit(self.range(fix.span), fix.text.replace("\n", ending[0] if ending else "\n"))
+
+    def _document(self, span: Span) -> Document | None:
+        return self._open.get(real_path(span.source.path))
+
+    def _uri_of(self, span: Span) -> str:
+        return self.uri(real_path(span.source.path), span.source.path)
+
+
+def _marks(document: Document) -> str:
+    return document.text[: len(document.text) - len(document.text.lstrip(_MARK))]
