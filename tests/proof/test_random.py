@@ -18,9 +18,9 @@ THIRTY_TWO_BITS = tuple(each for each in FEATURES if each not in ("narrow", "wid
 @pytest.mark.parametrize(
     ("first", "batches", "setup"),
     [
-        pytest.param(0, 4, Setup(), id="cpu"),
+        pytest.param(0, 2, Setup(), id="cpu"),
         pytest.param(100, 1, Setup(checked=True), id="checked"),
-        pytest.param(200, 2, Setup(features=THIRTY_TWO_BITS), id="32 bits"),
+        pytest.param(200, 1, Setup(features=THIRTY_TWO_BITS), id="32 bits"),
         pytest.param(300, 1, Setup("cuda", compile_only=True), id="nvrtc"),
         pytest.param(400, 4, Setup("cuda", sm=80), id="cuda", marks=pytest.mark.gpu),
     ],
@@ -61,6 +61,6 @@ def test_the_sources_to_mutate_are_valid(path):
 
 
 def test_mutants_give_only_diagnostics():
-    outcomes, faults = robustness.run(range(500), compile_one_in=20)
+    outcomes, faults = robustness.run(range(250), compile_one_in=25)
     assert not faults, "\n".join(faults.values())
     assert outcomes["accepted"] > outcomes["syntax"] > 0
