@@ -29,8 +29,9 @@ from tests.proof.trees import (
 
 def cell_type(features):
     """The record in memory, whose fields need padding."""
-    fields = [("tag", "u8"), ("mass", "f64"), ("half", "f16"), ("at", Array("f32", 2)), ("id", "i32"), ("low", "i16")]
-    return Record(tuple(each for each in fields if getattr(each[1], "element", each[1]) in types_of(features)))
+    pair = Array("f32" if "singles" in features else "u32", 2)
+    fields = [("tag", "u8"), ("mass", "f64"), ("half", "f16"), ("at", pair), ("id", "i32"), ("low", "i16")]
+    return Record(tuple(each for each in fields if isinstance(each[1], Array) or each[1] in types_of(features)))
 
 
 def generate(seed, features=FEATURES):
@@ -72,7 +73,7 @@ class Programs(Values):
         self.has_memory = True
         if "pointers" in self.features and self.chance(0.2, "aggregates"):
             cell = cell_type(self.features)
-            self.shapes += [self.one(cell, Array("f32", 2))]
+            self.shapes += [self.one(cell, dict(cell.fields)["at"])]
             self.variables.append(Variable("cells", Pointer(cell)))
         self.budget = max(self.budget, 4)
         return Node("do", None, "@\n@", (block(top, "@"), self.block(3, 99, declarations=2)))

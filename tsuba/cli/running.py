@@ -32,7 +32,7 @@ def test(path: str, device: str | None, name: str | None, junit: str | None) -> 
     with StatusLine() as progress, Contained(report):
         if selection := open_workspace(Path(path), report):
             files = [str(file) for each in selection.packages for file in each.sources(True) if is_test_file(file)]
-            if not files:
+            if not files and (device or selection.workspace.backend).partition(":")[0] != "webgpu":
                 places = ", ".join(shown_path(each.source_root) for each in selection.packages)
                 advice = "write one, or give `--compile-only` to compile the kernels without running any"
                 raise CompileError("no-tests", f"there is no *.test.ts file under {places}", help=advice)

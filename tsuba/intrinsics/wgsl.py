@@ -7,7 +7,7 @@ from tsuba.intrinsics.record import Lowering
 
 _NATIVE = "floor ceil trunc sqrt exp log log2 sin cos tan asin acos atan sinh cosh asinh acosh atanh"
 _HELPED = "round pow hypot atan2 cbrt expm1 log10 log1p tanh"
-_VECTORS = {"threadIdx": "thread_idx", "blockIdx": "block_idx", "blockDim": "block_dim", "gridDim": "params.grid_dim"}
+_VECTORS = {"threadIdx": "thread_idx", "blockIdx": "block_idx", "blockDim": "block_dim", "gridDim": "grid_dim"}
 
 
 def _native_on(name: str, *types: str) -> Lowering:

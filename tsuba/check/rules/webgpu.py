@@ -11,7 +11,7 @@ from tsuba.ir import nodes as ir
 from tsuba.ir import walk
 from tsuba.ir.layout import pack_shared
 from tsuba.ir.operators import OPERATORS
-from tsuba.ir.types import BF16, F16, F32, Pointer, Scalar, Type
+from tsuba.ir.types import BF16, F16, F32, Scalar, Type
 from tsuba.target import Target
 
 _ELSEWHERE = "put it under `if (targetSm() > 0)`, which WebGPU leaves out"
@@ -69,8 +69,8 @@ def _operations(kernel: ir.Kernel) -> Iterator[_Refusal]:
                 yield use.at, "WebGPU has no clusters", _ELSEWHERE
     if kernel.cluster:
         yield kernel.at, "WebGPU has no clusters", "leave `cluster` out where `targetSm()` is 0"
-    if any(not isinstance(var.type, Scalar | Pointer) for var in kernel.arguments):
-        yield kernel.at, "WebGPU takes only scalars, pointers and views as arguments", _ELSEWHERE
+    if any(isinstance(var.type, Scalar) and var.type.size > 8 for var in kernel.arguments):
+        yield kernel.at, "WebGPU takes only numbers, pointers and views as arguments", _ELSEWHERE
 
 
 def _sizes(kernel: ir.Kernel, target: Target) -> Iterator[_Refusal]:

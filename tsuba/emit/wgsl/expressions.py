@@ -105,6 +105,8 @@ class ExpressionPrinter:
             return _call("select", *reversed(args))
         if of.bits == 64 and op not in BITWISE:
             return _long(op, of, args)
+        if op == "neg" and of is U32:
+            return Text(f"0u - {args[0].at_least(PRODUCT)}", SUM)
         if op in _PREFIX:
             return Text(_PREFIX[op] + args[0].at_least(_ATOM), UNARY)
         if of is F32 and op == "rem":

@@ -39,7 +39,7 @@ _RESERVED = """
     exp exp2 extractBits floor fma insertBits inverseSqrt log log2 max min pow select sign sin sinh sqrt tan tanh trunc
     atomicAdd atomicAnd atomicCompareExchangeWeak atomicExchange atomicLoad atomicMax atomicMin atomicOr atomicStore
     atomicXor storageBarrier workgroupBarrier workgroupUniformLoad
-    Params params grid_dim first_block thread_idx thread_rank group_idx block_idx block_dim block_x block_y block_z
+    Params params grid_dim first_block thread_idx thread_rank group_idx block_idx block_dim block_size
 """
 
 
@@ -85,7 +85,7 @@ def literal(value: Number, of: Scalar) -> str:
 
 
 def late(value: Number, of: Scalar) -> str:
-    """A constant that WGSL takes for a run-time value. It refuses constant arithmetic that overflows or is undefined."""
+    """A constant as a run-time value, since WGSL refuses constant arithmetic that overflows or is undefined."""
     word = f"ts_late({_word(bits(value, of) & U32.max)})"
     return f"vec2u({word}, {_word(bits(value, of) >> 32)})" if of.bits == 64 else from_word(word, of)
 

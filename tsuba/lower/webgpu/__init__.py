@@ -14,6 +14,7 @@ from tsuba.lower.webgpu.jumps import structure_jumps
 from tsuba.lower.webgpu.narrowing import narrow_integers
 from tsuba.lower.webgpu.pointers import remove_pointers
 from tsuba.lower.webgpu.selects import branch_around_loads
+from tsuba.lower.webgpu.unrolling import unroll_over_arrays
 from tsuba.lower.webgpu.vectors import split_vectors
 
 _PASSES = (
@@ -21,6 +22,7 @@ _PASSES = (
     drop_checks,
     use_known_block,
     mark_storage_barriers,
+    unroll_over_arrays,
     split_vectors,
     remove_pointers,
     narrow_integers,

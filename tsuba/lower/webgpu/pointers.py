@@ -22,7 +22,7 @@ from tsuba.lower.webgpu.editing import expand, hold
 class Place(NamedTuple):
     root: Root
     held: Scalar
-    index: ir.Expr
+    position: ir.Expr
 
 
 def place_of(address: ir.Expr) -> Place:
@@ -41,7 +41,7 @@ def remove_pointers(kernel: ir.Kernel) -> None:
 class _Parts(NamedTuple):
     which: ir.Expr
     """The root's number, or 0 for null."""
-    index: ir.Expr
+    position: ir.Expr
 
 
 def _unit(layout: Layout) -> int:
@@ -186,7 +186,7 @@ class _Remover:
         same = make.op("eq", at, *buffers)
         if isinstance(left, ir.Const) or isinstance(right, ir.Const):
             return same
-        return make.both(same, make.op("eq", at, one.index, other.index))
+        return make.both(same, make.op("eq", at, one.position, other.position))
 
     def _access(self, stmt: ir.Store | ir.Effect) -> ir.Body:
         at, (pointer, *given) = stmt.at, walk.expressions(stmt)

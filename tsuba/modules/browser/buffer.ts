@@ -4,7 +4,7 @@ import type { Device } from "../node/device.js";
 import type { Element } from "../node/elements.js";
 import { natural, shown, TsubaError } from "../node/errors.js";
 import { landing, nest, pack, product, requireSameLength } from "../node/hostdata.js";
-import { denseStrides, ownSpan, type Span } from "../node/span.js";
+import { denseStrides, deviceMemory, ownSpan, type Span } from "../node/span.js";
 import type { NativeBuffer } from "./native.js";
 import { type Queue, roundUp } from "./queue.js";
 import { bytesOf } from "./without-node.js";
@@ -164,6 +164,11 @@ export class DeviceBuffer {
       shape,
       strides: denseStrides(shape),
     };
+  }
+
+  /** Only another module's copy of this runtime asks. */
+  [deviceMemory](): never {
+    throw new TsubaError("device-mismatch", "A buffer is on another WebGPU device. Load each package on one `gpu`.");
   }
 
   private part(shape: number[], start: number, isSlice: boolean): DeviceBuffer {

@@ -136,7 +136,7 @@ export class Kernel {
     block.forEach((size, at) =>
       this.require(`maxComputeWorkgroupSize${"XYZ"[at]}`, size, `threads along ${"xyz"[at]}`),
     );
-    let code = this.entry.source;
+    let code = this.entry.source.replace(/^(const block_size = vec3u).*/m, `$1(${block});`);
     const entries = [{ binding: 0, visibility: COMPUTE_STAGE, buffer: { type: "uniform" } }];
     this.bindings.forEach(({ name, writable }, number) => {
       const buffer = { type: writable ? "storage" : "read-only-storage" };
@@ -144,12 +144,7 @@ export class Kernel {
       else code = code.replace(new RegExp(`\\b${name}\\[`, "g"), `${this.bindings[shares[number]].name}[`);
     });
     const layout = device.createBindGroupLayout({ entries });
-    const constants = variant.block ? {} : { block_x: block[0], block_y: block[1], block_z: block[2] };
-    const compute = {
-      module: device.createShaderModule({ code, label: this.name }),
-      entryPoint: variant.symbol,
-      constants,
-    };
+    const compute = { module: device.createShaderModule({ code }), entryPoint: variant.symbol };
     const whole = device.createPipelineLayout({ bindGroupLayouts: [layout] });
     return { layout, native: device.createComputePipeline({ layout: whole, compute }) };
   }

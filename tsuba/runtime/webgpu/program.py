@@ -1,4 +1,4 @@
-"""A kernel's shader on one adapter: a pipeline for each block size, and for each way that its arguments share buffers."""
+"""A kernel's shader on one adapter: a pipeline for each block size, and for each way that arguments share buffers."""
 
 from __future__ import annotations
 
@@ -81,7 +81,8 @@ class WebGpuProgram(Program):
         for axis, size in zip("XYZ", block, strict=True):
             self._require(f"maxComputeWorkgroupSize{axis}", size, f"threads along {axis.lower()}")
         self._require("maxComputeInvocationsPerWorkgroup", block[0] * block[1] * block[2], "threads in a block")
-        source, kinds = self._source, {0: "uniform"}
+        source = re.sub(r"(?m)^(const block_size = vec3u).*", rf"\1{block};", self._source)
+        kinds = {0: "uniform"}
         for number, (binding, through) in enumerate(zip(self._bindings, shares, strict=True)):
             if through == number:
                 kinds[number + 1] = "storage" if binding["writable"] else "read-only-storage"
@@ -90,7 +91,5 @@ class WebGpuProgram(Program):
         entries = [{"binding": at, "visibility": "COMPUTE", "buffer": {"type": kind}} for at, kind in kinds.items()]
         layout = native.create_bind_group_layout(entries=entries)
         stage = {"module": native.create_shader_module(code=source), "entry_point": self._variant["symbol"]}
-        if self._variant["block"] is None:
-            stage["constants"] = {f"block_{axis}": size for axis, size in zip("xyz", block, strict=True)}
         whole = native.create_pipeline_layout(bind_group_layouts=[layout])
         return native.create_compute_pipeline(layout=whole, compute=stage), layout

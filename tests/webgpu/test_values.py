@@ -1,0 +1,135 @@
+"""Kernels keep the language's meaning, under both compilers of WGSL."""
+
+import math
+import re
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import tsuba
+from tests.proof import agreement
+from tests.proof.random_scalars import FEATURES
+from tests.sources import probe, run
+from tests.workspaces import tsuba as command
+from tests.workspaces import write_workspace
+from tsuba.emit.glue import write_glue
+
+SOURCE = (Path(__file__).parent / "agreeing.ts").read_text("utf-8")
+CASES = re.findall(r'^agree\("(.*?)"', SOURCE, re.M)
+pytestmark = pytest.mark.filterwarnings("ignore:.*division-by-zero")
+SUBSET = tuple(each for each in FEATURES if each not in ("doubles", "fusion"))
+INTEGERS = tuple(each for each in SUBSET if each not in ("halves", "singles"))
+
+
+def arguments():
+    return {"out": np.zeros(1024, "i4"), "input": np.arange(256, dtype="i4"), "n": 5}
+
+
+@pytest.fixture(scope="module")
+def package(tmp_path_factory):
+    return write_workspace(tmp_path_factory.mktemp("agreeing"), files={"src/main.ts": SOURCE})
+
+
+@pytest.fixture(scope="module")
+def expected(package):
+    kernels = tsuba.load(package, device="cpu")
+    return {name: run(kernels[name], *arguments().values(), grid=2)[0].tolist() for name in CASES}
+
+
+@pytest.fixture(scope="module")
+def kernels(package, gpu):
+    return tsuba.load(package, device=gpu)
+
+
+@pytest.fixture(scope="module")
+def module(package, browser):
+    command("build", package, "--device", "webgpu")
+    return browser.serve(next(package.glob("generated/*.webgpu.js")).read_bytes())
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_wgpu_agrees_with_the_cpu(name, kernels, expected):
+    assert any(expected[name])
+    assert run(kernels[name], *arguments().values(), grid=2)[0].tolist() == expected[name]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_chromium_agrees_with_the_cpu(name, browser, module, expected):
+    assert browser.launch(module, name, arguments(), 2)["out"].tolist() == expected[name]
+
+
+def check_random_programs(seeds, setup):
+    outcomes = agreement.run(seeds, setup)
+    for seed, outcome in outcomes.items():
+        assert not outcome.is_fault, agreement.explain(seed, outcome, setup, rounds=5)
+    assert sum(each.kind == "agrees" for each in outcomes.values()) > len(outcomes) / 2
+
+
+def test_random_programs_on_wgpu(gpu):
+    if "llvmpipe" not in gpu.name:
+        pytest.skip("compares floats bit for bit, which holds on Mesa's driver for the processor")
+    check_random_programs(range(20), agreement.Setup("webgpu", features=SUBSET))
+
+
+def launch_in(browser):
+    def launch(output, arrays, grid, _):
+        script = write_glue(output.manifest, output.files)["random.webgpu.js"]
+        return browser.launch(browser.serve(script), "all", arrays, grid)
+
+    return launch
+
+
+def test_random_programs_in_chromium(browser, monkeypatch):
+    """Its adapter takes the freedom that WGSL gives it with floats, so these have integers alone."""
+    monkeypatch.setattr(agreement, "launch", launch_in(browser))
+    check_random_programs(range(20, 40), agreement.Setup("webgpu", features=INTEGERS))
+
+
+def test_halves_convert_exactly(gpu):
+    body = """
+        const i = blockIdxX() * 64 + threadIdxX();
+        wide[i] = all[i];
+        half[i] = x[i];
+        brain[i] = x[i];
+    """
+    types = {"all": "f16", "wide": "f32", "x": "f32", "half": "f16", "brain": "bf16"}
+    kernel = probe(", ".join(f"{name}: global_ptr<{of}>" for name, of in types.items()), body, 64, device=gpu)
+    every = np.arange(1 << 16, dtype="u2").view("f2")
+    with np.errstate(all="ignore"):
+        # Ties, and their neighbours.
+        x = (
+            every.astype("f4").view("u4") + np.resize(np.array([0x1000, 0xFFF, 0x1001, 0x8000, 0], "u4"), 1 << 16)
+        ).view("f4")
+        wanted = every.astype("f4"), x.astype("f2"), x.astype(ml_dtypes.bfloat16)
+    _, wide, _, half, brain = run(
+        kernel, every, np.zeros_like(x), x, np.zeros_like(every), np.zeros_like(wanted[2]), grid=1024
+    )
+    for got, want in zip((wide, half, brain), wanted, strict=True):
+        np.testing.assert_array_equal(got.astype("f4"), want.astype("f4"))
+
+
+FUNCTIONS = {
+    **{f"Math.{name}(x)": getattr(np, name) for name in ("cbrt", "expm1", "log1p", "log10", "tanh", "sign")},
+    "erf(x)": np.vectorize(math.erf),
+    "erfc(x)": np.vectorize(math.erfc),
+    "Math.atan2(x, y)": np.arctan2,
+    "Math.hypot(x, y)": np.hypot,
+    "x % y": np.fmod,
+    "x ** y": lambda x, y: np.where(((abs(x) == 1) & np.isinf(y)) | np.isnan(y), np.nan, x**y),
+}
+
+
+def test_functions_that_wgsl_lacks_or_leaves_undefined(gpu):
+    sizes = [0, 1e-20, 1e-3, 0.2, 0.49, 0.5, 1, 1.49, 1.5, 2, 3, 7.25, 60, 1e30, np.inf]
+    values = np.array([*sizes, *(-float(each) for each in sizes), np.nan], "f4")
+    x, y = (each.ravel() for each in np.meshgrid(values, values))
+    lines = "".join(f"out[{row * len(x)} + i] = {text};" for row, text in enumerate(FUNCTIONS))
+    body = f"const i = blockIdxX(), x = xs[i], y = ys[i]; {lines}"
+    kernel = probe("xs: const_ptr<f32>, ys: const_ptr<f32>, out: global_ptr<f32>", body, device=gpu)
+    out = run(kernel, x, y, np.zeros((len(FUNCTIONS), len(x)), "f4"), grid=len(x))[2]
+    for got, (text, function) in zip(out, FUNCTIONS.items(), strict=True):
+        with np.errstate(all="ignore"):
+            want = function(*[x.astype("f8"), y.astype("f8")][: 2 if "y" in text else 1]).astype("f4")
+        np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-37, err_msg=text)
