@@ -1,0 +1,73 @@
+"""Spares an editor's check the kernels that were faultless in the last one, and that the edit cannot have reached."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import NamedTuple
+
+from tsuba.check.elaborate.context import World
+from tsuba.check.elaborate.values import KernelValue
+from tsuba.diagnostics import Diagnostic, Report, Span
+from tsuba.ir import nodes as ir
+from tsuba.program.dependence import Dependence, Part
+
+
+class _Kept(NamedTuple):
+    kernel: ir.Kernel
+    asked_for_target: bool
+
+
+class Reuse:
+    """Serves one check. A reused kernel's positions are in the text as it was, so it is never fit to be built."""
+
+    def __init__(self, last: Reuse | None) -> None:
+        self._earlier = last._kept if last else {}
+        self._kept: dict[Hashable, _Kept] = {}
+        self._candidates: list[tuple[Hashable, _Kept, set[Part]]] = []
+        self._dependence: Dependence | None = None
+        self._has_reused = False
+
+    def kernel(
+        self,
+        world: World,
+        value: KernelValue,
+        report: Report,
+        check: Callable[[World, KernelValue, Report], ir.Kernel | None],
+    ) -> ir.Kernel | None:
+        self._dependence = self._dependence or Dependence(world.program)
+        parts = parts_of(self._dependence, value)
+        key = value.head.name, world.target, frozenset(part.fingerprint for part in parts)
+        if kept := self._earlier.get(key):
+            world.asked_for_target |= kept.asked_for_target
+            self._has_reused = True
+        elif (kernel := check(world, value, report)) and not any(report):
+            kept = _Kept(kernel, world.asked_for_target)
+        else:
+            return kernel
+        self._candidates.append((key, kept, parts))
+        return kept.kernel
+
+    def finish(self, report: Report) -> bool:
+        """False if a diagnostic points into a reused kernel, so that the check must be made again with none."""
+        dependence, candidates, earlier = self._dependence, self._candidates, self._earlier
+        self._dependence, self._candidates, self._earlier = None, [], {}
+        if dependence is None or any(each.position is None for each in report):
+            self._kept = earlier
+            return not self._has_reused
+        spans = [span for each in report for span in _spans(each)]
+        # A constant's fault is reported once, and not by each kernel that it spoils.
+        faulty = {dependence.part_at(span) for span in spans if dependence.has(span)}
+        self._kept = {key: kept for key, kept, parts in candidates if parts.isdisjoint(faulty)}
+        return not self._has_reused or all(map(dependence.has, spans))
+
+
+def parts_of(dependence: Dependence, kernel: KernelValue) -> set[Part]:
+    """All the text that can matter to a kernel."""
+    return dependence.closure([kernel.head.at.span, *kernel.head.at.callers(), kernel.body.function.span])
+
+
+def _spans(diagnostic: Diagnostic) -> Iterator[Span]:
+    if diagnostic.position:
+        yield diagnostic.position.span
+        yield from diagnostic.position.callers()
+    yield from (note.span for note in diagnostic.notes)
