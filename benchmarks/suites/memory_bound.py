@@ -95,7 +95,7 @@ def transpose() -> Measurement:
 def scan() -> Measurement:
     library, torch = start()
     x = torch.randn(2**28, device="cuda")
-    out, scratch = torch.full_like(x, torch.nan), torch.zeros(2**28 // 4096 + 1, dtype=torch.uint64, device="cuda")
+    out, scratch = torch.full_like(x, torch.nan), torch.zeros(2**28 // 16384 + 2, dtype=torch.uint64, device="cuda")
     ours = partial(library.scan.f32.launch, x, out, scratch)
     measured = beside(ours, {"cumsum": partial(torch.cumsum, x, 0, out=out)}, 2 * x.nbytes)
     out.fill_(torch.nan)
@@ -128,7 +128,7 @@ def sort() -> Measurement:
     (library, torch), cupy = start(), require("cupy")
     x = torch.randint(-(2**31), 2**31, (2**26,), dtype=torch.int32, device="cuda")
     keys, spare, expected = torch.empty_like(x), torch.empty_like(x), x.sort().values
-    scratch = torch.empty(1280 + 1024 * (2**26 // 4096), dtype=torch.uint32, device="cuda")
+    scratch = torch.empty(1280 + 1024 * (2**26 // 8192), dtype=torch.uint32, device="cuda")
 
     def ours():
         library.fill.u32.launch(scratch, 0)
@@ -146,16 +146,12 @@ def sort() -> Measurement:
 @benchmark(peer="PyTorch", target=0.97)
 def decode() -> Measurement:
     library, torch = start()
-    batch, heads, key_heads, keys, size, splits = 32, 32, 8, 8192, 128, 6
+    batch, heads, key_heads, keys, size = 32, 32, 8, 8192, 128
     random = partial(torch.randn, device="cuda", dtype=torch.float16)
     q, k, v = random(batch, heads, size), random(batch, key_heads, keys, size), random(batch, key_heads, keys, size)
     lengths = torch.full((batch,), keys, dtype=torch.int32, device="cuda")
-    parts, out = torch.empty(batch, heads, splits, size + 4, device="cuda"), torch.full_like(q, torch.nan)
-    kernels, grouped = library.decode.f16[size], q.view(batch, key_heads, -1, size)
-
-    def ours():
-        kernels.split.launch(q, k, v, lengths, parts, size**-0.5)
-        kernels.merge.launch(parts, out)
+    out, grouped = torch.full_like(q, torch.nan), q.view(batch, key_heads, -1, size)
+    ours = partial(library.decode.f16[size].whole.launch, q, k, v, lengths, out, size**-0.5)
 
     def attend(backend, queries):
         with torch.nn.attention.sdpa_kernel(getattr(torch.nn.attention.SDPBackend, backend)):

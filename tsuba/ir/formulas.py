@@ -179,6 +179,8 @@ class _Reader:
             return self.term(expr.base, values)
         if not isinstance(expr, ir.Op):
             raise _refusal("memory", expr.at)
+        if isinstance(of := expr.args[0].type if expr.args else None, Scalar) and of.is_float and of.is_narrow:
+            raise _refusal(f"a value of type {of}", expr.at)
         if expr.op in BITWISE:
             operands = [_number(_mask(each)) if _mask(each) < 0 else self.term(each, values) for each in expr.args]
         else:
@@ -204,8 +206,6 @@ class _Reader:
             return term
         if not of.is_float:
             return _whole(term._replace(low=of.min, high=1 if of is BOOL else of.max))
-        if of.is_narrow:
-            raise _refusal(f"a parameter of type {of}", expr.at)
         return _step("fround" if of is F32 else "float", term)
 
 

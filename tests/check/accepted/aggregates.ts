@@ -1,5 +1,5 @@
 import type { f32, FixedArray, global_ptr, i32, local_ptr, u32, u8 } from "@tsuba/gpu/types.js";
-import { addr, loadVec, localArray, reinterpret, sharedArray, storeVec } from "@tsuba/gpu/lang.js";
+import { addr, loadVec, localArray, reinterpret, sharedArray, sizeOf, storeVec } from "@tsuba/gpu/lang.js";
 import { probe } from "./probe.js";
 
 interface Point { x: f32; y: f32 }
@@ -15,6 +15,21 @@ probe("names share a record", (put, { x }) => {
   b.y = 2;
   segment.from.x *= 2;
   put(a.x, a.y, b.x, segment.to.x); // = 3, 2, 3, 0
+});
+
+interface Box<T> { inner: { data: T[] } }
+const sizeInside = <T>(_: Box<T>) => sizeOf<T>();
+
+probe("a type parameter is inferred through an interface", (put, { bytes, x }) => {
+  put(sizeInside({ inner: { data: [bytes[0]] } }), sizeInside({ inner: { data: [x] } })); // = 1, 4
+});
+
+probe("an array that is chosen in a loop can be written", (put, { n, x }) => {
+  for (let i = 3; i < n; i++) {
+    const pair = i > 3 ? [x, x] : [2 * x, x];
+    pair[1] += pair[0];
+    put(pair[1]); // = 4.5, 3
+  }
 });
 
 probe("a reassigned record leaves the old one alone", (put, { x, n }) => {

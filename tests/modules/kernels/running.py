@@ -1,4 +1,4 @@
-"""Launches the library's kernels on NumPy arrays: checked on the CPU, in their portable forms there too, and on a GPU."""
+"""Launches the library's kernels: checked on the CPU, in their portable forms there too, and on a GPU."""
 
 from functools import cache
 

@@ -34,10 +34,13 @@ def test_decode(place, kind, size, heads, key_heads, keys, lengths, splits):
     for sequence, length in enumerate(lengths):
         k[sequence, :, max(length, 0) :] = v[sequence, :, max(length, 0) :] = np.nan
     parts = launch(decode.split, q, k, v, lengths, Blank((batch, heads, splits, size + 4)), 0.2)[4]
-    assert_close(launch(decode.merge, parts, Blank(q.shape, kind))[1], attention(q, k, v, lengths, 0.2), kind)
+    expected = attention(q, k, v, lengths, 0.2)
+    assert_close(launch(decode.merge, parts, Blank(q.shape, kind))[1], expected, kind)
+    if kind == "f16":
+        assert_close(launch(decode.whole, q, k, v, lengths, Blank(q.shape, kind), 0.2)[4], expected, kind)
 
 
 def test_heads_must_come_in_whole_groups():
     q, k, parts = random((1, 3, 128), "f16"), random((1, 2, 4, 128), "f16"), Blank((1, 3, 1, 132))
     split = library("cpu").decode.f16[128].split
-    assert_refused("q.shape[1] % k.shape[1] === 0", split, q, k, k, np.ones(1, np.int32), parts, 1.0)
+    assert_refused("hasWholeGroups(q, k)", split, q, k, k, np.ones(1, np.int32), parts, 1.0)

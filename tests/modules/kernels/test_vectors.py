@@ -88,7 +88,7 @@ def test_sort(place, kind, sizes):
     for size in sizes:
         x = random(size, kind)
         x[::3], x[1::50] = x[:1], np.inf if kind == "f32" else 2**31 - 1
-        scratch, _ = launch(kernels.fill.u32, Blank(1280 + 1024 * -(-size // 4096), "u32"), 0)
+        scratch, _ = launch(kernels.fill.u32, Blank(1280 + 1024 * -(-size // 8192), "u32"), 0)
         keys, spare = launch(kernels.sort[kind].count, x, scratch)[0], Blank(size, kind)
         for digit in range(4):
             spare, keys, *_ = launch(kernels.sort[kind].sweep, keys, spare, scratch, digit)

@@ -1,7 +1,7 @@
 // Reductions and scans across a warp or a block. Blocks here run along x alone, and every thread must make the call.
 
 import {
-  laneId, sharedArray, shfl, shflUp, shflXor, syncthreads, targetSm, threadIdxX, unroll, warpId, assert,
+  assert, laneId, sharedArray, shfl, shflUp, shflXor, syncthreads, targetSm, threadIdxX, unroll, warpId,
 } from "@tsuba/gpu/lang.js";
 
 export const WARP = 32;

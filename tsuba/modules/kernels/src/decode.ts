@@ -1,10 +1,13 @@
 // Attention for one new token of each sequence, over its cache of keys and values.
 //
-// The work is to read the cache once, at the speed of memory. So the keys are split among many warps, each of which
-// serves all the query heads that share them, and a second launch merges what the warps found.
+// The work is to read the cache once, at the speed of memory. So the keys are split among warps, each of which serves
+// all the query heads that share them, and the parts that the warps find are merged at the end.
 
-import { assert, blockIdxX, blockIdxY, blockIdxZ, fast, kernel, laneId, loadVec, addr, sizeOf, threadIdxX, unroll, storeVec } from "@tsuba/gpu/lang.js";
-import { mma, pack } from "@tsuba/gpu/tensorcore.js";
+import {
+  addr, assert, blockIdxX, blockIdxY, blockIdxZ, fast, kernel, laneId, sharedArray, sizeOf, storeVec, syncthreads,
+  threadIdxX, unroll, warpId,
+} from "@tsuba/gpu/lang.js";
+import { loadCached, mma, pack } from "@tsuba/gpu/tensorcore.js";
 import type { bf16, const_ptr, const_view, f16, f32, i32, u32, view } from "@tsuba/gpu/types.js";
 import { greater, plus, WARP, warpReduce } from "./collectives.js";
 import { hasRuns, sameShape, type Strided } from "./runs.js";
@@ -13,93 +16,196 @@ import { hasRuns, sameShape, type Strided } from "./runs.js";
 const [KEYS, HEADS] = [16, 8];
 /** The elements in 16 bytes, and the lanes that share a row of a product. */
 const [VECTOR, QUAD] = [8, 4];
-/** After its sums, a part has its greatest score and its total weight, and is padded to whole vectors. */
+/** A part is a head's weighted sums of values, its greatest score, its total weight, and padding to whole vectors. */
 const EXTRA = 4;
 
 /** Whether every row starts at a multiple of `width` elements. */
 function hasAlignedRows(x: Strided<unknown>, width: number): boolean {
-  return hasRuns(x) && x.shape.slice(0, -1).every((size, axis) => size <= 1 || (x.strides[axis] & (width - 1)) === 0);
+  const isAligned = (size: u32, axis: number) => size <= 1 || (x.strides[axis] & (width - 1)) === 0;
+  return hasRuns(x) && x.shape.slice(0, -1).every(isAligned);
+}
+
+/** Adds a product's first 8 rows to two sums of each lane. The other 8 rows stay empty. */
+function addProduct<T extends number>(start: f32[], left: number[], right: T[]): f32[] {
+  const sums: f32[] = [start[0], start[1], 0, 0];
+  const rows = [pack<T>(left[0], left[1]), pack<T>(0, 0), pack<T>(left[2], left[3]), pack<T>(0, 0)];
+  mma(sums, rows, [pack<T>(right[0], right[1]), pack<T>(right[2], right[3])]);
+  return [sums[0], sums[1]];
+}
+
+/** One column of a head's result, from its parts. A sequence with no keys gives zeros. */
+function merged(parts: u32, size: number, column: u32, read: (part: u32, column: u32) => f32): f32 {
+  let peak: f32 = -Infinity;
+  for (let part: u32 = 0; part < parts; part++) peak = Math.max(peak, read(part, size));
+  let sum: f32 = 0;
+  let total: f32 = 0;
+  for (let part: u32 = 0; part < parts; part++) {
+    const weight = fast.exp2(read(part, size) - peak);
+    sum += weight * read(part, column);
+    total += weight * read(part, size + 1);
+  }
+  return peak === -Infinity ? 0 : sum / total;
 }
 
 /**
  * `q` and `out` are `[batch, heads, size]`, and `k` and `v` are `[batch, key heads, keys, size]`. Sequence `b` has its
- * first `lengths[b]` keys. `parts` is scratch, of `[batch, heads, splits, size + 4]`.
+ * first `lengths[b]` keys. `whole` splits them among the warps of one block. Where too few blocks would leave the
+ * device idle, `split` gives them to as many warps as `parts` has room for, and `merge` finishes.
  */
-export function makeDecode<T extends number>(name: string, size: number) {
-  assert(sizeOf<T>() === 2 && size % (HEADS * VECTOR) === 0, "it takes f16 or bf16, and heads of a multiple of 64");
-  const groupOf = (q: const_view<T, 3>, k: const_view<T, 4>): u32 => Math.floor(q.shape[1] / k.shape[1]);
+export function makeDecode<T extends number>(name: string, size: number, warps = 6) {
+  assert(size % (HEADS * VECTOR) === 0, "the size of a head is a multiple of 64");
+  type Heads = const_view<T, 3>;
+  type Cache = const_view<T, 4>;
+  type Lengths = const_view<i32, 1>;
+
+  const groupOf = (q: Heads, k: Cache): u32 => Math.floor(q.shape[1] / k.shape[1]);
+  const blocksOf = (q: Heads, k: Cache): u32 => k.shape[1] * ceilDiv(groupOf(q, k), HEADS);
+  const isCacheOf = (q: Heads, k: Cache) =>
+    k.shape[0] === q.shape[0] && k.shape[3] === size && hasAlignedRows(k, VECTOR);
+  const hasWholeGroups = (q: Heads, k: Cache) => k.shape[1] > 0 && q.shape[1] % k.shape[1] === 0;
+  const arePartsOf = (parts: const_view<f32, 4>, { shape }: Heads) =>
+    parts.shape[0] === shape[0] && parts.shape[1] === shape[1] && parts.shape[2] > 0 && parts.shape[3] === size + EXTRA;
+
+  /** What a block works on: a sequence, a key head, and `count` query heads from `first` on. */
+  function shareOf(q: Heads, k: Cache) {
+    const [keyHead, skipped] = [blockIdxY() % k.shape[1], Math.floor(blockIdxY() / k.shape[1]) * HEADS];
+    const count = Math.min(groupOf(q, k) - skipped, HEADS);
+    return { batch: blockIdxZ(), keyHead, first: keyHead * groupOf(q, k) + skipped, count };
+  }
 
   /** This lane's vectors of a row, where `lanes` neighbours take turns and this is number `lane` of them. */
-  const loadShare = (row: const_ptr<T>, lane: u32, lanes: number): T[] =>
-    unroll(0, size, lanes * VECTOR).flatMap((first) => loadVec(row, lane * VECTOR + first, VECTOR));
+  const loadRow = (row: const_ptr<T>, lane: u32, lanes: number): T[] =>
+    unroll(0, size, lanes * VECTOR).flatMap((first) => loadCached(row, lane * VECTOR + first, VECTOR, "streaming"));
+
+  /** A warp works out part number `part` of `parts`, and gives each head's to `write` a vector at a time. */
+  function attend(
+    q: Heads,
+    k: Cache,
+    v: Cache,
+    lengths: Lengths,
+    scale: f32,
+    part: u32,
+    parts: u32,
+    write: (head: u32, column: u32, values: f32[]) => void,
+  ): void {
+    assert(sizeOf<T>() === 2, "it takes f16 or bf16");
+    const { batch, keyHead, first, count } = shareOf(q, k);
+    // In a product's fragments a lane has a row, which here is a head or a key, and a place in that row's quad.
+    const [row, inQuad] = [Math.floor(laneId() / QUAD), laneId() % QUAD];
+    const head = first + (row < count ? row : 0);
+    const query = loadRow(addr(q.data, batch * q.strides[0] + head * q.strides[1]), inQuad, QUAD);
+    // A key past the end reads the first one again, and gets no weight.
+    const length = Math.min(Math.max(lengths.get(batch), 0) as u32, k.shape[2]);
+    const cached = ({ data, strides }: Cache, key: u32) =>
+      addr(data, batch * strides[0] + keyHead * strides[1] + (key < length ? key : 0) * strides[2]);
+
+    let peak: f32 = -Infinity;
+    let total: f32 = 0;
+    const sums = unroll(size / VECTOR).map((): f32[] => [0, 0]);
+    for (let step = part; step < ceilDiv(length, KEYS); step += parts) {
+      // A sum does not mind the order of its terms, so whole vectors go from memory straight into the fragments.
+      const own = [0, 1, 8, 9].map((key) => step * KEYS + 2 * inQuad + key);
+      const keys = [0, 8].map((key) => loadRow(cached(k, step * KEYS + row + key), inQuad, QUAD));
+      const values = own.map((key) => loadRow(cached(v, key), row, WARP / QUAD));
+
+      const dots = keys.flatMap((key) => {
+        const add = (pair: f32[], i: number) => addProduct(pair, query.slice(i, i + 4), key.slice(i, i + 4));
+        return unroll(0, key.length, 4).reduce(add, [0, 0]);
+      });
+      const scores = dots.map((dot, i): f32 => (own[i] < length ? dot * (scale * Math.LOG2E) : -Infinity));
+
+      // Weights are relative to the greatest score so far, so what was summed before shrinks when that grows.
+      const higher = Math.max(peak, warpReduce(scores.reduce(greater), greater, QUAD));
+      const base = higher === -Infinity ? 0 : higher;
+      const [shrink, weights] = [fast.exp2(peak - base), scores.map((score) => fast.exp2(score - base))];
+      peak = higher;
+      total = total * shrink + weights.reduce(plus);
+      sums.forEach((pair, i) => {
+        [pair[0], pair[1]] = addProduct(
+          pair.map((sum) => sum * shrink),
+          weights,
+          values.map((value) => value[i]),
+        );
+      });
+    }
+
+    total = warpReduce(total, plus, QUAD);
+    if (row >= count) return;
+    // A lane's two columns of each product came from the vectors of rows `2 * inQuad` and the next.
+    for (const i of unroll(0, sums.length, 4)) {
+      for (const next of [0, 1]) {
+        const column = (Math.floor(i / VECTOR) * HEADS + next) * VECTOR + (i % VECTOR);
+        write(
+          row,
+          2 * inQuad * VECTOR + column,
+          sums.slice(i, i + 4).map((pair) => pair[next]),
+        );
+      }
+    }
+    if (inQuad === 0) write(row, size, [peak, total]);
+  }
+
+  const whole = kernel(
+    {
+      name: `${name}_whole`,
+      block: warps * WARP,
+      minBlocks: Math.max(Math.floor(12 / warps), 1),
+      grid: (q, k) => [1, blocksOf(q, k), q.shape[0]],
+      expects: (q, k, v, lengths, out) =>
+        q.shape[2] === size &&
+        hasAlignedRows(q, VECTOR) &&
+        isCacheOf(q, k) &&
+        isCacheOf(q, v) &&
+        sameShape(k, v) &&
+        hasWholeGroups(q, k) &&
+        lengths.shape[0] === q.shape[0] &&
+        sameShape(q, out),
+    },
+    (q: Heads, k: Cache, v: Cache, lengths: Lengths, out: view<T, 3>, scale: f32) => {
+      const parts = sharedArray<f32>(HEADS * warps * (size + EXTRA));
+      const start = (head: u32, part: u32) => (head * warps + part) * (size + EXTRA);
+      attend(q, k, v, lengths, scale, warpId(), warps, (head, column, values) => {
+        storeVec(parts, start(head, warpId()) + column, values);
+      });
+      syncthreads();
+      const { batch, first, count } = shareOf(q, k);
+      for (let i = threadIdxX(); i < count * size; i += warps * WARP) {
+        const [head, column] = [Math.floor(i / size), i % size];
+        out.set(
+          batch,
+          first + head,
+          column,
+          merged(warps, size, column, (part, at) => parts[start(head, part) + at]),
+        );
+      }
+    },
+  );
 
   const split = kernel(
     {
       name: `${name}_split`,
       block: WARP,
-      grid: (q, k, _v, _lengths, parts) => [parts.shape[2], k.shape[1] * ceilDiv(groupOf(q, k), HEADS), q.shape[0]],
+      grid: (q, k, _v, _lengths, parts) => [parts.shape[2], blocksOf(q, k), q.shape[0]],
       expects: (q, k, v, lengths, parts) =>
-        q.shape[2] === size && k.shape[3] === size && sameShape(k, v) &&
-        k.shape[0] === q.shape[0] && lengths.shape[0] === q.shape[0] && k.shape[1] > 0 && q.shape[1] % k.shape[1] === 0 &&
-        parts.shape[0] === q.shape[0] && parts.shape[1] === q.shape[1] && parts.shape[2] > 0 && parts.shape[3] === size + EXTRA &&
-        hasAlignedRows(q, VECTOR) && hasAlignedRows(k, VECTOR) && hasAlignedRows(v, VECTOR) && hasAlignedRows(parts, 4),
+        q.shape[2] === size &&
+        hasAlignedRows(q, VECTOR) &&
+        isCacheOf(q, k) &&
+        isCacheOf(q, v) &&
+        sameShape(k, v) &&
+        hasWholeGroups(q, k) &&
+        lengths.shape[0] === q.shape[0] &&
+        arePartsOf(parts, q) &&
+        hasAlignedRows(parts, 4),
     },
-    (q: const_view<T, 3>, k: const_view<T, 4>, v: const_view<T, 4>, lengths: const_view<i32, 1>, parts: view<f32, 4>, scale: f32) => {
-      const [part, batch, group] = [blockIdxX(), blockIdxZ(), groupOf(q, k)];
-      const keyHead = blockIdxY() % k.shape[1];
-      // In a product's fragments a lane has a row, which here is a head or a key, and a place in that row's quad.
-      const [row, inQuad] = [Math.floor(laneId() / QUAD), laneId() % QUAD];
-      const inGroup = Math.floor(blockIdxY() / k.shape[1]) * HEADS + row;
-      const head = keyHead * group + (inGroup < group ? inGroup : 0);
-      const length = Math.min(Math.max(lengths.get(batch), 0) as u32, k.shape[2]);
-
-      // A key past the end reads the first one again, and gets no weight.
-      const cached = (x: const_view<T, 4>, key: u32) =>
-        addr(x.data, batch * x.strides[0] + keyHead * x.strides[1] + (key < length ? key : 0) * x.strides[2]);
-      const query = loadShare(addr(q.data, batch * q.strides[0] + head * q.strides[1]), inQuad, QUAD);
-      // A product has 16 rows, of which the last 8 stay empty.
-      const asRows = ([a, b, c, d]: number[]) => [pack<T>(a, b), pack<T>(0, 0), pack<T>(c, d), pack<T>(0, 0)];
-      const times = (start: f32[], rows: number[], [a, b, c, d]: T[]): f32[] => {
-        const sums: f32[] = [start[0], start[1], 0, 0];
-        mma(sums, asRows(rows), [pack<T>(a, b), pack<T>(c, d)]);
-        return [sums[0], sums[1]];
-      };
-
-      let peak: f32 = -Infinity;
-      let total: f32 = 0;
-      const sums = unroll(size / VECTOR).map((): f32[] => [0, 0]);
-      for (let step = part; step < ceilDiv(length, KEYS); step += parts.shape[2]) {
-        // A sum does not mind the order of its terms, so whole vectors go from memory straight into the fragments.
-        const own = [0, 1, 8, 9].map((key) => step * KEYS + 2 * inQuad + key);
-        const keys = [0, 8].map((first) => loadShare(cached(k, step * KEYS + first + row), inQuad, QUAD));
-        const values = own.map((key) => loadShare(cached(v, key), row, WARP / QUAD));
-
-        const scores = keys
-          .flatMap((key) => unroll(0, key.length, 4).reduce((dots, i) => times(dots, query.slice(i, i + 4), key.slice(i, i + 4)), [0, 0] as f32[]))
-          .map((dot, i): f32 => (own[i] < length ? dot * (scale * Math.LOG2E) : -Infinity));
-
-        // Weights are relative to the greatest score so far, so what was summed before shrinks when that grows.
-        const higher = Math.max(peak, warpReduce(scores.reduce(greater), greater, QUAD));
-        const base = higher === -Infinity ? 0 : higher;
-        const [shrink, weights] = [fast.exp2(peak - base), scores.map((score) => fast.exp2(score - base))];
-        peak = higher;
-        total = total * shrink + weights.reduce(plus);
-        sums.forEach((pair, i) => {
-          [pair[0], pair[1]] = times(pair.map((sum) => sum * shrink), weights, values.map((value) => value[i]));
-        });
-      }
-
-      total = warpReduce(total, plus, QUAD);
-      if (inGroup >= group) return;
-      const to = addr(parts.data, batch * parts.strides[0] + head * parts.strides[1] + part * parts.strides[2]);
-      // Columns `2 * inQuad` and the next came from those lanes' vectors.
-      for (const first of unroll(0, sums.length, 4)) {
-        for (const column of [0, 1]) {
-          const at = Math.floor(first / VECTOR) * HEADS * VECTOR + column * VECTOR + (first % VECTOR);
-          storeVec(to, 2 * inQuad * VECTOR + at, sums.slice(first, first + 4).map((pair) => pair[column]));
-        }
-      }
-      if (inQuad === 0) storeVec(to, size, [peak, total]);
+    (q: Heads, k: Cache, v: Cache, lengths: Lengths, parts: view<f32, 4>, scale: f32) => {
+      const [{ batch, first }, { data, shape, strides }] = [shareOf(q, k), parts];
+      attend(q, k, v, lengths, scale, blockIdxX(), shape[2], (head, column, values) => {
+        storeVec(
+          addr(data, batch * strides[0] + (first + head) * strides[1] + blockIdxX() * strides[2]),
+          column,
+          values,
+        );
+      });
     },
   );
 
@@ -108,26 +214,19 @@ export function makeDecode<T extends number>(name: string, size: number) {
       name: `${name}_merge`,
       block: size,
       grid: (_, out) => [out.shape[1], out.shape[0]],
-      expects: (parts, out) =>
-        out.shape[2] === size && parts.shape[0] === out.shape[0] && parts.shape[1] === out.shape[1] && parts.shape[3] === size + EXTRA,
+      expects: (parts, out) => out.shape[2] === size && arePartsOf(parts, out),
     },
     (parts: const_view<f32, 4>, out: view<T, 3>) => {
       const [head, batch, column] = [blockIdxX(), blockIdxY(), threadIdxX()];
-      let most: f32 = -Infinity;
-      for (let part = laneId(); part < parts.shape[2]; part += WARP) most = Math.max(most, parts.get(batch, head, part, size));
-      const peak = warpReduce(most, greater);
-      let sum: f32 = 0;
-      let total: f32 = 0;
-      for (let part: u32 = 0; part < parts.shape[2]; part++) {
-        const weight = fast.exp2(parts.get(batch, head, part, size) - peak);
-        sum += weight * parts.get(batch, head, part, column);
-        total += weight * parts.get(batch, head, part, size + 1);
-      }
-      // A sequence with no keys gives zeros.
-      out.set(batch, head, column, peak === -Infinity ? 0 : sum / total);
+      out.set(
+        batch,
+        head,
+        column,
+        merged(parts.shape[2], size, column, (part, at) => parts.get(batch, head, part, at)),
+      );
     },
   );
-  return { split, merge };
+  return { whole, split, merge };
 }
 
 export const decode = {

@@ -6,7 +6,13 @@ import { blocksFor, forEachPiece, hasRuns, runOf, storeTile, tilingOf, type Tile
 export function makeFill<T extends number>(name: string, { threads = 256, items = 16, minBlocks }: TileOptions = {}) {
   const tiling = tilingOf<T>(threads, items);
   return kernel(
-    { name, block: threads, minBlocks, grid: (out) => blocksFor(ceilDiv(out.shape[0], tiling.size)), expects: (out) => hasRuns(out) },
+    {
+      name,
+      block: threads,
+      minBlocks,
+      grid: (out) => blocksFor(ceilDiv(out.shape[0], tiling.size)),
+      expects: (out) => hasRuns(out),
+    },
     (out: view<T, 1>, value: T) => {
       const values = unroll(items).map(() => value);
       forEachPiece(ceilDiv(out.shape[0], tiling.size), (tile) => storeTile(tiling, runOf(out), tile, values));

@@ -3,7 +3,7 @@ import {
 } from "@tsuba/gpu/lang.js";
 import type { const_view, i32, u32, u8, view } from "@tsuba/gpu/types.js";
 import { isPortable, plus } from "./collectives.js";
-import { forEachInGrid, hasRuns, runOf, tilingOf, vectorWidth } from "./runs.js";
+import { forEachInGrid, hasRuns, runOf, tilingOf } from "./runs.js";
 
 /**
  * Counters in shared memory, in several copies. With 32, each lane of a warp has a bank to itself, so no data makes two
@@ -22,7 +22,9 @@ export function sharedCounters(bins: number, copies: number, threads: number) {
       syncthreads();
       for (let bin = threadIdxX(); bin < used; bin += threads) {
         // Each thread starts at another copy, and so at another bank.
-        const total = unroll(copies).map((copy) => counters[bin * copies + ((bin + copy) % copies)]).reduce(plus);
+        const total = unroll(copies)
+          .map((copy) => counters[bin * copies + ((bin + copy) % copies)])
+          .reduce(plus);
         if (total !== 0) atomicAdd(addr(totals.data, bin), total);
       }
     },
@@ -32,9 +34,8 @@ export function sharedCounters(bins: number, copies: number, threads: number) {
 /** Adds 1 to `counts[value]` for each value of `x`. One that is negative, or past the last count, is left out. */
 export function makeHistogram<T extends number>(
   name: string,
-  { bins = 256, copies = isPortable() ? 8 : 32, threads = isPortable() ? 256 : 512, items = 4 * vectorWidth<T>() } = {},
+  { bins = 256, copies = isPortable() ? 8 : 32, threads = isPortable() ? 256 : 512, items = 16 } = {},
 ) {
-  assert(sizeOf<T>() <= 4, "values are integers of up to 32 bits");
   const tiling = tilingOf<T>(threads, items);
   return kernel(
     {
@@ -44,6 +45,7 @@ export function makeHistogram<T extends number>(
       expects: (x, counts) => counts.shape[0] <= bins && hasRuns(x) && hasRuns(counts),
     },
     (x: const_view<T, 1>, counts: view<u32, 1>) => {
+      assert(sizeOf<T>() <= 4, "values are integers of up to 32 bits");
       const counters = sharedCounters(bins, copies, threads);
       forEachInGrid(tiling, runOf(x), (value) => {
         if ((value as u32) < bins) counters.count(value as u32);
@@ -54,7 +56,7 @@ export function makeHistogram<T extends number>(
 }
 
 export const histogram = {
-  u8: makeHistogram<u8>("histogram_u8"),
+  u8: makeHistogram<u8>("histogram_u8", { items: 64 }),
   i32: makeHistogram<i32>("histogram_i32"),
   u32: makeHistogram<u32>("histogram_u32"),
 };

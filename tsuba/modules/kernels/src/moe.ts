@@ -19,7 +19,8 @@ export function makeMoeTopK<T extends number>(name: string, warps = 4) {
       block: warps * WARP,
       grid: (scores) => ceilDiv(scores.shape[0], warps),
       expects: (scores, experts, weights) =>
-        experts.shape[0] === scores.shape[0] && sameShape(experts, weights) &&
+        experts.shape[0] === scores.shape[0] &&
+        sameShape(experts, weights) &&
         experts.shape[1] <= Math.min(scores.shape[1], WARP),
     },
     (scores: const_view<T, 2>, experts: view<i32, 2>, weights: view<f32, 2>) => {
@@ -48,7 +49,7 @@ export function makeMoeTopK<T extends number>(name: string, warps = 4) {
 }
 
 /**
- * Gives each choice a slot, so that expert `e` has those from `offsets[e]` up to `offsets[e + 1]`, in the tokens' order.
+ * Gives each choice a slot, so that expert `e` has those from `offsets[e]` up to `offsets[e + 1]`, in token order.
  * A choice that names no expert gets -1. A block takes an expert, so nothing depends on the order in which they run.
  */
 export function makeMoeAssign(name: string, threads = 1024) {
@@ -90,7 +91,10 @@ export function makeMoeAssign(name: string, threads = 1024) {
 }
 
 /** Copies each token's row to its slots. One that is not a row of `out` is left out. */
-export function makeMoeDispatch<T extends number>(name: string, { threads = 128, items = 16, minBlocks }: TileOptions = {}) {
+export function makeMoeDispatch<T extends number>(
+  name: string,
+  { threads = 128, items = 16, minBlocks }: TileOptions = {},
+) {
   const tiling = tilingOf<T>(threads, items);
   return kernel(
     {
@@ -98,7 +102,8 @@ export function makeMoeDispatch<T extends number>(name: string, { threads = 128,
       block: threads,
       minBlocks,
       grid: (x) => [x.shape[0], ceilDiv(x.shape[1], tiling.size)],
-      expects: (x, slots, out) => slots.shape[0] === x.shape[0] && out.shape[1] === x.shape[1] && hasRuns(x) && hasRuns(out),
+      expects: (x, slots, out) =>
+        slots.shape[0] === x.shape[0] && out.shape[1] === x.shape[1] && hasRuns(x) && hasRuns(out),
     },
     (x: const_view<T, 2>, slots: const_view<i32, 2>, out: view<T, 2>) => {
       const [token, tile] = [blockIdxX(), blockIdxY()];
@@ -112,7 +117,10 @@ export function makeMoeDispatch<T extends number>(name: string, { threads = 128,
 }
 
 /** Each token's row of `out` is the weighted sum of the rows in its slots, computed in f32. */
-export function makeMoeCombine<T extends number>(name: string, { threads = 128, items = 16, minBlocks }: TileOptions = {}) {
+export function makeMoeCombine<T extends number>(
+  name: string,
+  { threads = 128, items = 16, minBlocks }: TileOptions = {},
+) {
   const tiling = tilingOf<T>(threads, items);
   return kernel(
     {
@@ -121,14 +129,19 @@ export function makeMoeCombine<T extends number>(name: string, { threads = 128, 
       minBlocks,
       grid: (_y, _slots, _weights, out) => [out.shape[0], ceilDiv(out.shape[1], tiling.size)],
       expects: (y, slots, weights, out) =>
-        sameShape(slots, weights) && slots.shape[0] === out.shape[0] && y.shape[1] === out.shape[1] && hasRuns(y) && hasRuns(out),
+        sameShape(slots, weights) &&
+        slots.shape[0] === out.shape[0] &&
+        y.shape[1] === out.shape[1] &&
+        hasRuns(y) &&
+        hasRuns(out),
     },
     (y: const_view<T, 2>, slots: const_view<i32, 2>, weights: const_view<f32, 2>, out: view<T, 2>) => {
       const [token, tile] = [blockIdxX(), blockIdxY()];
       const sums = unroll(items).map(() => 0 as f32);
       for (let choice: u32 = 0; choice < slots.shape[1]; choice++) {
         const [slot, weight] = [slots.get(token, choice) as u32, weights.get(token, choice)];
-        if (slot < y.shape[0]) loadTile(tiling, rowOf(y, slot), tile, 0).forEach((value, i) => (sums[i] += weight * value));
+        if (slot < y.shape[0])
+          loadTile(tiling, rowOf(y, slot), tile, 0).forEach((value, i) => (sums[i] += weight * value));
       }
       storeTile(tiling, rowOf(out, token), tile, sums);
     },

@@ -1,10 +1,13 @@
 // Normalisation of rows, computed in f32. As in softmax.ts, a block takes a row and keeps its first tile in registers.
 
-import { blockIdxX, gridDimX, kernel, rsqrt, sharedArray, syncthreads, threadIdxX, threadIdxY, unroll } from "@tsuba/gpu/lang.js";
+import {
+  blockIdxX, gridDimX, kernel, rsqrt, sharedArray, syncthreads, threadIdxX, threadIdxY, unroll,
+} from "@tsuba/gpu/lang.js";
 import type { bf16, const_ptr, const_view, f16, f32, u32, view } from "@tsuba/gpu/types.js";
 import { blockReduce, plus } from "./collectives.js";
 import {
-  hasRuns, leftIn, loadTile, placeOf, rowOf, type Run, runOf, sameShape, storeTile, type TileOptions, type Tiling, tilingOf,
+  hasRuns, leftIn, loadTile, placeOf, rowOf, type Run, runOf, sameShape, storeTile, type TileOptions, type Tiling,
+  tilingOf,
 } from "./runs.js";
 
 function loadFloats<T extends number>(tiling: Tiling, run: Run<const_ptr<T>>, tile: u32): f32[] {
@@ -13,7 +16,11 @@ function loadFloats<T extends number>(tiling: Tiling, run: Run<const_ptr<T>>, ti
 
 /** Calls `visit` for each tile of a row, given the first, which is in registers already. */
 function forEachTile<Tile>(
-  tiling: Tiling, columns: u32, first: Tile, load: (tile: u32) => Tile, visit: (values: Tile, tile: u32) => void,
+  tiling: Tiling,
+  columns: u32,
+  first: Tile,
+  load: (tile: u32) => Tile,
+  visit: (values: Tile, tile: u32) => void,
 ): void {
   visit(first, 0);
   for (let tile: u32 = 1; tile < ceilDiv(columns, tiling.size); tile++) visit(load(tile), tile);
@@ -23,7 +30,10 @@ const dot = (a: f32[], b: f32[]): f32 => a.reduce((sum, value, i) => sum + value
 const spans = <T>(vector: const_view<T, 1>, x: const_view<T, 2>) => vector.shape[0] === x.shape[1] && hasRuns(vector);
 
 /** `out = x / sqrt(mean(x * x) + epsilon) * weight`. */
-export function makeRmsNorm<T extends number>(name: string, { threads = 256, items = 16, minBlocks }: TileOptions = {}) {
+export function makeRmsNorm<T extends number>(
+  name: string,
+  { threads = 256, items = 16, minBlocks }: TileOptions = {},
+) {
   const tiling = tilingOf<T>(threads, items);
   return kernel(
     {
@@ -44,14 +54,22 @@ export function makeRmsNorm<T extends number>(name: string, { threads = 256, ite
 
       forEachTile(tiling, columns, first, load, (values, tile) => {
         const weights = loadFloats(tiling, runOf(weight), tile);
-        storeTile(tiling, rowOf(out, row), tile, values.map((value, i) => value * scale * weights[i]));
+        storeTile(
+          tiling,
+          rowOf(out, row),
+          tile,
+          values.map((value, i) => value * scale * weights[i]),
+        );
       });
     },
   );
 }
 
 /** `out = (x - mean(x)) / sqrt(variance(x) + epsilon) * weight + bias`. */
-export function makeLayerNorm<T extends number>(name: string, { threads = 256, items = 16, minBlocks }: TileOptions = {}) {
+export function makeLayerNorm<T extends number>(
+  name: string,
+  { threads = 256, items = 16, minBlocks }: TileOptions = {},
+) {
   const tiling = tilingOf<T>(threads, items);
   return kernel(
     {
@@ -59,7 +77,8 @@ export function makeLayerNorm<T extends number>(name: string, { threads = 256, i
       block: threads,
       minBlocks,
       grid: (x) => x.shape[0],
-      expects: (x, weight, bias, out) => sameShape(x, out) && spans(weight, x) && spans(bias, x) && hasRuns(x) && hasRuns(out),
+      expects: (x, weight, bias, out) =>
+        sameShape(x, out) && spans(weight, x) && spans(bias, x) && hasRuns(x) && hasRuns(out),
     },
     (x: const_view<T, 2>, weight: const_view<T, 1>, bias: const_view<T, 1>, out: view<T, 2>, epsilon: f32) => {
       const [row, columns] = [blockIdxX(), x.shape[1]];
@@ -82,17 +101,25 @@ export function makeLayerNorm<T extends number>(name: string, { threads = 256, i
 
       forEachTile(tiling, columns, first, load, (values, tile) => {
         const [weights, biases] = [loadFloats(tiling, runOf(weight), tile), loadFloats(tiling, runOf(bias), tile)];
-        storeTile(tiling, rowOf(out, row), tile, values.map((value, i) => (value - mean) * scale * weights[i] + biases[i]));
+        storeTile(
+          tiling,
+          rowOf(out, row),
+          tile,
+          values.map((value, i) => (value - mean) * scale * weights[i] + biases[i]),
+        );
       });
     },
   );
 }
 
 /**
- * RMSNorm's gradient `dx`, given `dy`, that of its output. The weight's gradient is a sum over all rows: each block adds
- * up its own rows in one row of `parts`, and `sumRows` finishes it.
+ * RMSNorm's gradient `dx`, given `dy`, that of its output. The weight's gradient is a sum over all rows: each block
+ * adds up its own rows in one row of `parts`, and `sumRows` finishes it.
  */
-export function makeRmsNormBackward<T extends number>(name: string, { threads = 256, items = 16, minBlocks }: TileOptions = {}) {
+export function makeRmsNormBackward<T extends number>(
+  name: string,
+  { threads = 256, items = 16, minBlocks }: TileOptions = {},
+) {
   const tiling = tilingOf<T>(threads, items);
   return kernel(
     {
@@ -101,18 +128,36 @@ export function makeRmsNormBackward<T extends number>(name: string, { threads = 
       minBlocks,
       grid: (_x, _weight, _dy, _dx, parts) => parts.shape[0],
       expects: (x, weight, dy, dx, parts) =>
-        sameShape(x, dy) && sameShape(x, dx) && spans(weight, x) && parts.shape[0] > 0 && parts.shape[1] === x.shape[1] &&
-        hasRuns(x) && hasRuns(dy) && hasRuns(dx) && hasRuns(parts),
+        sameShape(x, dy) &&
+        sameShape(x, dx) &&
+        spans(weight, x) &&
+        parts.shape[0] > 0 &&
+        parts.shape[1] === x.shape[1] &&
+        hasRuns(x) &&
+        hasRuns(dy) &&
+        hasRuns(dx) &&
+        hasRuns(parts),
     },
-    (x: const_view<T, 2>, weight: const_view<T, 1>, dy: const_view<T, 2>, dx: view<T, 2>, parts: view<f32, 2>, epsilon: f32) => {
+    (
+      x: const_view<T, 2>,
+      weight: const_view<T, 1>,
+      dy: const_view<T, 2>,
+      dx: view<T, 2>,
+      parts: view<f32, 2>,
+      epsilon: f32,
+    ) => {
       const [rows, columns] = x.shape;
       const [part, tiles] = [rowOf(parts, blockIdxX()), ceilDiv(columns, tiling.size)];
       const firstSums = unroll(items).map(() => 0 as f32);
       for (let tile: u32 = 1; tile < tiles; tile++) storeTile(tiling, part, tile, firstSums);
 
       for (let row = blockIdxX(); row < rows; row += gridDimX()) {
-        const load = (tile: u32) => ({ xs: loadFloats(tiling, rowOf(x, row), tile), dys: loadFloats(tiling, rowOf(dy, row), tile) });
-        const weighted = (dys: f32[], tile: u32) => loadFloats(tiling, runOf(weight), tile).map((each, i) => each * dys[i]);
+        const load = (tile: u32) => ({
+          xs: loadFloats(tiling, rowOf(x, row), tile),
+          dys: loadFloats(tiling, rowOf(dy, row), tile),
+        });
+        const weighted = (dys: f32[], tile: u32) =>
+          loadFloats(tiling, runOf(weight), tile).map((each, i) => each * dys[i]);
         const first = load(0);
 
         let squares: f32 = 0;
@@ -125,10 +170,21 @@ export function makeRmsNormBackward<T extends number>(name: string, { threads = 
         const shared = (blockReduce(products, plus, threads) / columns) * scale * scale;
 
         forEachTile(tiling, columns, first, load, ({ xs, dys }, tile) => {
-          storeTile(tiling, rowOf(dx, row), tile, weighted(dys, tile).map((each, i) => (each - xs[i] * shared) * scale));
+          storeTile(
+            tiling,
+            rowOf(dx, row),
+            tile,
+            weighted(dys, tile).map((each, i) => (each - xs[i] * shared) * scale),
+          );
           const term = (i: number) => dys[i] * xs[i] * scale;
           if (tile === 0) for (const i of unroll(items)) firstSums[i] += term(i);
-          else storeTile(tiling, part, tile, loadFloats(tiling, part, tile).map((sum, i) => sum + term(i)));
+          else
+            storeTile(
+              tiling,
+              part,
+              tile,
+              loadFloats(tiling, part, tile).map((sum, i) => sum + term(i)),
+            );
         });
       }
       storeTile(tiling, part, 0, firstSums);
@@ -153,7 +209,13 @@ export function makeSumRows<T extends number>(name: string, warps = 32) {
       if (column < columns) for (let row = threadIdxY(); row < rows; row += warps) sum += parts.get(row, column);
       sums[threadIdxY() * 32 + lane] = sum;
       syncthreads();
-      if (threadIdxY() === 0 && column < columns) out.set(column, unroll(warps).map((warp) => sums[warp * 32 + lane]).reduce(plus));
+      if (threadIdxY() === 0 && column < columns)
+        out.set(
+          column,
+          unroll(warps)
+            .map((warp) => sums[warp * 32 + lane])
+            .reduce(plus),
+        );
     },
   );
 }
@@ -166,8 +228,8 @@ export const rmsNorm = {
 
 export const layerNorm = {
   f32: makeLayerNorm<f32>("layer_norm_f32"),
-  f16: makeLayerNorm<f16>("layer_norm_f16"),
-  bf16: makeLayerNorm<bf16>("layer_norm_bf16"),
+  f16: makeLayerNorm<f16>("layer_norm_f16", { minBlocks: 5 }),
+  bf16: makeLayerNorm<bf16>("layer_norm_bf16", { minBlocks: 6 }),
 };
 
 export const rmsNormBackward = {

@@ -8,7 +8,10 @@ import { forEachInGrid, hasRuns, runOf, tilingOf, type TileOptions } from "./run
  * It needs no atomics and no zeroed memory, and the same sizes always give the same bits.
  */
 export function makeReduce<T extends number, Total extends number = T>(
-  name: string, operator: Operator<Total>, identity: number, { threads = 256, items = 16, minBlocks }: TileOptions = {},
+  name: string,
+  operator: Operator<Total>,
+  identity: number,
+  { threads = 256, items = 16, minBlocks }: TileOptions = {},
 ) {
   const tiling = tilingOf<T>(threads, items);
   return kernel(

@@ -26,18 +26,22 @@ export interface TileOptions {
 export interface Tiling {
   readonly threads: number;
   readonly items: number;
-  readonly width: number;
+  /** A function, because a host program runs factories too, and has no `sizeOf`. */
+  readonly width: () => number;
   readonly size: number;
 }
 
 export function tilingOf<T>(threads: number, items: number): Tiling {
-  const width = vectorWidth<T>();
-  assert(items % width === 0, "a thread holds whole vectors of 16 bytes");
+  function width() {
+    assert(items % vectorWidth<T>() === 0, "a thread holds whole vectors of 16 bytes");
+    return vectorWidth<T>();
+  }
   return { threads, items, width, size: threads * items };
 }
 
 /** Where in its tile one of this thread's items lies. */
-export function placeOf({ threads, width }: Tiling, item: number): u32 {
+export function placeOf(tiling: Tiling, item: number): u32 {
+  const [threads, width] = [tiling.threads, tiling.width()];
   return (threadIdxX() % threads) * width + (Math.floor(item / width) * threads * width + (item % width));
 }
 
@@ -58,7 +62,10 @@ export function runOf<Pointer>({ data, shape }: Strided<Pointer>): Run<Pointer> 
   return { data, length: shape[0], offset: 0 };
 }
 
-export function rowOf<Pointer extends Indexable>({ data, shape, strides }: Strided<Pointer>, row: u32): Run<Address<Pointer>> {
+export function rowOf<Pointer extends Indexable>(
+  { data, shape, strides }: Strided<Pointer>,
+  row: u32,
+): Run<Address<Pointer>> {
   const offset = isPortable() ? (row as i32) * (strides[0] as i32) : row * strides[0];
   return { data: addr(data, offset), length: shape[1], offset: offset as u32 };
 }
@@ -71,13 +78,15 @@ export function leftIn(tiling: Tiling, run: Run<unknown>, tile: u32): u32 {
 /** This thread's items of a tile. Those past the run's end are `padding`. */
 export function loadTile<T extends number>(tiling: Tiling, run: Run<const_ptr<T>>, tile: u32, padding: number): T[] {
   const [from, left] = [addr(run.data, tile * tiling.size), leftIn(tiling, run, tile)];
-  const width = Math.min(tiling.width, vectorWidth<T>());
+  const width = Math.min(tiling.width(), vectorWidth<T>());
   const isAligned = run.offset % width === 0;
   const places = unroll(0, tiling.items, width).map((item) => placeOf(tiling, item));
   const isWhole = (at: u32) => isAligned && at + width <= left;
   const orPadding = (at: u32) => (at < left ? from[at] : (padding as T));
   if (sizeOf<T>() !== 2) {
-    return places.flatMap((at) => (isWhole(at) ? loadVec(from, at, width) : unroll(width).map((i) => orPadding(at + i))));
+    return places.flatMap((at) =>
+      isWhole(at) ? loadVec(from, at, width) : unroll(width).map((i) => orPadding(at + i)),
+    );
   }
   // Halves stay in pairs until every load has started, as taking a pair apart waits for it.
   const pairs = places.flatMap((at) =>
@@ -91,7 +100,7 @@ export function loadTile<T extends number>(tiling: Tiling, run: Run<const_ptr<T>
 /** Converts this thread's items, and stores those that lie in the run. */
 export function storeTile<T extends number>(tiling: Tiling, run: Run<global_ptr<T>>, tile: u32, items: number[]): void {
   const [to, left] = [addr(run.data, tile * tiling.size), leftIn(tiling, run, tile)];
-  const width = Math.min(tiling.width, vectorWidth<T>());
+  const width = Math.min(tiling.width(), vectorWidth<T>());
   const isAligned = run.offset % width === 0;
   for (const item of unroll(0, tiling.items, width)) {
     const [at, values] = [placeOf(tiling, item), items.slice(item, item + width)];
@@ -101,11 +110,15 @@ export function storeTile<T extends number>(tiling: Tiling, run: Run<global_ptr<
 }
 
 /** Visits each element of an aligned run once, among all the threads of the grid, in no stated order. */
-export function forEachInGrid<T extends number>(tiling: Tiling, run: Run<const_ptr<T>>, visit: (value: T) => void): void {
-  const whole = Math.floor(run.length / tiling.size);
+export function forEachInGrid<T extends number>(
+  tiling: Tiling,
+  run: Run<const_ptr<T>>,
+  visit: (value: T) => void,
+): void {
+  const [whole, width] = [Math.floor(run.length / tiling.size), tiling.width()];
   for (let tile = blockIdxX(); tile < whole; tile += gridDimX()) {
     const from = addr(run.data, tile * tiling.size);
-    const vectors = unroll(0, tiling.items, tiling.width).map((item) => loadVec(from, placeOf(tiling, item), tiling.width));
+    const vectors = unroll(0, tiling.items, width).map((item) => loadVec(from, placeOf(tiling, item), width));
     for (const vector of vectors) for (const value of vector) visit(value);
   }
   if (blockIdxX() !== gridDimX() - 1) return;
@@ -132,4 +145,5 @@ export function hasRuns({ shape, strides }: Strided<unknown>): bool {
   return strides[shape.length - 1] === 1 || shape[shape.length - 1] === 1 || shape.some((size) => size === 0);
 }
 
-export const sameShape = (a: Strided<unknown>, b: Strided<unknown>): bool => a.shape.every((size, axis) => size === b.shape[axis]);
+export const sameShape = (a: Strided<unknown>, b: Strided<unknown>): bool =>
+  a.shape.every((size, axis) => size === b.shape[axis]);

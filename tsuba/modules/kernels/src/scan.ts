@@ -6,7 +6,7 @@ import {
 } from "@tsuba/gpu/lang.js";
 import type { const_view, f32, global_ptr, i32, u32, u64, view } from "@tsuba/gpu/types.js";
 import { blockScan, type Operator, plus, type Scanned, scanWarps, WARP, warpScan } from "./collectives.js";
-import { hasRuns, loadTile, runOf, sameShape, storeTile, type TileOptions, tilingOf, vectorWidth } from "./runs.js";
+import { hasRuns, loadTile, runOf, sameShape, storeTile, type TileOptions, tilingOf } from "./runs.js";
 
 /** Scans the `count` values from `first` on, in place, and gives the last. */
 function scanItems<T extends number>(values: T[], first: number, count: number, operator: Operator<T>): T {
@@ -25,7 +25,13 @@ function publish<T extends number>(states: global_ptr<u64>, tile: u32, tag: u32,
 }
 
 /** All the tiles before this one, combined. A warp looks at 32 at a time, back to one that has a running total. */
-function lookBack<T extends number>(states: global_ptr<u64>, tile: u32, tags: u32, operator: Operator<T>, identity: T): T {
+function lookBack<T extends number>(
+  states: global_ptr<u64>,
+  tile: u32,
+  tags: u32,
+  operator: Operator<T>,
+  identity: T,
+): T {
   let before = identity;
   for (let end = tile as i32; ; end -= WARP) {
     const other = end - WARP + (laneId() as i32);
@@ -48,9 +54,11 @@ function lookBack<T extends number>(states: global_ptr<u64>, tile: u32, tags: u3
  * tile and one more. It is zeroed once, and then serves any number of launches, one at a time.
  */
 export function makeScan<T extends number>(
-  name: string, operator: Operator<T>, identity: number, { threads = 256, items = 32, minBlocks }: TileOptions = {},
+  name: string,
+  operator: Operator<T>,
+  identity: number,
+  { threads = 256, items = 64, minBlocks }: TileOptions = {},
 ) {
-  assert(sizeOf<T>() === 4, "a total shares a 64-bit word with its tag");
   const size = threads * items;
   // Each warp takes its own stretch of the tile.
   const stretch = tilingOf<T>(WARP, items);
@@ -61,25 +69,32 @@ export function makeScan<T extends number>(
       minBlocks,
       grid: (x) => ceilDiv(x.shape[0], size),
       expects: (x, out, scratch) =>
-        sameShape(x, out) && x.shape[0] <= 2 ** 32 - size && scratch.shape[0] > ceilDiv(x.shape[0], size) &&
-        hasRuns(x) && hasRuns(out) && hasRuns(scratch),
+        sameShape(x, out) &&
+        x.shape[0] <= 2 ** 32 - size &&
+        scratch.shape[0] > ceilDiv(x.shape[0], size) &&
+        hasRuns(x) &&
+        hasRuns(out) &&
+        hasRuns(scratch),
     },
     (x: const_view<T, 1>, out: view<T, 1>, scratch: view<u64, 1>) => {
+      assert(sizeOf<T>() === 4, "a total shares a 64-bit word with its tag");
       const [counter, states] = [scratch.data, addr(scratch.data, 1)];
       // Tiles go to blocks in the order in which they start, so a block only ever waits for one that is running.
       const ticket = sharedArray<u64>(1);
       if (threadIdxX() === 0) ticket[0] = atomicAdd(counter, 1);
       syncthreads();
       const [tile, tags] = bitcast<[u32, u32]>(ticket[0]);
-      if (threadIdxX() === 0 && tile === gridDimX() - 1) atomicStore(counter, bitcast<u64>([0, tags + TAGS_A_LAUNCH]), RELAXED);
+      if (threadIdxX() === 0 && tile === gridDimX() - 1)
+        atomicStore(counter, bitcast<u64>([0, tags + TAGS_A_LAUNCH]), RELAXED);
 
       const own = tile * (threads / WARP) + warpId();
       const values = loadTile(stretch, runOf(x), own, identity);
+      const width = stretch.width();
       let ofWarp = identity as T;
-      for (const first of unroll(0, items, stretch.width)) {
-        const { before, total } = warpScan(scanItems(values, first, stretch.width, operator), operator, identity as T);
+      for (const first of unroll(0, items, width)) {
+        const { before, total } = warpScan(scanItems(values, first, width, operator), operator, identity as T);
         const start = operator(ofWarp, before);
-        for (const i of unroll(first, first + stretch.width)) values[i] = operator(start, values[i]);
+        for (const i of unroll(first, first + width)) values[i] = operator(start, values[i]);
         ofWarp = operator(ofWarp, total);
       }
       const inTile = scanWarps(ofWarp, operator, identity as T, threads);
@@ -93,7 +108,12 @@ export function makeScan<T extends number>(
       }
       syncthreads();
       const start = operator(earlier[0], inTile.before);
-      storeTile(stretch, runOf(out), own, values.map((value) => operator(start, value)));
+      storeTile(
+        stretch,
+        runOf(out),
+        own,
+        values.map((value) => operator(start, value)),
+      );
     },
   );
 }
@@ -102,8 +122,13 @@ export function makeScan<T extends number>(
  * Two launches in which no block waits for another, so it runs on WebGPU too, and always gives the same bits. `x` is
  * cut into one chunk for each element of `totals`. `first` combines each chunk, and `second` scans them.
  */
-export function makeTwoPassScan<T extends number>(name: string, operator: Operator<T>, identity: number, threads = 256) {
-  const tiling = tilingOf<T>(threads, vectorWidth<T>());
+export function makeTwoPassScan<T extends number>(
+  name: string,
+  operator: Operator<T>,
+  identity: number,
+  threads = 256,
+) {
+  const tiling = tilingOf<T>(threads, 4);
   const scanBlock = (value: T): Scanned<T> => blockScan(value, operator, identity as T, threads);
 
   /** Scans this block's chunk from `start`, gives each tile to `use`, and returns the last total. */
@@ -113,7 +138,10 @@ export function makeTwoPassScan<T extends number>(name: string, operator: Operat
     for (let tile = blockIdxX() * share; tile < Math.min(tiles, (blockIdxX() + 1) * share); tile++) {
       const values = loadTile(tiling, runOf(x), tile, identity);
       const { before, total } = scanBlock(scanItems(values, 0, tiling.items, operator));
-      use(tile, values.map((value) => operator(operator(start, before), value)));
+      use(
+        tile,
+        values.map((value) => operator(operator(start, before), value)),
+      );
       start = operator(start, total);
     }
     return start;

@@ -1,6 +1,6 @@
 import { fast, kernel } from "@tsuba/gpu/lang.js";
 import type { bf16, const_view, f16, f32, u32, view } from "@tsuba/gpu/types.js";
-import { blockReduce, greater, plus } from "./collectives.js";
+import { blockReduce, greater, isPortable, plus } from "./collectives.js";
 import {
   blocksFor, forEachPiece, hasRuns, loadTile, rowOf, sameShape, storeTile, tilingOf, type TileOptions,
 } from "./runs.js";
@@ -9,7 +9,10 @@ import {
  * The softmax of each row, computed in f32. A block takes a row, whose first tile stays in registers, so a row of up to
  * `threads * items` elements is read once. Further tiles are read again for each step, most often from the cache.
  */
-export function makeSoftmax<T extends number>(name: string, { threads = 256, items = 16, minBlocks }: TileOptions = {}) {
+export function makeSoftmax<T extends number>(
+  name: string,
+  { threads = 256, items = isPortable() ? 4 : 16, minBlocks }: TileOptions = {},
+) {
   const tiling = tilingOf<T>(threads, items);
   return kernel(
     {
@@ -36,7 +39,13 @@ export function makeSoftmax<T extends number>(name: string, { threads = 256, ite
         for (let tile: u32 = 1; tile < tiles; tile++) sum += powersOf(load(tile)).reduce(plus);
         const scale = 1 / blockReduce(sum, plus, threads);
 
-        const store = (tile: u32, values: f32[]) => storeTile(tiling, rowOf(out, row), tile, values.map((each) => each * scale));
+        const store = (tile: u32, values: f32[]) =>
+          storeTile(
+            tiling,
+            rowOf(out, row),
+            tile,
+            values.map((each) => each * scale),
+          );
         store(0, powers);
         for (let tile: u32 = 1; tile < tiles; tile++) store(tile, powersOf(load(tile)));
       }),
@@ -45,6 +54,6 @@ export function makeSoftmax<T extends number>(name: string, { threads = 256, ite
 
 export const softmax = {
   f32: makeSoftmax<f32>("softmax_f32"),
-  f16: makeSoftmax<f16>("softmax_f16"),
-  bf16: makeSoftmax<bf16>("softmax_bf16"),
+  f16: makeSoftmax<f16>("softmax_f16", { minBlocks: 6 }),
+  bf16: makeSoftmax<bf16>("softmax_bf16", { minBlocks: 6 }),
 };

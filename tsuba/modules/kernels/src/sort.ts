@@ -5,7 +5,7 @@
 
 import {
   addr, assert, atomicAdd, atomicLoad, atomicStore, ballot, kernel, laneId, multiprocessorCount, popcount, reinterpret,
-  sharedArray, shfl, sizeOf, syncthreads, threadIdxX, unroll, warpId,
+  sharedArray, sizeOf, syncthreads, syncwarp, threadIdxX, unroll, warpId,
 } from "@tsuba/gpu/lang.js";
 import type { const_view, f32, global_ptr, i32, shared_ptr, u32, view } from "@tsuba/gpu/types.js";
 import { blockScan, plus, WARP } from "./collectives.js";
@@ -20,6 +20,8 @@ const [TICKETS, STATES] = [PASSES * DIGITS, (PASSES + 1) * DIGITS];
 // A state is zero, or one of these with a count: that of the tile alone, or the place after its last key of that digit.
 const [OWN, RUNNING] = [1 << 30, 1 << 31];
 const RELAXED = { order: "relaxed" } as const;
+/** How many earlier tiles' states a thread asks for at once. */
+const WINDOW = 4;
 
 /** How a type's bits are ordered. */
 export interface KeyOrder {
@@ -30,39 +32,47 @@ export interface KeyOrder {
 }
 
 /** The lanes of this warp that have the same digit as this one. */
-function lanesWith(digit: u32): u32 {
+function lanesWith(bits: u32, place: u32): u32 {
   let lanes: u32 = 0xffffffff;
   for (const bit of unroll(BITS)) {
-    const isSet = (digit & (1 << bit)) !== 0;
+    const isSet = (bits & ((1 << bit) << (place * BITS))) !== 0;
     const set = ballot(isSet);
     lanes &= isSet ? set : ~set;
   }
   return lanes;
 }
 
-/** How many keys of this digit the warp has had before this lane's. It adds the warp's keys to `counts`. */
-function rankInWarp(digit: u32, counts: shared_ptr<u32>): u32 {
-  const lanes = lanesWith(digit);
-  const leader = 31 - Math.clz32(lanes);
-  let earlier: u32 = 0;
-  if (laneId() === leader) earlier = atomicAdd(addr(counts, digit), popcount(lanes), { scope: "block" });
-  return shfl(earlier, leader % WARP) + popcount(lanes & ((1 << laneId()) - 1));
+/** How many keys of this digit the warp has had before this lane's. The last of `lanes` updates the count. */
+function rankInWarp(digit: u32, lanes: u32, counts: shared_ptr<u32>): u32 {
+  const rank = counts[digit] + popcount(lanes & ((1 << laneId()) - 1));
+  syncwarp();
+  if (lanes >>> laneId() === 1) counts[digit] = rank + 1;
+  syncwarp();
+  return rank;
 }
 
 /** Where the keys of one digit start for this tile. `states` points to that digit's state in the first tile. */
 function lookBack(states: global_ptr<u32>, tile: u32): u32 {
   let start: u32 = 0;
-  for (let other = tile - 1; ; other--) {
-    let state: u32 = 0;
-    while (state === 0) state = atomicLoad(addr(states, other * DIGITS), RELAXED);
-    start += state % OWN;
-    if (state >= RUNNING) return start;
+  for (let end = tile as i32; ; end -= WINDOW) {
+    const places = unroll(WINDOW).map((back) => addr(states, Math.max(end - 1 - back, 0) * DIGITS));
+    const seen = places.map((at) => atomicLoad(at, RELAXED));
+    for (const i of unroll(WINDOW)) {
+      let state = seen[i];
+      while (state === 0) state = atomicLoad(places[i], RELAXED);
+      start += state % OWN;
+      if (state >= RUNNING) return start;
+    }
   }
 }
 
 /** Zero the scratch, launch `count`, and then `sweep` for places 0 to 3, with the two buffers changing roles. */
-export function makeSort<T extends number>(name: string, { ordered, last }: KeyOrder, { threads = 256, items = 32, minBlocks }: TileOptions = {}) {
-  assert(sizeOf<T>() === 4 && threads >= DIGITS, "keys have 32 bits, and each digit has a thread");
+export function makeSort<T extends number>(
+  name: string,
+  { ordered, last }: KeyOrder,
+  { threads = 256, items = 32, minBlocks = 2 }: TileOptions = {},
+) {
+  assert(threads >= DIGITS, "each digit has a thread");
   const [size, warps] = [threads * items, threads / WARP];
   const digitOf = (bits: u32, place: u32): u32 => (ordered(bits) >>> (place * BITS)) % DIGITS;
   const scratchFor = (keys: const_view<T, 1>): u32 => STATES + PASSES * DIGITS * ceilDiv(keys.shape[0], size);
@@ -91,10 +101,16 @@ export function makeSort<T extends number>(name: string, { ordered, last }: KeyO
       minBlocks,
       grid: (keys) => ceilDiv(keys.shape[0], size),
       expects: (keys, out, scratch, place) =>
-        sameShape(keys, out) && keys.shape[0] < OWN && place < PASSES && scratch.shape[0] >= scratchFor(keys) &&
-        hasRuns(keys) && hasRuns(out) && hasRuns(scratch),
+        sameShape(keys, out) &&
+        keys.shape[0] < OWN &&
+        place < PASSES &&
+        scratch.shape[0] >= scratchFor(keys) &&
+        hasRuns(keys) &&
+        hasRuns(out) &&
+        hasRuns(scratch),
     },
     (keys: const_view<T, 1>, out: view<T, 1>, scratch: view<u32, 1>, place: u32) => {
+      assert(sizeOf<T>() === 4, "keys have 32 bits");
       const [thread, length] = [threadIdxX(), keys.shape[0]];
       const counts = sharedArray<u32>(warps * DIGITS);
       const ofWarp = addr(counts, warpId() * DIGITS);
@@ -103,14 +119,16 @@ export function makeSort<T extends number>(name: string, { ordered, last }: KeyO
       for (const first of unroll(0, warps * DIGITS, threads)) counts[first + thread] = 0;
       syncthreads();
       const tile = ticket[0];
-      assert(tile * size < length, "the scratch is zeroed before each sort");
+      assert(tile < ceilDiv(length, size), "the scratch is zeroed before each sort");
       if (tile >= ceilDiv(length, size)) return;
 
       // Each warp takes a stretch of the tile, 32 keys at a time. The padding sorts last, and is never written.
       const [left, own] = [length - tile * size, warpId() * WARP * items + laneId()];
       const from = addr(reinterpret<u32>(keys.data), tile * size + own);
-      const held = unroll(0, items * WARP, WARP).map((at): u32 => (own + at < left ? from[at] : last));
-      const ranks = held.map((bits) => rankInWarp(digitOf(bits, place), ofWarp));
+      const steps = unroll(0, items * WARP, WARP);
+      const held =
+        left >= size ? steps.map((at) => from[at]) : steps.map((at): u32 => (own + at < left ? from[at] : last));
+      const ranks = held.map((bits) => rankInWarp(digitOf(bits, place), lanesWith(ordered(bits), place), ofWarp));
       syncthreads();
 
       // From here each of the first threads looks after one digit.
@@ -141,11 +159,9 @@ export function makeSort<T extends number>(name: string, { ordered, last }: KeyO
       syncthreads();
 
       const to = reinterpret<u32>(out.data);
-      for (const first of unroll(0, size, threads)) {
-        const [at, bits] = [first + thread, sorted[first + thread]];
-        const target = shifts[digitOf(bits, place)] + (at as i32);
-        if (at < left) to[target] = bits;
-      }
+      const write = (at: u32) => (to[shifts[digitOf(sorted[at], place)] + (at as i32)] = sorted[at]);
+      if (left >= size) for (const first of unroll(0, size, threads)) write(first + thread);
+      else for (let at = thread; at < left; at += threads) write(at);
     },
   );
   return { count, sweep };

@@ -52,7 +52,8 @@ export function makeTiledMatmul(name: string, { side = 64, depth = 16 } = {}) {
 
         for (const i of unroll(PATCH)) {
           for (const j of unroll(PATCH)) {
-            if (top + row + i < c.shape[0] && left + column + j < c.shape[1]) c.set(top + row + i, left + column + j, sums[i][j]);
+            if (top + row + i < c.shape[0] && left + column + j < c.shape[1])
+              c.set(top + row + i, left + column + j, sums[i][j]);
           }
         }
       });

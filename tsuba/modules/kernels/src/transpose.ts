@@ -1,4 +1,4 @@
-import { kernel, loadVec, sharedArray, storeVec, syncthreads, threadIdxX, unroll, assert } from "@tsuba/gpu/lang.js";
+import { assert, kernel, loadVec, sharedArray, storeVec, syncthreads, threadIdxX, unroll } from "@tsuba/gpu/lang.js";
 import type { bf16, const_view, f16, f32, i32, u32, view } from "@tsuba/gpu/types.js";
 import { isPortable } from "./collectives.js";
 import { blocksFor, forEachPiece, rowOf, vectorWidth } from "./runs.js";
@@ -7,19 +7,32 @@ import { blocksFor, forEachPiece, rowOf, vectorWidth } from "./runs.js";
  * `out[j][i] = x[i][j]`, with any strides. A square tile goes through shared memory, so that both the reads and the
  * writes of global memory run along rows.
  */
-export function makeTranspose<T extends number>(name: string, { side = isPortable() ? 32 : 64, threads = 256, minBlocks = 4 } = {}) {
-  const width = vectorWidth<T>();
+export function makeTranspose<T extends number>(
+  name: string,
+  { side = isPortable() ? 32 : 64, threads = 256, minBlocks = 4 } = {},
+) {
   // One element of padding puts the elements of a column in different banks.
   const pitch = side + 1;
   const tilesOf = (x: const_view<T, 2>): u32 => ceilDiv(x.shape[0], side) * ceilDiv(x.shape[1], side);
-  const hasVectors = ({ strides }: const_view<T, 2>) => (isPortable() ? (strides[1] as i32) : strides[1]) === 1 && ((strides[0] as i32) & (width - 1)) === 0;
-  assert(side % width === 0, "a tile's side is whole vectors");
 
-  /** The row and column of each group of `count` elements that this thread moves. */
-  function forEachPlace(count: number, move: (row: u32, column: u32) => void): void {
-    for (const first of unroll(0, (side * side) / count, threads)) {
-      const at = (first + threadIdxX()) * count;
-      if ((first + threads) * count <= side * side || at < side * side) move(Math.floor(at / side), at % side);
+  function hasVectors({ strides }: const_view<T, 2>): boolean {
+    const step = isPortable() ? (strides[1] as i32) : strides[1];
+    return step === 1 && ((strides[0] as i32) & (vectorWidth<T>() - 1)) === 0;
+  }
+
+  /** The row and column of each vector of a whole tile that this thread moves. */
+  function forEachVector(move: (row: u32, column: u32) => void): void {
+    const width = vectorWidth<T>();
+    assert(side % width === 0, "a tile's side is whole vectors");
+    for (const first of unroll(0, side * side, threads * width)) {
+      const at = first + threadIdxX() * width;
+      if (first + threads * width <= side * side || at < side * side) move(Math.floor(at / side), at % side);
+    }
+  }
+
+  function forEachElement(rows: u32, columns: u32, move: (row: u32, column: u32) => void): void {
+    for (let at = threadIdxX(); at < Math.min(rows, side) * side; at += threads) {
+      if (at % side < columns) move(Math.floor(at / side), at % side);
     }
   }
 
@@ -32,7 +45,7 @@ export function makeTranspose<T extends number>(name: string, { side = isPortabl
       expects: (x, out) => out.shape[0] === x.shape[1] && out.shape[1] === x.shape[0],
     },
     (x: const_view<T, 2>, out: view<T, 2>) => {
-      const tile = sharedArray<T>(side * pitch);
+      const [tile, width] = [sharedArray<T>(side * pitch), vectorWidth<T>()];
       const [rows, columns] = x.shape;
       forEachPiece(tilesOf(x), (piece) => {
         const down = ceilDiv(rows, side);
@@ -41,23 +54,23 @@ export function makeTranspose<T extends number>(name: string, { side = isPortabl
         const isWhole = height >= side && length >= side;
 
         if (isWhole && hasVectors(x)) {
-          forEachPlace(width, (i, j) => {
+          forEachVector((i, j) => {
             loadVec(rowOf(x, top + i).data, left + j, width).forEach((value, k) => (tile[i * pitch + j + k] = value));
           });
         } else {
-          forEachPlace(1, (i, j) => {
-            if (i < height && j < length) tile[i * pitch + j] = x.get(top + i, left + j);
-          });
+          forEachElement(height, length, (i, j) => (tile[i * pitch + j] = x.get(top + i, left + j)));
         }
         syncthreads();
         if (isWhole && hasVectors(out)) {
-          forEachPlace(width, (j, i) => {
-            storeVec(rowOf(out, left + j).data, top + i, unroll(width).map((k) => tile[(i + k) * pitch + j]));
+          forEachVector((j, i) => {
+            storeVec(
+              rowOf(out, left + j).data,
+              top + i,
+              unroll(width).map((k) => tile[(i + k) * pitch + j]),
+            );
           });
         } else {
-          forEachPlace(1, (j, i) => {
-            if (i < height && j < length) out.set(left + j, top + i, tile[i * pitch + j]);
-          });
+          forEachElement(length, height, (j, i) => out.set(left + j, top + i, tile[i * pitch + j]));
         }
       });
     },

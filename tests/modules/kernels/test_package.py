@@ -1,0 +1,95 @@
+"""How hosts reach the library, and that it builds for each generation."""
+
+import math
+
+import numpy as np
+import pytest
+
+import tsuba
+from tests.modules.support import install, needs_node
+from tests.workspaces import contents, write_workspace
+from tests.workspaces import tsuba as command
+from tsuba import library
+from tsuba.intrinsics import INTRINSICS
+from tsuba.ir import walk
+from tsuba.limits import deep_recursion
+from tsuba.pipeline.unit import Unit
+from tsuba.program.locate import SHIPPED
+from tsuba.target import Target
+
+
+def test_load_compiles_only_what_is_used_and_only_once(monkeypatch):
+    before, compiled, compile_units = contents(SHIPPED / "kernels"), [], library.compile_units
+
+    def counting(*arguments):
+        outputs = compile_units(*arguments)
+        compiled.extend(kernel["name"] for kernel in outputs[0].manifest["kernels"])
+        return outputs
+
+    monkeypatch.setattr(library, "compile_units", counting)
+    for _ in range(2):
+        kernels, x = tsuba.load("@tsuba/kernels", device="cpu", sm=86), np.zeros(5, np.int32)
+        assert "softmax_f32" in kernels and kernels["fill_i32"] is kernels.fill.i32
+        kernels.fill.i32.launch(x, -3)
+        assert x.tolist() == [-3] * 5
+    assert compiled == ["fill_i32"] and contents(SHIPPED / "kernels") == before
+
+
+@pytest.mark.parametrize(("path", "sm"), [("@tsuba/kernel", None), ("@tsuba/kernels", "ninety"), (".", 90)])
+def test_wrong_names_are_refused(path, sm):
+    with pytest.raises(tsuba.TsubaError) as raised:
+        tsuba.load(path, device="cpu", sm=sm)
+    assert raised.value.code == "config"
+
+
+def test_instances_of_a_package_build_for_cuda_and_stay_in_registers(tmp_path):
+    source = """
+        import type { bf16, f32 } from "@tsuba/gpu/types.js";
+        import * as library from "@tsuba/kernels/index.js";
+        export const norm = library.makeLayerNorm<bf16>("norm");
+        export const scan = library.makeScan<f32>("scan", library.greater, -Infinity, { items: 8 });
+    """
+    package = write_workspace(tmp_path, files={"src/main.ts": source}, sm=[75, 120])
+    assert "warning" not in command("build", package).stderr
+    assert "app_launch_scan" in (package / "generated/app.h").read_text("utf-8")
+
+
+@needs_node
+def test_host_program_launches_with_no_grid(tmp_path):
+    install(tmp_path, "koffi", "esbuild")
+    source = """
+        import { toGpu } from "@tsuba/gpu/host.js";
+        import { tiledMatmul } from "@tsuba/kernels/index.js";
+        const [a, c] = [toGpu(Float32Array.of(1, 2, 3, 4)), toGpu(new Float32Array(4))];
+        tiledMatmul.launch({}, a.reshape(2, 2), a.reshape(2, 2), c.reshape(2, 2));
+        console.log(String(c.toHost()));
+        try {
+          tiledMatmul.launch({}, a.reshape(1, 4), a.reshape(2, 2), c.reshape(2, 2));
+        } catch (error) {
+          console.log((error as Error).message);
+        }
+    """
+    package = write_workspace(tmp_path, files={"src/main.ts": source})
+    assert command("run", package, "--device", "cpu").stdout.splitlines() == [
+        "7,10,15,22",
+        "Kernel `tiled_matmul` expects `a.shape[1] === b.shape[0]`, and got a.shape[1] = 4, b.shape[0] = 2.",
+    ]
+
+
+def test_portable_forms_keep_to_what_webgpu_has():
+    names = {"sum_f32", "softmax_f32", "transpose_f32", "histogram_u32", "tiled_matmul", "fill_u32"}
+    names |= {"two_pass_scan_f32_first", "two_pass_scan_f32_second"}
+    target = Target("cpu", 0)
+
+    def load(program):
+        program.load_text('import "@tsuba/kernels";', "main.ts")
+        return program.modules
+
+    with deep_recursion():
+        kernels = [each.variants[target] for each in Unit("app", None, load, lambda *_: names).check([target]).kernels]
+    assert {kernel.name for kernel in kernels} == names
+    for kernel in kernels:
+        used = {getattr(each, "op", "") for each in (*walk.statements(kernel.body), *walk.all_expressions(kernel.body))}
+        assert not {op for op in used if op in INTRINSICS and INTRINSICS[op].effect == "warp"}, kernel.name
+        assert not used & {"laneId", "warpId", "atomicLoad"}, kernel.name
+        assert math.prod(kernel.block) <= 256 and sum(each.layout.size for each in kernel.shared) <= 16 * 1024
