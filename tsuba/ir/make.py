@@ -31,7 +31,9 @@ def op(name: str, at: Position, *args: ir.Expr, result: Scalar | None = None) ->
         if value is not None:
             return ir.Const(result, at, value)
     elif result.is_int:
-        if isinstance(last, ir.Const) and last.value == _RIGHT_IDENTITY.get(name):
+        # In `(a + b) | 0`, the operator tells later passes that the sum is meant to wrap.
+        asks_to_wrap = name in ("bit_or", "shr") and getattr(first, "op", "") in ("add", "sub", "mul")
+        if isinstance(last, ir.Const) and last.value == _RIGHT_IDENTITY.get(name) and not asks_to_wrap:
             return first
         if isinstance(first, ir.Const) and first.value == _LEFT_IDENTITY.get(name):
             return last

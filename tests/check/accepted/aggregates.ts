@@ -149,6 +149,11 @@ probe("array methods", (put, { floats, x, bytes }) => {
   put(sum); // = 20000
 });
 
+probe("an index that is told to wrap", (put, { floats, n, s }) => {
+  const last = n + 4294967289, least = s + -2147483645;
+  put(floats[(last + 4) >>> 0], floats[(least + least) | 0]); // = 3, 1
+});
+
 probe("pointers", (put, { floats, n, x }) => {
   let cursor: global_ptr<f32> = floats;
   while (cursor[0] < 4) cursor = addr(cursor, 1);

@@ -72,6 +72,14 @@ kernel({ name: "copies" }, (points: global_ptr<Point>, n: u32, out: global_ptr<f
   out[2] = kept[0];
 });
 
+kernel({ name: "seen through a pointer" }, (n: u32, out: global_ptr<f32>): void => {
+  const original = localArray<f32>(2), pointer = addr(original, 0);
+  let copy = localArray<f32>(2);
+  if (n > 0) copy = original;
+  copy[0] = 1; // error: aliasing
+  out[0] = pointer[0];
+});
+
 kernel({ name: "parameters" }, (
   a: number, // error: type-mismatch
   b, // error: type-mismatch

@@ -52,7 +52,9 @@ def note(cx: Context, kind: _Kind, site: Site | None, at: Position, source: Site
     if cx.inference.knows("watched", site):
         cx.block.append(_Event(at, kind, site, source, height))
     if source in cx.pointed_to:
-        note(cx, "written", source, at)  # A pointer can change it at any time.
+        note(cx, "written", source, at)  # A pointer can change it at any time,
+    for seen in sorted(cx.pointed_to - {site}) if kind == "written" and site in cx.linked else ():
+        note(cx, "read", seen, at)  # and read it.
 
 
 def choice_of(cx: Context, arrays: Iterable[Stored]) -> Site | None:
