@@ -2,6 +2,7 @@
 
 import ml_dtypes
 import numpy as np
+import pytest
 
 import tsuba
 from tests import sources
@@ -30,11 +31,17 @@ def source_of(params, body, block=32, top="", cluster=None):
     return text.replace('name: "probe"', f'name: "probe", cluster: {cluster}') if cluster else text
 
 
+def need_hopper(device):
+    if device != "cpu" and tsuba.device(device).capability != (9, 0):
+        pytest.skip("needs an sm_90 card")
+
+
 def probe(params, body, block=32, top="", cluster=None, device="cpu", sm="90a", checked=None):
     """A run on the CPU is checked, and what runs there must build for CUDA too."""
     source, checked = source_of(params, body, block, top, cluster), device == "cpu" if checked is None else checked
     if device == "cpu":
         build_for_cuda(source, sm)
+    need_hopper(device)
     return tsuba.compile(source, sm=sm, device=device, checked=checked).probe
 
 

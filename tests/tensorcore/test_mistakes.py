@@ -55,6 +55,7 @@ REFUSED = [
     ("not-constant", "tmaLoad(a, n ? x : y, [0, 0], ready[0]);"),
     ("read-only", "tmaStore(x, [0, 0], a);"),
     ("type-mismatch", "cpAsync(a.data, x.data, 3);"),
+    ("literal-range", "const e: f8e4m3 = 500;"),
     ("literal-range", "namedBarrierSync(0, 128);"),
     ("literal-range", 'setmaxnreg("inc", 100);'),
     ("divergent-barrier", "if (laneId() === 0) clusterSync();"),

@@ -145,7 +145,7 @@ def test_the_copy_engine_fills_edges_with_zeros_and_clips_stores(device, swizzle
 
 def test_a_cluster_shares_copies_barriers_and_memory(device):
     body = """
-      const tile = sharedTile<f32>(16, 32), [ready, told] = [0, 1].map(() => mbarriers(1)[0]);
+      const tile = sharedTile<f32>(16, 32), [ready, told] = mbarriers(2);
       const mail = sharedArray<f32>(64), rank = clusterRank(), lane = laneId();
       if (lane === 0) { mbarrierInit(ready, 1); mbarrierInit(told, 32); }
       clusterSync();

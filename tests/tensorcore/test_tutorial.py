@@ -8,13 +8,14 @@ import pytest
 import tsuba
 from tests.modules.support import ROOT
 from tests.sources import DEVICES, run
-from tests.tensorcore.support import product, whole_numbers
+from tests.tensorcore.support import need_hopper, product, whole_numbers
 
 SOURCE = "\n".join(re.findall(r"```ts\n(.*?)```", (ROOT / "docs/fast-matmul.md").read_text("utf-8"), re.S))
 
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_each_step_multiplies(device):
+    need_hopper(device)
     steps = tsuba.compile(SOURCE, sm="90a", device=device, checked=device == "cpu")
     a, b, c = whole_numbers((64, 128), "bf16"), whole_numbers((128, 128), "bf16", 1), whole_numbers((64, 128), "bf16")
     exact = product(a, b)

@@ -11,8 +11,10 @@ from tsuba.check.elaborate.shapes import Shape, shape_of_layout
 from tsuba.check.elaborate.values import (
     Aggregate,
     Array,
+    Number,
     Owner,
     Record,
+    Several,
     Site,
     Slot,
     Stored,
@@ -111,7 +113,7 @@ def length_of(value: Value) -> int | None:
 
 
 def need_length(value: Value, at: Position) -> int:
-    length = length_of(value)
+    length = value.length if isinstance(value, Several) else length_of(value)
     if length is None:
         help = "a pointer has no length: loop over indices, or take elements with `loadVec`"
         raise CompileError("type-mismatch", f"expected a fixed array, but this is {describe(value)}", at, help)
@@ -119,6 +121,9 @@ def need_length(value: Value, at: Position) -> int:
 
 
 def element(cx: Context, array: Value, index: int, at: Position) -> Value:
+    if isinstance(array, Several):
+        cx.need_thread("shared memory", at)
+        return array.pick(Number(index), at)
     if isinstance(array, Array):
         return settle(cx, slots.read(cx, array.slots[index], at), at)
     assert isinstance(array, Stored)

@@ -124,6 +124,8 @@ def default_type(constants: list[Number]) -> Scalar:
 
 
 def fits(constant: Number, to: Scalar, *, either_sign: bool = False) -> bool:
+    if to.is_float and to.bits == 8:  # Only a conversion saturates.
+        return not abs(constant.value) > round_to(math.inf, to)
     if to.is_float:
         return math.isfinite(round_to(constant.value, to)) or not _is_finite(constant)
     if either_sign or constant.form == "bits":

@@ -9,8 +9,8 @@ __device__ inline unsigned agent_of(const Thread& self, queue::Kind kind) {
   return 32769 + 2048 * kind + (kind == queue::products ? self.number / 128 : 2 * self.number);
 }
 
-__device__ inline void book(Thread& self, const void* at, unsigned size, unsigned use, unsigned site, unsigned agent = 0,
-                            unsigned step = 0) {
+__device__ inline void book(Thread& self, const void* at, unsigned size, unsigned use, unsigned site,
+                            unsigned agent = 0, unsigned step = 0) {
   if (checked && size) self.block->runtime->access_later(self, at, size, use, site, agent, step);
 }
 
@@ -21,12 +21,14 @@ template <queue::Kind Kind> __device__ inline void commit_group(unsigned* steps)
 template <queue::Kind Kind>
 __device__ inline void wait_for_groups(Thread& self, const unsigned* steps, unsigned pending, bool wholly = false) {
   if (!checked || steps[Kind] <= pending) return;
-  self.block->runtime->await(self, agent_of(self, Kind), steps[Kind] - pending);
-  if (wholly && Kind == queue::stores) self.block->runtime->await(self, agent_of(self, Kind) + 1, steps[Kind] - pending);
+  const unsigned agent = agent_of(self, Kind), step = steps[Kind] - pending;
+  self.block->runtime->await(self, agent, step);
+  if (wholly && Kind == queue::stores) self.block->runtime->await(self, agent + 1, step);
 }
 
 template <unsigned Size>
-__device__ inline void copy_async(Thread& self, unsigned site, const unsigned* steps, void* to, const void* from, unsigned valid) {
+__device__ inline void copy_async(Thread& self, unsigned site, const unsigned* steps, void* to, const void* from,
+                                  unsigned valid) {
   if (checked) {
     book(self, from, valid, reads, site, agent_of(self, queue::copies), steps[queue::copies] + 1);
     book(self, to, Size, writes, site, agent_of(self, queue::copies), steps[queue::copies] + 1);
@@ -79,8 +81,9 @@ inline void see_new_barriers(Thread* const* members, unsigned count) {
 template <bool Remote>
 __device__ inline void mbarrier_arrive(Thread& self, unsigned site, u64* at, unsigned bytes, unsigned rank) {
   mbarrier& barrier = *(mbarrier*)in_block<reads>(self, site, at, Remote ? rank : self.block->rank);
-  if (checked && !barrier.pending) self.block->runtime->fail(self, extra_arrival, site, 0, barrier.bytes, barrier.expected);
-  if (checked) self.block->runtime->release(self, barrier.key(barrier.phases), Scope::cluster);
+  Runtime& runtime = *self.block->runtime;
+  if (checked && !barrier.pending) runtime.fail(self, extra_arrival, site, 0, barrier.bytes, barrier.expected);
+  if (checked) runtime.release(self, barrier.key(barrier.phases), Scope::cluster);
   barrier.bytes += bytes;
   --barrier.pending;
   barrier.settle();
@@ -155,7 +158,8 @@ template <int Rank, int RowAxis, int Rows, int Columns, int Swizzle, class T> st
 };
 
 template <int Rank, int RowAxis, int Rows, int Columns, int Swizzle, bool Multicast, class T, class... Operands>
-__attribute__((noinline)) inline void tma_load(Thread& self, unsigned site, T* tile, u64* barrier, unsigned blocks, Operands... operands) {
+__attribute__((noinline)) inline void tma_load(Thread& self, unsigned site, T* tile, u64* barrier, unsigned blocks,
+                                               Operands... operands) {
   const box<Rank, RowAxis, Rows, Columns, Swizzle, T> source(self, site, operands...);
   for (unsigned ranks = Multicast ? blocks : 1u << self.block->rank; ranks; ranks &= ranks - 1) {
     const delivery copy(self, site, barrier, __builtin_ctz(ranks));
@@ -172,9 +176,11 @@ __attribute__((noinline)) inline void tma_load(Thread& self, unsigned site, T* t
 }
 
 template <int Rank, int RowAxis, int Rows, int Columns, int Swizzle, class T, class... Operands>
-__attribute__((noinline)) inline void tma_store(Thread& self, unsigned site, const unsigned* steps, T* tile, Operands... operands) {
+__attribute__((noinline)) inline void tma_store(Thread& self, unsigned site, const unsigned* steps, T* tile,
+                                                Operands... operands) {
   const unsigned agent = agent_of(self, queue::stores), step = checked ? steps[queue::stores] + 1 : 0;
-  box<Rank, RowAxis, Rows, Columns, Swizzle, T>(self, site, operands...).each_chunk(tile, [&](const T* from, T* to, unsigned size) {
+  const box<Rank, RowAxis, Rows, Columns, Swizzle, T> target(self, site, operands...);
+  target.each_chunk(tile, [&](const T* from, T* to, unsigned size) {
     if (!size) return;
     book(self, from, 16, reads, site, agent, step);
     book(self, to, size, writes, site, agent + 1, step);

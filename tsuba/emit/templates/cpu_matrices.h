@@ -25,7 +25,8 @@ __device__ inline unsigned to_tf32(float x) {
 
 struct pairing { enum Kind { add, sub, mul, fma, min, max }; };
 
-template <element::Kind Kind, pairing::Kind Operation> __device__ inline unsigned pairwise(unsigned a, unsigned b, unsigned c = 0) {
+template <element::Kind Kind, pairing::Kind Operation>
+__device__ inline unsigned pairwise(unsigned a, unsigned b, unsigned c = 0) {
   double results[2];
   for (int at = 0; at < 2; ++at) {
     const double x = element_at<Kind>(&a, at), y = element_at<Kind>(&b, at), z = element_at<Kind>(&c, at);
@@ -57,8 +58,8 @@ template <int Count, bool Transposed, bool Stores> inline void move_matrices(Thr
   for (int lane = 0; lane < 32 && (lane || all_came(lanes, 32)); ++lane) {
     for (int matrix = 0; matrix < Count; ++matrix) {
       for (int part = 0; part < 2; ++part) {
-        const int along = lane % 4 * 2 + part, down = lane / 4;
-        unsigned short& stored = parcel<matrix_rows>(*lanes[8 * matrix + (Transposed ? along : down)]).row[Transposed ? down : along];
+        const int along = lane % 4 * 2 + part, down = lane / 4, row = Transposed ? along : down;
+        unsigned short& stored = parcel<matrix_rows>(*lanes[8 * matrix + row]).row[Transposed ? down : along];
         unsigned short& held = parcel<matrix_rows>(*lanes[lane]).halves[matrix][part];
         Stores ? stored = held : held = stored;
       }
@@ -66,7 +67,8 @@ template <int Count, bool Transposed, bool Stores> inline void move_matrices(Thr
   }
 }
 
-template <int Count, bool Transposed> __device__ inline void load_matrices(Thread& self, unsigned site, const void* row) {
+template <int Count, bool Transposed>
+__device__ inline void load_matrices(Thread& self, unsigned site, const void* row) {
   if (self.number % 32 < 8 * Count) book(self, row, 16, reads, site);
   parcel<matrix_rows>(self).row = (unsigned short*)row;
   meet(self, site, Group::warp, false, move_matrices<Count, Transposed, false>);
@@ -85,8 +87,8 @@ template <element::Kind Kind, class Sum, int Depth>
 __device__ inline void spread_fragment(Sum (*rows)[Depth], int first, int lane, const unsigned* registers) {
   constexpr int each = 4 / element::size(Kind);
   for (int at = 0; at < 4 * each; ++at) {
-    const int word = at / each;
-    rows[lane / 4 + word % 2 * 8][first + (word / 2 * 4 + lane % 4) * each + at % each] = element_at<Kind>(registers, at);
+    const int word = at / each, column = first + (word / 2 * 4 + lane % 4) * each + at % each;
+    rows[lane / 4 + word % 2 * 8][column] = element_at<Kind>(registers, at);
   }
 }
 
@@ -100,7 +102,9 @@ template <element::Kind A, element::Kind B> inline void multiply_fragments(Threa
   for (int lane = 0; lane < 32; ++lane) {
     const fragments<Sum>& own = parcel<fragments<Sum>>(*lanes[lane]);
     spread_fragment<A>(a, 0, lane, own.a);
-    for (int at = 0; at < 2 * each; ++at) b[(at / each * 4 + lane % 4) * each + at % each][lane / 4] = element_at<B>(own.b, at);
+    for (int at = 0; at < 2 * each; ++at) {
+      b[(at / each * 4 + lane % 4) * each + at % each][lane / 4] = element_at<B>(own.b, at);
+    }
   }
   for (int row = 0; row < 16; ++row) {
     Sum sums[8] = {};
@@ -136,7 +140,9 @@ template <element::Kind Kind, int Swizzle, int Pitch, int First, bool Across> st
   }
   template <class Put> static void read(const unsigned char* data, int count, int depth, Put put) {
     each_chunk(data, 0, count, depth, [&](const unsigned char* items, int row, int column) {
-      for (int at = 0; at < chunk; ++at) put(Across ? column + at : row, Across ? row : column + at, element_at<Kind>(items, at));
+      for (int at = 0; at < chunk; ++at) {
+        put(Across ? column + at : row, Across ? row : column + at, element_at<Kind>(items, at));
+      }
     });
   }
 };
@@ -156,7 +162,8 @@ template <class A, class B, int Count, int Steps> inline void multiply_tiles(Thr
       self.block->runtime->fail(self, operands_differ, self.site);
     }
     if (number % 32) continue;
-    const auto note = [&](const void* at, int, int) { book(self, at, 16, reads, self.site, agent_of(self, queue::products), own.step); };
+    const unsigned agent = agent_of(self, queue::products);
+    const auto note = [&](const void* at, int, int) { book(self, at, 16, reads, self.site, agent, own.step); };
     B::each_chunk(first.b, 0, columns, depth, note);
     if constexpr (A::is_tile) A::each_chunk(tile, number / 2, number / 2 + 16, depth, note);
   }
@@ -166,7 +173,7 @@ template <class A, class B, int Count, int Steps> inline void multiply_tiles(Thr
     A::read(tile, 64, depth, [&](int row, int k, Sum value) { a[row][k] = value; });
   } else {
     for (int number = 0; number < 128; ++number) {
-      const unsigned* registers = (const unsigned*)(&parcel<unsigned char>(*threads[number]) + __builtin_offsetof(product, a));
+      const unsigned* registers = &parcel<unsigned>(*threads[number]) + __builtin_offsetof(product, a) / 4;
       for (int step = 0; step < Steps; ++step) {
         spread_fragment<A::kind>(a + number / 32 * 16, step * depth / Steps, number % 32, registers + 4 * step);
       }
@@ -191,7 +198,8 @@ template <class A, class B, int Count, int Steps> inline void multiply_tiles(Thr
 
 // A is one address, or registers, which go on past the end of the `product`.
 template <class A, class B, int Count, int Steps, class... Operands>
-__device__ inline void wgmma(Thread& self, unsigned site, const unsigned* steps, void* sums, bool adds, const void* b, Operands... a) {
+__device__ inline void wgmma(Thread& self, unsigned site, const unsigned* steps, void* sums, bool adds, const void* b,
+                             Operands... a) {
   parcel<product>(self) = {sums, (const unsigned char*)b, steps[queue::products] + 1, adds, {}};
   unsigned char* rest = &parcel<unsigned char>(self) + __builtin_offsetof(product, a);
   ((memcpy(rest, &a, sizeof a), rest += sizeof a), ...);

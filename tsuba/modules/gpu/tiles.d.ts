@@ -34,7 +34,7 @@ export interface Mbarrier {
 }
 
 /** Things in shared memory, of which any integer picks one. */
-export interface Several<T> {
+export interface Several<T> extends Iterable<T> {
   readonly [index: number]: T;
   readonly length: number;
 }

@@ -16,7 +16,8 @@ export function checkLayout(label: string, shape: readonly number[], strides: re
   shape.slice(0, -1).forEach((length, axis) => {
     const step = length > 1 ? strides[axis] * size : 0;
     if (step < 0 || step >= 2 ** 40) {
-      throw refuse("out-of-range", `strides go from 0 up to 2^40 bytes, and got one of ${step}. Pass a contiguous copy.`);
+      const problem = `strides go from 0 up to 2^40 bytes, and got one of ${step}.`;
+      throw refuse("out-of-range", `${problem} Pass a contiguous copy.`);
     }
     if (step % UNIT) {
       const problem = `strides are multiples of ${UNIT} bytes, and got one of ${step}.`;

@@ -18,6 +18,7 @@ from tsuba.ir.products import MOST_PENDING
 from tsuba.ir.types import I32, U16, U32, Scalar
 
 _MOST_RANK, _LARGEST_BOX, _BOX_ALIGN = 5, 256, 128
+_MOST_PENDING_COPIES = 31
 _LOAD_HINTS = {"streaming": "cs", "l2": "cg", "last-use": "lu"}
 _STORE_HINTS = {"streaming": "cs", "l2": "cg", "write-through": "wt"}
 
@@ -76,8 +77,9 @@ def _wait(call: Invocation) -> Value:
     is_store = call.name == "tmaStoreWait"
     call.takes(1, 1 + is_store)
     pending = call.constant(0, "the number of pending groups")
-    if not 0 <= pending <= MOST_PENDING:
-        raise CompileError("literal-range", f"0 to {MOST_PENDING} groups may be pending, not {pending}", call.places[0])
+    most = MOST_PENDING if call.name == "wgmmaWait" else _MOST_PENDING_COPIES
+    if not 0 <= pending <= most:
+        raise CompileError("literal-range", f"0 to {most} groups may be pending, not {pending}", call.places[0])
     wholly = flag(call, call.options(1, "written"), "written") if is_store else 1
     call.emit([], options={"pending": pending, "wholly": wholly, "read": "" if wholly else ".read"})
     return UNDEFINED

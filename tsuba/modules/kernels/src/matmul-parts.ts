@@ -23,7 +23,7 @@ export interface MatmulOptions {
 export interface Form<T, Out> {
   readonly spec: { readonly block: number; readonly cluster?: number };
   readonly grid: (c: const_view<Out, 2>) => u32;
-  readonly run: (a: const_tensor_map<T, 2>, b: const_tensor_map<T, 2>, c: tensor_map<Out, 2>, epilogue?: Epilogue) => void;
+  run(a: const_tensor_map<T, 2>, b: const_tensor_map<T, 2>, c: tensor_map<Out, 2>, epilogue?: Epilogue): void;
 }
 
 export function countTiles(c: const_view<unknown, 2>, rows: number, columns: number): u32 {

@@ -1,8 +1,8 @@
-// The matrix product for Ampere and later. A block computes one tile of the result, and each of its four warps a quarter.
+// The matrix product from Ampere on. A block computes one tile of the result, and each of its four warps a quarter.
 //
 // All threads copy slices of `a` and `b` several steps ahead of the one that they multiply.
 
-import { addr, blockIdxX, localArray, sizeOf, storeVec, syncthreads, unroll, warpId } from "@tsuba/gpu/lang.js";
+import { addr, assert, blockIdxX, localArray, sizeOf, storeVec, syncthreads, unroll, warpId } from "@tsuba/gpu/lang.js";
 import { cpAsyncCommit, cpAsyncWait, mma, sharedTiles } from "@tsuba/gpu/tensorcore.js";
 import type { f32, u32 } from "@tsuba/gpu/types.js";
 import {
@@ -14,13 +14,15 @@ const THREADS = 128;
 
 export function formForSm80<T extends number, Out extends number>(options: MatmulOptions): Form<T, Out> {
   const { transposedB = false, rows = 128, columns = 128, stages = 4 } = options;
-  const depth = 64 / sizeOf<T>();
+  assert(rows % 32 === 0 && columns % 32 === 0, "a warp's quarter is a multiple of 16 by 16");
+  assert(stages >= 2, "one slice is copied while another is multiplied");
 
   return {
     spec: { block: THREADS },
     grid: (c) => countTiles(c, rows, columns),
 
     run(a, b, c, epilogue?) {
+      const depth = 64 / sizeOf<T>();
       const ofA = sharedTiles<T>(stages, rows, depth);
       const ofB = transposedB ? sharedTiles<T>(stages, columns, depth) : sharedTiles<T>(stages, depth, columns);
       const [top, left] = cornerOf(blockIdxX(), c, rows, columns);
@@ -44,9 +46,10 @@ export function formForSm80<T extends number, Out extends number>(options: Matmu
         cpAsyncWait(stages - 2);
         // After this, all threads have this slice, and have finished with the one that is overwritten next.
         syncthreads();
+        const stage = slice % stages;
         for (const k of unroll(0, depth, stepOf<T>())) {
-          const ofColumns = unroll(0, columns / 2, 16).flatMap((at) => fragmentOfB(ofB[slice % stages], column + at, k));
-          sums.forEach((band, i) => mma(band, fragmentOfRows(ofA[slice % stages], row + 16 * i, k), ofColumns));
+          const ofColumns = unroll(0, columns / 2, 16).flatMap((at) => fragmentOfB(ofB[stage], column + at, k));
+          sums.forEach((band, i) => mma(band, fragmentOfRows(ofA[stage], row + 16 * i, k), ofColumns));
           if (k === 0) fetch(slice + stages - 1);
         }
       }

@@ -1,4 +1,4 @@
-// The matrix product for Hopper. Each block stays on its multiprocessor, and takes one tile of the result after another.
+// The matrix product for Hopper. Each block stays on its multiprocessor, and takes one tile after another.
 //
 // One thread, the producer, keeps the copy engine filling a ring of slices of `a` and `b`. It runs ahead, into the next
 // tile too. Each of the other warpgroups multiplies 64 rows, and hands its results back to the copy engine.
@@ -17,10 +17,9 @@ import { pipeline } from "./pipeline.js";
 
 export function formForSm90a<T extends number, Out extends number>(options: MatmulOptions): Form<T, Out> {
   const { transposedB = false, rows = 128, columns = 256, stages = 4, cluster = 2 } = options;
-  // A slice's rows are as long as the widest swizzle.
-  const depth = 128 / sizeOf<T>();
   const [groups, warps, share] = [rows / 64, rows / 16, columns / cluster];
-  assert(rows % 64 === 0 && (columns * sizeOf<Out>()) % 128 === 0, "a tile is a multiple of 64 rows and of 128 bytes");
+  assert(rows % 64 === 0, "a tile is a multiple of 64 rows");
+  assert(share % 8 === 0, "each block of a cluster fetches a multiple of 8 columns");
   assert(stages >= 2, "a slice is released only after the next has started");
 
   return {
@@ -28,6 +27,9 @@ export function formForSm90a<T extends number, Out extends number>(options: Matm
     grid: (c) => cluster * Math.min(countTiles(c, rows * cluster, columns), ceilDiv(multiprocessorCount(), cluster)),
 
     run(a, b, c, epilogue?) {
+      assert((columns * sizeOf<Out>()) % 128 === 0, "a tile's rows are a multiple of 128 bytes");
+      // A slice's rows are as long as the widest swizzle.
+      const depth = 128 / sizeOf<T>();
       const ofA = sharedTiles<T>(stages, rows, depth);
       const ofB = transposedB ? sharedTiles<T>(stages, columns, depth) : sharedTiles<T>(stages, depth, columns);
       const ring = pipeline(stages, warps, cluster);

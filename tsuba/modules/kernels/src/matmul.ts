@@ -21,7 +21,7 @@ function hasAlignedRows<T>(x: const_view<T, 2>): bool {
   return hasRuns(x) && Math.max(rows, columns) <= 2 ** 30 && (isAligned || rows <= 1 || columns === 0);
 }
 
-function canMultiply<T, Out>(a: const_view<T, 2>, b: const_view<T, 2>, c: const_view<Out, 2>, transposedB = false): bool {
+function canMultiply<T, Out>(a: const_view<T, 2>, b: const_view<T, 2>, c: const_view<Out, 2>, transposedB = false) {
   const [k, n] = transposedB ? [b.shape[1], b.shape[0]] : b.shape;
   return a.shape[1] === k && c.shape[0] === a.shape[0] && c.shape[1] === n;
 }
@@ -68,13 +68,13 @@ export function makeFusedMatmul<T extends number, Extra, Out extends number = T>
   );
 }
 
-/** A minimax fit of log2(P(Z > x)) for a standard normal Z and x from 0 to 6, highest power first. */
-const LOG_TAIL = [2.299006e-5, -0.0006111001, 0.0071955667, -0.051185343, -0.46127191, -1.1501743, -1.0000648];
-
-/** `x * P(Z < x)`, to 1 part in 20,000 or within 1e-8. It takes a third of the instructions that `erf` would. */
+/** `x * P(Z < x)` for a standard normal Z, to 1 part in 20,000 or within 1e-8, in ten instructions. */
 export function gelu(x: f32): f32 {
   const size = Math.min(Math.abs(x), 6);
-  return Math.max(x, 0) - size * fast.exp2(LOG_TAIL.reduce((sum, term) => sum * size + term));
+  // A minimax fit of log2(P(Z > size)).
+  const high = ((2.299006e-5 * size - 0.0006111001) * size + 0.0071955667) * size - 0.051185343;
+  const logTail = ((high * size - 0.46127191) * size - 1.1501743) * size - 1.0000648;
+  return Math.max(x, 0) - size * fast.exp2(logTail);
 }
 
 /** `out = activation(x * transposed(weights) + bias)`. */
@@ -99,4 +99,7 @@ export const smallMatmul = forHalves("small_matmul", { rows: 64, columns: 128, s
 /** For up to 64 rows, where all the time goes into reading `b`. */
 export const skinnyMatmul = forHalves("skinny_matmul", { rows: 64, columns: 64, stages: 12, cluster: 1 });
 export const linear = { f16: makeLinear<f16>("linear_f16"), bf16: makeLinear<bf16>("linear_bf16") };
-export const linearGelu = { f16: makeLinear<f16>("linear_gelu_f16", gelu), bf16: makeLinear<bf16>("linear_gelu_bf16", gelu) };
+export const linearGelu = {
+  f16: makeLinear<f16>("linear_gelu_f16", gelu),
+  bf16: makeLinear<bf16>("linear_gelu_bf16", gelu),
+};

@@ -30,9 +30,9 @@ export class Encodings {
 
   /** Writes the map of the view that the parameters hold. */
   complete(parameters: DataView): void {
-    const values = this.view.map(({ offset, type }) => {
+    const values = this.view.map(({ offset, type, kind }) => {
       const low = parameters.getUint32(offset, true);
-      return type === "u32" && offset !== this.view[0].offset ? low : low + 2 ** 32 * parameters.getInt32(offset + 4, true);
+      return kind === "scalar" && type === "u32" ? low : low + 2 ** 32 * parameters.getInt32(offset + 4, true);
     });
     const key = values.join();
     let encoded = this.known.get(key);
