@@ -27,6 +27,7 @@ from tsuba.check.elaborate.values import (
     Pointer,
     Record,
     Scope,
+    Slot,
     Stored,
     Text,
     Typed,
@@ -349,19 +350,11 @@ class TypeArguments:
                 self.match(inner, value)
         elif isinstance(node, tree.TupleType) and isinstance(value, Array):
             for inner, slot in zip(node.elements, value.slots, strict=False):
-                self.match(
-                    inner, slot.value if slot.var is None else Typed(ir.Read(slot.var.type, self.cx.at(node), slot.var))
-                )
+                self._match_slot(inner, slot)
         elif isinstance(node, tree.ObjectType) and isinstance(value, Record):
             for field in node.fields:
-                if field.type and (slot := value.slots.get(field.name)):
-                    is_number = slot.var and isinstance(slot.var.type, Scalar)
-                    self.match(
-                        field.type,
-                        Typed(ir.Read(slot.var.type, self.cx.at(node), slot.var))
-                        if slot.var and is_number
-                        else slot.value,
-                    )
+                if field.type and field.name in value.slots:
+                    self._match_slot(field.type, value.slots[field.name])
         elif isinstance(node, tree.ArrayType | tree.TypeName):
             args = [node.element] if isinstance(node, tree.ArrayType) else node.args
             referent = referent_of(self.cx, node) if isinstance(node, tree.TypeName) else None
@@ -369,6 +362,13 @@ class TypeArguments:
                 self._match_container(args, value)
             elif args and isinstance(referent, Binding) and isinstance(referent.declaration, tree.TypeDecl):
                 self._match_declared(referent.declaration, args, value)
+
+    def _match_slot(self, node: tree.Type, slot: Slot) -> None:
+        if slot.var is None:
+            self.match(node, slot.value)
+        else:
+            read = ir.Read(slot.var.type, self.cx.at(node), slot.var)
+            self.match(node, Typed(read) if isinstance(slot.var.type, Scalar) else Pointer(read))
 
     def _match_container(self, args: list[tree.Type], value: Value) -> None:
         if (param := self.param_in(args[0])) and (element := _element_of(value)):
