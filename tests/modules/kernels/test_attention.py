@@ -1,0 +1,147 @@
+"""Attention on the tensor cores against float64. Runs on the CPU are checked."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+import tsuba
+from tests.modules.kernels.running import TYPES, Blank, assert_close, assert_refused, launch, random
+from tests.modules.kernels.test_matmul import FORMS, library
+from tests.sources import DEVICES
+from tests.tensorcore.support import build_for_cuda
+
+IMPORTS = """
+import { makeAttention } from "@tsuba/kernels/attention.js";
+import type { bf16, f16 } from "@tsuba/gpu/types.js";
+"""
+
+
+@cache
+def kernel_for(device, sm, causal):
+    """The causal one takes f16 heads of 128, and the other bf16 heads of 64."""
+    if device == "cpu" and (sm, causal) != ("90a", True):
+        # Small tiles are the same code, and compile far sooner for the CPU.
+        made = '<f16>("made", 128, { causal: true,' if causal else '<bf16>("made", 64, {'
+        source = f"{IMPORTS}export const made = makeAttention{made} rows: 64, keys: 16 }});"
+        return tsuba.compile(source, device=device, sm=sm, checked=True).made
+    kernels = library(device, sm)
+    return kernels.causalAttention["f16"][128] if causal else kernels.attention["bf16"][64]
+
+
+def exact(q, k, v, scale, causal):
+    q, k, v = (np.repeat(each.astype(np.float64), q.shape[1] // each.shape[1], axis=1) for each in (q, k, v))
+    scores, queries, keys = q @ k.swapaxes(2, 3) * scale, q.shape[2], k.shape[2]
+    if causal:
+        scores = np.where(np.tri(queries, keys, keys - queries, dtype=bool), scores, -np.inf)
+    weights = np.exp(scores - scores.max(axis=3, keepdims=True, initial=-np.inf))
+    return weights @ v / weights.sum(axis=3, keepdims=True)
+
+
+def operands(kind, size, batch, heads, key_heads, queries, keys):
+    k, v = (random((batch, key_heads, keys, size), kind, seed) for seed in (1, 2))
+    return random((batch, heads, queries, size), kind), k, v
+
+
+def assert_attends(kernel, q, k, v, kind, causal, scale=0.125, grid=None):
+    *given, out = (*map(kernel.device.upload, (q, k, v)), kernel.device.alloc(q.shape, kind))
+    kernel.launch(*given, out, scale, grid=grid)
+    assert_close(out, exact(q, k, v, scale, causal), kind)
+
+
+@FORMS
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("causal", "kind", "size"), [(True, "f16", 128), (False, "bf16", 64)])
+def test_ragged_and_empty_sizes(device, sm, causal, kind, size):
+    kernel = kernel_for(device, sm, causal)
+    sizes = [
+        (1, 1, 1, 1, 1),
+        (1, 1, 1, 130, 130),
+        (2, 4, 2, 9, 20),
+        (1, 1, 1, 70, 300),
+        (0, 1, 1, 4, 4),
+        (1, 1, 1, 0, 0),
+    ]
+    for shape in sizes + [(1, 1, 1, 140, 3)] * (not causal):
+        assert_attends(kernel, *operands(kind, size, *shape), kind, causal)
+
+
+@FORMS
+@pytest.mark.parametrize("device", DEVICES)
+def test_scores_may_rise_and_fall_far_along_the_keys(device, sm):
+    q, k, v = operands("f16", 128, 1, 1, 1, 16, 400)
+    q[..., 0], k[..., 0] = np.linspace(-8, 8, 16), np.arange(400) / 8 - 200
+    assert_attends(kernel_for(device, sm, True), q, k, v, "f16", True, scale=0.5)
+
+
+@FORMS
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_query_of_nan_spoils_only_its_own_result(device, sm):
+    q, k, v = operands("f16", 128, 1, 1, 1, 16, 200)
+    q[..., 0], k[..., 130:, 0] = 8, 30
+    q[..., :8, :] = np.nan
+    assert_attends(kernel_for(device, sm, True), q, k, v, "f16", True)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("grid", [1, 4, 7])
+def test_a_block_takes_any_number_of_tiles(device, grid):
+    kernel = kernel_for(device, "90a", True)
+    assert_attends(kernel, *operands("f16", 128, 1, 3, 1, 129, 129), "f16", True, grid=grid)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("batch", "heads", "tiles"), [(1, 3, 5), (3, 13, 32), (2, 1, 600), (11, 100, 1)])
+def test_causal_tiles_come_once_each_and_end_with_the_lightest(device, batch, heads, tiles):
+    shaped = np.zeros((batch, heads, tiles, 1), np.float32)
+    tasks = tsuba.gather(launch(task_lister(device), shaped, Blank((batch * heads * tiles, 3), "u32"))[1])
+    assert sorted(map(tuple, tasks)) == list(np.ndindex(batch, heads, tiles))
+    assert tasks[-1, 2] == 0 and np.abs(np.diff(tasks[:, 2].astype(int))).max() <= 1
+
+
+@cache
+def task_lister(device):
+    source = """
+    import { kernel } from "@tsuba/gpu/lang.js";
+    import type { f32, u32, view } from "@tsuba/gpu/types.js";
+    import { taskOf } from "@tsuba/kernels/attention-parts.js";
+    export const made = kernel({ name: "made", block: 1, grid: () => 1 }, (q: view<f32, 4>, tasks: view<u32, 2>) => {
+      for (let i: u32 = 0; i < tasks.shape[0]; i++) {
+        const task = taskOf(i, { q, k: q, v: q, out: q, scale: 1 }, { causal: true, rows: 1, keys: 1 });
+        [task.batch, task.head, task.top].forEach((each, at) => tasks.set(i, at, each));
+      }
+    });"""
+    return tsuba.compile(source, device=device, checked=device == "cpu").made
+
+
+@FORMS
+def test_tokens_may_lie_before_heads_and_leave_their_surroundings_alone(sm):
+    fused, out = random((2, 24, 3, 2, 64), "bf16"), np.ones((2, 24, 2, 72), TYPES["bf16"])
+    fused[:, 19:] = np.nan
+    q, k, v = fused[:, :19].transpose(2, 0, 3, 1, 4)
+    kernel_for("cpu", sm, False).launch(q, k, v, out[:, :19, :, :64].swapaxes(1, 2), 0.125)
+    expected = np.ones(out.shape)
+    expected[:, :19, :, :64] = exact(q, k, v, 0.125, False).swapaxes(1, 2)
+    assert_close(out, expected, "bf16")
+
+
+@FORMS
+@pytest.mark.parametrize(
+    ("condition", "size", "shape", "scale"),
+    [
+        ("hasWholeGroups", 128, (1, 3, 2, 4, 4), 1.0),
+        ("hasTokens", 64, (1, 1, 1, 4, 4), 1.0),
+        ("everyQuerySeesAKey", 128, (1, 1, 1, 5, 4), 1.0),
+        ("everyQuerySeesAKey", 128, (1, 1, 1, 1, 0), 1.0),
+        ("scale > 0", 128, (1, 1, 1, 4, 4), -1.0),
+    ],
+)
+def test_what_has_no_result_is_refused(sm, condition, size, shape, scale):
+    q, k, v = operands("f16", size, *shape)
+    assert_refused(condition, kernel_for("cpu", sm, True), q, k, v, Blank(q.shape, "f16"), scale)
+
+
+@pytest.mark.parametrize(("sm", "instruction"), [(80, "mma.sync"), ("90a", "wgmma.mma_async")])
+def test_each_form_builds_with_no_spill_or_other_warning(sm, instruction):
+    files = build_for_cuda(f'{IMPORTS}export const made = makeAttention<f16>("made", 128, {{ causal: true }});', sm)
+    assert any(instruction.encode() in text for name, text in files.items() if name.endswith(".ptx"))

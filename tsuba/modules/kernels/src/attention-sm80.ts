@@ -1,0 +1,83 @@
+// Attention for Ampere and later. A block computes one tile of queries, and each of its four warps a quarter.
+//
+// A slice's values are copied while its scores are computed, and the next keys while those values are added.
+
+import { addr, assert, blockIdxX, localArray, storeVec, syncthreads, unroll, warpId } from "@tsuba/gpu/lang.js";
+import { cpAsyncCommit, cpAsyncWait, mma, sharedTile, type Tile, unpack } from "@tsuba/gpu/tensorcore.js";
+import type { const_view, f32, u32 } from "@tsuba/gpu/types.js";
+import { type AttentionOptions, countTasks, type Form, mask, runningSoftmax, taskOf } from "./attention-parts.js";
+import {
+  columnOfSum, copyTile, fragmentOfColumns, fragmentOfRows, fragmentOfTransposed, rowOfSum,
+} from "./fragments.js";
+
+const THREADS = 128;
+
+/** Starts to fill a tile from one head, from the token `top` on. */
+function fetch<T>(tile: Tile<T>, { data, shape, strides }: const_view<T, 4>, batch: u32, head: u32, top: u32): void {
+  const start = addr(data, batch * strides[0] + head * strides[1]);
+  copyTile(tile, { data: start, shape: shape.slice(2), strides: strides.slice(2) }, top, 0, THREADS);
+  cpAsyncCommit();
+}
+
+/** After this, all threads have what was fetched, and have finished with the tile that is fetched next. */
+function awaitFetch(): void {
+  cpAsyncWait(0);
+  syncthreads();
+}
+
+export function formForSm80<T extends number>(size: number, options: AttentionOptions): Form<T> {
+  // A thread's scores and sums must leave some of its 255 registers free.
+  const { causal = false, rows = 128, keys = size > 64 ? 32 : 64 } = options;
+  assert(rows % 64 === 0 && keys % 16 === 0, "a tile has a multiple of 64 queries, and a slice one of 16 keys");
+
+  return {
+    block: THREADS,
+    grid: (q) => countTasks(q, rows),
+
+    run(operands) {
+      const { q, k, v, out, scale } = operands;
+      if (blockIdxX() >= countTasks(q, rows)) return;
+      const [ofQ, ofK, ofV] = [sharedTile<T>(rows, size), sharedTile<T>(keys, size), sharedTile<T>(keys, size)];
+      const { batch, head, keyHead, top, slices } = taskOf(blockIdxX(), operands, { causal, rows, keys });
+      // A warp has strips of 16 queries, which share each fragment of keys and values.
+      const strips = unroll(0, rows / 4, 16).map((down) => ({
+        row: warpId() * (rows / 4) + down,
+        ...runningSoftmax<T>(scale, keys, size),
+      }));
+
+      fetch(ofQ, q, batch, head, top);
+      fetch(ofK, k, batch, keyHead, 0);
+      for (let slice: u32 = 0; slice < slices; slice++) {
+        awaitFetch();
+        fetch(ofV, v, batch, keyHead, slice * keys);
+        const scores = strips.map(() => localArray<f32>(keys / 2));
+        for (const at of unroll(0, size, 16)) {
+          const ofKeys = unroll(0, keys, 16).flatMap((key) => fragmentOfTransposed(ofK, key, at));
+          strips.forEach(({ row }, i) => mma(scores[i], fragmentOfRows(ofQ, row, at), ofKeys));
+        }
+
+        awaitFetch();
+        if (slice + 1 < slices) fetch(ofK, k, batch, keyHead, (slice + 1) * keys);
+        strips.forEach(({ row, weigh }, i) => {
+          mask(scores[i], operands, top + row, slice * keys, causal);
+          weigh(scores[i], slice === 0);
+        });
+        for (const key of unroll(0, keys, 16)) {
+          for (const at of unroll(0, size, 16)) {
+            const ofValues = fragmentOfColumns(ofV, at, key);
+            for (const { sums, weights } of strips) mma(sums, weights.slice(key / 4, key / 4 + 4), ofValues, at / 2);
+          }
+        }
+      }
+
+      const { data, shape, strides } = out;
+      for (const { row, finish } of strips) {
+        finish().forEach((pair, i) => {
+          const query = top + row + rowOfSum(2 * i);
+          const start = addr(data, batch * strides[0] + head * strides[1] + query * strides[2]);
+          if (query < shape[2]) storeVec(start, columnOfSum(2 * i), unpack(pair));
+        });
+      }
+    },
+  };
+}

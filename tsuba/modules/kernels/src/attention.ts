@@ -1,0 +1,62 @@
+// `out = softmax(scale * q * transposed(k)) * v` for each head, on the tensor cores. The scores stay in registers.
+// The form is chosen by the target, at compile time.
+
+import { assert, kernel, sizeOf, targetHas } from "@tsuba/gpu/lang.js";
+import type { const_tensor_map, tensor_map } from "@tsuba/gpu/tensorcore.js";
+import type { bf16, bool, const_view, f16, f32, u32 } from "@tsuba/gpu/types.js";
+import type { AttentionOptions } from "./attention-parts.js";
+import { formForSm80 } from "./attention-sm80.js";
+import { formForSm90a } from "./attention-sm90a.js";
+import { hasRuns, sameShape } from "./runs.js";
+
+export type { AttentionOptions };
+
+type Heads = const_view<unknown, 4>;
+
+/** Whether each token has `size` contiguous elements, which start at a multiple of 16 bytes. */
+function hasTokens(x: Heads, size: number): bool {
+  const isAligned = (length: u32, axis: number) => length <= 1 || (x.strides[axis] >= 0 && x.strides[axis] % 8 === 0);
+  return x.shape[3] === size && x.shape[2] <= 2 ** 30 && hasRuns(x) && x.shape.slice(0, 3).every(isAligned);
+}
+
+const hasWholeGroups = (q: Heads, k: Heads) => k.shape[1] > 0 && q.shape[1] % k.shape[1] === 0;
+
+function everyQuerySeesAKey(q: Heads, k: Heads, causal = false): bool {
+  return k.shape[2] >= (causal ? q.shape[2] : Math.min(q.shape[2], 1));
+}
+
+/**
+ * `q` and `out` are `[batch, heads, queries, size]`, and `k` and `v` are `[batch, key heads, keys, size]`. Neighbouring
+ * heads share a key head. `scale` is usually `1 / Math.sqrt(size)`.
+ */
+export function makeAttention<T extends number>(name: string, size: number, options: AttentionOptions = {}) {
+  assert(size === 64 || size === 128, "it takes heads of 64 or 128");
+  const form = targetHas("90a") ? formForSm90a<T>(size, options) : formForSm80<T>(size, options);
+  type Input = const_tensor_map<T, 4>;
+  return kernel(
+    {
+      name,
+      block: form.block,
+      grid: (q) => form.grid(q),
+      expects: (q, k, v, out, scale) =>
+        sameShape(q, out) && sameShape(k, v) && k.shape[0] === q.shape[0] && hasWholeGroups(q, k) &&
+        hasTokens(q, size) && hasTokens(k, size) && hasTokens(v, size) && hasTokens(out, size) &&
+        everyQuerySeesAKey(q, k, options.causal) && scale > 0,
+    },
+    (q: Input, k: Input, v: Input, out: tensor_map<T, 4>, scale: f32) => {
+      assert(sizeOf<T>() === 2, "it takes f16 or bf16");
+      form.run({ q, k, v, out, scale });
+    },
+  );
+}
+
+function forHeads(name: string, options?: AttentionOptions) {
+  const bySize = <T extends number>(stem: string) => ({
+    64: makeAttention<T>(`${stem}_64`, 64, options),
+    128: makeAttention<T>(`${stem}_128`, 128, options),
+  });
+  return { f16: bySize<f16>(`${name}_f16`), bf16: bySize<bf16>(`${name}_bf16`) };
+}
+
+export const attention = forHeads("attention");
+export const causalAttention = forHeads("causal_attention", { causal: true });
