@@ -34,6 +34,10 @@ class Target(NamedTuple):
         """Whether it has the instructions of `sm_90`, or those of `sm_90a`."""
         return self.specific and self.sm == sm if specific else self.sm >= sm
 
+    def runs_on(self, card: int) -> bool:
+        """Machine code runs on later cards of its own generation. That of an `a` target runs on its card alone."""
+        return self.sm == card or (not self.specific and self.sm // 10 == card // 10 and self.sm < card)
+
     @property
     def shared_bytes(self) -> int:
         """The most shared memory that one block can have."""

@@ -10,10 +10,11 @@ from tsuba.check.elaborate import exploring, formulas, kernels, names, statement
 from tsuba.check.elaborate.context import Context, Reported, Runaway, World
 from tsuba.check.elaborate.shapes import find_layout
 from tsuba.check.elaborate.values import Array, KernelValue, Record, Scope, Unknown, Value
-from tsuba.check.result import CheckedKernel, CheckedPackage, Wanted
+from tsuba.check.result import CheckedKernel, CheckedPackage, Tunable, Wanted
 from tsuba.check.simd import check_simd
 from tsuba.check.sites import KernelSites
 from tsuba.check.slicing import host_only_statements
+from tsuba.check.tuning import report_misfits
 from tsuba.diagnostics import CompileError, Diagnostic, Note, Report
 from tsuba.ir import nodes as ir
 from tsuba.ir.printer import print_kernel
@@ -27,6 +28,7 @@ from tsuba.target import Target
 
 if TYPE_CHECKING:
     from tsuba.check.observer import Observer
+    from tsuba.check.reuse import Reuse
 
 _DEEPEST_EXPORT = 32
 
@@ -38,6 +40,7 @@ def check_package(
     report: Report,
     wanted: Wanted | None = None,
     observer: Observer | None = None,
+    reuse: Reuse | None = None,
 ) -> CheckedPackage:
     """`modules` are the package's own. After an error in the report, the result is incomplete."""
     found: dict[str, CheckedKernel] = {}
@@ -45,6 +48,7 @@ def check_package(
     own = Report()
     own.extend(report)  # What failed to load or link leaves the IR incomplete too.
     named: set[str] = set()
+    choices: dict[str, Tunable] = {}
     with deep_recursion():
         sites = KernelSites(program)
         host_only = host_only_statements(sites)
@@ -57,16 +61,19 @@ def check_package(
                 world.factories, world.host_only = sites.factories, host_only
                 bindings = _evaluate(world, sites, set(modules)) | bindings
                 named.update(each.head.name for each in world.kernels if each.module in modules)
-                made = _elaborate(world, set(modules), wanted(program, bindings) if wanted else None)
+                made = _elaborate(world, set(modules), wanted(program, bindings) if wanted else None, reuse)
+                choices |= world.choices
+                if world.choices and modules and not own.failed:
+                    by_name = {f"{modules[0].package}/{name}": each[0] for name, each in made.items()}
+                    report_misfits(world.choices, by_name, target, own)
             for name, (kernel, in_test) in made.items():
                 rules.check_for_target(kernel, target, own)
                 found.setdefault(name, CheckedKernel(name, in_test, {})).variants[target] = kernel
             made = None if world.asked_for_target else made
         check_simd(program, modules, own)
     report.extend(_without_echoes(own))
-    return CheckedPackage(
-        sorted(found.values(), key=lambda each: each.name), _exports(modules, bindings, report), sorted(named), bindings
-    )
+    in_order = sorted(found.values(), key=lambda each: each.name)
+    return CheckedPackage(in_order, _exports(modules, bindings, report), sorted(named), bindings, choices)
 
 
 def layout_of_type(program: Program, node: tree.Type) -> Layout | None:
@@ -116,23 +123,21 @@ def _evaluate_root(cx: Context, root: tree.Node) -> None:
         cx.report.add(error.diagnostic)
 
 
-def _elaborate(world: World, modules: set[Module], wanted: Collection[str] | None) -> dict[str, tuple[ir.Kernel, bool]]:
+def _elaborate(
+    world: World, modules: set[Module], wanted: Collection[str] | None, reuse: Reuse | None
+) -> dict[str, tuple[ir.Kernel, bool]]:
     """Each kernel by name, and whether tests alone make it."""
     made: dict[str, tuple[ir.Kernel, bool]] = {}
     for value in [each for each in world.kernels if wanted is None or each.head.name in wanted]:
-        report = Report()
-        if (
-            value.module is None
-            or value.module not in modules
-            or not (kernel := kernels.elaborate(world, value, report))
-        ):
-            world.report.extend(report)
+        if value.module is None or value.module not in modules:
             continue
-        if not report.failed and not world.report.failed:
-            verify(kernel)
-        formulas.add_formulas(world, value, kernel, report)
-        rules.check(kernel, report)
+        if world.observer and not world.observer.needs(world, value):
+            continue
+        report = Report()
+        kernel = reuse.kernel(world, value, report, _check_kernel) if reuse else _check_kernel(world, value, report)
         world.report.extend(report)
+        if kernel is None:
+            continue
         first, in_test = made.setdefault(kernel.name, (kernel, value.module.is_test))
         made[kernel.name] = first, in_test and value.module.is_test
         # One call may be reached in several ways, and a factory may be called twice with the same arguments.
@@ -142,6 +147,15 @@ def _elaborate(world: World, modules: set[Module], wanted: Collection[str] | Non
             note = Note("the other is made here", [first.at.span, *first.at.callers()][-1])
             world.report.error("kernel-spec", message, [kernel.at.span, *kernel.at.callers()][-1], help, [note])
     return made
+
+
+def _check_kernel(world: World, value: KernelValue, report: Report) -> ir.Kernel | None:
+    if kernel := kernels.elaborate(world, value, report):
+        if not report.failed and not world.report.failed:
+            verify(kernel)
+        formulas.add_formulas(world, value, kernel, report)
+        rules.check(kernel, report)
+    return kernel
 
 
 def _meaning(kernel: ir.Kernel) -> object:

@@ -5,13 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
+from tsuba.diagnostics import Position
 from tsuba.ir.nodes import Kernel
 from tsuba.manifest import Export
 from tsuba.program import Binding, Program
 from tsuba.target import Target
+from tsuba.workspace.tuning import Entry
 
 Wanted = Callable[[Program, dict[Binding, Export]], Collection[str] | None]
 """Names the only kernels to compile, given the constants that hold kernels. None stands for all."""
+
+
+@dataclass
+class Tunable:
+    """A call of `tuned`, on one target. Candidates are in their canonical JSON."""
+
+    candidates: tuple[str, ...]
+    chosen: str
+    entry: Entry | None
+    at: Position
 
 
 @dataclass
@@ -31,3 +43,5 @@ class CheckedPackage:
     """Those of the kernels that were not wanted too."""
     bindings: dict[Binding, Export] = field(default_factory=dict)
     """Each constant that holds kernels, exported or not."""
+    choices: dict[str, Tunable] = field(default_factory=dict)
+    """By name, for the last target that makes each."""

@@ -135,6 +135,36 @@ def run(
 
 
 @app.command()
+def bench(
+    path: PathArgument = ".",
+    device: DeviceOption = None,
+    output: Annotated[Format, typer.Option("--format", help="json prints one object of figures.")] = Format.text,
+    name: Annotated[
+        str | None, typer.Option("--filter", "-t", metavar="TEXT", help="Run only those whose names hold this.")
+    ] = None,
+) -> None:
+    """Time the *.bench.ts files, and hold each against the device's ceiling."""
+    from tsuba.cli import measuring
+
+    raise typer.Exit(measuring.bench(path, device, name, output is Format.json))
+
+
+@app.command()
+def tune(
+    path: PathArgument = ".",
+    device: DeviceOption = None,
+    name: Annotated[
+        str | None, typer.Option("--filter", "-t", metavar="TEXT", help="Tune only the choices whose names hold this.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Tune those that are up to date too.")] = False,
+) -> None:
+    """Time the candidates of each `tuned` call, and record the winners in tsuba.tuning.json."""
+    from tsuba.cli import measuring
+
+    raise typer.Exit(measuring.tune(path, device, name, force))
+
+
+@app.command()
 def lsp(
     stdio: Annotated[bool, typer.Option("--stdio", help="Changes nothing. Some editors always pass it.")] = True,
 ) -> None:

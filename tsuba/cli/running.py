@@ -14,7 +14,8 @@ from tsuba.diagnostics.internal import Contained
 from tsuba.diagnostics.render import shown_path
 from tsuba.launcher.session import Session, prepare
 from tsuba.toolchain.node import TOOLS
-from tsuba.workspace import PACKAGE_FILE, Package, Selection, is_test_file, open_workspace
+from tsuba.workspace import PACKAGE_FILE, Package, Selection, open_workspace
+from tsuba.workspace.layout import TEST_SUFFIX
 
 
 def run(path: str, device: str | None, checked: bool, arguments: Sequence[str]) -> int:
@@ -31,7 +32,8 @@ def test(path: str, device: str | None, name: str | None, junit: str | None) -> 
     report, session, files, root = Report(), None, [], ""
     with StatusLine() as progress, Contained(report):
         if selection := open_workspace(Path(path), report):
-            files = [str(file) for each in selection.packages for file in each.sources(True) if is_test_file(file)]
+            sources = [str(file) for each in selection.packages for file in each.sources(True)]
+            files = [file for file in sources if file.endswith(TEST_SUFFIX)]
             if not files and (device or selection.workspace.backend).partition(":")[0] != "webgpu":
                 places = ", ".join(shown_path(each.source_root) for each in selection.packages)
                 advice = "write one, or give `--compile-only` to compile the kernels without running any"

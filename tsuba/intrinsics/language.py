@@ -24,6 +24,12 @@ COMPILE_TIME = [
         "The GPU generation being compiled for, such as 90: a constant, so a branch on it leaves the other side out.",
     ),
     Intrinsic(
+        "tuned",
+        "tuned",
+        "<const T>(name: string, candidates: readonly T[]): T",
+        "The candidate that `tsuba tune` recorded for this target, or else the first: a constant, in host code too.",
+    ),
+    Intrinsic(
         "multiprocessorCount",
         "multiprocessors",
         "(): u32",

@@ -15,9 +15,10 @@ from tsuba.pipeline.lock import locked
 from tsuba.pipeline.model import Progress, Request
 from tsuba.pipeline.unit import Unit, add_unseen
 from tsuba.toolchain.cache import Cache
-from tsuba.workspace import Inputs, Package, Selection
+from tsuba.workspace import Inputs, Package, Selection, Workspace
 
 if TYPE_CHECKING:
+    from tsuba.check.result import Wanted
     from tsuba.manifest import Export, Manifest
     from tsuba.program import Binding, Module, Program
 
@@ -47,7 +48,8 @@ def compile_packages(
         if name in workspace.packages:
             unit = Unit.of_package(workspace, workspace.packages[name], request.tests and is_chosen)
         else:
-            unit = Unit(name, workspace, _reached(name, chosen, request.tests), _named_outside)
+            wanted = _probes(request, workspace) if name == "@tsuba/bench" else _named_outside
+            unit = Unit(name, workspace, _reached(name, chosen, request.tests), wanted)
         # The warnings of the packages that were asked for are shown on each run, so only the others are recalled.
         if compiled := _compile(unit, selection, request, not is_chosen, report, progress):
             found[name] = compiled
@@ -86,6 +88,12 @@ def _named_outside(program: Program, holders: dict[Binding, Export]) -> set[str]
     return names
 
 
+def _probes(request: Request, workspace: Workspace) -> Wanted:
+    """The kernels that the runner of benchmarks launches. Tests need none, and tuning no ceilings."""
+    ceilings = [] if workspace.trial else ["bench_f32", *["bench_tensor16"] * (request.device == "cuda")]
+    return lambda *_: [] if request.checked else ["bench_read", *ceilings]
+
+
 def _read(package: Package, request: Request) -> Compiled:
     with locked(package.generated, shared=True):
         index = read_index(package.generated)
@@ -100,7 +108,7 @@ def _compile(
 ) -> Compiled | None:
     cache = Cache()
     settings = unit.name, selection.packages, selection.workspace.inputs.files, request.flavour, request.tests
-    key = cache.key("launcher", repr(settings), backend_for(request)(request).identity())
+    key = cache.key("launcher", repr((settings, selection.workspace.trial)), backend_for(request)(request).identity())
     if (known := cache.get(key)) and (recall or not known[1]) and Inputs(known[0]).unchanged():
         return Compiled(*known[2:])
     own = Report()

@@ -13,7 +13,7 @@ from tsuba.limits import deep_recursion
 from tsuba.toolchain import node
 from tsuba.toolchain.cache import Cache
 from tsuba.workspace import Inputs, Selection
-from tsuba.workspace.jsonc import Value, parse_json
+from tsuba.workspace.jsonc import parse_json
 
 if TYPE_CHECKING:
     from tsuba.host.rewriting import Edit
@@ -101,14 +101,8 @@ def _host_text(program: Program, module: Module, edits: list[Edit]) -> str:
 def _compiler_options(selection: Selection, inputs: Inputs) -> str:
     """Those of the workspace's tsconfig.json, of which some change what decorators and class fields mean."""
     path = selection.workspace.root / "tsconfig.json"
-    config = _plain(parse_json(inputs.read(path, path.name, "config"), Report())) if inputs.is_file(path) else None
+    config = parse_json(inputs.read(path, path.name, "config"), Report()).plain if inputs.is_file(path) else None
     return json.dumps({"compilerOptions": config.get("compilerOptions", {}) if isinstance(config, dict) else {}})
-
-
-def _plain(value: Value) -> object:
-    if isinstance(value.data, dict):
-        return {key: _plain(item) for key, item in value.data.items()}
-    return list(map(_plain, value.data)) if isinstance(value.data, list) else value.data
 
 
 def _span(source: Source, refusal: node.Refusal) -> Span:

@@ -15,9 +15,11 @@ from tsuba.diagnostics.internal import Contained
 from tsuba.launcher import declarations, libtorch, simd
 from tsuba.launcher.kernels import Compiled, compile_packages
 from tsuba.launcher.modules import scripts_of
+from tsuba.pipeline.cpu import CpuBackend
 from tsuba.pipeline.model import Progress, Request
 from tsuba.toolchain import node
-from tsuba.workspace import Selection
+from tsuba.workspace import Inputs, Selection
+from tsuba.workspace.tuning import name_of, read_lock, values_for
 
 
 class Session(NamedTuple):
@@ -54,7 +56,7 @@ def prepare(
     scripts = scripts_of(selection, tests, program, installed["esbuild"], report)
     if scripts is None:
         return None
-    builds = [compile_packages(selection, scripts["packages"], request, not checked, report, progress)]
+    builds = [compile_packages(selection, scripts["packages"], request, not (checked or tests), report, progress)]
     if report.failed:
         return None
     unbuilt = {}
@@ -66,6 +68,7 @@ def prepare(
             builds.append(compile_packages(selection, scripts["packages"], on_cpu, False, spare, progress))
         if error := next((each for each in spare if each.severity == "error"), None):
             unbuilt["cpu"] = f"Building for it failed: {error.message}; {error.help}."
+    lock, targets = read_lock(workspace, Inputs()), (*workspace.targets, *CpuBackend.targets(request))
     described = {
         "session": {
             "device": device,
@@ -74,6 +77,7 @@ def prepare(
             "targets": [target.arch for target in workspace.targets],
             "builds": [_merged([each[name] for each in builds if name in each]) for name in builds[0]],
             "unbuilt": unbuilt,
+            "tuning": {name_of(target): values_for(workspace, lock, target) for target in targets},
             "names": scripts["names"],
         },
         "simd": simd.described(scripts["simd"], progress),

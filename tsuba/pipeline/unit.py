@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from tsuba.diagnostics import Diagnostic, Report, Source
 from tsuba.target import Target
 from tsuba.workspace import Inputs, Package, Workspace
+from tsuba.workspace.tuning import lock_source
 
 if TYPE_CHECKING:
     from tsuba.check.result import CheckedPackage, Wanted
@@ -52,6 +53,8 @@ class Unit:
         self.sources = [module.source for module in program.modules]
         checked = check_package(program, modules, targets, self.report, self._wanted)
         check_host(program, modules, checked, self.report)
+        if self._workspace and checked.choices and (lock := lock_source(self._workspace, self.inputs)):
+            self.sources.append(lock)
         return checked
 
 

@@ -21,6 +21,13 @@ class Value(NamedTuple):
     key: Span
     """The key that names it in an object. Elsewhere, its first character."""
 
+    @property
+    def plain(self) -> object:
+        """Without positions."""
+        if isinstance(self.data, dict):
+            return {key: item.plain for key, item in self.data.items()}
+        return [item.plain for item in self.data] if isinstance(self.data, list) else self.data
+
 
 def parse_json(source: Source, report: Report) -> Value:
     """Reports repeated keys, and raises `CompileError` where the text is not JSON."""

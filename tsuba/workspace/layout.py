@@ -10,10 +10,12 @@ from pathlib import Path
 WORKSPACE_FILE = "tsuba.workspace.json"
 PACKAGE_FILE = "tsuba.json"
 SOURCE_FOLDER = "src"
+TEST_SUFFIX, BENCH_SUFFIX = ".test.ts", ".bench.ts"
 
 
 def is_test_file(path: Path) -> bool:
-    return path.name.endswith(".test.ts")
+    """Tests and benchmarks, which plain builds leave out."""
+    return path.name.endswith((TEST_SUFFIX, BENCH_SUFFIX))
 
 
 def is_source_file(path: Path, root: Path) -> bool:

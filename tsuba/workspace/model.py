@@ -46,6 +46,8 @@ class Workspace(NamedTuple):
     packages: dict[str, Package]
     inputs: Inputs
     """What all this was read from."""
+    trial: tuple[tuple[str, str], ...] = ()
+    """While tuning, the candidates that stand in for the lock file's, with their choices' names."""
 
 
 class Selection(NamedTuple):

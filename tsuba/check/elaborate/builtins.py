@@ -30,10 +30,12 @@ def _handlers() -> dict[str, Handler]:
         spec,
         threads,
         tiles,
+        tuning,
         vectors,
     )
 
     forms = numbers.FORMS | bits.FORMS | pointers.FORMS | threads.FORMS | debugging.FORMS | spec.FORMS
+    forms |= tuning.FORMS
     forms |= tiles.FORMS | matrices.FORMS | packed.FORMS | copies.FORMS | pipelines.FORMS | declared.FORMS
     intrinsics = {name: forms[each.form] for name, each in INTRINSICS.items() if each.module}
     intrinsics |= vectors.FUNCTIONS

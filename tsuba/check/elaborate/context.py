@@ -23,6 +23,7 @@ from tsuba.target import Target
 
 if TYPE_CHECKING:
     from tsuba.check.observer import Observer
+    from tsuba.check.result import Tunable
 
 
 class NotConstant(CompileError):
@@ -51,6 +52,7 @@ class World:
         self.report = report
         self.observer: Observer | None = None
         self.asked_for_target = False
+        self.choices: dict[str, Tunable] = {}
         self.is_native = False
         """It evaluates SIMD functions, and no kernels."""
         self.constants: dict[Binding, Value] = {}

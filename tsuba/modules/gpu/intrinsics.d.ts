@@ -24,6 +24,9 @@ export declare function unroll(start: number, end: number, step?: number): numbe
 /** The GPU generation being compiled for, such as 90: a constant, so a branch on it leaves the other side out. */
 export declare function targetSm(): number;
 
+/** The candidate that `tsuba tune` recorded for this target, or else the first: a constant, in host code too. */
+export declare function tuned<const T>(name: string, candidates: readonly T[]): T;
+
 /** In a spec's `grid` or `expects`, how many multiprocessors the device has. The CPU stands in for 8. */
 export declare function multiprocessorCount(): u32;
 

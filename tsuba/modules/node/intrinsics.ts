@@ -2,7 +2,7 @@
 
 import { elementOf } from "./elements.js";
 import { TsubaError } from "./errors.js";
-import { kernel, targetHas, targetSm } from "./session.js";
+import { kernel, targetHas, targetSm, tuned } from "./session.js";
 
 export function kernelOnly(name: string, advice = "Call it from a kernel's body."): () => never {
   return () => {
@@ -81,6 +81,7 @@ export const intrinsics = {
   kernel,
   targetSm,
   targetHas,
+  tuned,
   tensorMap: (data: unknown, layout: object) => ({ ...layout, data }),
   intrinsic: (_spec: unknown, body: unknown) => body,
   sizeOf,

@@ -72,7 +72,9 @@ export class Kernel {
     const { entry, build } = this.#compiled;
     const variants = entry.variants.filter((each) => each.device === device.kind && each.checked === build.checked);
     if (!variants.length) throw build.lacks(this.name, device.kind);
-    return { variant: device.choose(this.name, variants), build };
+    const variant = device.choose(this.name, variants);
+    build.admit?.(this.name, variant);
+    return { variant, build };
   }
 
   /** That of the first buffer in a device's own memory, else the stream's, else that of any other buffer. */

@@ -101,6 +101,8 @@ export interface Build {
   file(name: string): Uint8Array;
   /** The error for a kernel that has no variant for a kind of device. */
   lacks(kernel: string, kind: string): TsubaError;
+  /** Sees each variant that a launch asks for, and may refuse it. */
+  admit?(kernel: string, variant: Variant): void;
 }
 
 export function argumentSize(argument: Argument): number {

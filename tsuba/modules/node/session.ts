@@ -8,6 +8,7 @@ import { type Compiled, Kernel } from "./kernel.js";
 import type { Build, Manifest } from "./manifest.js";
 import { useKoffi } from "./native.js";
 import { confine, deviceFor } from "./registry.js";
+import { Choices, traced } from "./tuning.js";
 
 /** What `tsuba/launcher/session.py` writes. */
 export interface Session {
@@ -20,15 +21,19 @@ export interface Session {
   builds: { manifest: Manifest; files: Record<string, string> }[];
   /** Why the kernels were not built for a kind of device. */
   unbuilt: Record<string, string>;
+  /** By target, or `cpu`: the JSON of each choice's winner. */
+  tuning: Record<string, Record<string, string>>;
   /** The manifest's name for each source file, by its path. */
   names: Record<string, string>;
 }
 
 let session: Session | undefined;
+let choices = new Choices({});
 const compiled = new Map<string, Compiled[]>();
 
 export function startSession(given: Session): void {
   session = given;
+  choices = new Choices(given.tuning);
   useKoffi(given.koffi);
   confine(given.device);
   if (given.checked) startChecking();
@@ -37,6 +42,7 @@ export function startSession(given: Session): void {
       manifest,
       checked: given.checked,
       file: (name) => Buffer.from(files[name], "base64"),
+      admit: (name, variant) => choices.admit(name, variant),
       lacks(name, kind) {
         const way = given.unbuilt[kind] ?? `Choose that device with \`--device ${kind}\`, or with \`selectDevice\`.`;
         return new TsubaError("not-built", `This run has no build of kernel \`${name}\` for \`${kind}\`. ${way}`);
@@ -57,7 +63,7 @@ export function kernel(spec: Spec): Kernel {
   if (typeof spec?.name !== "string") {
     throw new TsubaError("type-mismatch", `\`kernel\` takes a spec with a \`name\`, and got ${shown(spec)}.`);
   }
-  return new Kernel(spec.name, spec, lookUp(spec), deviceFor);
+  return traced(new Kernel(spec.name, spec, lookUp(spec), deviceFor));
 }
 
 /** A name is unique in its package only, so the calls that lead here say which package's it is. */
@@ -111,6 +117,10 @@ function target(): string {
 }
 
 export const targetSm = (): number => parseInt(target());
+
+export function tuned(name: string, candidates: readonly unknown[]): unknown {
+  return choices.choose(name, candidates, session?.device.startsWith("cpu") ? "cpu" : `sm_${target()}`);
+}
 
 export function targetHas(sm: number | string): boolean {
   const wanted = String(sm).replace(/^sm_/, "");

@@ -1,0 +1,164 @@
+"""`tsuba bench`, `tsuba tune` and the lock file."""
+
+import json
+
+import pytest
+
+import tsuba as library
+from tests.modules.support import install, needs_node
+from tests.workspaces import contents, tsuba, write_workspace
+from tsuba.cli import measuring
+from tsuba.launcher import tuning
+
+CPU = ("--device", "cpu")
+
+# The first candidate is slow, the second too wide to compile, and the third wrong.
+KERNEL = """\
+import { blockIdxX, tuned } from "@tsuba/gpu/lang.js";
+export const shape = tuned("twice", [
+  { threads: 64, waste: 20000, gain: 2 }, { threads: 4096, waste: 0, gain: 2 },
+  { threads: 64, waste: 0, gain: 3 }, { threads: 32, waste: 0, gain: 2 },
+]);
+export const twice = kernel({ name: "twice", block: shape.threads }, (x: const_ptr<f32>, out: global_ptr<f32>) => {
+  const i = blockIdxX() * shape.threads + threadIdxX();
+  let noise: u32 = i;
+  for (let round: u32 = 0; round < shape.waste; round++) noise = (noise ^ (noise >> 7)) * 69069 + 1;
+  out[i] = x[i] * shape.gain;
+  if (noise === 4000000001) out[i] = 0;
+});
+console.log("host sees", shape.threads);
+"""
+BENCH = """\
+import { bench } from "@tsuba/bench/index.js";
+import { toGpu } from "@tsuba/gpu/host.js";
+import { shape, twice } from "./main.js";
+bench("Twice", () => {
+  const x = toGpu(new Float32Array(2048).fill(1)), out = toGpu(new Float32Array(2048));
+  return { run: () => twice.launch({ grid: 2048 / shape.threads }, x, out), bytes: 16384, flops: 2048, result: out };
+});
+"""
+WINNER = {"gain": 2, "threads": 32, "waste": 0}
+
+
+@pytest.fixture
+def package(tmp_path):
+    install(tmp_path, "koffi", "esbuild")
+    return write_workspace(tmp_path, KERNEL, {"src/twice.bench.ts": BENCH}, sm=[80, 90])
+
+
+def write_lock(root, **values):
+    entry = {"device": "a card", "candidates": "", "kernels": {}}
+    choices = {"twice": {target: {"value": value, **entry} for target, value in values.items()}}
+    (root / "tsuba.tuning.json").write_text(json.dumps({"schema": 1, "choices": choices}))
+
+
+def blocks(package, *options):
+    tsuba("build", package, *options)
+    (kernel,) = json.loads((package / "generated/manifest.json").read_text())["kernels"]
+    return {each["target"]: each["block"][0] for each in kernel["variants"] if each["device"] == "cuda"}
+
+
+def warnings(package):
+    return [each["message"] for each in json.loads(tsuba("check", package, *CPU, "--format", "json").stdout)]
+
+
+@needs_node
+def test_bench_reports_rates_against_ceilings(package):
+    extra = 'bench("twice, broken", () => ({}) as never);\nbench("other", () => { throw new Error("ran"); });\n'
+    extra += """bench("twice, elsewhere", () => {
+      const x = toGpu(new Float32Array(64), 1);
+      return { run: () => twice.launch({ grid: 1 }, x.subarray(32), x.subarray(0, 32)) };
+    });"""
+    (package / "src/twice.bench.ts").write_text(BENCH + extra)
+    done = tsuba("bench", package, *CPU, "--filter", "twice", "--format", "json", status=1)
+    found = json.loads(done.stdout)
+    timed, broken, elsewhere = found["benchmarks"]
+    assert (found["target"], timed["name"], timed["file"]) == ("cpu", "Twice", "packages/app/src/twice.bench.ts")
+    assert timed["fastest"] <= timed["seconds"] <= timed["slowest"]
+    assert timed["bytes"]["perSecond"] == pytest.approx(16384 / timed["seconds"])
+    assert timed["bytes"]["ceiling"] > 0 and timed["flops"]["ceiling"] > 0
+    assert "`run`" in broken["error"] and "error[bench-failed]" in done.stderr
+    assert "on cpu:1, and cpu is being timed" in elsewhere["error"]
+    assert not (package / "generated").exists()
+
+
+@needs_node
+def test_tuning_resumes_drops_and_records(package, tmp_path, monkeypatch, capsys):
+    tried, try_one = [], tuning.Tuner._try
+
+    def counted(self, trial, *rest):
+        tried.append(json.loads(trial["twice"]))
+        return try_one(self, trial, *rest)
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(tuning.Tuner, "_try", counted)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(tuning.Tuner, "_record", interrupt)
+        measuring.tune(str(package), "cpu", None, False)
+    assert measuring.tune(str(package), "cpu", None, False) == 0
+    assert tried.count(WINNER) == 1
+    printed = capsys.readouterr().out
+    assert "does not compile: error[launch-config]" in printed and "gives another result" in printed
+
+    entries = json.loads((tmp_path / "tsuba.tuning.json").read_text())["choices"]["twice"]
+    assert {target: entry["value"] for target, entry in entries.items()} == {"cpu": WINNER}
+    assert measuring.tune(str(package), "cpu", None, False) == 0
+    assert "is up to date" in capsys.readouterr().out
+    assert tsuba("run", package, *CPU).stdout == "host sees 32\n"
+
+    main = package / "src/main.ts"
+    main.write_text("// Only a comment.\n" + main.read_text())
+    assert warnings(package) == []
+    main.write_text(main.read_text().replace("x[i] * shape.gain", "x[i] * shape.gain + 1"))
+    assert "kernel `twice` has changed" in warnings(package)[0]
+
+
+def test_builds_follow_the_lock_file_by_target(package, tmp_path):
+    (package / "src/twice.bench.ts").write_text("not TypeScript at all")
+    write_lock(tmp_path, cpu=WINNER)
+    assert blocks(package) == {"sm_80": 64, "sm_90": 64}
+    write_lock(tmp_path, sm_90=WINNER)
+    assert blocks(package) == {"sm_80": 64, "sm_90": 32}
+
+
+def test_entries_that_do_not_fit_are_reported(package, tmp_path):
+    write_lock(tmp_path, sm_90={"threads": 7})
+    assert "no longer a candidate" in warnings(package)[0]
+    (tmp_path / "tsuba.tuning.json").write_text("<<<<<<< HEAD\n")
+    before = contents(tmp_path / "packages")
+    assert "tsuba.tuning.json:1:1: error[config]" in tsuba("build", package, status=1).stderr
+    assert contents(tmp_path / "packages") == before
+
+
+@pytest.mark.parametrize("block", ['tuned("a", [])', 'tuned("a", [() => 1])', 'tuned("a", [1]) + tuned("a", [2])'])
+def test_wrong_choices_are_refused(block):
+    source = (
+        f'import {{ kernel, tuned }} from "@tsuba/gpu/lang.js";\nkernel({{ name: "k", block: {block} }}, () => {{}});'
+    )
+    with pytest.raises(library.TsubaError) as caught:
+        library.compile(source, device="cpu")
+    assert caught.value.code == "tuning"
+
+
+@needs_node
+@pytest.mark.gpu
+def test_on_a_gpu(tmp_path):
+    major, minor = library.device("cuda").capability
+    sm = f"{major}{minor}{'a' * (major == 9)}"
+    copy = """\
+bench("copy", () => {
+  const x = toGpu(new Float32Array(2 ** 26)), y = toGpu(new Float32Array(2 ** 26));
+  return { run: () => memcpyDtoD(y, x), bytes: 2 ** 29, flops: 1, ceiling: "tensor16" };
+});
+"""
+    install(tmp_path, "koffi", "esbuild")
+    files = {"src/twice.bench.ts": BENCH.replace("{ toGpu }", "{ memcpyDtoD, toGpu }") + copy}
+    package = write_workspace(tmp_path, KERNEL, files, sm=sm)
+    tsuba("tune", package)
+    assert blocks(package) == {f"sm_{sm}": 32}
+    twice, copied = json.loads(tsuba("bench", package, "--format", "json").stdout)["benchmarks"]
+    print(twice, copied)
+    assert copied["bytes"]["ceiling"] > 0 and twice["flops"]["ceiling"] > 0
+    assert major < 8 or copied["flops"]["ceiling"] > 0

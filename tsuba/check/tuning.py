@@ -1,0 +1,47 @@
+"""Whether an entry of the lock file still fits the source."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from hashlib import sha256
+
+from tsuba.check.result import Tunable
+from tsuba.diagnostics import Report
+from tsuba.ir import nodes as ir
+from tsuba.ir.printer import print_kernel
+from tsuba.target import Target
+from tsuba.workspace.tuning import LOCK_FILE
+
+
+def _digest(*parts: object) -> str:
+    return sha256(ascii(parts).encode()).hexdigest()[:16]
+
+
+def candidates_digest(choice: Tunable) -> str:
+    return _digest(sorted(choice.candidates))
+
+
+def kernel_digest(kernel: ir.Kernel) -> str:
+    """Comments and layout do not count."""
+    return _digest(print_kernel(kernel), kernel.grid)
+
+
+def misfit(choice: Tunable, kernels: Mapping[str, ir.Kernel]) -> str | None:
+    """What has changed since its entry was measured. `kernels` are by `package/name`."""
+    if (entry := choice.entry) is None:
+        return None
+    if entry.value not in choice.candidates:
+        return f"{entry.value} is no longer a candidate, so the first is used"
+    if entry.candidates != candidates_digest(choice):
+        return "the candidates have changed"
+    changed = (name for name, was in entry.kernels.items() if name in kernels and kernel_digest(kernels[name]) != was)
+    return next((f"kernel `{kernels[name].name}` has changed" for name in changed), None)
+
+
+def report_misfits(
+    choices: Mapping[str, Tunable], kernels: Mapping[str, ir.Kernel], target: Target, report: Report
+) -> None:
+    for name, choice in choices.items():
+        if choice.entry and (reason := misfit(choice, kernels)):
+            message = f"the entry of {name!r} in {LOCK_FILE} is out of date for {target.arch}: {reason}"
+            report.warn("stale-tuning", message, choice.at, f"run `tsuba tune` on a device like {choice.entry.device}")
