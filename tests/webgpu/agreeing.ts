@@ -159,6 +159,15 @@ agree("constants that WGSL refuses", 5, (out, input, n, t) => {
   out[16 + t] = (input[t] > 2.5 ? 1 : 0) + (input[t] === 0.5 ? 2 : 0) + (t < 1e20 ? 4 : 0) + (t >= -0.5 ? 8 : 0);
 });
 
+agree("loops after one that waits for a value", 3, (out, input, n, t) => {
+  let i: u32 = 0;
+  while (input[i++] < 4 + t) out[t]++;
+  do {
+    if (i % 2 === 1) continue;
+    out[t] += 10;
+  } while (++i < n + 6);
+});
+
 agree("a fresh array in each round", 1, (out, _, n) => {
   for (let i = 0; i < n; i++) {
     const seen = localArray<i32>(5);

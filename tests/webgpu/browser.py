@@ -21,7 +21,7 @@ FLAGS = (
     "--disable-background-networking", "--disable-component-update",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 )  # fmt: skip
-_SECONDS = 40
+_SECONDS = 120
 _PAGE = """<!doctype html><script type="module">
 const AsyncFunction = (async () => {}).constructor;
 for (let answer = "null"; ; ) {

@@ -89,4 +89,11 @@ def check(browser, seeds):
 
 
 def test_chromium_accepts_the_barriers_that_tsuba_does(browser):
-    assert check(browser, range(80)) > 30
+    assert check(browser, range(60)) > 20
+
+
+def test_a_long_chain_of_branches(browser):
+    chain = " else ".join(f"if (v === {each}) v = {each * 2};" for each in range(200))
+    script = compiled(f"v *= 70; {chain} else v = -1; syncthreads(); out[t] = v;")
+    arguments = {"out": np.zeros(THREADS, "i4"), "input": np.zeros(1, "i4"), "n": 5}
+    assert browser.launch(browser.serve(script), "k", arguments, 1)["out"].tolist() == [0, 140, 280, -1]

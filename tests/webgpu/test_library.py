@@ -32,7 +32,7 @@ import * as library from "@tsuba/kernels/index.js";
 export const all = [
   library.makeReduce<f32>("sum_f32", library.plus, 0),
   library.makeTwoPassScan<f32>("two_pass_scan_f32", library.plus, 0),
-  library.makeSoftmax<f32>("softmax_f32", { items: 4 }),
+  library.makeSoftmax<f32>("softmax_f32"),
   library.makeTranspose<f32>("transpose_f32"),
   library.makeHistogram<u8>("histogram_u8"),
   library.makeTiledMatmul("tiled_matmul"),

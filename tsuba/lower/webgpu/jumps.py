@@ -11,6 +11,8 @@ from tsuba.ir import nodes as ir
 from tsuba.ir.types import BOOL, U32
 from tsuba.lower.webgpu.editing import expand, has_barrier, hold
 
+_LONGEST_CHAIN = 12
+
 _Breakable = ir.Loop | ir.Block | ir.Switch
 _Jump = ir.Break | ir.Continue | ir.Return
 _Target = ir.Label | None
@@ -18,10 +20,24 @@ _Target = ir.Label | None
 
 
 def structure_jumps(kernel: ir.Kernel) -> None:
+    for stmt in walk.statements(kernel.body):
+        if isinstance(stmt, ir.If):
+            _shorten_chain(stmt)
     for body in walk.all_bodies(kernel.body):
         del body[next((index + 1 for index, stmt in enumerate(body) if isinstance(stmt, _Jump)), len(body)) :]
     expand(kernel.body, _plain)
     _Flags(returns=has_barrier(kernel.body)).body(kernel.body, [])
+
+
+def _shorten_chain(first: ir.If) -> None:
+    """WGSL counts each `else if` as a level of nesting, so those of a long chain stand side by side in a block."""
+    links = [first]
+    while len(rest := links[-1].otherwise) == 1 and isinstance(rest[0], ir.If):
+        links.append(rest[0])
+    if len(links) > _LONGEST_CHAIN:
+        label = ir.Label("chain")
+        arms = [ir.If(each.at, each.test, [*each.then, ir.Break(each.at, label)], []) for each in links[1:]]
+        first.otherwise = [ir.Block(first.at, label, [*arms, *rest])]
 
 
 def _plain(stmt: ir.Stmt) -> ir.Body:

@@ -16,6 +16,12 @@ if TYPE_CHECKING:
 _HEAD = struct.Struct("<4I")
 """What comes before the arguments: the grid, and the first block of this dispatch."""
 
+# Mesa's driver for the processor pads each row of a block with idle lanes, which run loops too. Their loads give 0, so
+# a loop that waits for another value uses up the driver's 65,535 rounds, and every later loop ends after one.
+_LLVMPIPE_LANES = 16
+_ALIVE = "var<workgroup> ts_alive: atomic<u32>;\n"
+_END_IDLE_LANES = "  atomicOr(&ts_alive, 1u);\n  if atomicOr(&ts_alive, 1u) == 0u { return; }\n"
+
 
 class WebGpuProgram(Program):
     def __init__(self, gpu: WebGpu, kernel: str, variant: Variant, source: str) -> None:
@@ -82,6 +88,8 @@ class WebGpuProgram(Program):
             self._require(f"maxComputeWorkgroupSize{axis}", size, f"threads along {axis.lower()}")
         self._require("maxComputeInvocationsPerWorkgroup", block[0] * block[1] * block[2], "threads in a block")
         source = re.sub(r"(?m)^(const block_size = vec3u).*", rf"\1{block};", self._source)
+        if self._gpu.name.startswith("llvmpipe") and block[0] % _LLVMPIPE_LANES:
+            source = source.replace("\n) {\n", f"\n) {{\n{_END_IDLE_LANES}", 1) + _ALIVE
         kinds = {0: "uniform"}
         for number, (binding, through) in enumerate(zip(self._bindings, shares, strict=True)):
             if through == number:
