@@ -4,6 +4,7 @@ import pytest
 
 from tests.lsp.client import position_in
 from tests.workspaces import IMPORTS, kernel, write_workspace
+from tsuba.check import observer
 from tsuba.lsp.hover import hover
 from tsuba.lsp.session import Session
 from tsuba.lsp.units import Document
@@ -35,17 +36,18 @@ out[double(n) + double(thread) + triple(1) + triple(2) + late()] = tile[0];
 out[0] = missing;
 """
 TEXT = IMPORTS + MODULE + kernel(BODY, params="out: global_ptr<f32>, n: u32")
+TEXT += kernel("out[triple(5)] = 1;", "second")
 
 
 @pytest.fixture(scope="module")
 def told(tmp_path_factory):
     path = write_workspace(tmp_path_factory.mktemp("hover").resolve()) / "src/main.ts"
     document = Document(path.as_uri(), path, path, TEXT, 1)
-    sightings = Session().sightings([document], document)
+    session = Session()
 
     def tell(marked):
         at = position_in(TEXT, marked)
-        found = hover(sightings, at.line + 1, at.character + 1)
+        found = hover(session.observe([document], document, at.line + 1), at.line + 1, at.character + 1)
         return found and found.markdown
 
     return tell
@@ -62,7 +64,7 @@ def told(tmp_path_factory):
             "SHAPE: { rows: number, steps: number[2], name: string }",
             '**Constant**: `` { rows: 2, steps: [1, 2.5], name: "a`b" } ``',
         ),
-        ("|out: global", "out: global_ptr<f32>", "**Uniform**"),
+        ("|out: global_ptr<f32>, n", "out: global_ptr<f32>", "**Uniform**"),
         ("const |half", "half: u32", "**Uniform**"),
         ("const |thread", "thread: u32", "**Varies** between the threads of a block, as"),
         ("thread = |threadIdxX", "threadIdxX(): u32", "**Varies**"),
@@ -79,7 +81,7 @@ def told(tmp_path_factory):
         ("const |pair", "pair: { left: u32, right: u32 }", "**Varies**"),
         ("pair.|left", "pair.left: u32", "**Uniform**"),
         ("|given * 2", "given: u32", "**Varies** between the threads of a block in some"),
-        ("|fixed * 3", "fixed: u32", "**Constant** in each use: `1`, `2`"),
+        ("|fixed * 3", "fixed: u32", "**Constant** in each use: `1`, `2`, `5`"),
         ("|triple(2)", "triple(…): u32", "**Constant**: `6`"),
         ("let |count", "count: u32", "**Varies** between the threads of a block, as"),
     ],
@@ -91,3 +93,8 @@ def test_type_and_verdict(told, marked, signature, verdict):
 @pytest.mark.parametrize("marked", ["return |never", "|missing", "|syncthreads();", "|for (", "const |double"])
 def test_it_is_silent_where_it_knows_nothing(told, marked):
     assert told(marked) is None
+
+
+def test_it_says_when_it_has_not_examined_every_kernel(told, monkeypatch):
+    monkeypatch.setattr(observer, "_MOST_STATEMENTS", 1)
+    assert told("|fixed * 3").endswith("`1`, `2`\n\nMany kernels use this, and only the first were examined.")

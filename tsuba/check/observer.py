@@ -1,17 +1,23 @@
-"""Notes what the names of one file evaluate to, for an editor. An ordinary build has no observer."""
+"""Notes what the names on one line evaluate to, for an editor. An ordinary build has no observer."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
-from tsuba.check.elaborate.context import Attempt, Context
-from tsuba.check.elaborate.values import Site, Slot, Value
+from tsuba.check.elaborate.context import Attempt, Context, World
+from tsuba.check.elaborate.values import KernelValue, Site, Slot, Value
+from tsuba.check.reuse import parts_of
 from tsuba.check.rules.uniformity import Values, analyse
 from tsuba.diagnostics import Source
 from tsuba.ir import nodes as ir
+from tsuba.ir import walk
 from tsuba.parse import tree
+from tsuba.program.dependence import Dependence
+
+_MOST_STATEMENTS = 10_000
+"""Once the kernels seen have this many, a quick answer is worth more than one about further kernels."""
 
 
 class Sighting(NamedTuple):
@@ -24,37 +30,58 @@ class Sighting(NamedTuple):
 
 
 class Observer:
-    def __init__(self, watches: Callable[[Source], bool]) -> None:
+    def __init__(self, is_watched: Callable[[Source], bool], line: int) -> None:
         self.sightings: list[Sighting] = []
-        self._watches = cache(watches)
+        self.is_partial = False
+        self._is_watched, self._line = cache(is_watched), line
+        self._watches = cache(self._is_on_the_line)
+        self._dependence = cache(Dependence)
+        self._statements = 0
         self._pass: Context | None = None
         self._pending: list[tuple[Sighting, Site | None]] = []
         self._inlined: set[Site] = set()
 
+    def needs(self, world: World, kernel: KernelValue) -> bool:
+        dependence = self._dependence(world.program)
+        sources = [module.source for module in world.program.modules if self._is_watched(module.source)]
+        parts = parts_of(dependence, kernel)
+        if all(parts.isdisjoint(dependence.parts_on(source, self._line)) for source in sources):
+            return False
+        self.is_partial = self._statements > _MOST_STATEMENTS
+        return not self.is_partial
+
     def see(self, cx: Context, node: tree.Expr, value: Value | Slot) -> None:
         attempt = cx.owner.site if isinstance(cx.owner, Attempt) else None
         if cx.static and attempt is None:
-            if self._watches(node.span.source):
+            if self._watches(node):
                 self.sightings.append(Sighting(node, value))
             return
         if cx is not self._pass:
             self._pass, self._pending, self._inlined = cx, [], set()
         if attempt is None:
             self._inlined.add(cx.frame.site)
-        if self._watches(node.span.source):
+        if self._watches(node):
             self._pending.append((Sighting(node, value), attempt))
 
     def keep(self, cx: Context, kernel: ir.Kernel) -> None:
         """The pass was the kernel's last. Its IR is not tidied yet, so every value's temporaries are still there."""
         if cx is self._pass and self._pending:
+            self._statements += sum(1 for _ in walk.statements(kernel.body))
             analyse(kernel, variation := _Variation(kernel))
             # A call that was inlined after all says nothing true in its attempt at compile time.
             kept = (each for each, attempt in self._pending if attempt not in self._inlined)
             self.sightings += [each._replace(varies=variation.varies) for each in kept]
 
+    def _is_on_the_line(self, node: tree.Expr) -> bool:
+        source, _, end = node.span
+        return self._is_watched(source) and node.span.line <= self._line <= source.locate(end)[0]
+
 
 class _Variation(Values):
-    """The barrier rule's analysis, which also remembers each variable that varies anywhere."""
+    """The barrier rule's analysis, which also remembers each variable that varies anywhere.
+
+    Untidy IR has a great many temporaries, so the state holds only the variables that can change.
+    """
 
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__(kernel)
@@ -64,7 +91,16 @@ class _Variation(Values):
         after = super().transfer(stmt, state)
         made = (stmt.var,) if isinstance(stmt, ir.Let | ir.Assign) else getattr(stmt, "results", ())
         self._ever.update(after.intersection(made))
-        return after
+        return after if all(var.mutable for var in made) else state
+
+    def _varies(self, expr: ir.Expr, state: frozenset[ir.Var]) -> bool:
+        if isinstance(expr, ir.Read) and not expr.var.mutable:
+            return expr.var in self._ever
+        return super()._varies(expr, state)
+
+    @cached_property
+    def _at_the_end(self) -> frozenset[ir.Var]:
+        return frozenset(self._ever)
 
     def varies(self, expr: ir.Expr) -> bool:
-        return self._varies(expr, frozenset(self._ever))
+        return self._varies(expr, self._at_the_end)

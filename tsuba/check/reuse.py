@@ -37,10 +37,11 @@ class Reuse:
         self._dependence = self._dependence or Dependence(world.program)
         parts = parts_of(self._dependence, value)
         key = value.head.name, world.target, frozenset(part.fingerprint for part in parts)
+        choices = len(world.choices)  # A kernel that is the first to reach a `tuned` must go on reaching it.
         if kept := self._earlier.get(key):
             world.asked_for_target |= kept.asked_for_target
             self._has_reused = True
-        elif (kernel := check(world, value, report)) and not any(report):
+        elif (kernel := check(world, value, report)) and not any(report) and len(world.choices) == choices:
             kept = _Kept(kernel, world.asked_for_target)
         else:
             return kernel

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tsuba.check.elaborate import values
 from tsuba.check.elaborate.values import Slot, Value
-from tsuba.check.observer import Sighting
+from tsuba.check.observer import Observer, Sighting
 from tsuba.diagnostics import Position, Span
 from tsuba.ir import nodes as ir
 from tsuba.parse import tree
@@ -20,6 +20,7 @@ _UNTOLD = (values.Closure, values.Builtin, values.Namespace, values.Several, val
 _UNIFORM = "**Uniform**: known at run time, and the same in every thread of a block."
 _VARYING = "**Varies** between the threads of a block, as far as Tsuba can tell."
 _MIXED = "**Varies** between the threads of a block in some of its uses, and is uniform or constant in others."
+_PARTIAL = "Many kernels use this, and only the first were examined."
 _RUN_TIME = "Known only at run time."
 
 
@@ -28,19 +29,25 @@ class Hover(NamedTuple):
     markdown: str
 
 
-def hover(sightings: Sequence[Sighting], line: int, column: int) -> Hover | None:
+def hover(observer: Observer, line: int, column: int) -> Hover | None:
     """For the innermost value at a place, which is counted from 1. A helper's name has one sighting for each call."""
     found: dict[tuple[int, int], list[Sighting]] = {}
-    for each in sightings:
-        source, start, end = _handle(each.node)
-        if source.locate(start) <= (line, column) < source.locate(end) and _is_told(each):
-            found.setdefault((end - start, start), []).append(each)
+    handles = {node: _handle(node) for node in {each.node for each in observer.sightings}}
+    around = {
+        node: (end - start, start)
+        for node, (source, start, end) in handles.items()
+        if source.locate(start) <= (line, column) < source.locate(end)
+    }
+    for each in observer.sightings:
+        if each.node in around and _is_told(each):
+            found.setdefault(around[each.node], []).append(each)
     if not found:
         return None
     here = found[min(found)]
     node = here[0].node
     signature = f"{_label(node)}: {_listed(dict.fromkeys(_type(each.value, 0) for each in here), ' | ')}"
-    return Hover(_handle(node), f"{_code(signature, block=True)}\n\n{_verdict(here)}")
+    paragraphs = [_code(signature, block=True), _verdict(here), *[_PARTIAL] * observer.is_partial]
+    return Hover(_handle(node), "\n\n".join(paragraphs))
 
 
 def _handle(node: tree.Expr) -> Span:

@@ -68,8 +68,8 @@ class _Editor:
             return None
         documents = self._snapshot()
         translator = self._translator(documents)
-        place = translator.place(document, params.position)
-        found = await self._work(lambda: hover(self._session.sightings(documents, document), *place))
+        line, column = translator.place(document, params.position)
+        found = await self._work(lambda: hover(self._session.observe(documents, document, line), line, column))
         if found is None:
             return None
         return lsp.Hover(lsp.MarkupContent(lsp.MarkupKind.Markdown, found.markdown), translator.range(found.span))

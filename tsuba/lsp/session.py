@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tsuba.check.observer import Observer, Sighting
+from tsuba.check.observer import Observer
+from tsuba.check.reuse import Reuse
 from tsuba.diagnostics import Diagnostic, Note, Position, Report, Span
 from tsuba.diagnostics.internal import Contained
 from tsuba.lsp.units import Document, Overlays, Unit, find_units, start_of
@@ -22,6 +23,7 @@ class _Result(NamedTuple):
     """Each path that was read or sought."""
     overlays: Overlays
     """The open texts that it depends on."""
+    reuse: Reuse
 
 
 class Session:
@@ -31,7 +33,7 @@ class Session:
         self._units: list[Unit] = []
         self._problems: list[Diagnostic] = []
         self._results: dict[Path, _Result] = {}
-        self._observed: tuple[Path, list[_Result], list[Sighting]] | None = None
+        self._observed: tuple[object, Observer] | None = None
 
     def refresh(self, documents: Sequence[Document]) -> Iterator[None]:
         """Pauses after each check, so that its result can be shown, and the rest dropped if another edit has come."""
@@ -40,8 +42,11 @@ class Session:
         self._results = {unit.file: self._results[unit.file] for unit in units if unit.file in self._results}
         overlays = _overlays(documents)
         for unit in self._units:
-            if not self._is_current(unit, overlays):
-                self._results[unit.file] = _check(unit, overlays, None)
+            last = self._results.get(unit.file)
+            # Reuse compares only sources, so a change on disk, which may be to any setting, starts afresh.
+            last = last if last and last.inputs.unchanged() else None
+            if last is None or last.overlays != _relevant(unit, last.touched, overlays):
+                self._results[unit.file] = _check(unit, overlays, Reuse(last.reuse if last else None))
                 yield
 
     def diagnostics(self, documents: Sequence[Document]) -> dict[Path, list[Diagnostic]]:
@@ -59,22 +64,19 @@ class Session:
             by_file.setdefault(real_path(span.source.path), {}).setdefault((each.code, span[1:], each.message), each)
         return {path: list(each.values()) for path, each in by_file.items()}
 
-    def sightings(self, documents: Sequence[Document], document: Document) -> list[Sighting]:
-        """They take a run of their own, so that typing never pays for them."""
+    def observe(self, documents: Sequence[Document], document: Document, line: int) -> Observer:
+        """It takes a run of its own, so that typing never pays for hovers."""
         for _ in self.refresh(documents):
             pass
         units = [unit for unit in self._units if document.real in self._results[unit.file].overlays]
-        results = [self._results[unit.file] for unit in units]
-        if self._observed is None or self._observed[:2] != (document.real, results):
-            observer = Observer(lambda source: real_path(source.path) == document.real)
+        question = document.real, line, [self._results[unit.file] for unit in units]
+        if self._observed is None or self._observed[0] != question:
+            observer = Observer(lambda source: real_path(source.path) == document.real, line)
             for unit in units:
-                _check(unit, _overlays(documents), observer)
-            self._observed = document.real, results, observer.sightings
-        return self._observed[2]
-
-    def _is_current(self, unit: Unit, overlays: Overlays) -> bool:
-        last = self._results.get(unit.file)
-        return bool(last and last.overlays == _relevant(unit, last.touched, overlays) and last.inputs.unchanged())
+                with Contained(Report()):
+                    unit.check(_overlays(documents), Report(), observer, None)
+            self._observed = question, observer
+        return self._observed[1]
 
 
 def real_path(path: str | Path) -> Path:
@@ -93,14 +95,16 @@ def _relevant(unit: Unit, touched: frozenset[str], overlays: Overlays) -> Overla
     return {path: text for path, text in overlays.items() if str(path) in touched or unit.owns(path)}
 
 
-def _check(unit: Unit, overlays: Overlays, observer: Observer | None) -> _Result:
+def _check(unit: Unit, overlays: Overlays, reuse: Reuse) -> _Result:
     report, inputs = Report(), Inputs()
     with Contained(report):
-        inputs = unit.check(overlays, report, observer)
+        inputs = unit.check(overlays, report, None, reuse)
+    if not reuse.finish(report):
+        return _check(unit, overlays, Reuse(None))
     touched = frozenset(
         each for question, path, answer in inputs.records() for each in (path, answer if question == "link" else path)
     )
-    return _Result(list(report), inputs, touched, _relevant(unit, touched, overlays))
+    return _Result(list(report), inputs, touched, _relevant(unit, touched, overlays), reuse)
 
 
 def _with_echoes(diagnostic: Diagnostic) -> list[Diagnostic]:

@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 from tsuba.build import silent
 from tsuba.check import check_package
 from tsuba.check.observer import Observer
+from tsuba.check.reuse import Reuse
 from tsuba.diagnostics import Diagnostic, Note, Position, Report, Source, Span
 from tsuba.diagnostics.internal import Contained
 from tsuba.host import check_host
@@ -49,7 +50,7 @@ class Unit(Protocol):
     def owns(self, path: Path) -> bool:
         """Whether a file at this path would be one of its own."""
 
-    def check(self, overlays: Overlays, report: Report, observer: Observer | None) -> Inputs: ...
+    def check(self, overlays: Overlays, report: Report, observer: Observer | None, reuse: Reuse | None) -> Inputs: ...
 
 
 class PackageUnit(NamedTuple):
@@ -63,9 +64,9 @@ class PackageUnit(NamedTuple):
     def owns(self, path: Path) -> bool:
         return is_source_file(path, self.package.source_root)
 
-    def check(self, overlays: Overlays, report: Report, observer: Observer | None) -> Inputs:
+    def check(self, overlays: Overlays, report: Report, observer: Observer | None, reuse: Reuse | None) -> Inputs:
         selection, request = Selection(self.workspace, [self.package]), Request.of(self.workspace, tests=True)
-        return inspect(selection, request, report, silent, overlays, observer).inputs
+        return inspect(selection, request, report, silent, overlays, observer, reuse).inputs
 
 
 class LoneFile(NamedTuple):
@@ -74,14 +75,14 @@ class LoneFile(NamedTuple):
     def owns(self, path: Path) -> bool:
         return path == self.file
 
-    def check(self, overlays: Overlays, report: Report, observer: Observer | None) -> Inputs:
+    def check(self, overlays: Overlays, report: Report, observer: Observer | None, reuse: Reuse | None) -> Inputs:
         program = Program(None, report, overlays)
         message = f"this file is in no workspace, so it is checked alone, as for sm_{STAND_IN_SM}"
         help = "make a workspace with `tsuba init DIR`"
         report.add(Diagnostic("config", message, Position(start_of(self.file)), help, severity="note"))
         with deep_recursion():
             modules = program.load_files([self.file])
-            checked = check_package(program, modules, [Target("cuda", STAND_IN_SM)], report, observer=observer)
+            checked = check_package(program, modules, [Target("cuda", STAND_IN_SM)], report, None, observer, reuse)
             check_host(program, modules, checked, report)
         return program.inputs
 

@@ -15,6 +15,7 @@ from tsuba.workspace import Inputs, Selection
 
 if TYPE_CHECKING:
     from tsuba.check.observer import Observer
+    from tsuba.check.reuse import Reuse
 
 
 class Inspection(NamedTuple):
@@ -29,6 +30,7 @@ def inspect(
     progress: Progress,
     overlays: Mapping[Path, str] | None = None,
     observer: Observer | None = None,
+    reuse: Reuse | None = None,
 ) -> Inspection:
     """The packages share one program, so that a module is read once however many import it."""
     from tsuba.check import check_package
@@ -41,7 +43,7 @@ def inspect(
         with Contained(report), deep_recursion():
             targets = backend_for(request).targets(request)
             modules = program.load_package(package, request.tests)
-            checked = check_package(program, modules, targets, report, observer=observer)
+            checked = check_package(program, modules, targets, report, observer=observer, reuse=reuse)
             check_host(program, modules, checked, report)
             kernels += len(checked.kernels)
     return Inspection(kernels, program.inputs)
