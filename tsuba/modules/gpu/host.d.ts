@@ -40,7 +40,7 @@ export declare function toGpu<T, const Id extends number = any>(
   options?: Typed,
 ): Gpu<Id, T, 2>;
 export declare function toGpu<T, const Id extends number = any>(
-  data: readonly (readonly unknown[])[],
+  data: readonly (readonly (readonly unknown[] | ArrayBufferView)[])[],
   device?: Place<Id>,
   options?: Typed,
 ): Gpu<Id, T, number>;
