@@ -62,6 +62,14 @@ DEBUGGING = [
         effect="debug",
     ),
     Intrinsic(
+        "staticAssert",
+        "staticAssert",
+        "(condition: unknown, message?: string): void",
+        "A compile error unless the condition is a true constant, in a run-time branch too. Use it for a factory's or a "
+        "helper's parameters.",
+        effect="debug",
+    ),
+    Intrinsic(
         "console.log",
         "log",
         "(...values: unknown[]): void",

@@ -49,6 +49,9 @@ kernel({ name: "the dialect" }, (out: global_ptr<f32>, n: u32): void => {
   partial(1, 2); // error: type-mismatch
   assert(settings.tile % 32 === 0, "whole warps"); // error: assertion
   if (n > 0) assert(false, "never");
+  if (n > 0) staticAssert(settings.tile === 16);
+  if (n > 0) staticAssert(settings.tile > 16, "wide enough"); // error: assertion
+  staticAssert(n > 0); // error: not-constant
   return out[0]; // error: type-mismatch
 });
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import tsuba
 from tests.modules.kernels.running import (
     Blank,
     assert_close,
@@ -89,3 +90,14 @@ def test_rms_norm_backward(place, kind):
 def test_sum_rows_of_many(place):
     parts = random((70, 45))
     assert_close(launch(library(place).sumRows.f32, parts, Blank(45))[1], parts.sum(0, np.float64))
+
+
+def test_a_tile_that_splits_a_vector_does_not_compile():
+    source = """
+    import type { f16 } from "@tsuba/gpu/types.js";
+    import { makeSoftmax } from "@tsuba/kernels/index.js";
+    export const narrow = makeSoftmax<f16>("narrow", { items: 12 });
+    """
+    with pytest.raises(tsuba.TsubaError, match="whole vectors") as raised:
+        tsuba.compile(source, device="cpu")
+    assert raised.value.code == "assertion"

@@ -289,6 +289,12 @@ export declare function copysign(x: number, y: number): number;
  */
 export declare function assert(condition: unknown, message?: string): void;
 
+/**
+ * A compile error unless the condition is a true constant, in a run-time branch too. Use it for a factory's or a
+ * helper's parameters.
+ */
+export declare function staticAssert(condition: unknown, message?: string): void;
+
 /** The hardware's approximate functions: faster, less exact, and free to treat subnormals as zero. */
 export declare const fast: {
   /** 2 to the power `x`, in one instruction. Takes f32. */

@@ -96,6 +96,7 @@ export const intrinsics = {
   rsqrt,
   exp2,
   assert,
+  staticAssert: assert,
   expf: exp,
   uniform: (value: unknown) => value,
   clamp: (value: number, low: number, high: number) => Math.min(Math.max(value, low), high),

@@ -1,4 +1,4 @@
-"""`assert`, `uniform` and `console.log`."""
+"""Assertions, `uniform` and `console.log`."""
 
 from __future__ import annotations
 
@@ -34,14 +34,25 @@ def _assert(call: Invocation) -> Value:
     if holds.constant:
         return UNDEFINED
     if holds.constant is not None and cx.is_always_reached and not isinstance(cx.owner, Attempt):
-        raise CompileError(
-            "assertion",
-            f"this never holds{': ' * bool(message)}{message}",
-            call.at,
-            "check the constants that reach it",
-        )
+        raise _never_holds(call, message)
     call.emit([holds.expr], options={"message": message})
     return UNDEFINED
+
+
+def _static_assert(call: Invocation) -> Value:
+    call.takes(1, 2)
+    holds, message = call.scalar(0, BOOL).constant, call.text(1) if call.has(1) else ""
+    if holds is None:
+        help = "use `assert`, which a checked run tests"
+        raise CompileError("not-constant", "this condition is known only at run time", call.places[0], help)
+    if not holds:
+        raise _never_holds(call, message)
+    return UNDEFINED
+
+
+def _never_holds(call: Invocation, message: str) -> CompileError:
+    text = f"this never holds{': ' * bool(message)}{message}"
+    return CompileError("assertion", text, call.at, "check the constants that reach it")
 
 
 def _uniform(call: Invocation) -> Value:
@@ -136,4 +147,4 @@ def _log(call: Invocation) -> Value:
     return UNDEFINED
 
 
-FORMS: dict[str, Handler] = {"assert": _assert, "uniform": _uniform, "log": _log}
+FORMS: dict[str, Handler] = {"assert": _assert, "staticAssert": _static_assert, "uniform": _uniform, "log": _log}

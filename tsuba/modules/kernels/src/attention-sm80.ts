@@ -2,7 +2,7 @@
 //
 // A slice's values are copied while its scores are computed, and the next keys while those values are added.
 
-import { addr, assert, blockIdxX, localArray, storeVec, syncthreads, unroll, warpId } from "@tsuba/gpu/lang.js";
+import { addr, blockIdxX, localArray, staticAssert, storeVec, syncthreads, unroll, warpId } from "@tsuba/gpu/lang.js";
 import { cpAsyncCommit, cpAsyncWait, mma, sharedTile, type Tile, unpack } from "@tsuba/gpu/tensorcore.js";
 import type { const_view, f32, u32 } from "@tsuba/gpu/types.js";
 import { type AttentionOptions, countTasks, type Form, mask, runningSoftmax, taskOf } from "./attention-parts.js";
@@ -28,7 +28,7 @@ function awaitFetch(): void {
 export function formForSm80<T extends number>(size: number, options: AttentionOptions): Form<T> {
   // A thread's scores and sums must leave some of its 255 registers free.
   const { causal = false, rows = 128, keys = size > 64 ? 32 : 64 } = options;
-  assert(rows % 64 === 0 && keys % 16 === 0, "a tile has a multiple of 64 queries, and a slice one of 16 keys");
+  staticAssert(rows % 64 === 0 && keys % 16 === 0, "a tile has a multiple of 64 queries, and a slice one of 16 keys");
 
   return {
     block: THREADS,

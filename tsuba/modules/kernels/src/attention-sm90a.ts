@@ -5,7 +5,7 @@
 // scores and adds the values of the slice before, even where that belongs to the tile before.
 
 import {
-  assert, blockIdxX, gridDimX, laneId, localArray, multiprocessorCount, sharedArray, shfl, syncthreads, syncwarp,
+  blockIdxX, gridDimX, laneId, localArray, multiprocessorCount, sharedArray, shfl, staticAssert, syncthreads, syncwarp,
   unroll, warpId,
 } from "@tsuba/gpu/lang.js";
 import {
@@ -25,8 +25,8 @@ const STAGES = 2;
 export function formForSm90a<T extends number>(size: number, options: AttentionOptions): Form<T> {
   const { causal = false, rows = 128, keys = 128 } = options;
   const [groups, warps] = [rows / 64, rows / 16];
-  assert(groups === 1 || groups === 2, "a tile has 64 or 128 queries");
-  assert(keys % 16 === 0, "a slice has a multiple of 16 keys");
+  staticAssert(groups === 1 || groups === 2, "a tile has 64 or 128 queries");
+  staticAssert(keys % 16 === 0, "a slice has a multiple of 16 keys");
 
   return {
     block: 128 * (groups + 1),

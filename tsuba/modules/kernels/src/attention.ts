@@ -1,7 +1,7 @@
 // `out = softmax(scale * q * transposed(k)) * v` for each head, on the tensor cores. The scores stay in registers.
 // The form is chosen by the target, at compile time.
 
-import { assert, kernel, sizeOf, targetHas } from "@tsuba/gpu/lang.js";
+import { kernel, sizeOf, staticAssert, targetHas } from "@tsuba/gpu/lang.js";
 import type { const_tensor_map, tensor_map } from "@tsuba/gpu/tensorcore.js";
 import type { bf16, bool, const_view, f16, f32, u32 } from "@tsuba/gpu/types.js";
 import type { AttentionOptions } from "./attention-parts.js";
@@ -30,7 +30,7 @@ function everyQuerySeesAKey(q: Heads, k: Heads, causal = false): bool {
  * heads share a key head. `scale` is usually `1 / Math.sqrt(size)`.
  */
 export function makeAttention<T extends number>(name: string, size: number, options: AttentionOptions = {}) {
-  assert(size === 64 || size === 128, "it takes heads of 64 or 128");
+  staticAssert(size === 64 || size === 128, "it takes heads of 64 or 128");
   const form = targetHas("90a") ? formForSm90a<T>(size, options) : formForSm80<T>(size, options);
   type Input = const_tensor_map<T, 4>;
   return kernel(
@@ -44,7 +44,7 @@ export function makeAttention<T extends number>(name: string, size: number, opti
         everyQuerySeesAKey(q, k, options.causal) && scale > 0,
     },
     (q: Input, k: Input, v: Input, out: tensor_map<T, 4>, scale: f32) => {
-      assert(sizeOf<T>() === 2, "it takes f16 or bf16");
+      staticAssert(sizeOf<T>() === 2, "it takes f16 or bf16");
       form.run({ q, k, v, out, scale });
     },
   );

@@ -1,7 +1,7 @@
 // Reductions and scans across a warp or a block. Blocks here run along x alone, and every thread must make the call.
 
 import {
-  assert, laneId, sharedArray, shfl, shflUp, shflXor, syncthreads, targetSm, threadIdxX, unroll, warpId,
+  laneId, sharedArray, shfl, shflUp, shflXor, staticAssert, syncthreads, targetSm, threadIdxX, unroll, warpId,
 } from "@tsuba/gpu/lang.js";
 
 export const WARP = 32;
@@ -45,7 +45,7 @@ export function warpScan<T extends number>(value: T, operator: Operator<T>, iden
 /** Gives every thread the reduction of the whole block, of `threads` threads. */
 export function blockReduce<T extends number>(value: T, operator: Operator<T>, threads: number): T {
   if (isPortable()) return treeReduce(value, operator, threads);
-  assert(threads % WARP === 0, "a block has whole warps");
+  staticAssert(threads % WARP === 0, "a block has whole warps");
   if (threads === WARP) return warpReduce(value, operator);
   const ofWarps = sharedArray<T>(threads / WARP);
   const ofWarp = warpReduce(value, operator);
@@ -67,7 +67,7 @@ export function blockScan<T extends number>(value: T, operator: Operator<T>, ide
 
 /** A scan of one value from each warp of the block. All lanes of a warp give, and get, the same. */
 export function scanWarps<T extends number>(value: T, operator: Operator<T>, identity: T, threads: number): Scanned<T> {
-  assert(threads % WARP === 0, "a block has whole warps");
+  staticAssert(threads % WARP === 0, "a block has whole warps");
   const ofWarps = sharedArray<T>(threads / WARP);
   if (laneId() === 0) ofWarps[warpId()] = value;
   syncthreads();

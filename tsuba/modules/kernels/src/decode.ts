@@ -4,7 +4,7 @@
 // all the query heads that share them, and the parts that the warps find are merged at the end.
 
 import {
-  addr, assert, blockIdxX, blockIdxY, blockIdxZ, fast, kernel, laneId, sharedArray, sizeOf, storeVec, syncthreads,
+  addr, blockIdxX, blockIdxY, blockIdxZ, fast, kernel, laneId, sharedArray, sizeOf, staticAssert, storeVec, syncthreads,
   threadIdxX, unroll, warpId,
 } from "@tsuba/gpu/lang.js";
 import { loadCached, mma, pack } from "@tsuba/gpu/tensorcore.js";
@@ -53,7 +53,7 @@ function merged(parts: u32, size: number, column: u32, read: (part: u32, column:
  * device idle, `split` gives them to as many warps as `parts` has room for, and `merge` finishes.
  */
 export function makeDecode<T extends number>(name: string, size: number, warps = 6) {
-  assert(size % (HEADS * VECTOR) === 0, "the size of a head is a multiple of 64");
+  staticAssert(size % (HEADS * VECTOR) === 0, "the size of a head is a multiple of 64");
   type Heads = const_view<T, 3>;
   type Cache = const_view<T, 4>;
   type Lengths = const_view<i32, 1>;
@@ -88,7 +88,7 @@ export function makeDecode<T extends number>(name: string, size: number, warps =
     parts: u32,
     write: (head: u32, column: u32, values: f32[]) => void,
   ): void {
-    assert(sizeOf<T>() === 2, "it takes f16 or bf16");
+    staticAssert(sizeOf<T>() === 2, "it takes f16 or bf16");
     const { batch, keyHead, first, count } = shareOf(q, k);
     // In a product's fragments a lane has a row, which here is a head or a key, and a place in that row's quad.
     const [row, inQuad] = [Math.floor(laneId() / QUAD), laneId() % QUAD];

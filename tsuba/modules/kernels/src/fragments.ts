@@ -1,6 +1,6 @@
 // Moves matrices between tensors, tiles and the registers of a warp, in the layouts that the tensor cores take.
 
-import { addr, assert, clamp, laneId, sizeOf, threadIdxX, unroll } from "@tsuba/gpu/lang.js";
+import { addr, clamp, laneId, sizeOf, staticAssert, threadIdxX, unroll } from "@tsuba/gpu/lang.js";
 import { cpAsync, ldmatrix, type Packed, type Tile, tileAddr } from "@tsuba/gpu/tensorcore.js";
 import type { const_ptr, i32, u32 } from "@tsuba/gpu/types.js";
 import type { Strided } from "./runs.js";
@@ -35,7 +35,7 @@ export function fragmentOfTransposed<T>(tile: Tile<T>, column: u32, k: number): 
 export function copyTile<T>(tile: Tile<T>, from: Strided<const_ptr<T>>, top: u32, left: u32, threads: number): void {
   const chunk = chunkOf<T>();
   const across = tile.columns / chunk;
-  assert(threads % across === 0 && (tile.rows * across) % threads === 0, "the threads share a tile evenly");
+  staticAssert(threads % across === 0 && (tile.rows * across) % threads === 0, "the threads share a tile evenly");
   const [row, column] = [Math.floor(threadIdxX() / across), (threadIdxX() % across) * chunk];
   const inRow = clamp((from.shape[1] as i32) - ((left + column) as i32), 0, chunk);
   const start = addr(from.data, (top + row) * from.strides[0] + (left + column));

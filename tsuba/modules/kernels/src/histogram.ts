@@ -1,5 +1,5 @@
 import {
-  addr, assert, atomicAdd, kernel, multiprocessorCount, sharedArray, sizeOf, syncthreads, threadIdxX, unroll,
+  addr, atomicAdd, kernel, multiprocessorCount, sharedArray, sizeOf, staticAssert, syncthreads, threadIdxX, unroll,
 } from "@tsuba/gpu/lang.js";
 import type { const_view, i32, u32, u8, view } from "@tsuba/gpu/types.js";
 import { isPortable, plus } from "./collectives.js";
@@ -45,7 +45,7 @@ export function makeHistogram<T extends number>(
       expects: (x, counts) => counts.shape[0] <= bins && hasRuns(x) && hasRuns(counts),
     },
     (x: const_view<T, 1>, counts: view<u32, 1>) => {
-      assert(sizeOf<T>() <= 4, "values are integers of up to 32 bits");
+      staticAssert(sizeOf<T>() <= 4, "values are integers of up to 32 bits");
       const counters = sharedCounters(bins, copies, threads);
       forEachInGrid(tiling, runOf(x), (value) => {
         if ((value as u32) < bins) counters.count(value as u32);

@@ -2,7 +2,9 @@
 //
 // All threads copy slices of `a` and `b` several steps ahead of the one that they multiply.
 
-import { addr, assert, blockIdxX, localArray, sizeOf, storeVec, syncthreads, unroll, warpId } from "@tsuba/gpu/lang.js";
+import {
+  addr, blockIdxX, localArray, sizeOf, staticAssert, storeVec, syncthreads, unroll, warpId,
+} from "@tsuba/gpu/lang.js";
 import { cpAsyncCommit, cpAsyncWait, mma, sharedTiles } from "@tsuba/gpu/tensorcore.js";
 import type { f32, u32 } from "@tsuba/gpu/types.js";
 import {
@@ -14,8 +16,8 @@ const THREADS = 128;
 
 export function formForSm80<T extends number, Out extends number>(options: MatmulOptions): Form<T, Out> {
   const { transposedB = false, rows = 128, columns = 128, stages = 4 } = options;
-  assert(rows % 32 === 0 && columns % 32 === 0, "a warp's quarter is a multiple of 16 by 16");
-  assert(stages >= 2, "one slice is copied while another is multiplied");
+  staticAssert(rows % 32 === 0 && columns % 32 === 0, "a warp's quarter is a multiple of 16 by 16");
+  staticAssert(stages >= 2, "one slice is copied while another is multiplied");
 
   return {
     spec: { block: THREADS },

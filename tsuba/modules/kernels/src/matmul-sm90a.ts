@@ -4,7 +4,7 @@
 // tile too. Each of the other warpgroups multiplies 64 rows, and hands its results back to the copy engine.
 
 import {
-  assert, blockIdxX, gridDimX, localArray, multiprocessorCount, shfl, sizeOf, syncthreads, warpId,
+  blockIdxX, gridDimX, localArray, multiprocessorCount, shfl, sizeOf, staticAssert, syncthreads, warpId,
 } from "@tsuba/gpu/lang.js";
 import {
   clusterRank, clusterSyncRelaxed, electOne, setmaxnreg, sharedTiles, subtile, tmaLoad, transposed, warpgroupId, wgmma,
@@ -18,16 +18,16 @@ import { pipeline } from "./pipeline.js";
 export function formForSm90a<T extends number, Out extends number>(options: MatmulOptions): Form<T, Out> {
   const { transposedB = false, rows = 128, columns = 256, stages = 4, cluster = 2 } = options;
   const [groups, warps, share] = [rows / 64, rows / 16, columns / cluster];
-  assert(rows % 64 === 0, "a tile is a multiple of 64 rows");
-  assert(share % 8 === 0, "each block of a cluster fetches a multiple of 8 columns");
-  assert(stages >= 2, "a slice is released only after the next has started");
+  staticAssert(rows % 64 === 0, "a tile is a multiple of 64 rows");
+  staticAssert(share % 8 === 0, "each block of a cluster fetches a multiple of 8 columns");
+  staticAssert(stages >= 2, "a slice is released only after the next has started");
 
   return {
     spec: cluster > 1 ? { block: 128 * (groups + 1), cluster } : { block: 128 * (groups + 1) },
     grid: (c) => cluster * Math.min(countTiles(c, rows * cluster, columns), ceilDiv(multiprocessorCount(), cluster)),
 
     run(a, b, c, epilogue?) {
-      assert((columns * sizeOf<Out>()) % 128 === 0, "a tile's rows are a multiple of 128 bytes");
+      staticAssert((columns * sizeOf<Out>()) % 128 === 0, "a tile's rows are a multiple of 128 bytes");
       // A slice's rows are as long as the widest swizzle.
       const depth = 128 / sizeOf<T>();
       const ofA = sharedTiles<T>(stages, rows, depth);

@@ -4,7 +4,8 @@
 // in flight before the first is used. A vector that is unaligned, or crosses the end, goes element by element.
 
 import {
-  addr, assert, bitcast, blockIdxX, gridDimX, loadVec, reinterpret, sizeOf, storeVec, syncthreads, threadIdxX, unroll,
+  addr, bitcast, blockIdxX, gridDimX, loadVec, reinterpret, sizeOf, staticAssert, storeVec, syncthreads, threadIdxX,
+  unroll,
 } from "@tsuba/gpu/lang.js";
 import type { Address, Indexable } from "@tsuba/gpu/operands.js";
 import type { bool, const_ptr, global_ptr, i32, i64, u32 } from "@tsuba/gpu/types.js";
@@ -33,8 +34,9 @@ export interface Tiling {
 
 export function tilingOf<T>(threads: number, items: number): Tiling {
   function width() {
-    assert(items % vectorWidth<T>() === 0, "a thread holds whole vectors of 16 bytes");
-    return vectorWidth<T>();
+    const elements = Math.min(vectorWidth<T>(), Math.max(items, 4));
+    staticAssert(items % elements === 0, "a thread holds whole vectors");
+    return elements;
   }
   return { threads, items, width, size: threads * items };
 }

@@ -1,8 +1,8 @@
 // Inclusive scans: `out[i]` is the elements up to `x[i]`, combined in order. The operator need not commute.
 
 import {
-  addr, assert, atomicAdd, atomicLoad, atomicStore, ballot, bitcast, blockIdxX, gridDimX, kernel, laneId, sharedArray,
-  sizeOf, syncthreads, threadIdxX, unroll, warpAny, warpId,
+  addr, atomicAdd, atomicLoad, atomicStore, ballot, bitcast, blockIdxX, gridDimX, kernel, laneId, sharedArray, sizeOf,
+  staticAssert, syncthreads, threadIdxX, unroll, warpAny, warpId,
 } from "@tsuba/gpu/lang.js";
 import type { const_view, f32, global_ptr, i32, u32, u64, view } from "@tsuba/gpu/types.js";
 import { blockScan, type Operator, plus, type Scanned, scanWarps, WARP, warpScan } from "./collectives.js";
@@ -77,7 +77,7 @@ export function makeScan<T extends number>(
         hasRuns(scratch),
     },
     (x: const_view<T, 1>, out: view<T, 1>, scratch: view<u64, 1>) => {
-      assert(sizeOf<T>() === 4, "a total shares a 64-bit word with its tag");
+      staticAssert(sizeOf<T>() === 4, "a total shares a 64-bit word with its tag");
       const [counter, states] = [scratch.data, addr(scratch.data, 1)];
       // Tiles go to blocks in the order in which they start, so a block only ever waits for one that is running.
       const ticket = sharedArray<u64>(1);

@@ -5,7 +5,7 @@
 
 import {
   addr, assert, atomicAdd, atomicLoad, atomicStore, ballot, kernel, laneId, multiprocessorCount, popcount, reinterpret,
-  sharedArray, sizeOf, syncthreads, syncwarp, threadIdxX, unroll, warpId,
+  sharedArray, sizeOf, staticAssert, syncthreads, syncwarp, threadIdxX, unroll, warpId,
 } from "@tsuba/gpu/lang.js";
 import type { const_view, f32, global_ptr, i32, shared_ptr, u32, view } from "@tsuba/gpu/types.js";
 import { blockScan, plus, WARP } from "./collectives.js";
@@ -72,7 +72,7 @@ export function makeSort<T extends number>(
   { ordered, last }: KeyOrder,
   { threads = 256, items = 32, minBlocks = 2 }: TileOptions = {},
 ) {
-  assert(threads >= DIGITS, "each digit has a thread");
+  staticAssert(threads >= DIGITS, "each digit has a thread");
   const [size, warps] = [threads * items, threads / WARP];
   const digitOf = (bits: u32, place: u32): u32 => (ordered(bits) >>> (place * BITS)) % DIGITS;
   const scratchFor = (keys: const_view<T, 1>): u32 => STATES + PASSES * DIGITS * ceilDiv(keys.shape[0], size);
@@ -110,7 +110,7 @@ export function makeSort<T extends number>(
         hasRuns(scratch),
     },
     (keys: const_view<T, 1>, out: view<T, 1>, scratch: view<u32, 1>, place: u32) => {
-      assert(sizeOf<T>() === 4, "keys have 32 bits");
+      staticAssert(sizeOf<T>() === 4, "keys have 32 bits");
       const [thread, length] = [threadIdxX(), keys.shape[0]];
       const counts = sharedArray<u32>(warps * DIGITS);
       const ofWarp = addr(counts, warpId() * DIGITS);

@@ -1,4 +1,4 @@
-import { assert, kernel, loadVec, sharedArray, syncthreads, threadIdxX, unroll } from "@tsuba/gpu/lang.js";
+import { kernel, loadVec, sharedArray, staticAssert, syncthreads, threadIdxX, unroll } from "@tsuba/gpu/lang.js";
 import type { const_view, f32, u32, view } from "@tsuba/gpu/types.js";
 import { blocksFor, forEachPiece } from "./runs.js";
 
@@ -12,7 +12,7 @@ const PATCH = 4;
 export function makeTiledMatmul(name: string, { side = 64, depth = 16 } = {}) {
   const across = side / PATCH;
   const threads = across * across;
-  assert(side % PATCH === 0 && (side * depth) % threads === 0, "the threads share a slice evenly");
+  staticAssert(side % PATCH === 0 && (side * depth) % threads === 0, "the threads share a slice evenly");
   // The padding spreads a column over the banks, and keeps rows aligned for vectors.
   const pitch = side + PATCH;
   const tilesOf = (c: const_view<f32, 2>): u32 => ceilDiv(c.shape[0], side) * ceilDiv(c.shape[1], side);

@@ -1,4 +1,6 @@
-import { assert, kernel, loadVec, sharedArray, storeVec, syncthreads, threadIdxX, unroll } from "@tsuba/gpu/lang.js";
+import {
+  kernel, loadVec, sharedArray, staticAssert, storeVec, syncthreads, threadIdxX, unroll,
+} from "@tsuba/gpu/lang.js";
 import type { bf16, const_view, f16, f32, i32, u32, view } from "@tsuba/gpu/types.js";
 import { isPortable } from "./collectives.js";
 import { blocksFor, forEachPiece, rowOf, vectorWidth } from "./runs.js";
@@ -23,7 +25,7 @@ export function makeTranspose<T extends number>(
   /** The row and column of each vector of a whole tile that this thread moves. */
   function forEachVector(move: (row: u32, column: u32) => void): void {
     const width = vectorWidth<T>();
-    assert(side % width === 0, "a tile's side is whole vectors");
+    staticAssert(side % width === 0, "a tile's side is whole vectors");
     for (const first of unroll(0, side * side, threads * width)) {
       const at = first + threadIdxX() * width;
       if (first + threads * width <= side * side || at < side * side) move(Math.floor(at / side), at % side);
