@@ -1,9 +1,11 @@
 """Tsuba works when it is installed, away from its checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -52,3 +54,12 @@ def test_init_and_build(tmp_path, sources, origin):
     tsuba("build", "work", **installed)
     assert len(list((tmp_path / "work").rglob("*.cubin"))) >= 6
     assert "## Fix" in tsuba("explain", "config", **installed).stdout
+
+
+def test_advice_installs_what_the_extras_list():
+    """Tsuba is not on PyPI, and one who has a wheel has no clone, so a message names the dependency itself."""
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    code = "".join(path.read_text() for path in (ROOT / "tsuba").rglob("*.py"))
+    advice = re.findall(r"`\[(\w+)\]` extra: `pip install '(.*?)'`", code)
+    assert set(advice) == {(name, *extras[name]) for name in ("lsp", "torch", "webgpu")}
+    assert not re.search(r"pip install \W?tsuba", code)

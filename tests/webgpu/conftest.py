@@ -9,7 +9,7 @@ from tests.webgpu.browser import CHROMIUM, Browser
 @pytest.fixture(scope="session")
 def gpu():
     """Asks wgpu itself, so that a fault in Tsuba's runtime fails the tests instead of skipping them."""
-    wgpu = pytest.importorskip("wgpu", reason="needs wgpu: pip install 'tsuba[webgpu]'")
+    wgpu = pytest.importorskip("wgpu", reason="needs wgpu: pip install wgpu")
     if all(each.info["backend_type"].startswith("OpenGL") for each in wgpu.gpu.enumerate_adapters_sync()):
         pytest.skip("needs a WebGPU adapter: apt install mesa-vulkan-drivers libvulkan1")
     return tsuba.device("webgpu")

@@ -103,7 +103,4 @@ def test_mistakes_are_caught_before_anything_runs(gpu):
 
 def test_without_wgpu_the_error_says_what_to_install():
     code = "import sys, tsuba; sys.modules['wgpu'] = None; tsuba.devices(); tsuba.device('webgpu')"
-    assert (
-        "pip install 'tsuba[webgpu]'"
-        in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    )
+    assert "pip install 'wgpu" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr

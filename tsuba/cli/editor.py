@@ -11,7 +11,7 @@ from tsuba.diagnostics import CompileError
 
 def serve() -> int:
     if find_spec("pygls") is None:
-        help = "install Tsuba with its `lsp` extra: `pip install '.[lsp]'` in its clone"
+        help = "install Tsuba's `[lsp]` extra: `pip install 'pygls>=3'`"
         raise CompileError("toolchain", f"the language server needs pygls, which {sys.executable} lacks", help=help)
     from tsuba.lsp import server
 

@@ -19,7 +19,7 @@ MODULE = Path(__file__).resolve().parent.parent / "modules/tensor"
 OLDEST = (2, 11)
 
 _IMPORT = re.compile(r"""["'`]@tsuba/(tensor|tch)\b""")
-_INSTALL = "install Tsuba with its `[torch]` extra: `pip install '.[torch]'` in Tsuba's folder"
+_INSTALL = "install Tsuba's `[torch]` extra: `pip install 'torch>=2.11'`"
 _OPTIONS = ("-std=c++20", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-pipe", "-w", "-s")
 _LIBRARIES = ("-Wl,--no-as-needed", "-ltorch_global_deps", "-ltorch", "-ltorch_cpu", "-lc10")
 

@@ -11,7 +11,7 @@ except ModuleNotFoundError as error:
     class _MissingExtraError(TsubaError, ImportError):
         pass
 
-    _WAY = "Install Tsuba with its `[torch]` extra: `pip install '.[torch]'` in Tsuba's folder."
+    _WAY = "Install Tsuba's `[torch]` extra: `pip install 'torch>=2.11'`."
     raise _MissingExtraError("toolchain", f"`tsuba.torch` needs PyTorch. {_WAY}") from None
 
 from tsuba.torch.operation import op

@@ -164,7 +164,7 @@ def _adapters() -> list[Any]:
 
         listed = wgpu.gpu.enumerate_adapters_sync()
     except ImportError:
-        raise TsubaError("no-device", "It needs wgpu: `pip install 'tsuba[webgpu]'`.") from None
+        raise TsubaError("no-device", "It needs Tsuba's `[webgpu]` extra: `pip install 'wgpu>=0.33'`.") from None
     except (OSError, RuntimeError) as error:
         raise TsubaError("no-device", f"wgpu does not start: {error}.") from None
     # OpenGL lists the same GPUs again, and lacks some of what compute shaders need.
