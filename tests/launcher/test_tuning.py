@@ -1,11 +1,12 @@
 """`tsuba bench`, `tsuba tune` and the lock file."""
 
 import json
+import re
 
 import pytest
 
 import tsuba as library
-from tests.modules.support import install, needs_node
+from tests.modules.support import ROOT, install, needs_node
 from tests.workspaces import contents, tsuba, write_workspace
 from tsuba.cli import measuring
 from tsuba.launcher import tuning
@@ -113,6 +114,13 @@ def test_tuning_resumes_drops_and_records(package, tmp_path, monkeypatch, capsys
     assert warnings(package) == []
     main.write_text(main.read_text().replace("x[i] * shape.gain", "x[i] * shape.gain + 1"))
     assert "kernel `twice` has changed" in warnings(package)[0]
+
+
+def test_the_manuals_example_fits_a_new_workspace(tmp_path):
+    tsuba("init", tmp_path)
+    for name, text in re.findall(r"```ts\n// (\S+)\n(.*?)```", (ROOT / "docs/tuning.md").read_text(), re.DOTALL):
+        (tmp_path / name).write_text(text)
+    assert tsuba("check", tmp_path).stdout.startswith("Checked 4 kernels")
 
 
 def test_builds_follow_the_lock_file_by_target(package, tmp_path):
