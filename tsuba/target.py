@@ -6,6 +6,9 @@ from typing import Literal, NamedTuple
 
 Backend = Literal["cuda", "cpu", "webgpu"]
 
+MAX_GRID, MAX_BLOCK, MAX_THREADS = (2**31 - 1, 65535, 65535), (1024, 1024, 64), 1024
+"""The most that any device launches: blocks and threads in x, y and z, and threads in a whole block."""
+
 STATIC_SHARED_BYTES = 48 * 1024
 """What a CUDA block may use without asking for more at launch."""
 

@@ -13,7 +13,7 @@ from tsuba.intrinsics import INTRINSICS, Ptx, choose, subject_of
 from tsuba.intrinsics.guards import cuda_checks
 from tsuba.ir import nodes as ir
 from tsuba.ir.types import Pointer
-from tsuba.target import Target
+from tsuba.target import MAX_THREADS
 
 _PRELUDES = ("portable.h", "cuda.h", "guards.h", "cuda_guards.h", "float8.h", "cuda_tensorcore.h")
 _PTX_SCOPES = {"block": "cta", "cluster": "cluster", "device": "gpu", "system": "sys"}
@@ -23,7 +23,7 @@ def symbol_of(kernel: ir.Kernel) -> str:
     return f"tsuba_{spell(kernel.name)}"
 
 
-def emit_cuda(kernel: ir.Kernel, target: Target, *, checked: bool = False) -> str:
+def emit_cuda(kernel: ir.Kernel, *, checked: bool = False) -> str:
     printer = _CudaPrinter(kernel)
     parameters = [printer.parameter(var) for var in kernel.arguments]
     parameters += [f"const __grid_constant__ ts::tensor_map {printer.name(each.var)}" for each in kernel.tensor_maps]
@@ -44,7 +44,7 @@ def emit_cuda(kernel: ir.Kernel, target: Target, *, checked: bool = False) -> st
         helpers=helpers_for(code, *_PRELUDES) + printer.ptx.definitions,
         definitions=definitions,
         # Guards take registers, which must not make a block too large that an unchecked kernel can run.
-        attributes="__launch_bounds__(1024) " * (checked and not kernel.block) + _attributes(kernel),
+        attributes=f"__launch_bounds__({MAX_THREADS}) " * (checked and not kernel.block) + _attributes(kernel),
         symbol=symbol_of(kernel),
         parameters=parameters,
         body=body,

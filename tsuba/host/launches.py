@@ -7,14 +7,15 @@ from collections.abc import Sequence
 
 from tsuba.check.result import CheckedPackage
 from tsuba.diagnostics import Note, Report
+from tsuba.diagnostics.text import counted
 from tsuba.host.known import Known, has_spread, initial_value, uncast
 from tsuba.ir.nodes import Kernel
 from tsuba.manifest import Export
 from tsuba.parse import tree
 from tsuba.program.names import constant_key
+from tsuba.target import MAX_BLOCK, MAX_GRID, MAX_THREADS
 
-_MOST_THREADS = 1024
-_RANGES = {"block": (1, (1024, 1024, 64)), "grid": (0, (2**31 - 1, 65535, 65535))}
+_RANGES = {"block": (1, MAX_BLOCK), "grid": (0, MAX_GRID)}
 
 
 class Launches:
@@ -69,7 +70,7 @@ class Launches:
 
     def _wrong_count(self, call: tree.Call, kernel: Kernel, count: int, notes: list[Note]) -> None:
         names = [param.name for param in kernel.params]
-        message = f"kernel `{kernel.name}` takes {len(names)} argument{'s' * (len(names) != 1)}, and got {count}"
+        message = f"kernel `{kernel.name}` takes {counted(len(names), 'argument')}, and got {count}"
         missing = ", ".join(f"`{name}`" for name in names[count:])
         help = f"add {missing}" if missing else f"after its configuration it takes ({', '.join(names)})"
         self._report.error("launch-config", message, call.span, help, notes)
@@ -101,8 +102,8 @@ class Launches:
                 return f"`{key}` takes an integer from {least} to {most} in {axis}, and got {size:.15g}", help
         if key == "grid":
             return None
-        if (threads := int(math.prod(size or 1 for size in sizes))) > _MOST_THREADS:
-            return f"a block has at most {_MOST_THREADS} threads, and this has {threads}", "use more blocks of fewer"
+        if (threads := int(math.prod(size or 1 for size in sizes))) > MAX_THREADS:
+            return f"a block has at most {MAX_THREADS} threads, and this has {threads}", "use more blocks of fewer"
         if blocks and all(
             block and any(size not in (None, fixed) for size, fixed in zip(sizes, block, strict=True))
             for block in blocks

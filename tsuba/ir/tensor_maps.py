@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from tsuba.ir import nodes as ir
-from tsuba.ir.walk import definitions, statements
+from tsuba.ir.walk import definitions, effects
 
 
 def tile_copies(kernel: ir.Kernel) -> list[tuple[ir.Effect, int | None]]:
     """With each, the position of its tensor's data among the arguments, or None if that is no parameter as it came."""
-    copies = [each for each in statements(kernel.body) if isinstance(each, ir.Effect) and each.op in _COPIES]
+    copies = [each for each in effects(kernel.body) if each.op in _COPIES]
     if not copies:
         return []
     fixed = {var: each[0] for var, each in definitions(kernel.body).items() if each and not var.mutable}

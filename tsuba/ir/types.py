@@ -136,5 +136,10 @@ class Pointer(NamedTuple):
 Type = Scalar | Pointer
 
 
+def innermost(layout: Layout) -> Layout:
+    """What an array of any rank holds."""
+    return innermost(layout.element) if isinstance(layout, Array) else layout
+
+
 def align_up(offset: int, align: int) -> int:
     return -(-offset // align) * align

@@ -106,6 +106,10 @@ def statements(body: ir.Body) -> Iterator[ir.Stmt]:
             pending.extend(reversed(inner))
 
 
+def effects(body: ir.Body) -> list[ir.Effect]:
+    return [stmt for stmt in statements(body) if isinstance(stmt, ir.Effect)]
+
+
 def all_bodies(body: ir.Body) -> list[ir.Body]:
     return [body, *(inner for stmt in statements(body) for inner in bodies(stmt))]
 
@@ -124,6 +128,10 @@ def rewrite_body(body: ir.Body, change: Rewrite) -> None:
 
 def count_reads(body: ir.Body) -> Counter[ir.Var]:
     return Counter(expr.var for expr in all_expressions(body) if isinstance(expr, ir.Read))
+
+
+def count_writes(body: ir.Body) -> Counter[ir.Var]:
+    return Counter(stmt.var for stmt in statements(body) if isinstance(stmt, ir.Assign))
 
 
 def assigned(body: ir.Body) -> set[ir.Var]:

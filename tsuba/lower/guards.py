@@ -17,7 +17,7 @@ from tsuba.intrinsics.guards import PLACE
 from tsuba.ir import make, walk
 from tsuba.ir import nodes as ir
 from tsuba.ir.access import Origins, Root
-from tsuba.ir.types import I64, U8, U32, Array, Layout, Pointer, Scalar, Struct
+from tsuba.ir.types import I64, U8, U32, Pointer, Scalar, Struct, innermost
 from tsuba.ir.verify import verify
 from tsuba.lower.sites import Sites
 
@@ -61,10 +61,6 @@ def _pointer_params(params: tuple[ir.Param, ...], prefix: str = "") -> Iterator[
             yield from _pointer_params(param.parts, f"{prefix}{param.name}.")
 
 
-def _innermost(layout: Layout) -> Layout:
-    return _innermost(layout.element) if isinstance(layout, Array) else layout
-
-
 def _call(name: str, of: Scalar | Pointer, at: Position, *args: ir.Expr | int) -> ir.Op:
     operands = [ir.Const(U32 if 0 <= arg <= U32.max else I64, at, arg) if isinstance(arg, int) else arg for arg in args]
     return ir.Op(of, at, name, tuple(operands))
@@ -91,7 +87,7 @@ class _Guards:
             body.append(ir.Let(at, self.variable(var), place))
         for array in self.kernel.shared:
             self.array(array)
-            self.watched[array] = Watched(_innermost(array.layout).size)
+            self.watched[array] = Watched(innermost(array.layout).size)
         return body
 
     def object(self, root: Root | None, name: str) -> int:

@@ -19,7 +19,7 @@ def add_polls(kernel: ir.Kernel, *, checked: bool) -> None:
     reads = walk.count_reads(kernel.body)
     counted = {counter.loop for counter in counters(kernel.body) if _is_bounded(counter)}
     for loop in [stmt for stmt in walk.statements(kernel.body) if isinstance(stmt, ir.Loop) and not stmt.unroll]:
-        effects = (stmt for stmt in walk.statements([loop]) if isinstance(stmt, ir.Effect))
+        effects = walk.effects([loop])
         watch = next((each for each in effects if watches_memory(each, any(map(reads.get, each.results)))), None)
         if (watch and _may_leave(loop)) if loop in counted else (watch or checked):
             loop.step.append(ir.Effect(watch.at if watch else loop.at, "loop.poll", ()))

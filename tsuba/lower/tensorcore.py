@@ -11,8 +11,8 @@ from tsuba.ir.tensor_maps import first_part, tile_copies
 from tsuba.ir.types import TENSOR_MAP, U32
 
 
-def _effects(body: ir.Body, op: str) -> list[ir.Effect]:
-    return [stmt for stmt in walk.statements(body) if isinstance(stmt, ir.Effect) and stmt.op == op]
+def _uses(kernel: ir.Kernel, op: str) -> bool:
+    return any(stmt.op == op for stmt in walk.effects(kernel.body))
 
 
 def make_tensor_maps(kernel: ir.Kernel, *, on_gpu: bool) -> None:
@@ -39,7 +39,7 @@ def make_tensor_maps(kernel: ir.Kernel, *, on_gpu: bool) -> None:
 
 def pin_sums(kernel: ir.Kernel) -> None:
     """The C++ compiler takes a product for finished when it starts. This keeps the sums' uses behind the wait."""
-    if not _effects(kernel.body, "wgmma"):
+    if not _uses(kernel, "wgmma"):
         return
     products = Products(kernel)
 
@@ -67,7 +67,7 @@ def pin_sums(kernel: ir.Kernel) -> None:
 
 def limit_registers(kernel: ir.Kernel) -> None:
     """The assembler ignores `setmaxnreg` unless it knows how many registers a thread starts with."""
-    if _effects(kernel.body, "setmaxnreg"):
+    if _uses(kernel, "setmaxnreg"):
         kernel.min_blocks = kernel.min_blocks or 1
 
 

@@ -66,7 +66,7 @@ class CudaBackend:
             from tsuba.lower.guards import guard
 
             variant["checks"] = guard(lowered).checks
-        source = emit_cuda(lowered, target, checked=checked)
+        source = emit_cuda(lowered, checked=checked)
 
         def compile_it() -> Binary:
             try:

@@ -22,6 +22,7 @@ from tsuba.runtime.buffer import Allocation, Buffer
 from tsuba.runtime.elements import storable
 from tsuba.runtime.region import HOST, Region, Source
 from tsuba.runtime.scalars import shown, whole
+from tsuba.target import MAX_BLOCK, MAX_GRID, MAX_THREADS
 
 Dimensions = tuple[int, int, int]
 Memory = Literal["device", "pinned", "unified"]
@@ -52,7 +53,7 @@ class Submission(NamedTuple):
 class Program(ABC):
     """One variant of a kernel, loaded on one device."""
 
-    max_threads = 1024
+    max_threads = MAX_THREADS
     """The largest block that it can run."""
 
     @abstractmethod
@@ -132,8 +133,8 @@ class Device(ABC):
 
     _alone = False
     """Whether it is known to be the only one of its kind, which spares a launch some questions."""
-    _max_grid: Dimensions = (2**31 - 1, 65535, 65535)
-    _max_block: Dimensions = (1024, 1024, 64)
+    _max_grid: Dimensions = MAX_GRID
+    _max_block: Dimensions = MAX_BLOCK
 
     def __str__(self) -> str:
         return f"{self.kind}:{self.index}" if self.index else self.kind

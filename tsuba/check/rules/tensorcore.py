@@ -18,7 +18,7 @@ _REGISTERS = 65536
 
 
 def check_tensor_cores(kernel: ir.Kernel, report: Report) -> None:
-    effects = [stmt for stmt in walk.statements(kernel.body) if isinstance(stmt, ir.Effect)]
+    effects = walk.effects(kernel.body)
     threads = math.prod(kernel.block or [0])
     for effect in {each.op: each for each in reversed(effects) if each.op in _GROUP_SIZES}.values():
         if not threads or threads % _GROUP_SIZES[effect.op]:

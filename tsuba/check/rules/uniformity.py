@@ -14,6 +14,7 @@ from tsuba.ir import nodes as ir
 from tsuba.ir import walk
 from tsuba.ir.access import Origins, Root
 from tsuba.ir.flow import Forward
+from tsuba.target import MAX_BLOCK
 
 _Varying = frozenset[ir.Var]
 _Jumps = dict[tuple[type, ir.Label | None], Position]
@@ -21,8 +22,7 @@ _Jumps = dict[tuple[type, ir.Label | None], Position]
 
 
 def check_barriers(kernel: ir.Kernel, report: Report) -> None:
-    effects = (stmt for stmt in walk.statements(kernel.body) if isinstance(stmt, ir.Effect))
-    barriers = [stmt for stmt in effects if INTRINSICS[stmt.op].effect == "barrier"]
+    barriers = [stmt for stmt in walk.effects(kernel.body) if INTRINSICS[stmt.op].effect == "barrier"]
     if not barriers or kernel.block == (1, 1, 1):
         return
     values = analyse(kernel, Values(kernel))
@@ -56,7 +56,7 @@ class Values(Forward[_Varying]):
         self.divergent: dict[ir.Stmt, Position] = {}
         self._origins = Origins(kernel)
         self._fixed = {var: each[0] for var, each in walk.definitions(kernel.body).items() if each and not var.mutable}
-        sizes = kernel.block or (1024, 1024, 64)
+        sizes = kernel.block or MAX_BLOCK
         self._counts = {f"threadIdx{axis}": size for axis, size in zip("XYZ", sizes, strict=True)}
         self._counts["warpId"] = math.ceil(math.prod(sizes) / 32)
 

@@ -100,7 +100,7 @@ def _nested(stmt: ir.Stmt) -> list[ir.Stmt]:
 
 
 def _check_warps(kernel: ir.Kernel, report: Report) -> None:
-    effects = (stmt for stmt in walk.statements(kernel.body) if isinstance(stmt, ir.Effect))
+    effects = walk.effects(kernel.body)
     meetings = [stmt for stmt in effects if stmt.op in wgsl.COLLECTIVES and INTRINSICS[stmt.op].effect == "warp"]
     divergent = analyse(kernel, Values(kernel)).divergent if meetings and kernel.block != (1, 1, 1) else {}
     for stmt in meetings:

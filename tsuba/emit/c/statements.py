@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,7 +12,7 @@ from tsuba.emit.c.types import literal
 from tsuba.ir import nodes as ir
 from tsuba.ir import walk
 from tsuba.ir.make import negation
-from tsuba.ir.types import Array, Scalar
+from tsuba.ir.types import Scalar, innermost
 
 _Breakable = ir.Loop | ir.Switch
 
@@ -30,7 +29,7 @@ class StatementPrinter(ExpressionPrinter):
         super().__init__(kernel)
         self.lines: list[str] = []
         self._reads = walk.count_reads(kernel.body)
-        self._writes = _count_writes(kernel.body)
+        self._writes = walk.count_writes(kernel.body)
         self._depth = 1
         self._file, self._next_line = "", 0
         self._enclosing: list[_Breakable] = []
@@ -56,9 +55,7 @@ class StatementPrinter(ExpressionPrinter):
 
     def table(self, table: ir.Allocation) -> str:
         """A constant table's declarator and contents."""
-        element = table.layout.element
-        while isinstance(element, Array):
-            element = element.element
+        element = innermost(table.layout)
         assert isinstance(element, Scalar)
         values = [literal(value, element) for value in table.contents]
         rows = "".join(f"  {', '.join(values[start : start + 8])},\n" for start in range(0, len(values), 8))
@@ -169,7 +166,7 @@ class StatementPrinter(ExpressionPrinter):
         """Whether the variable can be declared in the loop's head."""
         if not (_is_plain_step(loop.step) and var in walk.assigned(loop.step)):
             return False
-        return walk.count_reads([loop])[var] == self._reads[var] and _count_writes([loop])[var] == self._writes[var]
+        return walk.count_reads([loop])[var] == self._reads[var] and walk.count_writes([loop])[var] == self._writes[var]
 
     def _loop(self, loop: ir.Loop, start: ir.Let | None) -> None:
         if loop.unroll:
@@ -214,10 +211,6 @@ class StatementPrinter(ExpressionPrinter):
         self._enclosing.pop()
         self.write("}")
         self._land(ir.Break, stmt.label)
-
-
-def _count_writes(body: ir.Body) -> Counter[ir.Var]:
-    return Counter(stmt.var for stmt in walk.statements(body) if isinstance(stmt, ir.Assign))
 
 
 def _same_line(left: ir.Stmt, right: ir.Stmt) -> bool:

@@ -15,6 +15,7 @@ from tsuba.ir.types import Pointer, align_up
 from tsuba.lower.guards import Guarded
 from tsuba.lower.polls import watches_memory
 from tsuba.manifest import Variant
+from tsuba.target import MAX_THREADS
 
 SYMBOL = "tsuba_kernel"
 
@@ -41,7 +42,6 @@ def emit_cpu(kernel: ir.Kernel, variant: Variant, guarded: Guarded | None) -> st
     printer.thread(offsets)
     body = "\n".join(printer.lines)
     definitions = printer.types.definitions + tables
-    effects = [stmt for stmt in walk.statements(kernel.body) if isinstance(stmt, ir.Effect)]
     objects = _objects(guarded, offsets) if guarded else []
     return render(
         "kernel.cpp.j2",
@@ -59,11 +59,11 @@ def emit_cpu(kernel: ir.Kernel, variant: Variant, guarded: Guarded | None) -> st
         body=body,
         has_edge_test=printer.edge_test is not None,
         block_size=kernel.block and _braces(*kernel.block),
-        fast_blocks=max(_FAST_BLOCKS, _FAST_THREADS >> (kernel.block[0] if kernel.block else 1024).bit_length()),
+        fast_blocks=max(_FAST_BLOCKS, _FAST_THREADS >> (kernel.block[0] if kernel.block else MAX_THREADS).bit_length()),
         cluster=_braces(*kernel.cluster or (1, 1, 1)),
         cluster_blocks=math.prod(kernel.cluster or [1]),
         shared_bytes=align_up(shared_bytes, _SHARED_ALIGN),
-        polls_atomics=any(watches_memory(effect, is_used=True) for effect in effects),
+        polls_atomics=any(watches_memory(effect, is_used=True) for effect in walk.effects(kernel.body)),
         objects=objects,
         buffer_count=len(objects) - len(offsets) if guarded else 0,
         shared_count=len(offsets) if guarded else 0,

@@ -13,9 +13,9 @@ from tsuba.emit.wgsl.types import TYPES, from_word, is_packed, wgsl_names
 from tsuba.ir import nodes as ir
 from tsuba.ir.types import Pointer, align_up
 from tsuba.ir.walk import count_reads
+from tsuba.target import MAX_THREADS
 
 ENTRY_POINT = "main"
-_MOST_THREADS = 1024
 _WORKGROUP_ALIGN = 16
 """WebGPU counts each workgroup variable in multiples of this."""
 
@@ -34,7 +34,7 @@ def emit_wgsl(kernel: ir.Kernel, arguments: list[manifest.Argument]) -> tuple[st
     printer.body(kernel.body)
     body = "\n".join(printer.lines)
     helpers = helpers_for(body)
-    lanes = math.prod(kernel.block) if kernel.block else _MOST_THREADS
+    lanes = math.prod(kernel.block) if kernel.block else MAX_THREADS
     sizes = [array.layout.size for array in shared]
     sizes += [4 * lanes if "ts_lanes" in each else 4 for each in helpers if each.startswith("var<workgroup>")]
     source = render(

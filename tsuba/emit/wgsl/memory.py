@@ -11,9 +11,9 @@ from tsuba.emit.wgsl.expressions import PRODUCT, UNARY, ExpressionPrinter, Text
 from tsuba.emit.wgsl.types import TYPES, bits, from_word, has_literal, is_packed, late, literal, to_word
 from tsuba.intrinsics import wgsl
 from tsuba.ir import nodes as ir
+from tsuba.ir import walk
 from tsuba.ir.access import Root, accesses
-from tsuba.ir.types import F32, U32, Array, Layout, Scalar
-from tsuba.ir.walk import statements
+from tsuba.ir.types import F32, U32, Scalar, innermost
 from tsuba.lower.webgpu.pointers import Place, place_of
 
 
@@ -27,13 +27,9 @@ class Cells(NamedTuple):
         return f"atomic<{self.type}>" if self.atomic else TYPES[self.type]
 
 
-def _innermost(layout: Layout) -> Layout:
-    return _innermost(layout.element) if isinstance(layout, Array) else layout
-
-
 def _choose_cells(kernel: ir.Kernel) -> dict[Root, Cells]:
     seen: dict[Root, set[Scalar]] = {}
-    effects = [stmt for stmt in statements(kernel.body) if isinstance(stmt, ir.Effect) and stmt.op in wgsl.ATOMICS]
+    effects = [stmt for stmt in walk.effects(kernel.body) if stmt.op in wgsl.ATOMICS]
     atomic = {place_of(stmt.args[0]).root for stmt in effects}
     written = set(atomic)
     for access in accesses(kernel.body):
@@ -47,7 +43,7 @@ def _choose_cells(kernel: ir.Kernel) -> dict[Root, Cells]:
     for root, (only, *others) in seen.items():
         fits = not others and (_is_private(root) or not is_packed(only)) and not (only is F32 and root in atomic)
         if isinstance(root, ir.Allocation) and root.space == "table":
-            fits &= only is _innermost(root.layout) and all(has_literal(each, only) for each in root.contents)
+            fits &= only is innermost(root.layout) and all(has_literal(each, only) for each in root.contents)
         cells[root] = Cells(only if fits else U32, root in atomic, root in written)
     return cells
 
@@ -89,7 +85,7 @@ class MemoryPrinter(ExpressionPrinter):
         return f"array<{self.cells[array].spelled}, {self._length(array)}>"
 
     def table(self, table: ir.Allocation) -> str:
-        cell, own, values = self.cells[table].type, _innermost(table.layout), list(table.contents)
+        cell, own, values = self.cells[table].type, innermost(table.layout), list(table.contents)
         assert isinstance(own, Scalar)
         if cell is not own:
             data = b"".join(bits(each, own).to_bytes(own.size, "little") for each in values)

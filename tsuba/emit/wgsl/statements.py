@@ -15,7 +15,7 @@ _JUMPS = {ir.Break: "break;", ir.Continue: "continue;", ir.Return: "return;"}
 
 
 def _count_uses(body: ir.Body) -> Counter[ir.Var]:
-    return walk.count_reads(body) + Counter(stmt.var for stmt in walk.statements(body) if isinstance(stmt, ir.Assign))
+    return walk.count_reads(body) + walk.count_writes(body)
 
 
 class StatementPrinter(MemoryPrinter):

@@ -19,6 +19,7 @@ from tsuba.runtime.cuda.program import GpuProgram
 from tsuba.runtime.cuda.streams import LEGACY_STREAM, GpuEvent, GpuStream, handle_of, library_stream
 from tsuba.runtime.interface import Device, Memory, Program, Stream
 from tsuba.runtime.region import HOST, Region, Source
+from tsuba.target import Target
 
 _PORTABLE = _ATTACH_GLOBAL = _NON_BLOCKING = 1
 _ALLOCATORS: dict[Memory, tuple[str, tuple[int, ...], str]] = {
@@ -166,12 +167,11 @@ class Gpu(Device):
             self._borrowed.pop(event, None)
 
     def _choose(self, kernel: str, variants: Sequence[Variant]) -> Variant:
-        """Machine code runs on later cards of its own generation. That of an `a` target runs on its card alone."""
         major, minor = self.capability
         card, usable = 10 * major + minor, {}
         for variant in variants:
             specific, sm = variant["target"].endswith("a"), int(variant["target"][3:].removesuffix("a"))
-            if sm == card or (not specific and sm // 10 == major and sm < card):
+            if Target("cuda", sm, specific).runs_on(card):
                 usable[sm, specific] = variant
         if not usable:
             raise TsubaError(

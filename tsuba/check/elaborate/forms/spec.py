@@ -30,9 +30,10 @@ from tsuba.diagnostics.suggest import nearest
 from tsuba.ir import make
 from tsuba.ir import nodes as ir
 from tsuba.parse import tree
+from tsuba.target import MAX_BLOCK, MAX_THREADS
 
 _KEYS = ("name", "block", "specialize", "requires", "minBlocks", "cluster", "grid", "expects")
-_LARGEST_BLOCK, _MOST_THREADS, _MOST_CLUSTER_BLOCKS = (1024, 1024, 64), 1024, 8
+_MOST_CLUSTER_BLOCKS = 8
 _DEEPEST_DATA = 32
 
 
@@ -93,7 +94,7 @@ class _Spec:
 
     def read_field(self, head: ir.Kernel, key: str, value: Value, at: Position) -> None:
         if key == "block":
-            head.block = self.dimensions(value, at, "block", _LARGEST_BLOCK, _MOST_THREADS)
+            head.block = self.dimensions(value, at, "block", MAX_BLOCK, MAX_THREADS)
         elif key == "cluster":
             head.cluster = self.dimensions(value, at, "cluster", (_MOST_CLUSTER_BLOCKS,) * 3, _MOST_CLUSTER_BLOCKS)
             self.require(90, at, "a cluster")
