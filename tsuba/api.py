@@ -19,7 +19,7 @@ from tsuba.pipeline.unit import Unit
 from tsuba.runtime import Device, Kernels, open_kernels, registry
 from tsuba.target import KNOWN_SMS, STAND_IN_SM, Target
 from tsuba.toolchain.pin import Pin
-from tsuba.workspace import PACKAGE_FILE, Package, open_workspace, parse_target
+from tsuba.workspace import PACKAGE_FILE, open_workspace, parse_target
 
 
 def load(
@@ -57,7 +57,7 @@ def load(
     if not checked:
         attempt = Report()
         build(selection, request, attempt)
-        if not (attempt.failed and _is_read_only(package)):
+        if not attempt.failed or package.is_writable():
             report.extend(attempt)
             _settle(report)
             with locked(package.generated, shared=True):
@@ -79,28 +79,24 @@ def compile(
         raise TsubaError("type-mismatch", message)
     place, report = "cuda" if device is None else device, Report()
     kind = registry.parse_name(place)[0]
-    try:
-        targets = _targets(_sm_of(place, kind) if sm is None else sm)
-    except CompileError as error:
-        report.add(error.diagnostic)
-        raise to_exception(report) from None
+    targets = _targets(_sm_of(place, kind) if sm is None else sm)
     request = Request(kind, targets, Pin(), "cuda", checked)
     return _open_privately(Unit.of_text(source, "source"), request, place, report)
 
 
 def _load_library(name: str, device: Device, checked: bool, sm: int | str | None) -> Kernels:
     own = _sm_of(device, device.kind)
-    try:
-        targets = _targets(("90a" if own == 90 else own) if sm is None else sm)
-    except CompileError as error:
-        report = Report()
-        report.add(error.diagnostic)
-        raise to_exception(report) from None
+    targets = _targets(("90a" if own == 90 else own) if sm is None else sm)
     return open_library(name, Request(device.kind, targets, Pin(), "cuda", checked), device)
 
 
 def _targets(sm: object) -> tuple[Target, ...]:
-    return tuple(sorted({parse_target(each) for each in (sm if isinstance(sm, list | tuple) and sm else [sm])}))
+    try:
+        return tuple(sorted({parse_target(each) for each in (sm if isinstance(sm, list | tuple) and sm else [sm])}))
+    except CompileError as error:
+        report = Report()
+        report.add(error.diagnostic)
+        raise to_exception(report) from None
 
 
 def _sm_of(place: str | Device, kind: str) -> int:
@@ -109,10 +105,6 @@ def _sm_of(place: str | Device, kind: str) -> int:
         return STAND_IN_SM
     own = capability[0] * 10 + capability[1]
     return max((sm for sm in KNOWN_SMS if sm // 10 == capability[0] and sm <= own), default=own)
-
-
-def _is_read_only(package: Package) -> bool:
-    return not os.access(package.generated if package.generated.exists() else package.root, os.W_OK)
 
 
 def _open_privately(unit: Unit, request: Request, device: str | Device | None, report: Report) -> Kernels:

@@ -19,7 +19,7 @@ from tsuba.pipeline.unit import Unit
 from tsuba.runtime import Device, Kernel, Kernels
 from tsuba.runtime.kernels import name_kernels
 from tsuba.toolchain.cache import Cache
-from tsuba.workspace import PACKAGE_FILE, Inputs, open_package
+from tsuba.workspace import PACKAGE_FILE, SHIPPED, Inputs, open_package
 
 if TYPE_CHECKING:
     from tsuba.program import Module, Program
@@ -74,8 +74,6 @@ class _Library:
         return known  # type: ignore[no-any-return]
 
     def _unit(self, wanted: tuple[str, ...]) -> Unit:
-        from tsuba.program.locate import SHIPPED
-
         shipped = {PREFIX + file.parent.name: file.parent for file in SHIPPED.glob(f"*/{PACKAGE_FILE}")}
         package = self._name in shipped and open_package(shipped[self._name], Inputs(), Report())
         if not package:

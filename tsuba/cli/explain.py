@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 import sys
 
 from tsuba.cli.terminal import is_terminal, show_table, style_of
 from tsuba.diagnostics.catalogue import pages
+from tsuba.diagnostics.suggest import nearest
 
 _WRONG_USAGE = 2
 
@@ -17,8 +17,8 @@ def explain(code: str) -> int:
     # What people paste: `error[unknown-name]:`.
     name = re.sub(r"^\w*\[|\]:?$", "", code.strip()).lower().replace("_", "-")
     if name not in known:
-        nearest = "".join(f" Did you mean `{each}`?" for each in difflib.get_close_matches(name, known, 1))
-        message = f"There is no code `{code}`.{nearest} `tsuba explain` lists them all."
+        guess = f" Did you mean `{meant}`?" if (meant := nearest(name, known)) else ""
+        message = f"There is no code `{code}`.{guess} `tsuba explain` lists them all."
         print(style_of(sys.stderr).clean(message), file=sys.stderr)
         return _WRONG_USAGE
     if is_terminal(sys.stdout):

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 from tsuba.emit.glue_node import label, member, record
 from tsuba.manifest import Argument, Kernel, Layout, Manifest, Parameter, Variant
-
-_MODULES = Path(__file__).parent.parent / "modules"
+from tsuba.workspace import SHIPPED
 
 
 def _built(manifest: Manifest) -> list[tuple[Kernel, Variant]]:
@@ -33,7 +31,7 @@ def describe_script(manifest: Manifest, binaries: Mapping[str, bytes]) -> tuple[
     ]
     if not kernels:
         return None
-    runtime = (_MODULES / "node/dist/browser.mjs").read_text("utf-8").partition("\n")[2]
+    runtime = (SHIPPED / "node/dist/browser.mjs").read_text("utf-8").partition("\n")[2]
     values = {"runtime": runtime, "kernels": kernels, "exports": _literal(manifest["exports"])}
     return f"{manifest['package']}.webgpu.js", dict(values)
 
@@ -42,7 +40,7 @@ def describe_types(manifest: Manifest, _: Mapping[str, bytes]) -> tuple[str, dic
     if not (built := _built(manifest)):
         return None
     return f"{manifest['package']}.webgpu.d.ts", {
-        "declarations": (_MODULES / "browser/declarations.d.ts").read_text("utf-8"),
+        "declarations": (SHIPPED / "browser/declarations.d.ts").read_text("utf-8"),
         "kernels": [(json.dumps(each["name"]), _kernel(variant)) for each, variant in built],
         "exports": [member(name, export) for name, export in manifest["exports"].items()],
     }

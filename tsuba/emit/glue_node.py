@@ -5,12 +5,11 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 from tsuba.manifest import Argument, Export, Kernel, Layout, Manifest, Parameter
 from tsuba.parse.cursor import NOT_NAMES
+from tsuba.workspace import SHIPPED
 
-_MODULES = Path(__file__).parent.parent / "modules"
 _DECLARATIONS = ("core/types", *(f"gpu/{name}" for name in ("operands", "types", "kernel", "devices", "buffers")))
 _DECLARATIONS += ("gpu/memory", "gpu/host")
 _LINK = re.compile(r'^(?:import type \{[^}]*\}|export type \{[^}]*\}|export \*) from "[^"]*";\n|^///.*\n', re.MULTILINE)
@@ -19,13 +18,13 @@ _LIBRARIES = '/// <reference lib="es2020" />\n/// <reference lib="esnext.disposa
 
 
 def _declarations() -> str:
-    return "".join(_LINK.sub("", (_MODULES / f"{name}.d.ts").read_text("utf-8")) for name in _DECLARATIONS)
+    return "".join(_LINK.sub("", (SHIPPED / f"{name}.d.ts").read_text("utf-8")) for name in _DECLARATIONS)
 
 
 def support_files(banner: str) -> dict[str, bytes]:
     """No package is called `tsuba`. The package.json makes the glue an ES module in a project of either kind."""
     return {
-        "tsuba.mjs": (_MODULES / "node/dist/runtime.mjs").read_bytes(),
+        "tsuba.mjs": (SHIPPED / "node/dist/runtime.mjs").read_bytes(),
         "tsuba.d.ts": f"{_LIBRARIES}// {banner}\n\n{_declarations()}".encode(),
         "package.json": (json.dumps({"description": banner, "type": "module"}, indent=2) + "\n").encode(),
     }

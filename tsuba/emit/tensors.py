@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tsuba.emit.render import render
+from tsuba.workspace import SHIPPED
 
-TABLE = Path(__file__).parent.parent / "modules/tensor/operators.txt"
+_TABLE = SHIPPED / "tensor/operators.txt"
 _INTERNAL = "Internal"
 _HIDDEN = {
     "cudnn_enable", "generator", "implicit", "layout", "memory_format", "non_blocking", "pin_memory", "sparse",
@@ -65,7 +66,7 @@ class Operator(NamedTuple):
 
 def read_table() -> list[Operator]:
     operators, section = [], ""
-    for line in TABLE.read_text("utf-8").splitlines():
+    for line in _TABLE.read_text("utf-8").splitlines():
         if line.startswith("# "):
             section = line[2:]
         elif line and not line.startswith("//"):

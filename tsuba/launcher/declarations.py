@@ -11,10 +11,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from tsuba.workspace import PACKAGE_FILE, Package, Workspace
+from tsuba.workspace import PACKAGE_FILE, SHIPPED, Package, Workspace
+from tsuba.workspace.text import replace_bytes
 
 FOLDER = ".tsuba"
-_SHIPPED = Path(__file__).parent.parent / "modules"
 _RUNTIME = "node"
 _TYPES = "modules"
 _NOTICE = "// Written by Tsuba, whose build, run and test commands keep this folder current. Commit it.\n"
@@ -23,10 +23,10 @@ _NOTICE = "// Written by Tsuba, whose build, run and test commands keep this fol
 def files_for(root: Path, packages: Mapping[str, Package]) -> dict[Path, str]:
     """By their paths from the workspace's root."""
     files, paths = {}, {"@tsuba/*": [f"./{_TYPES}/*"]}
-    for module in sorted(each for each in _SHIPPED.iterdir() if each.is_dir() and each.name != _RUNTIME):
+    for module in sorted(each for each in SHIPPED.iterdir() if each.is_dir() and each.name != _RUNTIME):
         for file in sorted(module.rglob("*.ts")):
             if not file.name.endswith(".test.ts"):
-                files[Path(FOLDER, _TYPES, file.relative_to(_SHIPPED))] = file.read_text("utf-8")
+                files[Path(FOLDER, _TYPES, file.relative_to(SHIPPED))] = file.read_text("utf-8")
         if (module / PACKAGE_FILE).is_file():
             paths[f"@tsuba/{module.name}"] = [f"./{_TYPES}/{module.name}/src/index.ts"]
             paths[f"@tsuba/{module.name}/*"] = [f"./{_TYPES}/{module.name}/src/*"]
@@ -59,9 +59,7 @@ def refresh(workspace: Workspace) -> None:
             # Git may have checked the file out with other line ends.
             if not path.is_file() or path.read_text("utf-8", "replace") != text:
                 path.parent.mkdir(parents=True, exist_ok=True)
-                draft = path.with_name(f".{path.name}.{os.getpid()}")
-                draft.write_bytes(text.encode())
-                draft.replace(path)
+                replace_bytes(path, text.encode())
         for path in (root / FOLDER / _TYPES).rglob("*.ts"):
             if path.relative_to(root) not in files:
                 path.unlink()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -38,7 +37,7 @@ def compile_packages(
     workspace, chosen = selection
     found: dict[str, Compiled] = {}
     known = [workspace.packages[name] for name in names if name in workspace.packages]
-    if published := [package for package in known if publish and _is_writable(package)]:
+    if published := [package for package in known if publish and package.is_writable()]:
         for package, _ in zip(
             published, build(Selection(workspace, published), request, report, progress), strict=False
         ):
@@ -54,10 +53,6 @@ def compile_packages(
         if compiled := _compile(unit, selection, request, not is_chosen, report, progress):
             found[name] = compiled
     return found
-
-
-def _is_writable(package: Package) -> bool:
-    return os.access(package.generated if package.generated.exists() else package.root, os.W_OK)
 
 
 def _reached(name: str, roots: Sequence[Package], tests: bool) -> Callable[[Program], list[Module]]:

@@ -14,8 +14,9 @@ from tsuba.launcher.modules import Script, Scripts
 from tsuba.pipeline.lock import locked
 from tsuba.pipeline.model import Progress
 from tsuba.toolchain.cache import Cache, digest
+from tsuba.workspace import SHIPPED
 
-MODULE = Path(__file__).resolve().parent.parent / "modules/tensor"
+MODULE = SHIPPED.resolve() / "tensor"
 OLDEST = (2, 11)
 
 _IMPORT = re.compile(r"""["'`]@tsuba/(tensor|tch)\b""")

@@ -81,8 +81,7 @@ def compile_library(source: str, progress: Progress) -> bytes:
         try:
             compiler.library("", options)
         except cxx.Refused:
-            message = f"{compiler.command[0]} does not work as a C++17 compiler: {refusal.reason}"
-            raise CompileError("toolchain", message, help=cxx.INSTALL) from None
+            raise compiler.unusable(refusal) from None
         message = f"the C++ compiler refused what Tsuba wrote for the SIMD functions: {refusal.reason}"
         raise CompileError("internal", message, help=BUG_HELP) from None
     cache.put(key, library)

@@ -12,8 +12,7 @@ from tsuba.check.reuse import Reuse
 from tsuba.diagnostics import Diagnostic, Note, Position, Report, Span
 from tsuba.diagnostics.internal import Contained
 from tsuba.lsp.units import Document, Overlays, Unit, find_units, start_of
-from tsuba.program.locate import SHIPPED
-from tsuba.workspace import Inputs
+from tsuba.workspace import SHIPPED, Inputs
 
 
 class _Result(NamedTuple):

@@ -1,11 +1,15 @@
-"""The table of back ends."""
+"""The table of back ends, and what they share."""
 
 from __future__ import annotations
 
+from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 
 from tsuba.diagnostics import CompileError
+from tsuba.diagnostics.internal import BUG_HELP
 from tsuba.pipeline.model import Backend, Request
+from tsuba.toolchain.cache import cache_folder
 
 BACKENDS = {
     "cuda": "CudaBackend",
@@ -21,3 +25,13 @@ def backend_for(request: Request) -> type[Backend]:
         raise CompileError("toolchain", message, help=f"it builds for: {', '.join(BACKENDS)}")
     backend: type[Backend] = getattr(import_module(f"tsuba.pipeline.{request.device}"), BACKENDS[request.device])
     return backend
+
+
+def save_refused(name: str, source: str, log: str) -> str:
+    """Keeps a source that its compiler refused, for a bug report, and gives the error's help."""
+    saved = Path(cache_folder(), name)
+    with suppress(OSError):
+        saved.parent.mkdir(parents=True, exist_ok=True)
+        saved.write_text(source + "".join(f"\n// {line}" for line in log.splitlines()), "utf-8")
+        return f"{BUG_HELP}, and {saved}"
+    return BUG_HELP

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import re
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tsuba import manifest
 from tsuba.diagnostics import CompileError, Report
-from tsuba.diagnostics.internal import BUG_HELP
+from tsuba.pipeline.backends import save_refused
 from tsuba.pipeline.model import Binary, Request
 from tsuba.target import STAND_IN_SM, Target
 from tsuba.toolchain import cxx
@@ -63,7 +61,7 @@ class CpuBackend:
             try:
                 self._runtime = self._runtime or self._compile(runtime_source(), options)
             except cxx.Refused as refusal:
-                raise self._unusable(refusal) from None
+                raise self._compiler.unusable(refusal) from None
             return self._runtime
 
     def toolchain(self, report: Report) -> dict[str, str]:
@@ -72,7 +70,7 @@ class CpuBackend:
             try:
                 self._cache.put(key, version := self._compiler.version)
             except cxx.Refused as refusal:
-                raise self._unusable(refusal) from None
+                raise self._compiler.unusable(refusal) from None
         return {"c++": version}
 
     def prepare(self, kernel: Kernel, target: Target, stem: str) -> Callable[[], Binary]:
@@ -115,18 +113,9 @@ class CpuBackend:
             self._cache.put(key, library := self._compiler.library(source, options, libraries))
         return library
 
-    def _unusable(self, refusal: cxx.Refused) -> CompileError:
-        message = f"{self._compiler.command[0]} does not work as a C++17 compiler: {refusal.reason}"
-        return CompileError("toolchain", message, help=cxx.INSTALL)
-
     def _explain(self, refusal: cxx.Refused, source: str, kernel: Kernel) -> CompileError:
         if any(words in refusal.log for words in _OUT_OF_MEMORY):
             message = f"the C++ compiler ran out of memory on kernel `{kernel.name}`"
             return CompileError("limit", message, kernel.at, "unroll less, or free some memory")
-        advice, saved = BUG_HELP, os.path.join(self._cache.folder, "refused.cpp")
-        with suppress(OSError):
-            os.makedirs(self._cache.folder, exist_ok=True)
-            Path(saved).write_text(source + "".join(f"\n// {line}" for line in refusal.log.splitlines()), "utf-8")
-            advice += f", and {saved}"
         message = f"the C++ compiler refused what Tsuba wrote for kernel `{kernel.name}`: {refusal.reason}"
-        return CompileError("internal", message, kernel.at, advice)
+        return CompileError("internal", message, kernel.at, save_refused("refused.cpp", source, refusal.log))

@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from tsuba.diagnostics import CompileError, Diagnostic, Report
-from tsuba.diagnostics.internal import BUG_HELP
+from tsuba.pipeline.backends import save_refused
 from tsuba.pipeline.model import Binary, Request
 from tsuba.target import Target
 from tsuba.toolchain.cache import Cache
@@ -107,14 +106,8 @@ class CudaBackend:
             message = f"the assembler refuses kernel `{kernel.name}`, which has PTX of its own: {refusal.reason}"
             help = "check the `ptx` of its intrinsics, their operands' types, and that `sm` says what they need"
             return CompileError("syntax", message, declared[0].at, help)
-        advice, saved = BUG_HELP, os.path.join(self._cache.folder, "refused.cu")
-        with suppress(OSError):
-            os.makedirs(self._cache.folder, exist_ok=True)
-            with open(saved, "w", encoding="utf-8") as file:
-                file.write(source + "".join(f"\n// {line}" for line in refusal.log.splitlines()))
-            advice += f", and {saved}"
         message = f"NVRTC refused what Tsuba wrote for kernel `{kernel.name}` on {target.arch}: {refusal.reason}"
-        return CompileError("internal", message, kernel.at, advice)
+        return CompileError("internal", message, kernel.at, save_refused("refused.cu", source, refusal.log))
 
 
 def _warnings(kernel: Kernel, target: Target, used: Usage, log: str) -> list[Diagnostic]:

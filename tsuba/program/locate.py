@@ -13,9 +13,7 @@ from tsuba.diagnostics import CompileError, Report, Span
 from tsuba.diagnostics.suggest import nearest
 from tsuba.parse import tree
 from tsuba.program.model import External
-from tsuba.workspace import PACKAGE_FILE, Inputs, Package, Workspace, open_package
-
-SHIPPED = Path(__file__).parent.parent / "modules"
+from tsuba.workspace import PACKAGE_FILE, SHIPPED, Inputs, Package, Workspace, open_package
 
 _LANGUAGE = ("@tsuba/core/types.js", "@tsuba/gpu/types.js", "@tsuba/gpu/lang.js", "@tsuba/gpu/tensorcore.js")
 _NODE_MODULES = frozenset({

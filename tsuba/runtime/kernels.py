@@ -8,6 +8,7 @@ from typing import Any
 
 from tsuba import manifest
 from tsuba.diagnostics import TsubaError
+from tsuba.diagnostics.suggest import nearest
 from tsuba.runtime import registry
 from tsuba.runtime.interface import Device
 from tsuba.runtime.kernel import Kernel
@@ -68,11 +69,9 @@ class Kernels(Exports):
 
 
 def _unknown(owner: str, name: str, known: Iterable[str]) -> str:
-    from difflib import get_close_matches
-
     names = list(known)
-    if close := get_close_matches(name, names, 1):
-        return f"{owner} has no kernel called `{name}`. Did you mean `{close[0]}`?"
+    if meant := nearest(name, names):
+        return f"{owner} has no kernel called `{name}`. Did you mean `{meant}`?"
     listed = ", ".join(f"`{each}`" for each in names[:20]) + (" and more" if len(names) > 20 else "")
     return f"{owner} has no kernel called `{name}`. It has {listed or 'none'}."
 

@@ -66,6 +66,11 @@ class Compiler:
             message = f"the C++ compiler left no library in the temporary folder: {error.strerror}"
             raise CompileError("toolchain", message, help="check CXX, and that TMPDIR can be written") from None
 
+    def unusable(self, refusal: Refused) -> CompileError:
+        """For the refusal of what any working compiler takes."""
+        message = f"{self.command[0]} does not work as a C++17 compiler: {refusal.reason}"
+        return CompileError("toolchain", message, help=INSTALL)
+
     def _run(self, arguments: Sequence[str], source: str = "") -> str:
         import subprocess
 

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tsuba.diagnostics import CompileError
+from tsuba.workspace import SHIPPED
 
-TOOLS = Path(__file__).parent.parent / "modules/node/dist"
+TOOLS = SHIPPED / "node/dist"
 OLDEST = (20, 8)
 _PACKAGES = {"koffi": (3, 0), "esbuild": (0, 19)}
 """With the oldest version of each that works."""

@@ -11,6 +11,8 @@ WORKSPACE_FILE = "tsuba.workspace.json"
 PACKAGE_FILE = "tsuba.json"
 SOURCE_FOLDER = "src"
 TEST_SUFFIX, BENCH_SUFFIX = ".test.ts", ".bench.ts"
+SHIPPED = Path(__file__).parent.parent / "modules"
+"""The folder of the `@tsuba/*` packages."""
 
 
 def is_test_file(path: Path) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -27,6 +28,10 @@ class Package(NamedTuple):
     @property
     def source_root(self) -> Path:
         return self.root / SOURCE_FOLDER
+
+    def is_writable(self) -> bool:
+        """Whether a build could write its generated folder."""
+        return os.access(self.generated if self.generated.exists() else self.root, os.W_OK)
 
     def sources(self, include_tests: bool) -> list[Path]:
         """Its `.ts` files, sorted."""

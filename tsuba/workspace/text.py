@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import os
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 from tsuba.diagnostics import CompileError, Source, Span
@@ -55,6 +56,17 @@ def read_bytes(path: Path | str) -> bytes:
     except OSError as error:
         dangling = isinstance(error, FileNotFoundError) and os.path.islink(path)
         raise _unreadable(path, "it is a link to nothing" if dangling else str(error.strerror).lower()) from None
+
+
+def replace_bytes(path: Path, data: bytes) -> None:
+    """In one step, so that no reader sees half a file. Raises `OSError`."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_bytes(data)
+        draft.replace(path)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
 
 
 def decode(data: bytes, path: Path | str, name: str, code: str = "syntax") -> Source:

@@ -14,8 +14,8 @@ from tsuba.intrinsics import INTRINSICS
 from tsuba.ir import walk
 from tsuba.limits import deep_recursion
 from tsuba.pipeline.unit import Unit
-from tsuba.program.locate import SHIPPED
 from tsuba.target import Target
+from tsuba.workspace import SHIPPED
 
 
 def test_load_compiles_only_what_is_used_and_only_once(monkeypatch):
