@@ -2,12 +2,13 @@
 
 import json
 import re
+import subprocess
 
 import pytest
 
 import tsuba as library
 from tests.modules.support import ROOT, install, needs_node
-from tests.workspaces import contents, tsuba, write_workspace
+from tests.workspaces import command, contents, tsuba, write_workspace
 from tsuba.cli import measuring
 from tsuba.launcher import tuning
 
@@ -84,6 +85,50 @@ def test_bench_reports_rates_against_ceilings(package):
 
 
 @needs_node
+def test_no_failure_keeps_the_other_benchmarks_from_running(package):
+    (package / "src/a.bench.ts").write_text('throw new Error("no data");')
+    (package / "src/b.bench.ts").write_text("""import { bench } from "@tsuba/bench/index.js";
+        bench("first", () => ({ run() {} }));
+        bench("crashes", () => ({ run: () => process.kill(process.pid, "SIGKILL") }));
+        bench("exits", () => process.exit(0));
+        bench("waits", () => new Promise(() => {}));
+        bench("rejects", () => ({ run: () => void Promise.reject(new Error("late")) }));
+        bench("last", () => ({ run() {} }));""")
+    done = tsuba("bench", package, *CPU, "--format", "json", status=1)
+    assert [(row["name"], row.get("error")) for row in json.loads(done.stdout)["benchmarks"]] == [
+        ("packages/app/src/a.bench.ts", "no data"),
+        ("first", None),
+        ("crashes", "a signal ends the process (killed)"),
+        ("exits", "it ends the process, with the status 0"),
+        ("waits", "it awaits a promise that never settles"),
+        ("rejects", "late"),
+        ("last", None),
+        ("Twice", None),
+    ]
+    assert "a.bench.ts:1:7" in done.stderr and "runner.ts" not in done.stderr
+
+
+@needs_node
+def test_a_first_candidate_that_hangs_is_dropped(package, monkeypatch, capsys):
+    (package / "src/twice.bench.ts").write_text(BENCH.replace("const x", "while (shape.threads === 64);\nconst x"))
+    main = package / "src/main.ts"
+    main.write_text(main.read_text().replace("{ threads: 64, waste: 0, gain: 3 },", ""))
+    monkeypatch.setattr(tuning, "_FIRST_PATIENCE_SECONDS", 10)
+    assert measuring.tune(str(package), "cpu", None, False) == 0
+    printed = capsys.readouterr().out
+    assert "in 'Twice', it takes too long" in printed and f"{json.dumps(WINNER)} is now in" in printed
+
+
+@needs_node
+def test_a_killed_run_leaves_no_process(package):
+    (package / "src/a.bench.ts").write_text('console.log("spinning"); for (;;);')
+    with subprocess.Popen(command("bench", package, *CPU), stderr=subprocess.PIPE, text=True) as process:
+        assert "spinning\n" in process.stderr
+        process.kill()
+        process.communicate(timeout=20)  # The pipe ends only when Node has.
+
+
+@needs_node
 def test_tuning_resumes_drops_and_records(package, tmp_path, monkeypatch, capsys):
     tried, try_one = [], tuning.Tuner._try
 
@@ -100,7 +145,8 @@ def test_tuning_resumes_drops_and_records(package, tmp_path, monkeypatch, capsys
         measuring.tune(str(package), "cpu", None, False)
     assert measuring.tune(str(package), "cpu", None, False) == 0
     assert tried.count(WINNER) == 1
-    printed = capsys.readouterr().out
+    printed, logged = capsys.readouterr()
+    assert "twice: interrupted" in printed and "Timing twice [4/4]" in logged
     assert "does not compile: error[launch-config]" in printed and "gives another result" in printed
 
     entries = json.loads((tmp_path / "tsuba.tuning.json").read_text())["choices"]["twice"]
@@ -113,7 +159,7 @@ def test_tuning_resumes_drops_and_records(package, tmp_path, monkeypatch, capsys
     main.write_text("// Only a comment.\n" + main.read_text())
     assert warnings(package) == []
     main.write_text(main.read_text().replace("x[i] * shape.gain", "x[i] * shape.gain + 1"))
-    assert "kernel `twice` has changed" in warnings(package)[0]
+    assert "for cpu: kernel `twice` has changed" in warnings(package)[0]
 
 
 def test_the_manuals_example_fits_a_new_workspace(tmp_path):
@@ -136,8 +182,13 @@ def test_entries_that_do_not_fit_are_reported(package, tmp_path):
     assert "no longer a candidate" in warnings(package)[0]
     (tmp_path / "tsuba.tuning.json").write_text("<<<<<<< HEAD\n")
     before = contents(tmp_path / "packages")
-    assert "tsuba.tuning.json:1:1: error[config]" in tsuba("build", package, status=1).stderr
+    for name in ("build", "doctor"):
+        said = tsuba(name, package, status=1).stderr
+        assert said.count("tsuba.tuning.json:1:1: error[config]: tsuba.tuning.json has a merge conflict") == 1
     assert contents(tmp_path / "packages") == before
+    (tmp_path / "tsuba.tuning.json").unlink()
+    (tmp_path / "tsuba.tuning.json").symlink_to("gone.json")
+    assert "a link to nothing" in tsuba("check", package, status=1).stderr
 
 
 @pytest.mark.parametrize("block", ['tuned("a", [])', 'tuned("a", [() => 1])', 'tuned("a", [1]) + tuned("a", [2])'])

@@ -43,5 +43,8 @@ def report_misfits(
 ) -> None:
     for name, choice in choices.items():
         if choice.entry and (reason := misfit(choice, kernels)):
-            message = f"the entry of {name!r} in {LOCK_FILE} is out of date for {target.arch}: {reason}"
-            report.warn("stale-tuning", message, choice.at, f"run `tsuba tune` on a device like {choice.entry.device}")
+            # An entry that the CPU borrows from a GPU comes without its kernels.
+            is_cpus = target.backend == "cpu" and choice.entry.kernels
+            place, command = ("cpu", "tsuba tune --device cpu") if is_cpus else (target.arch, "tsuba tune")
+            message = f"the entry of {name!r} in {LOCK_FILE} is out of date for {place}: {reason}"
+            report.warn("stale-tuning", message, choice.at, f"run `{command}` on a device like {choice.entry.device}")

@@ -12,11 +12,13 @@ from typing import Literal, NamedTuple
 import tsuba
 from tsuba.cli.terminal import say, show_report
 from tsuba.diagnostics import CompileError, Report, TsubaError
+from tsuba.diagnostics.internal import Contained
 from tsuba.diagnostics.text import counted
 from tsuba.toolchain import cxx, node, nvrtc
 from tsuba.toolchain.cache import Cache, size_limit
 from tsuba.toolchain.pin import Pin
-from tsuba.workspace import WORKSPACE_FILE, Workspace, open_workspace
+from tsuba.workspace import WORKSPACE_FILE, Inputs, Workspace, open_workspace
+from tsuba.workspace.tuning import read_lock
 
 
 class Finding(NamedTuple):
@@ -31,6 +33,9 @@ def examine(path: str) -> int:
     expected = path != "." or any((folder / WORKSPACE_FILE).is_file() for folder in (start, *start.parents))
     selection = open_workspace(start, report) if expected else None
     workspace = selection.workspace if selection else None
+    if workspace:
+        with Contained(report):
+            read_lock(workspace, Inputs())
     findings = {name: _attempt(look, workspace) for name, look in CHECKS.items()}
     findings["Workspace"] = Finding("problem", "it does not open") if report.failed else _workspace(workspace)
     for name, (state, detail, advice) in findings.items():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,8 +31,13 @@ def bench(path: str, device: str | None, name: str | None, as_json: bool) -> int
             session = prepare(selection, device, False, True, report, progress)
     if (status := show_report(report)) or session is None:
         return status or 1
-    with StatusLine() as progress:
-        rows, failure, interrupted = run_benchmarks(session, files, name, progress)
+    report, rows, interrupted = Report(), [], False
+    try:
+        with StatusLine(logs=True) as progress, Contained(report):
+            for row in run_benchmarks(session, files, name, progress):
+                rows.append(row)
+    except KeyboardInterrupt:
+        interrupted = True
     if as_json:
         print(json.dumps({"schema": 1, "device": product, "target": name_of(target), "benchmarks": rows}))
     elif rows:
@@ -39,12 +45,10 @@ def bench(path: str, device: str | None, name: str | None, as_json: bool) -> int
         show_table([["benchmark", "time", "GB/s", "of ceiling", "TFLOP/s", "of ceiling"], *map(_cells, rows)], 1)
     if interrupted:
         raise KeyboardInterrupt
-    report = Report()
     for row in (each for each in rows if "error" in each):
-        report.error("bench-failed", f"{row['name']!r} in {row['file']} failed: {row['error']}", None)
-    if failure:
-        report.error("bench-failed", failure, None, "its own words, if any, are above")
-    elif not rows:
+        what = f"loading {row['file']}" if row["name"] == row["file"] else f"{row['name']!r} in {row['file']}"
+        report.error("bench-failed", f"{what} failed: {row['error']}", None)
+    if not rows and not report.failed:
         message = f"no benchmark's name holds {name!r}" if name else "the *.bench.ts files define no benchmark"
         report.error("no-benchmarks", message, None, 'they are the calls of `bench` of "@tsuba/bench/index.js"')
     return show_report(report)
@@ -54,7 +58,7 @@ def tune(path: str, device: str | None, name: str | None, force: bool) -> int:
     from tsuba.launcher.tuning import Tuner
 
     report = Report()
-    with StatusLine() as progress, Contained(report):
+    with StatusLine(logs=True) as progress, Contained(report):
         if selection := open_workspace(Path(path), report):
             device, product, target = _find_device(selection.workspace, device)
             tuner = Tuner(selection, device, product, target, progress)
@@ -79,15 +83,25 @@ def _tune_each(tuner: Tuner, text: str | None, force: bool, report: Report, prog
         if tuner.is_current(name) and not force:
             say(f"{name}: {choice.chosen} is up to date")
             continue
-        outcomes, winner = tuner.tune(name)
+        try:
+            outcomes, winner = tuner.tune(name)
+        except KeyboardInterrupt:
+            progress("")
+            say(f"{name}: interrupted. The same command goes on from here.")
+            sys.stdout.flush()
+            raise
         progress("")
         _show_outcomes(name, outcomes, winner)
         if winner is None:
-            help = "it needs a benchmark that launches its kernels, and gives a `result`"
+            help = (
+                "the reasons are above: every benchmark must run, and one must launch its kernels and give a `result`"
+            )
             report.error("tuning", f"every candidate of {name!r} was dropped", choice.at, help)
     if not done and not gone:
         message = f"no choice's name holds {text!r}" if text else "no kernel depends on a call of `tuned`"
-        report.error("tuning", message, None, 'make a kernel from one, as in `makeAdd(tuned("add", [128, 256]))`')
+        known = ", ".join(map(repr, tuner.found.choices))
+        help = f"there is {known}" if known else 'make a kernel from one, as in `makeAdd(tuned("add", [128, 256]))`'
+        report.error("tuning", message, None, help)
 
 
 def _show_outcomes(name: str, outcomes: dict[str, Outcome], winner: str | None) -> None:

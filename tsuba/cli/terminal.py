@@ -73,10 +73,13 @@ def show_table(rows: Sequence[Sequence[str]], text_columns: int) -> None:
 
 
 class StatusLine:
-    """On a terminal, one line that says what the build is doing and is gone afterwards. Elsewhere, nothing."""
+    """On a terminal, one line that says what is being done and is gone afterwards.
 
-    def __init__(self) -> None:
-        self._shown = is_terminal(sys.stderr)
+    Elsewhere nothing is shown, or with `logs`, for work that takes minutes, a line for each step.
+    """
+
+    def __init__(self, logs: bool = False) -> None:
+        self._shown, self._logs = is_terminal(sys.stderr), logs
 
     def __enter__(self) -> StatusLine:
         return self
@@ -86,6 +89,9 @@ class StatusLine:
 
     def __call__(self, text: str) -> None:
         if not self._shown:
+            if self._logs and text:
+                sys.stdout.flush()
+                print(style_of(sys.stderr).clean(text), file=sys.stderr, flush=True)
             return
         room = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
         text = style_of(sys.stderr).clean(text[:room])

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import ctypes
 import json
 import os
+import signal
 import subprocess
 import threading
-from collections.abc import Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +22,7 @@ from tsuba.workspace import Selection
 from tsuba.workspace.layout import BENCH_SUFFIX
 
 _RUNNER = Path(__file__).parent.parent / "modules/bench/src/runner.ts"
+_PR_SET_PDEATHSIG = 1
 
 Row = dict[str, Any]
 """One benchmark's figures, or its `error`, as docs/tuning.md lists them."""
@@ -27,18 +32,12 @@ class Trial(NamedTuple):
     """Only the benchmarks that launch one of the kernels are timed, once their results have been compared."""
 
     kernels: Sequence[str]
-    folder: str
+    results: int
+    """A file's descriptor."""
     is_reference: bool
-    """Its results are saved in the folder, for the others to match."""
-    seconds: float | None
+    """Its results are saved in that file, for the others to match."""
+    seconds: float
     """After which it is taken to hang."""
-
-
-class Run(NamedTuple):
-    rows: list[Row]
-    failure: str | None
-    """Why it did not reach the end."""
-    interrupted: bool
 
 
 def bench_files(selection: Selection) -> dict[str, str]:
@@ -53,41 +52,72 @@ def bench_files(selection: Selection) -> dict[str, str]:
 
 def run_benchmarks(
     session: Session, files: dict[str, str], name: str | None, progress: Progress, trial: Trial | None = None
-) -> Run:
-    """What the files print goes to standard error, except in a trial."""
+) -> Iterator[Row]:
+    """What the files print goes to standard error, except in a trial, which also ends at the first failure."""
+    stake = trial and {"kernels": trial.kernels, "results": trial.results, "isReference": trial.is_reference}
+    begin = [0, 0]
+    with session.description:
+        while True:
+            running = None
+            asked = {"files": files, "filter": name, "from": begin, "trial": stake}
+            with closing(_messages(session, asked, trial)) as heard:
+                for message in heard:
+                    if "started" in message:
+                        running, begin = message["started"], message["next"]
+                        progress(f"{'Loading' if running['name'] == running['file'] else 'Timing'} {running['name']}")
+                    elif "ended" in message:
+                        return
+                    elif running is None:
+                        help = "Node's own words, if any, are above"
+                        raise CompileError("bench-failed", f"benchmarks cannot start: {message['error']}", help=help)
+                    elif "error" in message:
+                        yield running | message
+                        break
+                    elif message["figures"]:
+                        yield running | message["figures"]
+            if trial:
+                return
+
+
+def _messages(session: Session, asked: dict[str, Any], trial: Trial | None) -> Generator[dict[str, Any]]:
+    """What one process says, and then an `error` for how it ended."""
     reading, writing = os.pipe()
-    stake = trial and {"kernels": trial.kernels, "folder": trial.folder, "isReference": trial.is_reference}
-    command = session.command(
-        [str(_RUNNER), json.dumps({"files": files, "filter": name, "pipe": writing, "trial": stake})]
-    )
     output = subprocess.DEVNULL if trial else 2
-    rows, ended, interrupted, hung = [], False, False, threading.Event()
-    with session.description, open(reading, "rb") as lines:
+    with open(reading, "rb") as lines:
         try:
-            node = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, pass_fds=[writing])
+            node = subprocess.Popen(
+                session.command([str(_RUNNER), json.dumps(asked | {"pipe": writing})]),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=[writing, *([trial.results] if trial else [])],
+                # A kernel that hangs would otherwise outlive a command that is killed.
+                preexec_fn=partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, signal.SIGKILL),
+            )
         finally:
             os.close(writing)
+        hung = threading.Event()
 
         def give_up() -> None:
             hung.set()
             node.kill()
 
-        timer = threading.Timer(trial.seconds, give_up) if trial and trial.seconds else None
+        timer = threading.Timer(trial.seconds, give_up) if trial else None
         try:
             if timer:
                 timer.start()
-            for message in (json.loads(line) for line in lines if line.endswith(b"\n")):
-                if "started" in message:
-                    progress(f"Timing {message['started']}")
-                elif not (ended := "ended" in message):
-                    rows.append(message)
-            node.wait()
-        except KeyboardInterrupt:
-            interrupted = True
+            yield from (json.loads(line) for line in lines if line.endswith(b"\n"))
+            status = node.wait()
+            yield {"error": "it takes too long" if hung.is_set() else _ending(status)}
         finally:
             if timer:
                 timer.cancel()
             node.kill()
             node.wait()
-    failure = "it takes too long" if hung.is_set() else f"Node ended early, with the status {node.returncode}"
-    return Run(rows, None if ended else failure, interrupted)
+
+
+def _ending(status: int) -> str:
+    if status >= 0:
+        return f"it ends the process, with the status {status}"
+    crash = f"a signal ends the process ({str(signal.strsignal(-status)).lower()})"
+    return f"{crash}; the same launch in a test finds a stray index" if status == -signal.SIGSEGV else crash

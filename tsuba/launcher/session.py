@@ -91,7 +91,7 @@ def prepare(
             },
         },
     }
-    return Session(program, _unnamed_file(json.dumps(described).encode()))
+    return Session(program, unnamed_file(json.dumps(described).encode()))
 
 
 def _merged(parts: list[Compiled]) -> object:
@@ -102,7 +102,7 @@ def _merged(parts: list[Compiled]) -> object:
     return {"manifest": {**parts[0].manifest, "kernels": list(kernels.values())}, "files": files}
 
 
-def _unnamed_file(data: bytes) -> IO[bytes]:
+def unnamed_file(data: bytes) -> IO[bytes]:
     try:
         file = tempfile.TemporaryFile()  # noqa: SIM115
         file.write(data)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import tempfile
+import os
 import time
 from collections.abc import Iterator
 from statistics import geometric_mean
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tsuba.check.tuning import candidates_digest, misfit
 from tsuba.diagnostics import CompileError, Report
 from tsuba.launcher.benchmarks import Trial, bench_files, run_benchmarks
-from tsuba.launcher.session import prepare
+from tsuba.launcher.session import prepare, unnamed_file
 from tsuba.launcher.survey import Survey, survey, with_trial
 from tsuba.pipeline.lock import locked
 from tsuba.pipeline.model import Progress
@@ -23,6 +23,8 @@ from tsuba.workspace.tuning import LOCK_FILE, Entry, name_of, read_lock, write_l
 _NOISE = 1.01
 """A candidate must beat the one in use by this much, so that tuning again seldom changes the file."""
 _PATIENCE_SECONDS, _PATIENCE_FACTOR = 60, 50
+_FIRST_PATIENCE_SECONDS = 600.0
+"""Until a candidate has run, there is no time to go by."""
 
 
 class Outcome(NamedTuple):
@@ -86,8 +88,8 @@ class Tuner:
         """Each time is saved under the key at once, for a run that follows an interrupted one."""
         saved, outcomes = self._cache.get(key) or {}, {}
         reference: Outcome | None = None
-        patience: float | None = None
-        with tempfile.TemporaryDirectory() as folder:
+        patience = _FIRST_PATIENCE_SECONDS
+        with unnamed_file(b"") as results:
             for number, (value, found) in enumerate(surveys.items(), 1):
                 self._progress(f"Timing {name} [{number}/{len(surveys)}] {value}")
                 started = time.monotonic()
@@ -96,33 +98,32 @@ class Tuner:
                 elif reference and value in saved:
                     outcome = Outcome(*saved[value])
                 else:
-                    outcome = self._try({name: value}, kernels, folder, reference, patience)
+                    os.lseek(results.fileno(), 0, os.SEEK_SET)
+                    if reference is None:
+                        os.truncate(results.fileno(), 0)
+                    stake = Trial(kernels, results.fileno(), reference is None, patience)
+                    outcome = self._try({name: value}, stake, reference)
                 if outcome.seconds is not None:
                     self._cache.put(key, saved := saved | {value: tuple(outcome)})
-                    reference = reference or outcome
-                    patience = patience or _PATIENCE_SECONDS + _PATIENCE_FACTOR * (time.monotonic() - started)
+                    if reference is None:
+                        reference = outcome
+                        patience = _PATIENCE_SECONDS + _PATIENCE_FACTOR * (time.monotonic() - started)
                 outcomes[value] = outcome
         return outcomes
 
-    def _try(
-        self, trial: dict[str, str], kernels: list[str], folder: str, reference: Outcome | None, patience: float | None
-    ) -> Outcome:
+    def _try(self, trial: dict[str, str], stake: Trial, reference: Outcome | None) -> Outcome:
         report, selection = Report(), with_trial(self._selection, self._repair | trial)
         session = prepare(selection, self._device, False, True, report, lambda _: None)
         if session is None:
             for each in report:
-                if each.code == "toolchain" and each.severity == "error":
+                # These are the machine's faults, for which no candidate should lose.
+                if each.code in ("toolchain", "output") and each.severity == "error":
                     raise CompileError(each.code, each.message, each.position, each.help)
             return _refusal(report)
-        stake = Trial(kernels, folder, reference is None, patience)
-        rows, failure, interrupted = run_benchmarks(session, self._files, None, lambda _: None, stake)
-        if interrupted:
-            raise KeyboardInterrupt
+        rows = list(run_benchmarks(session, self._files, None, lambda _: None, stake))
         for row in rows:
             if "error" in row:
                 return Outcome(None, f"in {row['name']!r}, {' '.join(row['error'].split())}")
-        if failure:
-            return Outcome(None, f"{failure}; `tsuba bench` shows what the files print")
         if not rows or (reference and len(rows) != reference.benchmarks):
             return Outcome(None, "other benchmarks launch its kernels" if rows else "no benchmark launches its kernels")
         return Outcome(geometric_mean(max(row["seconds"], 1e-9) for row in rows), "", len(rows))

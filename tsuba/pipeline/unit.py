@@ -66,4 +66,7 @@ def add_unseen(report: Report, diagnostics: Iterable[Diagnostic]) -> None:
         return (diagnostic.code, span.source.path, span.start, span.end) if span else diagnostic
 
     seen = set(map(identity, report))
-    report.extend(each for each in diagnostics if identity(each) not in seen)
+    for each in diagnostics:
+        if identity(each) not in seen:
+            seen.add(identity(each))  # One unit reads the lock file once for each target.
+            report.add(each)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from tsuba.diagnostics import CompileError, Report, Source
+from tsuba.diagnostics import CompileError, Report, Source, Span
 from tsuba.target import Target
 from tsuba.workspace.inputs import Inputs
 from tsuba.workspace.jsonc import Value, parse_json
@@ -61,13 +62,16 @@ def values_for(workspace: Workspace, lock: Lock, target: Target) -> dict[str, st
 
 def lock_source(workspace: Workspace, inputs: Inputs) -> Source | None:
     path = workspace.root / LOCK_FILE
-    return inputs.read(path, LOCK_FILE, "config") if inputs.is_file(path) else None
+    return inputs.read(path, LOCK_FILE, "config") if inputs.is_file(path) or os.path.lexists(path) else None
 
 
 def read_lock(workspace: Workspace, inputs: Inputs) -> Lock:
     """Raises `CompileError`."""
     if (source := lock_source(workspace, inputs)) is None:
         return {}
+    if marker := re.search("^<{7}", source.text, re.MULTILINE):
+        help = "keep either side of each conflict, and run `tsuba tune`: it measures what is then out of date"
+        raise CompileError("config", f"{LOCK_FILE} has a merge conflict", Span(source, *marker.span()), help)
     repeats = Report()
     try:
         top = parse_json(source, repeats)

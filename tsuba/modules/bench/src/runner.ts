@@ -1,8 +1,8 @@
 // The program behind `tsuba bench` and `tsuba tune`. It writes one line of JSON for each thing that it learns.
+// It ends at the first failure, which may have spoilt the device, and is started again for what is left.
 
-import { readFileSync, writeFileSync, writeSync } from "node:fs";
-import { join } from "node:path";
-import { pathToFileURL } from "node:url";
+import { readSync, writeFileSync, writeSync } from "node:fs";
+import { fileURLToPath, pathToFileURL } from "node:url";
 import { inspect, isDeepStrictEqual } from "node:util";
 import { deserialize, serialize } from "node:v8";
 import { gather, region } from "@tsuba/gpu/host.js";
@@ -15,8 +15,10 @@ const asked: {
   files: Record<string, string>;
   filter: string | null;
   pipe: number;
-  /** In tuning: the kernels at stake, and the folder of the results that count as right, or are to. */
-  trial: { kernels: string[]; folder: string; isReference: boolean } | null;
+  /** The numbers of the file, and of its benchmark, to begin at. */
+  from: [number, number];
+  /** In tuning: the kernels at stake, and the file of the results that count as right, or are to. */
+  trial: { kernels: string[]; results: number; isReference: boolean } | null;
 } = JSON.parse(process.argv[2]);
 
 const KEYS = ["run", "bytes", "flops", "ceiling", "result", "tolerance"];
@@ -45,12 +47,27 @@ function validate(work: Workload): void {
   if (!["f32", "tensor16"].includes(work.ceiling ?? "f32")) throw new Error('`ceiling` is "f32" or "tensor16"');
 }
 
-async function compare(work: Workload, file: string, isReference: boolean): Promise<void> {
+/** In the file of results, each follows its length, in the order of the benchmarks. */
+function save(file: number, result: unknown): void {
+  const bytes = serialize(result);
+  writeFileSync(file, Float64Array.of(bytes.length));
+  writeFileSync(file, bytes);
+}
+
+function recall(file: number): unknown {
+  const length = new Float64Array(1);
+  if (!readSync(file, length)) throw new Error("other benchmarks launch its kernels");
+  const bytes = Buffer.alloc(length[0]);
+  for (let done = 0; done < bytes.length; ) done += readSync(file, bytes.subarray(done, done + 2 ** 30));
+  return deserialize(bytes);
+}
+
+async function compare(work: Workload, file: number, isReference: boolean): Promise<void> {
   const result: unknown = await gather(work.result);
   // What holds no buffer comes back as it is, and would be the same for every candidate.
   if (Object.is(result, work.result)) throw new Error("`result` holds no buffer by which to tell a wrong candidate");
-  if (isReference) return writeFileSync(file, serialize(result));
-  const expected = deserialize(readFileSync(file));
+  if (isReference) return save(file, result);
+  const expected = recall(file);
   if (isDeepStrictEqual(result, expected)) return;
   try {
     if (work.tolerance) expectClose(result, expected, work.tolerance);
@@ -65,7 +82,7 @@ async function main(): Promise<void> {
   const known: Record<string, number | null> = {};
   const ceiling = async (kind: keyof typeof ceilings) => (known[kind] ??= await ceilings[kind]());
 
-  async function measure(prepare: () => Workload | Promise<Workload>, id: string): Promise<object | undefined> {
+  async function measure(prepare: () => Workload | Promise<Workload>): Promise<object | undefined> {
     const { value: work, launches: prepared } = await watch(prepare);
     validate(work);
     const run = () => work.run();
@@ -76,9 +93,9 @@ async function main(): Promise<void> {
     if (astray) throw new Error(`it launches \`${astray.kernel}\` on ${astray.device}, and ${device} is being timed`);
     await device.synchronize();
     if (asked.trial) {
-      const { kernels, folder, isReference } = asked.trial;
+      const { kernels, results, isReference } = asked.trial;
       if (!launches.some(({ kernel }) => kernels.includes(kernel))) return undefined;
-      await compare(work, join(folder, id), isReference);
+      await compare(work, results, isReference);
     }
     const times = await sample(run);
     const seconds = times[times.length >> 1];
@@ -94,23 +111,35 @@ async function main(): Promise<void> {
     };
   }
 
-  for (const [number, [path, file]] of Object.entries(asked.files).entries()) {
+  const [firstFile, firstIndex] = asked.from;
+  for (const [number, [path, file]] of [...Object.entries(asked.files).entries()].slice(firstFile)) {
+    tell({ started: { name: file, file }, next: [number + 1, 0] });
     await import(pathToFileURL(path).href);
     for (const [index, { name, prepare }] of benchmarks.splice(0).entries()) {
+      if (number === firstFile && index < firstIndex) continue;
       if (!name.toLowerCase().includes(asked.filter?.toLowerCase() ?? "")) continue;
-      tell({ started: name });
-      try {
-        const figures = await region(() => measure(prepare, `${number}-${index}`));
-        if (figures) tell({ name, file, ...figures });
-      } catch (error) {
-        if (!asked.trial) console.error(error);
-        tell({ name, file, error: error instanceof Error ? error.message : inspect(error) });
-      }
+      tell({ started: { name, file }, next: [number, index + 1] });
+      tell({ figures: (await region(() => measure(prepare))) ?? null });
     }
   }
-  tell({ ended: true });
 }
 
+function fail(error: unknown): never {
+  console.error(error instanceof Error ? userStack(error) : error);
+  tell({ error: error instanceof Error ? error.message : inspect(error) });
+  process.exit(1);
+}
+
+/** Without the frames of Node and of this package. */
+function userStack(error: Error): string {
+  const here = fileURLToPath(new URL("../../", import.meta.url));
+  const isOurs = (line: string) => line.startsWith("    at ") && (line.includes(here) || /[ (]node:/.test(line));
+  return (error.stack ?? error.message).split("\n").filter((line) => !isOurs(line)).join("\n");
+}
+
+process.on("uncaughtException", fail);
+process.on("beforeExit", () => fail(new Error("it awaits a promise that never settles")));
 await main();
+tell({ ended: true });
 // A timer that a benchmark left running must not keep the command waiting.
 process.exit(0);
