@@ -46,7 +46,7 @@ def _files(version: str) -> dict[Path, str]:
     files |= declarations.files_for(root, _template_packages(root))
     files[config] = re.sub(r'("nvrtc": ")[0-9.]+', rf"\g<1>{version}", files[config])
     files[requirements] = re.sub(r"(nvidia-cuda-nvrtc==)[0-9.]+", rf"\g<1>{version}", files[requirements])
-    if origin := installed_from():
+    if origin := _installed_from():
         files[requirements] = files[requirements].replace("# tsuba @ git+URL@COMMIT", f"tsuba @ {origin}")
     return files
 
@@ -56,7 +56,7 @@ def _template_packages(root: Path) -> dict[str, Package]:
     return selection.workspace.packages if selection else {}
 
 
-def installed_from() -> str | None:
+def _installed_from() -> str | None:
     """Where another machine can get this very Tsuba, if it was installed from a repository or an address."""
     try:
         record = json.loads(metadata.distribution("tsuba").read_text("direct_url.json") or "{}")

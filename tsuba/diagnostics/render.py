@@ -29,7 +29,7 @@ class Style(NamedTuple):
         return f"\x1b[{_COLOURS[role]}m{text}\x1b[0m" if self.colour else text
 
 
-PLAIN = Style()
+_PLAIN = Style()
 
 
 def shown_path(path: str | os.PathLike[str]) -> str:
@@ -41,7 +41,7 @@ def shown_path(path: str | os.PathLike[str]) -> str:
     return os.fspath(path).removeprefix(here)
 
 
-def render(diagnostic: Diagnostic, style: Style = PLAIN) -> str:
+def render(diagnostic: Diagnostic, style: Style = _PLAIN) -> str:
     """`file:line:column: error[code]: message`, the line with a caret, help, the chain of calls and the notes."""
     position, severity = diagnostic.position, diagnostic.severity
     place = _place(position.span, style) if position else "tsuba"

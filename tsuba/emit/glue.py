@@ -20,7 +20,7 @@ class Glue(NamedTuple):
     """From the manifest and the kernels' files to the file's name and its template's values. None for no file."""
 
 
-GLUE = (
+_GLUE = (
     Glue("glue.py.j2", glue_python.describe),
     Glue("glue.js.j2", glue_node.describe_script),
     Glue("glue.d.ts.j2", glue_node.describe_types),
@@ -32,7 +32,7 @@ GLUE = (
 
 def write_glue(manifest: Manifest, binaries: Mapping[str, bytes]) -> dict[str, bytes]:
     files = glue_node.support_files(BANNER)
-    for glue in GLUE:
+    for glue in _GLUE:
         if described := glue.describe(manifest, binaries):
             name, context = described
             files[name] = render(glue.template, banner=BANNER, **context).encode()

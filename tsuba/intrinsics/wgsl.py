@@ -73,7 +73,7 @@ ATOMICS = {
     "atomicCAS": "atomicCompareExchangeWeak",
 }
 
-LOWERED = frozenset({"loadVec", "storeVec", "assert", "uniform"})
+_LOWERED = frozenset({"loadVec", "storeVec", "assert", "uniform"})
 """These are gone before anything is printed."""
 
-SUBSET = frozenset({*EXPRESSIONS, *COLLECTIVES, *ATOMICS, *LOWERED})
+SUBSET = frozenset({*EXPRESSIONS, *COLLECTIVES, *ATOMICS, *_LOWERED})

@@ -70,7 +70,7 @@ class PointerUse:
     written: bool = False
 
 
-def root_uses(kernel: ir.Kernel) -> dict[Root, PointerUse]:
+def _root_uses(kernel: ir.Kernel) -> dict[Root, PointerUse]:
     origins = Origins(kernel)
     uses: dict[Root, PointerUse] = {
         var: PointerUse(var.type.element.align) for var in kernel.arguments if isinstance(var.type, Pointer)
@@ -85,7 +85,7 @@ def root_uses(kernel: ir.Kernel) -> dict[Root, PointerUse]:
 
 def pointer_uses(kernel: ir.Kernel) -> dict[ir.Var, PointerUse]:
     """What the launch must know of each pointer argument."""
-    return {root: use for root, use in root_uses(kernel).items() if isinstance(root, ir.Var)}
+    return {root: use for root, use in _root_uses(kernel).items() if isinstance(root, ir.Var)}
 
 
 def indexed_arrays(kernel: ir.Kernel) -> list[tuple[ir.Allocation, Position]]:

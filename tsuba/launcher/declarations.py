@@ -14,7 +14,7 @@ from pathlib import Path
 from tsuba.workspace import PACKAGE_FILE, SHIPPED, Package, Workspace
 from tsuba.workspace.text import replace_bytes
 
-FOLDER = ".tsuba"
+_FOLDER = ".tsuba"
 _RUNTIME = "node"
 _TYPES = "modules"
 _NOTICE = "// Written by Tsuba, whose build, run and test commands keep this folder current. Commit it.\n"
@@ -26,7 +26,7 @@ def files_for(root: Path, packages: Mapping[str, Package]) -> dict[Path, str]:
     for module in sorted(each for each in SHIPPED.iterdir() if each.is_dir() and each.name != _RUNTIME):
         for file in sorted(module.rglob("*.ts")):
             if not file.name.endswith(".test.ts"):
-                files[Path(FOLDER, _TYPES, file.relative_to(SHIPPED))] = file.read_text("utf-8")
+                files[Path(_FOLDER, _TYPES, file.relative_to(SHIPPED))] = file.read_text("utf-8")
         if (module / PACKAGE_FILE).is_file():
             paths[f"@tsuba/{module.name}"] = [f"./{_TYPES}/{module.name}/src/index.ts"]
             paths[f"@tsuba/{module.name}/*"] = [f"./{_TYPES}/{module.name}/src/*"]
@@ -35,23 +35,23 @@ def files_for(root: Path, packages: Mapping[str, Package]) -> dict[Path, str]:
         paths |= {name: [_from_folder(root, packages[name].entry)], f"{name}/*": [f"{folder}/*"]}
     include = [*sorted({f"{os.path.dirname(os.path.dirname(each))}/*/src" for each in sources.values()})]
     config = {"compilerOptions": {"paths": paths}, "include": [*include, f"./{_TYPES}/gpu/lang.d.ts"]}
-    files[Path(FOLDER, "tsconfig.json")] = _NOTICE + json.dumps(config, indent=2) + "\n"
+    files[Path(_FOLDER, "tsconfig.json")] = _NOTICE + json.dumps(config, indent=2) + "\n"
     # Shipped sources are ES modules, whatever the workspace's own package.json says.
-    files[Path(FOLDER, "package.json")] = json.dumps({"type": "module"}) + "\n"
+    files[Path(_FOLDER, "package.json")] = json.dumps({"type": "module"}) + "\n"
     return files
 
 
 def _from_folder(root: Path, path: Path) -> str:
-    return Path(os.path.relpath(path, root / FOLDER)).as_posix()
+    return Path(os.path.relpath(path, root / _FOLDER)).as_posix()
 
 
 def refresh(workspace: Workspace) -> None:
     """Only in a workspace whose tsconfig.json uses the folder. It serves editors alone, so a failure stops nothing."""
     root = workspace.root
     with suppress(OSError):
-        if f"{FOLDER}/tsconfig" not in (root / "tsconfig.json").read_bytes().replace(b"\0", b"").decode("latin-1"):
+        if f"{_FOLDER}/tsconfig" not in (root / "tsconfig.json").read_bytes().replace(b"\0", b"").decode("latin-1"):
             return
-        if (root / FOLDER).is_symlink() or (root / FOLDER / _TYPES).is_symlink():
+        if (root / _FOLDER).is_symlink() or (root / _FOLDER / _TYPES).is_symlink():
             return
         files = files_for(root, workspace.packages)
         for name, text in files.items():
@@ -60,6 +60,6 @@ def refresh(workspace: Workspace) -> None:
             if not path.is_file() or path.read_text("utf-8", "replace") != text:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 replace_bytes(path, text.encode())
-        for path in (root / FOLDER / _TYPES).rglob("*.ts"):
+        for path in (root / _FOLDER / _TYPES).rglob("*.ts"):
             if path.relative_to(root) not in files:
                 path.unlink()

@@ -16,8 +16,8 @@ from tsuba.pipeline.model import Progress
 from tsuba.toolchain.cache import Cache, digest
 from tsuba.workspace import SHIPPED
 
-MODULE = SHIPPED.resolve() / "tensor"
-OLDEST = (2, 11)
+_MODULE = SHIPPED.resolve() / "tensor"
+_OLDEST = (2, 11)
 
 _IMPORT = re.compile(r"""["'`]@tsuba/(tensor|tch)\b""")
 _INSTALL = "install Tsuba's `[torch]` extra: `pip install 'torch>=2.11'`"
@@ -34,14 +34,14 @@ def settings_for(scripts: Scripts, device: str, progress: Progress) -> dict[str,
         return {}
     settings: dict[str, object] = {"cpuOnly": device.startswith("cpu")}
     try:
-        settings["library"] = _hold(compiled_shim(progress))
+        settings["library"] = _hold(_compiled_shim(progress))
     except CompileError as error:
         settings["problem"] = f"{error.diagnostic.message}. To use tensors, {error.diagnostic.help}."
     text = f"export const settings = {json.dumps(settings)};"
-    return {str(MODULE / "settings.ts"): {"text": text, "folder": str(MODULE)}}
+    return {str(_MODULE / "settings.ts"): {"text": text, "folder": str(_MODULE)}}
 
 
-def find_torch() -> tuple[Path, str]:
+def _find_torch() -> tuple[Path, str]:
     """Its folder and its version. Importing it would take seconds."""
     spec = find_spec("torch")
     folder = Path(spec.origin).parent if spec and spec.origin else None
@@ -50,14 +50,14 @@ def find_torch() -> tuple[Path, str]:
     version = ""
     with suppress(OSError, IndexError):
         version = re.findall(r"__version__ = ['\"](.*?)['\"]", (folder / "version.py").read_text("utf-8"))[0]
-    if tuple(map(int, re.findall("[0-9]+", version)[:2])) < OLDEST:
-        raise CompileError("toolchain", f"PyTorch {version} is older than {OLDEST[0]}.{OLDEST[1]}", help=_INSTALL)
+    if tuple(map(int, re.findall("[0-9]+", version)[:2])) < _OLDEST:
+        raise CompileError("toolchain", f"PyTorch {version} is older than {_OLDEST[0]}.{_OLDEST[1]}", help=_INSTALL)
     return folder, version
 
 
-def compiled_shim(progress: Progress) -> bytes:
-    folder, version = find_torch()
-    source = (MODULE / "shim.cpp").read_text("utf-8")
+def _compiled_shim(progress: Progress) -> bytes:
+    folder, version = _find_torch()
+    source = (_MODULE / "shim.cpp").read_text("utf-8")
     options = [*_OPTIONS, "-isystem", str(folder / "include")]
     libraries = ["-L", str(folder / "lib"), "-Xlinker", "-rpath", "-Xlinker", str(folder / "lib"), *_LIBRARIES]
     cache = Cache()

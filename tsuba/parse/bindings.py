@@ -9,7 +9,7 @@ from tsuba.parse import tree
 from tsuba.parse.cursor import AMBIENT, Cursor
 from tsuba.parse.scanner import NUMBER, PRIVATE, STRING, WORD
 
-PARAMETER_MODIFIERS = frozenset(("public", "private", "protected", "readonly", "override"))
+_PARAMETER_MODIFIERS = frozenset(("public", "private", "protected", "readonly", "override"))
 
 
 class Bindings(Cursor):
@@ -127,7 +127,7 @@ class Bindings(Cursor):
         while self.token != ")":
             if self.token == "@":
                 self.decorators()
-            while of_constructor and self.token in PARAMETER_MODIFIERS and self.key_follows(same_line=True):
+            while of_constructor and self.token in _PARAMETER_MODIFIERS and self.key_follows(same_line=True):
                 self.advance()
             parameter = self._parameter(type_mode)
             if after_optional and not (parameter.optional or parameter.rest or parameter.default):

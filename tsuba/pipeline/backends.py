@@ -11,7 +11,7 @@ from tsuba.diagnostics.internal import BUG_HELP
 from tsuba.pipeline.model import Backend, Request
 from tsuba.toolchain.cache import cache_folder
 
-BACKENDS = {
+_BACKENDS = {
     "cuda": "CudaBackend",
     "cpu": "CpuBackend",
     "webgpu": "WebGpuBackend",
@@ -20,10 +20,10 @@ BACKENDS = {
 
 
 def backend_for(request: Request) -> type[Backend]:
-    if request.device not in BACKENDS:
+    if request.device not in _BACKENDS:
         message = f"this version of Tsuba cannot build for the device `{request.device}`"
-        raise CompileError("toolchain", message, help=f"it builds for: {', '.join(BACKENDS)}")
-    backend: type[Backend] = getattr(import_module(f"tsuba.pipeline.{request.device}"), BACKENDS[request.device])
+        raise CompileError("toolchain", message, help=f"it builds for: {', '.join(_BACKENDS)}")
+    backend: type[Backend] = getattr(import_module(f"tsuba.pipeline.{request.device}"), _BACKENDS[request.device])
     return backend
 
 

@@ -26,7 +26,7 @@ _MOST_INLINED_GUARDS = 40
 """Inlining a guard takes the compiler about 10 ms."""
 
 
-def runtime_source() -> str:
+def _runtime_source() -> str:
     """The run-time as one text, with its own headers in place."""
     main = (_RUNTIME / "runtime.cpp").read_text("utf-8")
     return re.sub(r'#include "(.*)"', lambda found: (_RUNTIME / found[1]).read_text("utf-8"), main)
@@ -59,7 +59,7 @@ class CpuBackend:
         with self._lock:
             options = (*cxx.RUNTIME_OPTIONS, *["-DTSUBA_CHECKED"] * self._request.checked)
             try:
-                self._runtime = self._runtime or self._compile(runtime_source(), options)
+                self._runtime = self._runtime or self._compile(_runtime_source(), options)
             except cxx.Refused as refusal:
                 raise self._compiler.unusable(refusal) from None
             return self._runtime

@@ -21,7 +21,7 @@ class Location(NamedTuple):
     place: str | None
 
 
-def source_of(value: Any) -> Source | None:
+def _source_of(value: Any) -> Source | None:
     if isinstance(value, Buffer):
         return "buffer"
     if isinstance(value, np.ndarray):
@@ -44,7 +44,7 @@ def locate(value: Any) -> Location | None:
     """Where an array is. This comes before `describe`, which needs to know the launch's stream."""
     if isinstance(value, Strided):
         return locate(value.array)
-    source = source_of(value)
+    source = _source_of(value)
     if source is None:
         return None
     if source == "buffer":
@@ -65,7 +65,7 @@ def describe(value: Any, label: str, stream: int | None) -> Region:
     """`label` names the parameter in an error, and `stream` is the one that will use the array."""
     if isinstance(value, Strided):
         return value.within(describe(value.array, label, stream), label)
-    source = source_of(value)
+    source = _source_of(value)
     if source is None:
         raise TsubaError(
             "type-mismatch",

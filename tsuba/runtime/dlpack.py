@@ -13,12 +13,12 @@ CPU, CUDA, _CUDA_HOST, _CUDA_MANAGED = 1, 2, 3, 13
 _READ_ONLY, _COPIED = 1, 2
 
 # The type's code and bits.
-TYPES = {
+_TYPES = {
     **{f"{kind}{bits}": (code, bits) for code, kind in enumerate("iu") for bits in (8, 16, 32, 64)},
     **{f"f{bits}": (2, bits) for bits in (16, 32, 64)},
     "bf16": (4, 16), "bool": (6, 8), "f8e4m3": (10, 8), "f8e5m2": (12, 8),
 }  # fmt: skip
-_NAMES = {code: name for name, code in TYPES.items()}
+_NAMES = {code: name for name, code in _TYPES.items()}
 
 
 class _Tensor(ctypes.Structure):
@@ -108,5 +108,5 @@ def write(region: Region, device: tuple[int, int], max_version: tuple[int, int] 
     tensor, _ = _open(capsule)
     tensor.data, tensor.byte_offset = region.address, 0
     tensor.device_type, tensor.device_id = device
-    tensor.code, tensor.bits = TYPES[str(region.element)]
+    tensor.code, tensor.bits = _TYPES[str(region.element)]
     return capsule

@@ -12,7 +12,7 @@ from typing import Any
 
 import tsuba
 
-DEFAULT_SIZE_MIB = 1024
+_DEFAULT_SIZE_MIB = 1024
 
 _SHARDS = 16
 """Each is trimmed on its own, so that a write looks at a small part of the cache."""
@@ -56,7 +56,7 @@ def cache_folder() -> str:
 
 def size_limit() -> int:
     mebibytes = os.environ.get("TSUBA_CACHE_SIZE", "")
-    return (int(mebibytes) if mebibytes.isdecimal() else DEFAULT_SIZE_MIB) << 20
+    return (int(mebibytes) if mebibytes.isdecimal() else _DEFAULT_SIZE_MIB) << 20
 
 
 class Cache:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from tsuba.diagnostics import CompileError, Report, Span
 
-MAJOR = 13
+_MAJOR = 13
 _WHEEL = "nvidia-cuda-nvrtc"
-_WHEEL_LIBRARY = f"nvidia/cu{MAJOR}/lib/libnvrtc.so.{MAJOR}"
+_WHEEL_LIBRARY = f"nvidia/cu{_MAJOR}/lib/libnvrtc.so.{_MAJOR}"
 
 
 class Pin(NamedTuple):
@@ -29,7 +29,7 @@ class Pin(NamedTuple):
         for folder in sys.path:
             if os.path.isfile(path := os.path.join(folder, _WHEEL_LIBRARY)):
                 return os.path.realpath(path)
-        advice = f"{install_command(self.version)}, or set `gpu.cuda.toolkitPath` to a CUDA {MAJOR} toolkit"
+        advice = f"{install_command(self.version)}, or set `gpu.cuda.toolkitPath` to a CUDA {_MAJOR} toolkit"
         raise CompileError("toolchain", "NVRTC, the CUDA compiler, is not installed", self.at, advice)
 
     def verify(self, found: str, report: Report) -> None:
@@ -41,8 +41,8 @@ class Pin(NamedTuple):
             return
         if _numbers(found)[: len(_numbers(self.version))] == _numbers(self.version):
             return
-        if _numbers(self.version)[0] != MAJOR:
-            remedy = f"Tsuba needs NVRTC {MAJOR}, so `{install_command(self.version)}` would not help: pin {found}"
+        if _numbers(self.version)[0] != _MAJOR:
+            remedy = f"Tsuba needs NVRTC {_MAJOR}, so `{install_command(self.version)}` would not help: pin {found}"
         elif self.toolkit:
             remedy = f"change `toolkitPath`, or remove it and run `{install_command(self.version)}`; or pin {found}"
         else:
@@ -53,16 +53,16 @@ class Pin(NamedTuple):
     def _in_toolkit(self, toolkit: Path) -> str:
         folders = [toolkit / "lib64", toolkit / "lib", toolkit / f"targets/{os.uname().machine}-linux/lib", toolkit]
         for folder in folders:
-            if os.path.isfile(path := folder / f"libnvrtc.so.{MAJOR}"):
+            if os.path.isfile(path := folder / f"libnvrtc.so.{_MAJOR}"):
                 return os.path.realpath(path)
-        fault = f"has no lib64/libnvrtc.so.{MAJOR}" if os.path.isdir(toolkit) else "is not a folder"
-        advice = f"name the root of a CUDA {MAJOR} toolkit, or remove the key to use the {_WHEEL} package"
+        fault = f"has no lib64/libnvrtc.so.{_MAJOR}" if os.path.isdir(toolkit) else "is not a folder"
+        advice = f"name the root of a CUDA {_MAJOR} toolkit, or remove the key to use the {_WHEEL} package"
         raise CompileError("toolchain", f"the `toolkitPath` {toolkit} {fault}", self.at, advice)
 
 
 def install_command(version: str | None) -> str:
     if version is None:
-        return f"pip install '{_WHEEL}=={MAJOR}.*'"
+        return f"pip install '{_WHEEL}=={_MAJOR}.*'"
     return f"pip install {_WHEEL}=={version}" if version.count(".") == 2 else f"pip install '{_WHEEL}=={version}.*'"
 
 

@@ -17,7 +17,7 @@ from tsuba.workspace.model import Ownership, Package, PackageKind, Workspace
 from tsuba.workspace.section import Section
 from tsuba.workspace.targets import parse_target
 
-SCHEMA_VERSION = 1
+_SCHEMA_VERSION = 1
 DEFAULT_GENERATED = "generated"
 
 _PACKAGE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,99}")
@@ -99,15 +99,15 @@ def _open(file: Path, kind: str, inputs: Inputs, report: Report) -> Section | No
         report.add(error.diagnostic)
         return None
     version = value.data.get("schema") if isinstance(value.data, dict) else None
-    if version and type(version.data) is int and version.data > SCHEMA_VERSION:
+    if version and type(version.data) is int and version.data > _SCHEMA_VERSION:
         # Its other keys may be right in that version, so nothing is said of them.
-        message = f"this file is in schema {version.data}, and this Tsuba reads schema {SCHEMA_VERSION}"
+        message = f"this file is in schema {version.data}, and this Tsuba reads schema {_SCHEMA_VERSION}"
         report.error("config", message, version.span, "upgrade Tsuba, from where you installed it")
         return None
     top = Section(value, kind, report, nested=("gpu",))
-    top.require("schema", str(SCHEMA_VERSION))
-    if version and (version.data != SCHEMA_VERSION or version.data is True):
-        top.refuse("schema", "is not a version of this file's format", f"write the number {SCHEMA_VERSION}")
+    top.require("schema", str(_SCHEMA_VERSION))
+    if version and (version.data != _SCHEMA_VERSION or version.data is True):
+        top.refuse("schema", "is not a version of this file's format", f"write the number {_SCHEMA_VERSION}")
     top.string("$schema")
     return top
 

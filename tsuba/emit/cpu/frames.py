@@ -9,12 +9,12 @@ from tsuba.ir import nodes as ir
 from tsuba.ir import walk
 
 
-def polls(stmt: ir.Stmt) -> bool:
+def _polls(stmt: ir.Stmt) -> bool:
     return isinstance(stmt, ir.Effect) and (stmt.op == "loop.poll" or isinstance(INTRINSICS[stmt.op].cpu, Until))
 
 
 def waits(stmt: ir.Stmt) -> bool:
-    return isinstance(stmt, ir.Effect) and (INTRINSICS[stmt.op].effect in ("warp", "barrier") or polls(stmt))
+    return isinstance(stmt, ir.Effect) and (INTRINSICS[stmt.op].effect in ("warp", "barrier") or _polls(stmt))
 
 
 class Lifetimes:
@@ -46,7 +46,7 @@ class Lifetimes:
             if waits(stmt):
                 self._now += 1
                 self._waits.append(self._now)
-            if polls(stmt):
+            if _polls(stmt):
                 self._use_operands(stmt)
             if isinstance(stmt, ir.Let | ir.Declare):
                 self._starts.setdefault(stmt.var if isinstance(stmt, ir.Let) else stmt.allocation, self._now)
@@ -73,7 +73,7 @@ def steering(body: ir.Body) -> set[ir.Var]:
     has one is still seen to go round in a circle."""
     pending: list[ir.Var] = []
     for loop in walk.statements(body):
-        if isinstance(loop, ir.Loop) and any(map(polls, walk.statements([loop]))):
+        if isinstance(loop, ir.Loop) and any(map(_polls, walk.statements([loop]))):
             for stmt in walk.statements([loop]):
                 pending += [] if isinstance(stmt, ir.Let | ir.Assign) else _variables(walk.expressions(stmt))
     given, found = walk.definitions(body), set()

@@ -8,7 +8,7 @@ from functools import partial
 from tsuba.program.model import External
 from tsuba.program.mutation.graph import ANY, Call, Cell, Graph, Object
 
-FOREIGN = "foreign"
+_FOREIGN = "foreign"
 """Code that cannot be seen, such as an npm package's. It may do anything to its arguments."""
 
 _METHOD = "Array.prototype."
@@ -76,7 +76,7 @@ def is_inert(callee: External | str) -> bool:
 class Library:
     def __init__(self) -> None:
         self._builtins: dict[str, Object] = {}
-        self.graph = Graph(self._field, self.builtin(FOREIGN))
+        self.graph = Graph(self._field, self.builtin(_FOREIGN))
         self._method_calls: list[tuple[Cell, str | None, Call]] = []
 
     def builtin(self, name: str) -> Object:
@@ -90,7 +90,7 @@ class Library:
 
     def external(self, referent: External) -> Object:
         if not referent.module.startswith(("@tsuba/", "node:")):
-            return self.builtin(FOREIGN)
+            return self.builtin(_FOREIGN)
         module = "@tsuba" if referent.module.startswith("@") else referent.module
         return self.builtin(module if referent.name in ("*", "default") else f"{module}.{referent.name}")
 
@@ -133,8 +133,8 @@ class Library:
         if container.kind == "builtin":
             name = container.name
             if name.startswith(_METHOD) or name == _HOST_METHOD or key in ("call", "apply", "bind"):
-                return container if name == FOREIGN else None
-            if key is None or name in (FOREIGN, _READER, _INERT):
+                return container if name == _FOREIGN else None
+            if key is None or name in (_FOREIGN, _READER, _INERT):
                 return container
             if name in ("prototype", _HOST) and _is_method(key):
                 return self.builtin(_METHOD + key)
@@ -166,7 +166,7 @@ class Library:
 
     def _call(self, name: str, call: Call) -> None:
         graph, first = self.graph, call.arg(0)
-        if name == FOREIGN:
+        if name == _FOREIGN:
             for cell in (*call.rest(), call.receiver):
                 graph.surrender(cell, call.span)
             graph.copy(graph.foreign.home, call.result)
@@ -337,7 +337,7 @@ def _kind_of(name: str) -> str:
         return "crypto.getRandomValues"
     if name.startswith("node:fs"):
         return "node:fs.read" if name.rpartition(".")[2] in _FILLING_ARGUMENT else "node:fs"
-    if name.startswith(_METHOD) or name in (FOREIGN, _HOST_METHOD, _READER, _INERT, "prototype", "Object.assign"):
+    if name.startswith(_METHOD) or name in (_FOREIGN, _HOST_METHOD, _READER, _INERT, "prototype", "Object.assign"):
         return name
     if name in _COLLECTIONS or name in _SAME_OBJECT or name in _HAS_PARTS:
         return name

@@ -12,7 +12,7 @@ from typing import Any
 
 from tsuba.diagnostics import TsubaError
 
-OUT_OF_MEMORY, NOT_INITIALIZED, NO_DEVICE, NOT_READY = 2, 3, 100, 600
+OUT_OF_MEMORY, _NOT_INITIALIZED, _NO_DEVICE, _NOT_READY = 2, 3, 100, 600
 _FAULTS = (700, 702, 710, 714, 715, 716, 717, 718, 719)
 _CAPTURE = range(900, 909)
 _REQUIRED_VERSION = 13000
@@ -57,9 +57,9 @@ def start() -> None:
         (status,) = bindings.cuInit(0)
     except (ImportError, RuntimeError) as error:
         raise TsubaError("no-device", f"the NVIDIA driver cannot be loaded ({error}).") from None
-    if status == NOT_INITIALIZED:  # Another library started it in the parent.
+    if status == _NOT_INITIALIZED:  # Another library started it in the parent.
         raise TsubaError("forked", _FORKED)
-    if status == NO_DEVICE:
+    if status == _NO_DEVICE:
         raise TsubaError("no-device", "the NVIDIA driver sees no GPU. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES.")
     if status:
         raise TsubaError("no-device", f"the NVIDIA driver does not start ({status.name}). Check `nvidia-smi`.")
@@ -102,7 +102,7 @@ def finished(name: str, handle: object) -> bool:
     """Queries a stream or an event."""
     require_unforked()
     (status,) = getattr(api, name)(handle)
-    if status not in (0, NOT_READY):
+    if status not in (0, _NOT_READY):
         raise failure(int(status), name)
     return not status
 
