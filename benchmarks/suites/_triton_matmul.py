@@ -1,5 +1,7 @@
 """A persistent matrix product with tensor descriptors, of which Triton picks the fastest configuration."""
 
+from collections.abc import Callable
+
 import torch
 import triton
 import triton.language as tl
@@ -20,7 +22,7 @@ def _product(a, b, c, m, n, k, ROWS: tl.constexpr, COLUMNS: tl.constexpr, DEPTH:
         c.store([i * ROWS, j * COLUMNS], sums.to(tl.bfloat16))
 
 
-def launcher(a, b, c, configuration):
+def launcher(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, configuration: tuple[int, ...]) -> Callable[[], object]:
     rows, columns, depth, stages, warps = configuration
     boxes = ([rows, depth], [depth, columns], [rows, columns])
     maps = [TensorDescriptor.from_tensor(each, box) for each, box in zip((a, b, c), boxes, strict=True)]

@@ -1,40 +1,11 @@
 """The library's matrix product, on random bf16."""
 
-import random
-import statistics
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from benchmarks.harness import Measurement, benchmark, expect, require, require_gpu
-
-ROUNDS, LAUNCHES = 64, 5
-
-
-def seconds_in_turns(work: Mapping[str, Callable[[], object]]) -> dict[str, float]:
-    """The median time of a launch, in CUDA graphs of several, so that no host's speed counts.
-
-    The card is held back by its power, so each one's time depends on what ran just before. So the order is shuffled.
-    """
-    torch = require("torch")
-    graphs, events = {name: torch.cuda.CUDAGraph() for name in work}, {name: list[Any]() for name in work}
-    for name, graph in graphs.items():
-        work[name]()
-        with torch.cuda.graph(graph):
-            for _ in range(LAUNCHES):
-                work[name]()
-    for turn in range(ROUNDS):
-        for name in random.Random(turn).sample(list(work), len(work)):
-            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-            start.record()
-            graphs[name].replay()
-            end.record()
-            events[name].append((start, end))
-    torch.cuda.synchronize()
-    return {
-        name: statistics.median(start.elapsed_time(end) for start, end in pairs[4:]) / 1e3 / LAUNCHES
-        for name, pairs in events.items()
-    }
+from benchmarks.suites._timing import seconds_in_turns
 
 
 def operands(*shapes: tuple[int, ...]) -> list[Any]:

@@ -1,8 +1,10 @@
 """The library's kernels that memory bandwidth bounds."""
 
 import warnings
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from benchmarks.harness import Measurement, benchmark, expect, require, require_gpu
 from benchmarks.suites._timing import device_seconds
@@ -11,20 +13,20 @@ ROWS, COLUMNS = 32768, 4096
 EPSILON = 1e-5
 
 
-def start():
+def start() -> tuple[Any, Any]:
     import tsuba
 
     require_gpu()
     return tsuba.load("@tsuba/kernels"), require("torch")
 
 
-def expect_close(found, expected, tolerance, what):
+def expect_close(found: Any, expected: Any, tolerance: float, what: str) -> None:
     """Holds each row to the tolerance, so that one wrong row among many fails."""
     errors = (found.double() - expected).norm(dim=-1) / expected.norm(dim=-1)
     expect(errors.max().item() < tolerance, f"{what} is off by {errors.max().item():.3g}")
 
 
-def beside(ours, peers, moved):
+def beside(ours: Callable[[], object], peers: Mapping[str, Callable[[], object]], moved: int) -> Measurement:
     """Against the fastest of `peers`."""
     times = device_seconds({"ours": ours, **peers})
     seconds, best = times.pop("ours"), min(times, key=times.get)
@@ -33,7 +35,7 @@ def beside(ours, peers, moved):
     )
 
 
-def rows_of(torch):
+def rows_of(torch: Any) -> tuple[Any, Any]:
     x = torch.randn(ROWS, COLUMNS, device="cuda", dtype=torch.bfloat16)
     return x, torch.full_like(x, torch.nan)
 
@@ -112,7 +114,7 @@ def histogram() -> Measurement:
     x = torch.randint(256, (2**28,), dtype=torch.uint8, device="cuda")
     counts = torch.empty(256, dtype=torch.uint32, device="cuda")
 
-    def ours():
+    def ours() -> None:
         library.fill.u32.launch(counts, 0)
         library.histogram.u8.launch(x, counts)
 
@@ -130,7 +132,7 @@ def sort() -> Measurement:
     keys, spare, expected = torch.empty_like(x), torch.empty_like(x), x.sort().values
     scratch = torch.empty(1280 + 1024 * (2**26 // 8192), dtype=torch.uint32, device="cuda")
 
-    def ours():
+    def ours() -> None:
         library.fill.u32.launch(scratch, 0)
         library.sort.i32.count.launch(keys, scratch)
         for place, (source, target) in enumerate([(keys, spare), (spare, keys)] * 2):
@@ -153,7 +155,7 @@ def decode() -> Measurement:
     out, grouped = torch.full_like(q, torch.nan), q.view(batch, key_heads, -1, size)
     ours = partial(library.decode.f16[size].whole.launch, q, k, v, lengths, out, size**-0.5)
 
-    def attend(backend, queries):
+    def attend(backend: str, queries: Any) -> Any:
         with torch.nn.attention.sdpa_kernel(getattr(torch.nn.attention.SDPBackend, backend)):
             return torch.nn.functional.scaled_dot_product_attention(queries, k, v, enable_gqa=queries is not grouped)
 

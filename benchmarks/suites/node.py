@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from benchmarks.harness import Measurement, Unavailable, benchmark, expect, require, require_gpu
@@ -36,7 +36,7 @@ def package_of(sources: Path, gpu: dict[str, object]) -> Iterator[Path]:
         yield root / "packages/bench"
 
 
-def package():
+def package() -> AbstractContextManager[Path]:
     import tsuba
 
     require_gpu()
@@ -61,7 +61,7 @@ def rounds_of(*command: object) -> Iterator[Round]:
             yield one
 
 
-def on_node(folder: Path, work: str, size: int):
+def on_node(folder: Path, work: str, size: int) -> AbstractContextManager[Round]:
     return rounds_of(sys.executable, "-m", "tsuba", "run", folder, "--", work, size)
 
 

@@ -32,7 +32,7 @@ def workloads(scale: int = 1) -> Iterator[Work]:
     side = 16384 // scale
     old = torch.randn(side, side, device="cuda")
 
-    def diffused():
+    def diffused() -> Any:
         wide = old.double()
         around = wide[1:-1, :-2] + wide[1:-1, 2:] + wide[:-2, 1:-1] + wide[2:, 1:-1]
         wide[1:-1, 1:-1] = 0.6 * wide[1:-1, 1:-1] + 0.1 * around
@@ -43,7 +43,7 @@ def workloads(scale: int = 1) -> Iterator[Work]:
     count = 131072 // scale
     bodies = torch.rand(count, 4, device="cuda")
 
-    def pulls(some):
+    def pulls(some: Any) -> Any:
         apart = bodies[None, :, :3].double() - some[:, None, :3].double()
         return (apart * (bodies[:, 3] * (apart.square().sum(2) + 0.01) ** -1.5)[..., None]).sum(1)
 

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from benchmarks.harness import Measurement, benchmark, expect, require, require_gpu
-from benchmarks.suites.gemm import seconds_in_turns
+from benchmarks.suites._timing import seconds_in_turns
 
 HEADS, SIZE = 16, 128
 

@@ -1,5 +1,7 @@
 """Kernels that memory bandwidth bounds, beside PyTorch's own."""
 
+from typing import Any
+
 from benchmarks.harness import Measurement, benchmark, expect, require
 from benchmarks.suites._timing import compile_file, device_seconds
 
@@ -7,7 +9,7 @@ SIZE = 2**28
 RAGGED = 100_003
 
 
-def blocks(kernel, items, per_thread):
+def blocks(kernel: Any, items: int, per_thread: int) -> int:
     return -(-items // (kernel.variant["block"][0] * per_thread))
 
 
@@ -32,7 +34,7 @@ def total() -> Measurement:
     x, out = torch.rand(SIZE, device="cuda"), torch.empty((), device="cuda")
     grid = 8 * torch.cuda.get_device_properties().multi_processor_count
 
-    def ours(size=SIZE):
+    def ours(size: int = SIZE) -> None:
         kernel.launch(x, out.zero_(), size, grid=grid)
 
     for size in (RAGGED, SIZE):

@@ -5,7 +5,9 @@ import shutil
 import statistics
 import sys
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from benchmarks.harness import Measurement, benchmark, expect, require, require_gpu
 from benchmarks.suites import node
@@ -16,7 +18,7 @@ STEPS, ROUNDS = 50, 30
 ROWS, COLUMNS, PASSES = 32768, 4096, 10
 
 
-def training_rounds(torch, fused: bool):
+def training_rounds(torch: Any, fused: bool) -> node.Round:
     """The twin of `training_host/main.ts`. Each round gives the seconds of a step, and the last loss."""
     nn = torch.nn
     torch.manual_seed(0)
@@ -59,13 +61,13 @@ def rmsnorm_autograd() -> Measurement:
     torch = require("torch")
     from examples.python.rms_norm import rms_norm
 
-    def pytorch(x, weight):
+    def pytorch(x: Any, weight: Any) -> Any:
         return torch.nn.functional.rms_norm(x, (COLUMNS,), weight, 1e-6)
 
     x, gradient = (torch.randn(ROWS, COLUMNS, device="cuda", dtype=torch.bfloat16) for _ in range(2))
     inputs = x.requires_grad_(), torch.randn_like(x[0]).requires_grad_()
 
-    def both_passes(norm, inputs):
+    def both_passes(norm: Callable[..., Any], inputs: Sequence[Any]) -> tuple[Any, ...]:
         output = norm(*inputs)
         return output, *torch.autograd.grad(output, inputs, gradient.to(output.dtype))
 
@@ -74,7 +76,7 @@ def rmsnorm_autograd() -> Measurement:
         for found, wanted in zip(both_passes(norm, inputs), exact, strict=True):
             expect((found - wanted).norm() < 5e-3 * wanted.norm(), f"a result of {norm} is wrong")
 
-    def repeated(norm):
+    def repeated(norm: Callable[..., Any]) -> Callable[[], None]:
         # Several passes in a row, so that time on the host counts where the GPU has to wait for it.
         def run() -> None:
             for _ in range(PASSES):
