@@ -113,6 +113,8 @@ export interface BufferOf<T, Rank extends number = 1> extends Disposable {
   readonly device: Device;
   readonly memory: "device" | "pinned" | "unified";
   readonly freed: boolean;
+  /** The same as `deviceFree`: once, and not for a `subarray`. */
+  free(): void;
   /** Queues a store of `value` to the elements from `start` up to `end`. */
   fill(
     value: T | (HostArray<T> extends BigInt64Array | BigUint64Array ? bigint : never),

@@ -167,6 +167,10 @@ export class DeviceBuffer {
     return span;
   }
 
+  free(): void {
+    deviceFree(this);
+  }
+
   /** Frees it, unless it is a slice or has been freed. */
   [Symbol.dispose](): void {
     if (!this.isSlice) this.allocation.free("call");
@@ -280,7 +284,7 @@ export function deviceFree(buffer: unknown): void {
     throw new TsubaError("type-mismatch", `\`deviceFree\` takes a buffer, and got ${shown(buffer)}.`);
   }
   if (buffer.isSlice) {
-    throw new TsubaError("type-mismatch", "`deviceFree` got a `subarray`. Free the buffer that it was taken from.");
+    throw new TsubaError("type-mismatch", "A `subarray` cannot be freed. Free the buffer that it was taken from.");
   }
   buffer.allocation.freeOnce();
 }

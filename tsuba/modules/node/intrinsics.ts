@@ -69,8 +69,10 @@ function assert(condition: unknown, message = "an assertion failed"): void {
 }
 
 function sizeOf(options?: { type?: unknown }): number {
-  if (options?.type === undefined) kernelOnly("sizeOf", "A type parameter is erased here: call it in the kernel's body.")();
-  return elementOf(options?.type).size;
+  if (options?.type !== undefined) return elementOf(options.type).size;
+  const message = "`sizeOf<T>()` has no value on the host for a generic `T`, as Node runs a factory with its types erased.";
+  const advice = "Move the call into the kernel's body, or into a function that only the body calls, or pass the size in.";
+  throw new TsubaError("kernel-only", `${message} ${advice}`);
 }
 
 const rsqrt = (x: number) => 1 / Math.sqrt(x);

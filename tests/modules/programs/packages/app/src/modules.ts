@@ -86,3 +86,9 @@ test("random numbers follow their seed", () => {
     { atol: 0.05 },
   );
 });
+
+test("sizeOf knows a named type on the host, and says what to do about a generic one", () => {
+  assert.equal(lang.sizeOf<[f32, f32]>(), 8);
+  const width = <T>() => 16 / lang.sizeOf<T>();
+  refused("kernel-only", "generic `T`", () => width<f32>());
+});

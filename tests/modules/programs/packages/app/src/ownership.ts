@@ -18,6 +18,20 @@ test("what the compiler cannot follow is refused when it runs", () => {
   refused("launch-config", "`blocks`", () => bump.launch(hidden({ grid: 1, blocks: 64 }), toGpu(floats(1)), 1));
 });
 
+test("free() is deviceFree, and the compiler does not free again", () => {
+  let freed;
+  {
+    const x = toGpu(floats(1, 2));
+    x.free();
+    freed = x.freed;
+  }
+  assert.equal(freed, true);
+  const y = hidden(toGpu(floats(1, 2)));
+  refused("type-mismatch", "`subarray`", () => y.subarray(1).free());
+  y.free();
+  refused("double-free", "freed", () => hidden(y).free());
+});
+
 test("using frees at the end of the block, once", () => {
   let kept;
   {
