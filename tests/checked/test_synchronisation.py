@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import tsuba
+from tests.modules.support import ROOT
 from tests.sources import DEVICES, run
 
-ROOT = Path(__file__).parents[2]
 SOURCES = [
     Path(__file__).with_name("synchronised.ts"),
     ROOT / "benchmarks/suites/cpu.ts",

@@ -1,12 +1,11 @@
 import ast
 import re
-from pathlib import Path
 
 import pytest
 
+from tests.modules.support import ROOT
 from tsuba.diagnostics.catalogue import pages, reference
 
-ROOT = Path(__file__).parents[2]
 RAISERS = re.compile(r"Diagnostic|\w*(Compile|Tsuba|NoAttribute|NoItem)Error|_?(error|warn|fail|refuse)")
 
 

@@ -2,16 +2,15 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 
+from tests.modules.support import ROOT
 from tests.sources import IMPORTS, source_of
 from tests.workspaces import tsuba, write_workspace
 from tsuba.emit.reference import generated_files
 from tsuba.intrinsics import INTRINSICS, LANG
 
-ROOT = Path(__file__).parents[2]
 PARAMS = "a: const_ptr<f32>, out: global_ptr<f32>, n: u32"
 
 

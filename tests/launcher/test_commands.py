@@ -99,7 +99,7 @@ def test_a_fault_reads_as_it_does_from_python(program):
     assert not (package / "generated").exists()
 
 
-def test_what_is_missing_is_named(program, tmp_path):
+def test_what_is_missing_is_named(program):
     package = program(HOST + "toGpu(new Float32Array(1));")
     assert "Node" in tsuba("run", package, env={"PATH": ""}, status=1).stderr
     said = tsuba("run", package, env={"CUDA_VISIBLE_DEVICES": ""}, status=1).stderr

@@ -11,16 +11,16 @@ from pygls.lsp.client import LanguageClient
 PATIENCE = 60
 
 
-def units(text, encoding="utf-16-le"):
-    return len(text.encode(encoding, "surrogatepass")) // len("a".encode(encoding))
+def units(text):
+    return len(text.encode("utf-16-le", "surrogatepass")) // 2
 
 
-def position_in(text, marked, encoding="utf-16-le"):
+def position_in(text, marked):
     """Where the `|` of `marked` is, in the one place where the text has the rest."""
     before, after = marked.split("|")
     assert text.count(before + after) == 1, marked
     lines = re.split("\r\n|\r|\n", text[: text.index(before + after)] + before)
-    return lsp.Position(len(lines) - 1, units(lines[-1], encoding))
+    return lsp.Position(len(lines) - 1, units(lines[-1]))
 
 
 def applied(text, edit):

@@ -24,6 +24,15 @@ def install(folder, *names):
         (folder / "node_modules" / name).symlink_to(NODE_MODULES / name)
 
 
+def copy_workspace(source, root):
+    """A copy with npm's packages, and the template's settings for npm and tsc."""
+    shutil.copytree(source, root)
+    for name in ("package.json", "tsconfig.json"):
+        shutil.copy(ROOT / "workspace-template" / name, root)
+    install(root)
+    return root
+
+
 def node(*arguments, status=0, **options):
     done = subprocess.run(["node", *map(str, arguments)], capture_output=True, text=True, timeout=120, **options)
     assert done.returncode == status, done.stdout + done.stderr

@@ -1,11 +1,10 @@
 """The runtime's own tests, which are TypeScript: as a plain program, and checked by `tsuba test`."""
 
-import shutil
 from pathlib import Path
 
 import pytest
 
-from tests.modules.support import ROOT, install, needs_node, needs_tsc, passed, tsc
+from tests.modules.support import copy_workspace, needs_node, needs_tsc, passed, tsc
 from tests.sources import DEVICES
 from tests.workspaces import tsuba
 
@@ -14,12 +13,7 @@ pytestmark = needs_node
 
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory):
-    root = tmp_path_factory.mktemp("programs") / "work"
-    shutil.copytree(Path(__file__).parent / "programs", root)
-    for name in ("package.json", "tsconfig.json"):
-        shutil.copy(ROOT / "workspace-template" / name, root)
-    install(root)
-    return root
+    return copy_workspace(Path(__file__).parent / "programs", tmp_path_factory.mktemp("programs") / "work")
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.modules.support import ROOT, install, needs_node, needs_tsc, passed, tsc
+from tests.modules.support import ROOT, copy_workspace, install, needs_node, needs_tsc, passed, tsc
 from tests.sources import DEVICES
 from tests.workspaces import tsuba, write_workspace
 from tsuba.emit.tensors import generated_files, read_table
@@ -28,12 +28,7 @@ def environment(request):
 
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory):
-    root = tmp_path_factory.mktemp("tensors") / "work"
-    shutil.copytree(Path(__file__).parent / "tensors", root)
-    for name in ("package.json", "tsconfig.json"):
-        shutil.copy(ROOT / "workspace-template" / name, root)
-    install(root)
-    return root
+    return copy_workspace(Path(__file__).parent / "tensors", tmp_path_factory.mktemp("tensors") / "work")
 
 
 def test_generated_files_are_current():

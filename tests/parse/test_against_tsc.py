@@ -1,15 +1,14 @@
 """The parser and the `typescript` package read random programs alike. `TSUBA_PARSE_CASES` asks for more of them."""
 
 import os
-from pathlib import Path
 
 import pytest
 
+from tests.modules.support import NODE_MODULES
 from tests.parse.random_programs import programs
 from tests.parse.support import disagreements
 
 CASES = int(os.environ.get("TSUBA_PARSE_CASES", "1500"))
-NODE_MODULES = Path(__file__).parents[2] / "node_modules"
 
 
 @pytest.mark.parametrize("mutated", [False, True], ids=["as-made", "mutated"])

@@ -55,9 +55,9 @@ def product(a, b):
     return a.astype(np.float64) @ b.astype(np.float64)
 
 
-def build_for_cuda(source, sm="90a", checked=False):
+def build_for_cuda(source, sm="90a"):
     """The generated files by their names, with no GPU. A warning is a failure."""
-    report, request = Report(), Request("cuda", (parse_target(sm),), Pin(), "cuda", checked)
+    report, request = Report(), Request("cuda", (parse_target(sm),), Pin(), "cuda")
     outputs = compile_units([Unit.of_text(source, "source")], request, report)
     if list(report):
         raise to_exception(report) if report.failed else AssertionError([each.message for each in report])

@@ -1,12 +1,11 @@
 """A tensor map takes a plain tensor from Node and from C."""
 
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.modules.support import ROOT, install, needs_node, needs_tsc, tsc
+from tests.modules.support import copy_workspace, needs_node, needs_tsc, tsc
 from tests.modules.test_glue import COMPILERS, compile_c
 from tests.sources import DEVICES
 from tests.workspaces import tsuba
@@ -14,10 +13,7 @@ from tests.workspaces import tsuba
 
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory):
-    root = shutil.copytree(Path(__file__).parent / "hosts", tmp_path_factory.mktemp("maps") / "work")
-    for name in ("package.json", "tsconfig.json"):
-        shutil.copy(ROOT / "workspace-template" / name, root)
-    install(root)
+    root = copy_workspace(Path(__file__).parent / "hosts", tmp_path_factory.mktemp("maps") / "work")
     tsuba("build", root)
     return root
 

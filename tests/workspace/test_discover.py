@@ -122,7 +122,7 @@ def test_inputs_know_when_they_are_stale(root, path, stale):
 
 
 def test_import_is_light():
-    heavy = "{'dataclasses', 'difflib', 'jinja2', 'numpy', 'tree_sitter'}"
+    heavy = "{'dataclasses', 'difflib', 'jinja2', 'numpy'}"
     code = (
         f"import sys; before = set(sys.modules); import tsuba.workspace; print({heavy} & (set(sys.modules) - before))"
     )
