@@ -1,16 +1,115 @@
-"""Launches the parity and streaming kernels on small inputs: `compute-sanitizer python -m benchmarks.sanitize`."""
+"""Launches the benchmarks' kernels and the library's on small, ragged inputs, for compute-sanitizer to watch.
 
-import torch
+compute-sanitizer --tool memcheck python -m benchmarks.sanitize [GROUP ...]
+"""
 
-from benchmarks.suites import parity, streaming
-from benchmarks.suites._timing import compile_file
+import sys
+from typing import Any
 
-kernels = compile_file("parity.ts")
-for work in parity.workloads(scale=32):
-    parity.launcher(work, kernels[work.name])()
+import ml_dtypes
+import numpy as np
 
-kernels, size = compile_file("streaming.ts"), streaming.RAGGED
-a, b, out = (torch.randn(size, device="cuda") for _ in range(3))
-kernels.add.launch(a, b, out, size, grid=streaming.blocks(kernels.add, size, 4))
-kernels.sum.launch(a, torch.zeros(1, device="cuda"), size, grid=4)
-torch.cuda.synchronize()
+import tsuba
+
+TYPES = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "i32": np.int32, "u8": np.uint8}
+RAGGED = 100_003
+
+
+class Arrays:
+    """Each is an allocation of its own, so that a stray access leaves it."""
+
+    def __init__(self, device: Any) -> None:
+        self.blank, self.upload = device.alloc, device.upload
+        self._random = np.random.default_rng(0)
+
+    def normal(self, kind: str, *shape: int) -> Any:
+        return self.upload(self._random.standard_normal(shape).astype(TYPES[kind]))
+
+    def whole(self, kind: str, end: int, *shape: int) -> Any:
+        return self.upload(self._random.integers(end, size=shape).astype(TYPES[kind]))
+
+
+def plain(_: Any, arrays: Arrays) -> None:
+    from benchmarks.suites import parity, streaming
+    from benchmarks.suites._timing import compile_file
+
+    kernels = compile_file("parity.ts")
+    for work in parity.workloads(scale=32):
+        parity.launcher(work, kernels[work.name])()
+    kernels, x, out = compile_file("streaming.ts"), arrays.normal("f32", RAGGED), arrays.blank(RAGGED, "f32")
+    kernels.add.launch(x, x, out, RAGGED, grid=streaming.blocks(kernels.add, RAGGED, 4))
+    kernels.sum.launch(x, arrays.normal("f32", 1), RAGGED, grid=4)
+
+
+def rows(library: Any, arrays: Arrays) -> None:
+    for shape in [(5, 4096), (3, 5001)]:
+        x, weight, out = arrays.normal("bf16", *shape), arrays.normal("bf16", shape[1]), arrays.blank(shape, "bf16")
+        library.softmax.bf16.launch(x, out)
+        library.rmsNorm.bf16.launch(x, weight, out, 1e-5)
+        library.layerNorm.bf16.launch(x, weight, weight, out, 1e-5)
+        parts = arrays.blank((2, shape[1]), "f32")
+        library.rmsNormBackward.bf16.launch(x, weight, x, out, parts, 1e-5)
+        library.sumRows.bf16.launch(parts, arrays.blank(shape[1], "bf16"))
+
+
+def vectors(library: Any, arrays: Arrays) -> None:
+    x, out, parts = arrays.normal("f32", RAGGED), arrays.blank(RAGGED, "f32"), arrays.blank(7, "f32")
+    library.sum.f32.launch(x, parts)
+    library.twoPassScan.f32.first.launch(x, parts)
+    library.twoPassScan.f32.second.launch(x, parts, out)
+    library.scan.f32.launch(x, out, arrays.upload(np.zeros(RAGGED // 16384 + 2, np.uint64)))
+    library.histogram.u8.launch(arrays.whole("u8", 256, RAGGED), arrays.upload(np.zeros(256, np.uint32)))
+
+
+def sort(library: Any, arrays: Arrays) -> None:
+    keys, spare = arrays.whole("i32", 2**31, 20_011), arrays.blank(20_011, "i32")
+    scratch = arrays.blank(1280 + 1024 * 3, "u32")
+    library.fill.u32.launch(scratch, 0)
+    library.sort.i32.count.launch(keys, scratch)
+    for place, (source, target) in enumerate([(keys, spare), (spare, keys)] * 2):
+        library.sort.i32.sweep.launch(source, target, scratch, place)
+
+
+def layouts(library: Any, arrays: Arrays) -> None:
+    x = arrays.normal("f32", 130, 67)
+    library.transpose.f32.launch(x, turned := arrays.blank((67, 130), "f32"))
+    library.tiledMatmul.launch(x, turned, arrays.blank((130, 130), "f32"))
+    experts, slots, weights = (arrays.blank((130, 2), kind) for kind in ("i32", "i32", "f32"))
+    library.moeTopK.f32.launch(x, experts, weights)
+    library.moeAssign.launch(experts, slots, arrays.blank(68, "i32"))
+    library.moeDispatch.f32.launch(x, slots, grouped := arrays.blank((260, 67), "f32"))
+    library.moeCombine.f32.launch(grouped, slots, weights, x)
+
+
+def products(library: Any, arrays: Arrays) -> None:
+    a, b, c = arrays.normal("bf16", 259, 328), arrays.normal("bf16", 328, 264), arrays.blank((259, 264), "bf16")
+    for family in (library.matmul, library.smallMatmul, library.skinnyMatmul):
+        family.bf16.launch(a, b, c)
+
+
+def fused(library: Any, arrays: Arrays) -> None:
+    x, weights, bias = (arrays.normal("bf16", *shape) for shape in [(259, 328), (264, 328), (264,)])
+    library.linearGelu.bf16.launch(x, weights, bias, arrays.blank((259, 264), "bf16"))
+
+
+def attention(library: Any, arrays: Arrays) -> None:
+    q, k = arrays.normal("f16", 1, 2, 200, 128), arrays.normal("f16", 1, 1, 333, 128)
+    for family in (library.attention, library.causalAttention):
+        family.f16[128].launch(q, k, k, arrays.blank(q.shape, "f16"), 0.1)
+
+
+def decode(library: Any, arrays: Arrays) -> None:
+    q, k, out = arrays.normal("f16", 2, 8, 128), arrays.normal("f16", 2, 2, 333, 128), arrays.blank((2, 8, 128), "f16")
+    kernels, lengths = library.decode.f16[128], arrays.upload(np.array([333, 70], np.int32))
+    kernels.whole.launch(q, k, k, lengths, out, 0.1)
+    kernels.split.launch(q, k, k, lengths, parts := arrays.blank((2, 8, 3, 132), "f32"), 0.1)
+    kernels.merge.launch(parts, out)
+
+
+GROUPS = {each.__name__: each for each in (plain, rows, vectors, sort, layouts, products, fused, attention, decode)}
+
+if __name__ == "__main__":
+    gpu = tsuba.device("cuda")
+    for name in sys.argv[1:] or GROUPS:
+        GROUPS[name](tsuba.load("@tsuba/kernels"), Arrays(gpu))
+        gpu.synchronize()

@@ -80,5 +80,5 @@ def gemm_fused() -> Measurement:
     for name, launch in work.items():
         check(name, launch(), exact)
     seconds = seconds_in_turns(work)
-    details = {f"{name} us": each * 1e6 for name, each in seconds.items()}
+    details = {f"{name} TFLOP/s": 2 * 4096**3 / each / 1e12 for name, each in seconds.items()}
     return Measurement(seconds["Tsuba"], min(seconds["eager"], seconds["compiled"]), details)
