@@ -36,7 +36,7 @@ def examine(path: str) -> int:
     if workspace:
         with Contained(report):
             read_lock(workspace, Inputs())
-    findings = {name: _attempt(look, workspace) for name, look in CHECKS.items()}
+    findings = {name: _attempt(look, workspace) for name, look in _CHECKS.items()}
     findings["Workspace"] = Finding("problem", "it does not open") if report.failed else _workspace(workspace)
     for name, (state, detail, advice) in findings.items():
         say(f"{state:<8} {name:<10} {detail}", "error" if state == "problem" else None)
@@ -120,7 +120,7 @@ def _workspace(workspace: Workspace | None) -> Finding:
     return Finding("ok", f"{workspace.root}, {counted(len(workspace.packages), 'package')} for {targets}")
 
 
-CHECKS: dict[str, Callable[[Workspace | None], Finding]] = {
+_CHECKS: dict[str, Callable[[Workspace | None], Finding]] = {
     "Tsuba": _itself,
     "NVRTC": _nvrtc,
     "GPU": _gpus,

@@ -11,17 +11,16 @@ import threading
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from tsuba.diagnostics import CompileError
 from tsuba.diagnostics.render import shown_path
 from tsuba.launcher.session import Session
 from tsuba.pipeline.model import Progress
-from tsuba.workspace import Selection
+from tsuba.workspace import SHIPPED, Selection
 from tsuba.workspace.layout import BENCH_SUFFIX
 
-_RUNNER = Path(__file__).parent.parent / "modules/bench/src/runner.ts"
+_RUNNER = SHIPPED / "bench/src/runner.ts"
 _PR_SET_PDEATHSIG = 1
 
 Row = dict[str, Any]

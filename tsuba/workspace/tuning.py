@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import re
-from contextlib import suppress
 from typing import NamedTuple
 
 from tsuba.diagnostics import CompileError, Report, Source, Span
@@ -13,6 +12,7 @@ from tsuba.target import Target
 from tsuba.workspace.inputs import Inputs
 from tsuba.workspace.jsonc import Value, parse_json
 from tsuba.workspace.model import Workspace
+from tsuba.workspace.text import replace_bytes
 
 LOCK_FILE = "tsuba.tuning.json"
 _SCHEMA = 1
@@ -111,13 +111,8 @@ def write_lock(workspace: Workspace, lock: Lock) -> None:
         plain = {"value": json.loads(entry.value), "kernels": dict(sorted(entry.kernels.items()))}
         choices.setdefault(name, {})[target] = entry._asdict() | plain
     path = (workspace.root / LOCK_FILE).resolve()
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        draft.write_bytes(json.dumps({"schema": _SCHEMA, "choices": choices}, indent=2).encode() + b"\n")
-        draft.replace(path)
+        replace_bytes(path, json.dumps({"schema": _SCHEMA, "choices": choices}, indent=2).encode() + b"\n")
     except OSError as error:
         message = f"cannot write {path}: {str(error.strerror).lower()}"
         raise CompileError("output", message, help="mend that, and run `tsuba tune` again: it goes on") from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()
