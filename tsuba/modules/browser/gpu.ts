@@ -3,7 +3,6 @@
 import { type Element, elementOf } from "../node/elements.js";
 import { natural, optionsOf, shown, TsubaError } from "../node/errors.js";
 import { inferElement, pack, product } from "../node/hostdata.js";
-import type { Export } from "../node/manifest.js";
 import { Allocation, DeviceBuffer, needsType } from "./buffer.js";
 import { type Entry, Kernel } from "./kernel.js";
 import type { NativeDevice, NativeGpu } from "./native.js";
@@ -144,10 +143,4 @@ export async function requestGpu(options?: unknown): Promise<Gpu> {
 export function openByName(gpu: unknown, entries: readonly Entry[]): Record<string, Kernel> {
   if (typeof (gpu as Gpu)?.[OPEN] === "function") return (gpu as Gpu)[OPEN](entries);
   throw new TsubaError("type-mismatch", `\`load\` takes the result of \`await requestGpu()\`, and got ${shown(gpu)}.`);
-}
-
-export function shaped(shape: Export | null, kernels: Record<string, Kernel>): unknown {
-  if (shape === null || typeof shape === "string") return shape === null ? undefined : kernels[shape];
-  if (Array.isArray(shape)) return shape.map((each) => shaped(each, kernels));
-  return Object.fromEntries(Object.entries(shape).map(([name, each]) => [name, shaped(each, kernels)]));
 }

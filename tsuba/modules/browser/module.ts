@@ -1,7 +1,7 @@
 // What `NAME.webgpu.js` exports. The build puts the package's data after this.
 
-import type { Export } from "../node/manifest.js";
-import { openByName, shaped } from "./gpu.js";
+import { type Export, shaped } from "../node/exports.js";
+import { openByName } from "./gpu.js";
 import type { Entry } from "./kernel.js";
 
 declare const PACKAGE: { readonly kernels: Entry[]; readonly exports: Record<string, Export> };

@@ -6,6 +6,7 @@ import { isAbsolute, join } from "node:path";
 import type { Layout } from "../gpu/buffers.js";
 import { elementOf } from "./elements.js";
 import { TsubaError } from "./errors.js";
+import type { Export } from "./exports.js";
 import { checkFormulas, type Formula } from "./formulas.js";
 
 const FORMAT = 1;
@@ -82,8 +83,6 @@ export interface KernelEntry {
   origin?: { file: string; line: number };
   variants: Variant[];
 }
-
-export type Export = string | (Export | null)[] | { [name: string]: Export };
 
 export interface Manifest {
   format: number;

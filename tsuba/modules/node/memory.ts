@@ -130,7 +130,7 @@ function checkedCopyLater(to: Span, from: Span, stream: unknown): Promise<void> 
   return copyLater(to, from, stream, () => to.allocation?.live("`to`"));
 }
 
-export function packedFor(to: Span, data: unknown): ArrayBufferView {
+function packedFor(to: Span, data: unknown): ArrayBufferView {
   const { view, shape } = pack(data, to.element, "from");
   requireSameLength(product(to.shape), product(shape));
   return view;

@@ -25,7 +25,7 @@ export function useKoffi(file: string): void {
   path = file;
 }
 
-export function koffiPath(): string {
+function koffiPath(): string {
   for (const from of path ? [] : [import.meta.url, process.argv[1], join(process.cwd(), "_")]) {
     try {
       return (path = createRequire(from ?? "").resolve("koffi"));
@@ -63,12 +63,12 @@ export function bind<Name extends string>(
   return functions;
 }
 
-export function typesOf(signature: string): [result: string, parameters: string[]] {
+function typesOf(signature: string): [result: string, parameters: string[]] {
   return [TYPES[signature[0]], [...signature.slice(2)].map((letter) => TYPES[letter])];
 }
 
 let self: Koffi.LibraryHandle | undefined;
-export const ownProcess = () => (self ??= koffi().load(null));
+const ownProcess = () => (self ??= koffi().load(null));
 
 export const libc = bind(ownProcess, {
   memmove: "p:ppp",

@@ -3,12 +3,13 @@
 import { fileURLToPath } from "node:url";
 import { startChecking } from "./allocation.js";
 import { optionsOf } from "./errors.js";
+import { shaped } from "./exports.js";
 import { Kernel } from "./kernel.js";
-import { type Export, readFolder } from "./manifest.js";
+import { readFolder } from "./manifest.js";
 import { defaultTo, deviceFor } from "./registry.js";
 
 /** The exports, and every kernel by the name in its spec. */
-export function openPackage(folder: URL, options?: unknown): { exports: unknown; kernels: Map<string, Kernel> } {
+function openPackage(folder: URL, options?: unknown): { exports: unknown; byName: Record<string, Kernel> } {
   const { device: named, checked } = optionsOf(options, "`load`", ["device", "checked"]);
   const build = readFolder(fileURLToPath(folder), Boolean(checked));
   const device = deviceFor(named ?? build.manifest.backend);
@@ -23,12 +24,8 @@ export function openPackage(folder: URL, options?: unknown): { exports: unknown;
   }
   if (checked) startChecking();
   defaultTo(device);
-  const shaped = (part: Export | null): unknown => {
-    if (part === null || typeof part === "string") return part === null ? undefined : kernels.get(part);
-    if (Array.isArray(part)) return part.map(shaped);
-    return Object.fromEntries(Object.entries(part).map(([name, member]) => [name, shaped(member)]));
-  };
-  return { exports: shaped(build.manifest.exports), kernels };
+  const byName = Object.fromEntries(kernels);
+  return { exports: shaped(build.manifest.exports, byName), byName };
 }
 
 export function loadExports(folder: URL, options?: unknown): unknown {
@@ -36,5 +33,5 @@ export function loadExports(folder: URL, options?: unknown): unknown {
 }
 
 export function loadByName(folder: URL, options?: unknown): unknown {
-  return Object.fromEntries(openPackage(folder, options).kernels);
+  return openPackage(folder, options).byName;
 }

@@ -13,7 +13,7 @@ const MAX_ID = 1023;
 let chosen: { kind: string; id: number } | undefined;
 let cpuOnly = false;
 
-export function parseName(name: unknown): { kind: string; id: number } {
+function parseName(name: unknown): { kind: string; id: number } {
   const found = typeof name === "string" ? /^(cuda|cpu)(?::(\d{1,9}))?$/.exec(name) : null;
   if (found) return { kind: found[1], id: Number(found[2] ?? 0) };
   const message = `Node has no back end for the device ${shown(name)}. It has \`cuda\` and \`cpu\`; \`cuda:1\` is the second GPU.`;

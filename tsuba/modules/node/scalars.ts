@@ -25,7 +25,7 @@ type Access =
   "Int8" | "Uint8" | "Int16" | "Uint16" | "Int32" | "Uint32" | "BigInt64" | "BigUint64" | "Float32" | "Float64";
 
 /** A float that JavaScript has no array for. It travels as its bits. */
-export class NarrowFloat {
+class NarrowFloat {
   private values: Float32Array | undefined;
 
   /** `smallest` is the exponent of the smallest subnormal, and `largest` the bits of the largest finite value. */
