@@ -52,6 +52,7 @@ def test_declarations_follow_the_packages(tmp_path):
     tsuba("build", tmp_path / "packages/extra")
     assert '"extra/*"' in (tmp_path / ".tsuba/tsconfig.json").read_text()
     assert b"stale" not in contents(tmp_path / ".tsuba").values()
+    assert not {"node", "browser"} & {path.name for path in (tmp_path / ".tsuba/modules").iterdir()}
 
 
 def test_arguments_input_and_status_pass_through(program):

@@ -15,7 +15,7 @@ from tsuba.workspace import PACKAGE_FILE, SHIPPED, Package, Workspace
 from tsuba.workspace.text import replace_bytes
 
 _FOLDER = ".tsuba"
-_RUNTIME = "node"
+_RUNTIMES = ("node", "browser")
 _TYPES = "modules"
 _NOTICE = "// Written by Tsuba, whose build, run and test commands keep this folder current. Commit it.\n"
 
@@ -23,7 +23,7 @@ _NOTICE = "// Written by Tsuba, whose build, run and test commands keep this fol
 def files_for(root: Path, packages: Mapping[str, Package]) -> dict[Path, str]:
     """By their paths from the workspace's root."""
     files, paths = {}, {"@tsuba/*": [f"./{_TYPES}/*"]}
-    for module in sorted(each for each in SHIPPED.iterdir() if each.is_dir() and each.name != _RUNTIME):
+    for module in sorted(each for each in SHIPPED.iterdir() if each.is_dir() and each.name not in _RUNTIMES):
         for file in sorted(module.rglob("*.ts")):
             if not file.name.endswith(".test.ts"):
                 files[Path(_FOLDER, _TYPES, file.relative_to(SHIPPED))] = file.read_text("utf-8")
