@@ -100,6 +100,19 @@ def test_a_fault_reads_as_it_does_from_python(program):
     assert not (package / "generated").exists()
 
 
+def test_host_and_kernel_agree_on_the_target_where_none_is_named(program):
+    package = program(
+        HOST
+        + 'import { targetSm } from "@tsuba/gpu/lang.js";\n'
+        + kernel("out[0] = targetSm();")
+        + "const out = toGpu(new Float32Array(1));\n"
+        + "twice.launch({ grid: 1 }, out);\n"
+        + "console.log(targetSm(), (await out.toHost())[0]);"
+    )
+    (package.parents[1] / "tsuba.workspace.json").write_text('{ "schema": 1, "gpu": { "backend": "cpu" } }')
+    assert tsuba("run", package).stdout == "90 90\n"
+
+
 def test_what_is_missing_is_named(program):
     package = program(HOST + "toGpu(new Float32Array(1));")
     assert "Node" in tsuba("run", package, env={"PATH": ""}, status=1).stderr

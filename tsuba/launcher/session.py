@@ -74,7 +74,7 @@ def prepare(
             "device": device,
             "checked": checked,
             "koffi": installed["koffi"].folder,
-            "targets": [target.arch for target in workspace.targets],
+            "targets": [target.arch for target in workspace.targets or CpuBackend.targets(request)],
             "builds": [_merged([each[name] for each in builds if name in each]) for name in builds[0]],
             "unbuilt": unbuilt,
             "tuning": {name_of(target): values_for(workspace, lock, target) for target in targets},
