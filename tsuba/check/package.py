@@ -52,7 +52,7 @@ def check_package(
     with deep_recursion():
         sites = KernelSites(program)
         host_only = host_only_statements(sites)
-        made: dict[str, tuple[ir.Kernel, bool]] | None = None
+        made: dict[str, ir.Kernel] | None = None
         for target in targets:
             if made is None:
                 world = World(program, target, own)
@@ -64,11 +64,11 @@ def check_package(
                 made = _elaborate(world, set(modules), wanted(program, bindings) if wanted else None, reuse)
                 choices |= world.choices
                 if world.choices and modules and not own.failed:
-                    by_name = {f"{modules[0].package}/{name}": each[0] for name, each in made.items()}
+                    by_name = {f"{modules[0].package}/{name}": each for name, each in made.items()}
                     report_misfits(world.choices, by_name, target, own)
-            for name, (kernel, in_test) in made.items():
+            for name, kernel in made.items():
                 rules.check_for_target(kernel, target, own)
-                found.setdefault(name, CheckedKernel(name, in_test, {})).variants[target] = kernel
+                found.setdefault(name, CheckedKernel(name, {})).variants[target] = kernel
             made = None if world.asked_for_target else made
         check_simd(program, modules, own)
     report.extend(_without_echoes(own))
@@ -125,9 +125,9 @@ def _evaluate_root(cx: Context, root: tree.Node) -> None:
 
 def _elaborate(
     world: World, modules: set[Module], wanted: Collection[str] | None, reuse: Reuse | None
-) -> dict[str, tuple[ir.Kernel, bool]]:
-    """Each kernel by name, and whether tests alone make it."""
-    made: dict[str, tuple[ir.Kernel, bool]] = {}
+) -> dict[str, ir.Kernel]:
+    """Each kernel by name."""
+    made: dict[str, ir.Kernel] = {}
     for value in [each for each in world.kernels if wanted is None or each.head.name in wanted]:
         if value.module is None or value.module not in modules:
             continue
@@ -138,8 +138,7 @@ def _elaborate(
         world.report.extend(report)
         if kernel is None:
             continue
-        first, in_test = made.setdefault(kernel.name, (kernel, value.module.is_test))
-        made[kernel.name] = first, in_test and value.module.is_test
+        first = made.setdefault(kernel.name, kernel)
         # One call may be reached in several ways, and a factory may be called twice with the same arguments.
         if first is not kernel and (first.at.span != kernel.at.span or _meaning(first) != _meaning(kernel)):
             message = f"another kernel of this package is named {kernel.name!r}"

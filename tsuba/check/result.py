@@ -29,8 +29,6 @@ class Tunable:
 @dataclass
 class CheckedKernel:
     name: str
-    in_test: bool
-    """It is made by a `*.test.ts` file alone."""
     variants: dict[Target, Kernel]
     """Targets share one IR unless the kernel asks which it is on."""
 

@@ -124,13 +124,8 @@ class KernelSites:
     def _returned_by(self, node: tree.Node, outer: tree.Node | None) -> tree.Function | None:
         if isinstance(outer, tree.Function):
             return outer if outer.body is node else None
-        return next(self._functions_around(outer), None) if isinstance(outer, tree.Return) else None
-
-    def _functions_around(self, node: tree.Node | None) -> Iterator[tree.Function]:
-        while node is not None:
-            node = self.program.parent(node)
-            if isinstance(node, tree.Function):
-                yield node
+        around = self.program.ancestors(outer) if isinstance(outer, tree.Return) else ()
+        return next((each for each in around if isinstance(each, tree.Function)), None)
 
     def _has_choice(self, function: tree.Function) -> bool:
         """Whether running it may leave some of its kernels unmade."""
@@ -139,11 +134,7 @@ class KernelSites:
 
     def _innermost_need(self, start: tree.Node) -> tree.Node | None:
         """The function or loop around `start` that must be running for it to have a value."""
-        around: list[tree.Node] = []
-        node = self.program.parent(start)
-        while node is not None and not isinstance(node, tree.Module):
-            around.append(node)
-            node = self.program.parent(node)
+        around = [each for each in self.program.ancestors(start) if not isinstance(each, tree.Module)]
         if not any(isinstance(each, tree.Function | tree.For | tree.ForEach) for each in around):
             return None
         needs, seen, pending = set(), set(), [start]

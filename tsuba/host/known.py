@@ -87,6 +87,8 @@ class Known:
             return expr.value
         if isinstance(expr, tree.Number):
             return float(expr.value) if not expr.is_bigint and expr.value < 2**53 else None
+        if (binding := self.binding(expr)) and isinstance(binding.declaration, tree.EnumMember):
+            return self._enum_value(binding.declaration)
         if not isinstance(expr, tree.Unary | tree.Binary) or expr.op not in _ARITHMETIC:
             return None
         if expr not in self._constants:
@@ -96,6 +98,15 @@ class Known:
             if isinstance(left, float) and isinstance(right, float) and (right or expr.op != "/"):
                 self._constants[expr] = _ARITHMETIC[expr.op](left, right)
         return self._constants[expr]
+
+    def _enum_value(self, member: tree.EnumMember) -> float | str | None:
+        if member.name not in self._constants and isinstance(enum := self.program.parent(member), tree.Enum):
+            self._constants.update(dict.fromkeys(each.name for each in enum.members))
+            value: float | str | None = -1.0
+            for each in enum.members:
+                following = value + 1 if isinstance(value, float) else None
+                value = self._constants[each.name] = self.constant(each.value) if each.value else following
+        return self._constants.get(member.name)
 
     def is_global(self, expr: tree.Expr, *names: str) -> bool:
         return isinstance(expr, tree.Name) and expr.name in names and expr not in self.program.values
@@ -158,10 +169,6 @@ class Known:
         if method not in self._defined:
             self._defined[method] = any(_defines(module, method) for module in self.program.modules)
         return self._defined[method]
-
-    def ancestors(self, node: tree.Node) -> Iterator[tree.Node]:
-        while parent := self.program.parent(node):
-            yield (node := parent)
 
     def container(self, node: tree.Node) -> tree.Function | tree.Class | None:
         """The nearest one around it: what is in either may run later than the code around that."""

@@ -112,7 +112,8 @@ class Places:
             if not isinstance(taker, tree.Call) or taker.callee is not use or self._may_be_helper(known.enclosing(use)):
                 return True
             if any(
-                isinstance(each, tree.Call) and known.ours(each.callee) == "kernel" for each in known.ancestors(use)
+                isinstance(each, tree.Call) and known.ours(each.callee) == "kernel"
+                for each in known.program.ancestors(use)
             ):
                 return True
         return False

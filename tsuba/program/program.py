@@ -122,6 +122,11 @@ class Program:
                     pending.append(child)
         return self._parents.get(node)
 
+    def ancestors(self, node: tree.Node) -> Iterator[tree.Node]:
+        """Innermost first, up to its module's own node."""
+        while (outer := self.parent(node)) is not None:
+            yield (node := outer)
+
     def _load_file(self, path: Path) -> Module | None:
         """None if it cannot be read, which has been reported."""
         package, name = self._locator.place(path)

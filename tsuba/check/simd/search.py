@@ -101,18 +101,12 @@ class Search:
                     break
                 use = outer if isinstance(outer, tree.Member) else None
 
-    def _around(self, node: tree.Node) -> Iterator[tree.Node]:
-        outer = self.program.parent(node)
-        while outer is not None:
-            yield outer
-            outer = self.program.parent(outer)
-
     def _is_computed(self, use: tree.Node) -> bool:
-        return not any(isinstance(each, tree.Specifier | tree.Type) for each in self._around(use))
+        return not any(isinstance(each, tree.Specifier | tree.Type) for each in self.program.ancestors(use))
 
     def _is_host(self, node: tree.Node) -> bool:
         """Whether nothing around it is compiled. A kernel's body is, and reports its own errors."""
-        for outer in self._around(node):
+        for outer in self.program.ancestors(node):
             if outer in self.candidates or outer in self.constants:
                 return False
             call = self.program.parent(outer) if isinstance(outer, tree.Function) else None
@@ -121,7 +115,7 @@ class Search:
         return True
 
     def _follow(self, use: tree.Node) -> None:
-        for outer in self._around(use):
+        for outer in self.program.ancestors(use):
             if outer in self.candidates or outer in self.constants:
                 return
             if isinstance(outer, tree.Function) and (candidate := self._candidate(outer, use)):
@@ -141,7 +135,7 @@ class Search:
         return [each for each in found if isinstance(each, Binding) and each.declaration is declarator]
 
     def _is_constant(self, declarator: tree.Declarator, use: tree.Node) -> bool:
-        is_outermost = not any(isinstance(each, tree.Function) for each in self._around(use))
+        is_outermost = not any(isinstance(each, tree.Function) for each in self.program.ancestors(use))
         is_plain = isinstance(declarator.target, tree.Name)
         return is_outermost and is_plain and all(each.kind == "const" for each in self._declared(declarator))
 
@@ -161,7 +155,7 @@ class Search:
 
     def _needs_a_caller(self, function: tree.Function) -> bool:
         """Whether it reads a variable of a function around it, perhaps through that one's constants."""
-        around = {each for each in self._around(function) if isinstance(each, tree.Function)}
+        around = {each for each in self.program.ancestors(function) if isinstance(each, tree.Function)}
         pending: list[tree.Node] = [function] if around else []
         for node in pending:
             for name in tree.walk(node):
@@ -211,7 +205,7 @@ class Search:
             if not candidate.report.failed and not self.world.report.failed:
                 verify(native.kernel)
             rules.check(native.kernel, candidate.report)
-        is_inlined = not called and any(native.node not in self._around(use) for use in uses)
+        is_inlined = not called and any(native.node not in self.program.ancestors(use) for use in uses)
         if is_inlined and (candidate.report.failed or (binding and binding not in binding.module.exports.values())):
             return None
         report.extend(self._explained(each, candidate) for each in candidate.report)
