@@ -85,7 +85,8 @@ def _can_stop(stmt: tree.Node) -> bool:
     if isinstance(stmt, tree.Return | tree.Throw):
         return True
     if isinstance(stmt, tree.ExprStmt):
-        return isinstance(stmt.value, tree.Call) and getattr(stmt.value.callee, "name", "") in ("assert", "staticAssert")
+        callee = stmt.value.callee if isinstance(stmt.value, tree.Call) else None
+        return getattr(callee, "name", "") in ("assert", "staticAssert")
     is_branch = isinstance(stmt, tree.If | tree.Block | tree.Switch | tree.Case)
     return isinstance(stmt, tree.Jump) or (is_branch and any(map(_can_stop, stmt.children())))
 

@@ -65,8 +65,8 @@ DEBUGGING = [
         "staticAssert",
         "staticAssert",
         "(condition: unknown, message?: string): void",
-        "A compile error unless the condition is a true constant, in a run-time branch too. Use it for a factory's or a "
-        "helper's parameters.",
+        "A compile error unless the condition is a true constant, in a run-time branch too. Use it for a factory's or "
+        "a helper's parameters.",
         effect="debug",
     ),
     Intrinsic(
