@@ -19,7 +19,7 @@ from tsuba.workspace import Inputs, Package, Selection, Workspace
 if TYPE_CHECKING:
     from tsuba.check.result import Wanted
     from tsuba.manifest import Export, Manifest
-    from tsuba.program import Binding, Module, Program
+    from tsuba.program import Binding, Module, Program, Referent
 
 
 class Compiled(NamedTuple):
@@ -69,17 +69,23 @@ def _reached(name: str, roots: Sequence[Package], tests: bool) -> Callable[[Prog
 def _named_outside(program: Program, holders: dict[Binding, Export]) -> set[str] | None:
     """A shipped package's kernels that the program names. One that holds the whole module may launch any."""
     from tsuba.manifest import exported
+    from tsuba.parse import tree
     from tsuba.program import Module
 
-    names: set[str] = set()
-    if any("import(" in module.source.text for module in program.modules):
-        return None
-    for name, referent in program.values.items():
-        if not program.module_of(name).package.startswith("@tsuba/"):
-            reached = referent.exports.values() if isinstance(referent, Module) else [referent]
-            if any(isinstance(each, Module) for each in reached):
+    own = {module for module in program.modules if not module.package.startswith("@tsuba/")}
+    used: list[Referent | None] = [each for name, each in program.values.items() if program.module_of(name) in own]
+    for node in (node for module in own for node in tree.walk(module.syntax)):
+        if isinstance(node, tree.Call) and isinstance(node.callee, tree.Keyword) and node.callee.word == "import":
+            # A path that is computed may be any.
+            if not node.args or not isinstance(node.args[0], tree.String):
                 return None
-            names.update(kernel for each in reached if each in holders for kernel in exported(holders[each]))
+            used.append(program.imported(node.args[0]))
+    names: set[str] = set()
+    for referent in used:
+        reached = referent.exports.values() if isinstance(referent, Module) else [referent]
+        if any(isinstance(each, Module) for each in reached):
+            return None
+        names.update(kernel for each in reached if each in holders for kernel in exported(holders[each]))
     return names
 
 

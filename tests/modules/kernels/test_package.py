@@ -76,6 +76,22 @@ def test_host_program_launches_with_no_grid(tmp_path):
     ]
 
 
+@needs_node
+def test_a_dynamic_import_compiles_only_the_kernels_of_its_module(tmp_path):
+    install(tmp_path, "koffi", "esbuild")
+    source = """
+        import { toGpu } from "@tsuba/gpu/host.js";
+        import "@tsuba/kernels/index.js";
+        await import("node:fs");
+        const { fill } = await import("@tsuba/kernels/fill.js"), x = toGpu(new Int32Array(2));
+        fill.i32.launch({}, x, 7);
+        console.log(String(x.toHost()));
+    """
+    # The whole library would take longer than the command is given.
+    package = write_workspace(tmp_path, files={"src/main.ts": source})
+    assert command("run", package, "--device", "cpu").stdout == "7,7\n"
+
+
 def test_portable_forms_keep_to_what_webgpu_has():
     names = {"sum_f32", "softmax_f32", "transpose_f32", "histogram_u32", "tiled_matmul", "fill_u32"}
     names |= {"two_pass_scan_f32_first", "two_pass_scan_f32_second"}
