@@ -105,6 +105,14 @@ def test_the_assemblers_complaint_about_products_is_passed_on():
         build_for_cuda(source_of(PARAMS, f"{body} out[0] = sums[0];", 128))
 
 
+def test_sums_that_no_thread_has_room_for_are_a_limit():
+    body = """const sums = localArray<f32>(128);
+    wgmma(sums, sharedTile<f16>(64, 64), sharedTile<f16>(64, 256)); wgmmaCommit(); wgmmaWait(0); out[0] = sums[0];"""
+    with pytest.raises(tsuba.TsubaError, match=r"needs \d+ registers at once, and its threads have 128") as raised:
+        build_for_cuda(source_of(PARAMS, body, 512))
+    assert raised.value.code == "limit"
+
+
 RING = """
 const tiles = sharedTiles<f16>(2, 64, 64), [full, empty] = [mbarriers(2), mbarriers(2)], first = threadIdxX() === 0;
 if (first) for (const i of unroll(2)) { mbarrierInit(full[i], n === 1 ? 2 : 1); mbarrierInit(empty[i], 128); }

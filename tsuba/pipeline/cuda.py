@@ -102,6 +102,9 @@ class CudaBackend:
         if any(words in refusal.reason for words in _LIMITS_OF_THE_GPU):
             message = f"kernel `{kernel.name}` is too large for {target.arch}: {refusal.reason}"
             return CompileError("limit", message, kernel.at, "pass large arrays and tables in buffers")
+        if needed := re.search(r"Insufficient registers \((\d+)\).* target of (\d+)", refusal.reason):
+            message = f"kernel `{kernel.name}` needs {needed[2]} registers at once, and its threads have {needed[1]}"
+            return CompileError("limit", message, kernel.at, "use fewer sums, a smaller block or a lower `minBlocks`")
         if declared := [each for each in statements(kernel.body) if isinstance(each, Effect) and each.op == "declared"]:
             message = f"the assembler refuses kernel `{kernel.name}`, which has PTX of its own: {refusal.reason}"
             help = "check the `ptx` of its intrinsics, their operands' types, and that `sm` says what they need"
