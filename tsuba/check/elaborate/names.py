@@ -60,13 +60,22 @@ def value_of(cx: Context, node: tree.Name) -> Value:
     raise unknown_name(cx, node)
 
 
+def _module_names(cx: Context, node: tree.Name) -> set[str]:
+    """What the file declares at its top level or imports, as no scope holds those."""
+    return {
+        name.name
+        for name, each in cx.program.values.items()
+        if name.span.source is node.span.source and isinstance(each, Binding) and isinstance(each.scope, tree.Module)
+    }
+
+
 def unknown_name(cx: Context, node: tree.Name) -> CompileError:
     name, fixes = node.name, []
     if name in _EXPORTED:
         line = f'import {{ {name} }} from "{_EXPORTED[name]}";'
         help, fixes = f"add `{line}`", [Fix(f"Import {name}", Span(node.span.source, 0, 0), line + "\n")]
     else:
-        visible, scope = list(_EXPORTED), cx.scope
+        visible, scope = [*_EXPORTED, *_module_names(cx, node)], cx.scope
         while scope:
             visible += [binding.name.name for binding in scope.slots]
             scope = scope.parent
