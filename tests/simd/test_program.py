@@ -1,18 +1,18 @@
 """SIMD functions as a host program calls them."""
 
 import json
-import re
 from pathlib import Path
 
 import pytest
 
+from tests.docs.pages import block, stated
 from tests.modules.support import ROOT, install, needs_node, needs_tsc, passed, tsc
 from tests.workspaces import tsuba, write_workspace
 
 pytestmark = needs_node
 
 SOURCES = {f"src/{path.name}": path.read_text("utf-8") for path in (Path(__file__).parent / "program").iterdir()}
-MANUAL = re.findall(r"```ts\n(.*?)```", (ROOT / "docs/simd.md").read_text("utf-8"), re.DOTALL)
+MANUAL = [block("simd.md#simd-on-the-host ts"), block("simd.md#operations ts")]
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +29,7 @@ def test_calls(package):
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_the_manual_runs_whatever_the_device(package, device):
-    printed = re.findall(r"console\.log.*// (.*)", "\n".join(MANUAL))
+    printed = stated("\n".join(MANUAL))
     assert printed and tsuba("run", package, "--device", device).stdout.splitlines() == printed
 
 

@@ -1,16 +1,14 @@
 """The kernels of docs/fast-matmul.md, as they stand there."""
 
-import re
-
 import numpy as np
 import pytest
 
 import tsuba
-from tests.modules.support import ROOT
+from tests.docs.pages import HERE, filled
 from tests.sources import DEVICES, run
 from tests.tensorcore.support import need_hopper, product, whole_numbers
 
-SOURCE = "\n".join(re.findall(r"```ts\n(.*?)```", (ROOT / "docs/fast-matmul.md").read_text("utf-8"), re.S))
+SOURCE = filled(HERE / "kernels/fast-matmul.ts")
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -1,0 +1,1 @@
+// block: language.md#the-kernel-language ts

@@ -1,0 +1,1 @@
+// block: host.md#host-programs-in-typescript ts
