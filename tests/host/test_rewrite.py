@@ -36,6 +36,12 @@ def rewritten(load):
         "const a = deviceMalloc(4«, undefined, F32») as global_ptr<f32>;",
         "async function f(): Promise<Gpu<0, f32>> { return deviceMalloc(4«, undefined, F32»); }",
         "const f = (x: global_ptr<f32>) => x; f(deviceMalloc(4«, undefined, F32»));",
+        "class A { x: global_ptr<f32> = deviceMalloc(4«, undefined, F32»); }",
+        "class A { #x!: Gpu<0, f32>; make = () => { this.#x = deviceMalloc(4«, undefined, F32»); }; }",
+        "class A { constructor(x: global_ptr<f32>) {} } new A(deviceMalloc(4«, undefined, F32»));",
+        "interface S { n: u32; xs: global_ptr<f32>[] } const s: S = { n: 1, xs: [deviceMalloc(4«, undefined, F32»)] };",
+        "const both: [global_ptr<u32>, global_ptr<f32>] = [other, deviceMalloc(4«, undefined, F32»)];",
+        "const all: Array<global_ptr<f32>> = []; all.push(deviceMalloc(4«, undefined, F32»));",
         "const alloc = deviceMalloc<f32>; alloc(4«, undefined, F32»);",
         'import * as L from "@tsuba/gpu/lang.js"; L.deviceMalloc<f32>(4«, undefined, F32»);',
         'import { deviceMalloc as m } from "@tsuba/gpu/lang.js"; m<f32>(4«, undefined, F32»);',
@@ -114,6 +120,7 @@ def test_a_borrowed_buffer_is_freed(rewritten, use):
         "const rocket = { launch(_, y) { other = y; } }; rocket.launch({ grid: 1 }, x);",
         "const gather = (y) => y; return gather(x);",
         'return eval("x");',
+        "@keep(x) class Kept {} return Kept;",
     ],
 )
 def test_a_buffer_that_may_be_kept_is_not_freed(rewritten, use):
@@ -133,6 +140,7 @@ def test_a_buffer_that_may_be_kept_is_not_freed(rewritten, use):
         "function get() { const x = toGpu(data); cache.push(x); return x; } { const y = get(); }",
         "function f(y: Gpu<0, f32>) { const x = y.fill(0), z = y.subarray(1); }",
         "{ const x = tensor.toGpu(0); }",
+        "function f(y?: Gpu<0, f32>) { const x = y ? y : toGpu(data); }",
     ],
 )
 def test_only_a_new_buffer_of_a_block_is_freed(rewritten, source):
@@ -148,6 +156,7 @@ def test_only_a_new_buffer_of_a_block_is_freed(rewritten, source):
             "const n = (4) /* , */, x = toGpu(data),\n[m] = [n];",
             "const n = (4) /* , */; using x = toGpu(data);\nconst [m] = [n];",
         ),
+        ("const x = other ? toGpu(data) : toGpu(more);", "using x = other ? toGpu(data) : toGpu(more);"),
         ("const // why\nx = toGpu(data);", " // why\nusing x = toGpu(data);"),
         (
             "const x = make(); function make() { const y = toGpu(data); return y; }",

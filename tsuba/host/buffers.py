@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tsuba.diagnostics import Span
 from tsuba.host.annotations import BufferType, Memory, buffer_type, expanded, our_name
+from tsuba.host.expected import declared_type
 from tsuba.host.known import Known, annotation_of, has_spread, initial_value, is_fixed, is_opaque, method_of, uncast
 from tsuba.parse import tree
 from tsuba.program import Binding, Module
@@ -85,6 +86,8 @@ class Buffers:
             return self.place(expr.operand, awaited=True) if expr.op == "await" else None
         if isinstance(expr, tree.Call):
             return self._of_call(expr, awaited)
+        if isinstance(expr, tree.Conditional):
+            return _either([self.place(each, awaited=awaited) for each in (expr.then, expr.otherwise)])
         if isinstance(expr, tree.Cast):
             return (
                 None
@@ -92,7 +95,7 @@ class Buffers:
                 else self._annotated(self.place(expr.value, awaited=awaited), expr.type, awaited)
             )
         if (binding := self.known.binding(expr)) is None:
-            return None
+            return self._annotated(None, declared_type(self.known, expr), awaited)
         value = initial_value(binding)
         place = self.place(value, awaited=awaited) if value else None
         place = self._annotated(place, annotation_of(binding), awaited)
@@ -158,16 +161,12 @@ class Buffers:
         if function not in self._results:
             self._results[function] = None
             values = self.returned(function)
-            found = [value and self.place(value, awaited=function.is_async) for value in values]
-            places = [place for place in found if place]
-            if places and len(places) == len(values):
-                first = places[0]
-                memory = first.memory if all(each.memory == first.memory for each in places) else None
-                device = first.device if all(each.device == first.device for each in places) else None
-                pairs = zip(values, places, strict=True)
-                is_new = all(place.is_new or (value and self._is_given_up(value, function)) for value, place in pairs)
-                self._results[function] = first._replace(memory=memory, device=device, is_new=is_new)
+            self._results[function] = _either([self._of_returned(each, function) if each else None for each in values])
         return self._results[function]
+
+    def _of_returned(self, value: tree.Expr, function: tree.Function) -> Place | None:
+        place = self.place(value, awaited=function.is_async)
+        return place and place._replace(is_new=place.is_new or self._is_given_up(value, function))
 
     def returned(self, function: tree.Function) -> list[tree.Expr | None]:
         if function not in self._returns:
@@ -226,7 +225,7 @@ class Buffers:
 
     def only_borrowed(self, binding: Binding, *, or_returned: bool = False) -> bool:
         """Nothing can reach the buffer once the block that declares this variable has ended."""
-        if self._evaluates(binding.module):
+        if self._evaluates(binding.module) or _may_be_in_decorator(binding):
             return False
         pending = [binding]
         while pending:
@@ -289,6 +288,25 @@ class Buffers:
     def _is_awaited(self, call: tree.Node) -> bool:
         parent = self.known.program.parent(call)
         return isinstance(parent, tree.Unary) and parent.op == "await"
+
+
+def _may_be_in_decorator(binding: Binding) -> bool:
+    """Decorators have no place in the tree, so the uses in them are not known."""
+    text = binding.scope.span.text
+    return re.search(r"@[\w$(]", text) is not None and any(
+        type(each) is tree.Class for each in tree.walk(binding.scope)
+    )
+
+
+def _either(options: list[Place | None]) -> Place | None:
+    """What holds of a value whichever of these it is."""
+    places = [place for place in options if place]
+    if not places or len(places) < len(options):
+        return None
+    first = places[0]
+    memory = first.memory if all(each.memory == first.memory for each in places) else None
+    device = first.device if all(each.device == first.device for each in places) else None
+    return first._replace(memory=memory, device=device, is_new=all(each.is_new for each in places))
 
 
 def is_element(known: Known, access: tree.Index) -> bool:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from tsuba.host.known import Known, uncast
+from tsuba.host.known import Known, initial_value, is_fixed, method_of, uncast
 from tsuba.parse import tree
 from tsuba.program import Binding
 
@@ -13,6 +14,7 @@ Term = Hashable
 """A variable, a `Constant`, or a tuple of an operator and its operands."""
 
 _DEEPEST_TERM = 5
+_DEEPEST_NAME = 2
 _WORDS = {"true": True, "false": False}
 
 
@@ -23,10 +25,27 @@ class Constant(NamedTuple):
 class Condition(NamedTuple):
     subject: Term
     equals: Constant | None = None
-    """Without it, the condition is that the subject is truthy."""
+    """Without it or a bound, the condition is that the subject is truthy."""
+    bound: tuple[Literal["<", ">"], float] | None = None
 
     def given(self, value: Constant) -> bool:
-        return value == self.equals if self.equals else bool(value.value)
+        if self.bound is None:
+            return value == self.equals if self.equals else bool(value.value)
+        (op, limit), number = self.bound, value.value
+        return isinstance(number, float) and (number < limit if op == "<" else number > limit)
+
+    def decides(self, holds: bool, other: Condition) -> bool | None:
+        """The outcome of another condition on the same subject, if this one's settles it."""
+        named = [each.bound[1] if each.bound else each.equals.value if each.equals else 0.0 for each in (self, other)]
+        # Neither outcome changes between the values that the two name, so a few values stand for all.
+        numbers = [value for value in named if isinstance(value, float)]
+        samples: list[float | str | bool | None] = [
+            math.nextafter(value, toward) for value in numbers for toward in (-math.inf, value, math.inf)
+        ]
+        if not (self.bound or other.bound):
+            samples += [*named, None, "", "\0"]
+        outcomes = {other.given(each) for each in map(Constant, samples) if self.given(each) == holds}
+        return outcomes.pop() if len(outcomes) == 1 else None
 
 
 def constant_of(known: Known, expr: tree.Expr) -> Constant | None:
@@ -37,12 +56,14 @@ def constant_of(known: Known, expr: tree.Expr) -> Constant | None:
     return Constant(value) if value is not None or known.is_undefined(origin) else None
 
 
-def term_of(known: Known, expr: tree.Expr, depth: int = 0) -> Term | None:
+def term_of(known: Known, expr: tree.Expr, depth: int = 0, names: int = 0) -> Term | None:
     expr = uncast(expr)
     if depth > _DEEPEST_TERM:
         return None
-    if found := constant_of(known, expr) or known.binding(expr):
-        return found
+    if constant := constant_of(known, expr):
+        return constant
+    if binding := known.binding(expr):
+        return _spelled_out(known, binding, names) or binding
     match expr:
         case tree.Name() | tree.Keyword():
             return expr.span.text
@@ -56,8 +77,26 @@ def term_of(known: Known, expr: tree.Expr, depth: int = 0) -> Term | None:
             head, operands = expr.op, [expr.operand]
         case _:
             return None
-    terms = [term_of(known, each, depth + 1) for each in operands]
+    terms = [term_of(known, each, depth + 1, names) for each in operands]
     return None if None in terms else (head, *terms)
+
+
+def _spelled_out(known: Known, binding: Binding, names: int) -> Term | None:
+    """What a name such as `const isLast = i === n - 1` stands for, if that cannot change while the name lives."""
+    value = initial_value(binding)
+    if names == _DEEPEST_NAME or not isinstance(value, tree.Binary | tree.Unary):
+        return None
+    for node in tree.walk(value):
+        operand = known.binding(node)
+        if operand and not is_fixed(operand):
+            loop = operand.scope
+            if not isinstance(loop, tree.For) or binding.scope is loop or counter_of(known, loop) is not operand:
+                return None
+        if isinstance(node, tree.Index | tree.Keyword) or (
+            isinstance(node, tree.Member) and not operand and node.name != "length"
+        ):
+            return None
+    return term_of(known, value, 0, names + 1)
 
 
 def condition_of(known: Known, test: tree.Expr) -> tuple[Condition, bool] | None:
@@ -78,8 +117,16 @@ def _normal(term: Term) -> tuple[Condition, bool]:
         case ("===" | "==" | "!==" | "!=" as op, left, right):
             return equality(left, right), op[0] == "="
         case ("<" | ">=" as op, left, right) | (">" | "<=" as op, right, left):
-            return Condition(("<", left, right)), "=" not in op
+            return _less(left, right), "=" not in op
     return Condition(term), True
+
+
+def _less(left: Term, right: Term) -> Condition:
+    if isinstance(right, Constant) and isinstance(right.value, float):
+        return Condition(left, bound=("<", right.value))
+    if isinstance(left, Constant) and isinstance(left.value, float):
+        return Condition(right, bound=(">", left.value))
+    return Condition(("<", left, right))
 
 
 def equality(left: Term, right: Term) -> Condition:
@@ -88,31 +135,51 @@ def equality(left: Term, right: Term) -> Condition:
     return Condition(right, left) if isinstance(left, Constant) else Condition(("===", left, right))
 
 
-def counter_of(known: Known, loop: tree.For) -> Binding | None:
-    """`i`, in `for (...; ...; i++)`, if nothing else changes it."""
-    match loop.step:
-        case tree.Update(op="++") | tree.Assign(op="+=", value=tree.Number(value=1)):
-            counter = known.binding(loop.step.target)
+def counter_of(known: Known, loop: tree.Stmt) -> Binding | None:
+    """`i`, in `for (...; ...; i++)`, with `i--` or in `for (const [i] of list.entries())`, if nothing else sets it."""
+    match loop:
+        case tree.For(
+            step=tree.Update(target=target) | tree.Assign(op="+=" | "-=", target=target, value=tree.Number(value=1))
+        ):
+            counter = known.binding(target)
             return counter if counter and len(counter.assignments) == 1 else None
+        case tree.ForEach(target=tree.ArrayPattern(elements=[tree.Element(target=target), *_])) if _listed(loop):
+            counter = known.binding(target)
+            return counter if counter and is_fixed(counter) else None
     return None
 
 
-def last_round(known: Known, loop: tree.For, counter: Binding) -> list[tuple[Condition, bool]]:
-    """The ways to write `i === n - 1`, in `for (...; i < n; i++)`."""
-    match term_of(known, loop.test) if loop.test else None:
-        case ("<=", left, last) if left is counter:
-            return [_normal((op, counter, last)) for op in ("===", ">=")]
-        case ("<", left, bound) if left is counter:
-            size = bound.value if isinstance(bound, Constant) else None
-            last = Constant(size - 1) if isinstance(size, float) else ("-", bound, Constant(1.0))
-            pairs = (counter, last), (("+", counter, Constant(1.0)), bound)
-            return [_normal((op, *pair)) for op in ("===", ">=") for pair in pairs]
-    return []
+def _listed(loop: tree.ForEach) -> tree.Expr | None:
+    owner, name = (method_of(loop.iterable) if isinstance(loop.iterable, tree.Call) else None) or (None, None)
+    return owner if name == "entries" else None
+
+
+def last_round(known: Known, loop: tree.Stmt, counter: Binding) -> list[tuple[Condition, bool]]:
+    """The ways to write `i === n - 1`, in `for (...; i < n; i++)` and its kin."""
+    test: Term | None = None
+    step = "+"
+    if isinstance(loop, tree.ForEach) and (listed := _listed(loop)):
+        test = "<", counter, (".length", term_of(known, listed))
+    elif isinstance(loop, tree.For) and loop.test and isinstance(loop.step, tree.Update | tree.Assign):
+        test, step = term_of(known, loop.test), loop.step.op[0]
+    before, reached, back = ("<", ">=", "-") if step == "+" else (">", "<=", "+")
+    pairs: list[tuple[Term, Term]]
+    match test:
+        case (op, left, last) if left is counter and op == f"{before}=":
+            pairs = [(counter, last)]
+        case (op, left, bound) if left is counter and op in (before, "!=="):
+            last = back, bound, Constant(1.0)
+            if isinstance(bound, Constant) and isinstance(bound.value, float):
+                last = Constant(bound.value + float(f"{back}1"))
+            pairs = [(counter, last), ((step, counter, Constant(1.0)), bound)]
+        case _:
+            return []
+    return [_normal((op, *pair)) for op in ("===", reached) for pair in pairs]
 
 
 def equated(condition: Condition) -> Sequence[Term]:
     """The terms to which it gives one value."""
-    subject, value = condition
+    subject, value, _ = condition
     return [subject] if value else subject[1:] if type(subject) is tuple and subject[0] == "===" else ()
 
 

@@ -193,7 +193,7 @@ class Control(ABC, Generic[_Value, _Scope]):
             elif isinstance(node.body, tree.Block):
                 self._statements(node.body.body)
             else:
-                self.give_back(self.value(node.body))
+                self._return(node.body, node.body.span)
         self.graph.enter(end)
 
     def _statements(self, body: Sequence[tree.Stmt]) -> None:
@@ -228,13 +228,24 @@ class Control(ABC, Generic[_Value, _Scope]):
             case tree.Jump():
                 self.leave(Exit(node.kind, node.label), node.span)
             case tree.Return():
-                self.give_back(self.value(node.value) if node.value else [])
-                self.leave(Exit("return"), node.span)
+                self._return(node.value, node.span)
             case tree.Throw():
                 self.give_away(self.value(node.value))
                 self.leave(Exit("throw"), node.span)
             case tree.Try():
                 self._try(node)
+
+    def _return(self, value: tree.Expr | None, at: Span) -> None:
+        """Each side of a `?:` is a path of its own, which hands on only what it returns."""
+        if isinstance(choice := value and uncast(value), tree.Conditional):
+            yes, no = Block(), Block()
+            self.test(choice.test, yes, no)
+            for block, option in ((yes, choice.then), (no, choice.otherwise)):
+                self.graph.start(block)
+                self._return(option, at)
+            return
+        self.give_back(self.value(value) if value else [])
+        self.leave(Exit("return"), at)
 
     def _if(self, node: tree.If) -> None:
         yes, no, after = Block(), Block(), Block()
@@ -254,7 +265,7 @@ class Control(ABC, Generic[_Value, _Scope]):
             self.give_away(self.value(node.iterable))
         elif isinstance(node, tree.For) and node.init:
             self._statement(node.init)
-        if counter := counter_of(self.known, node) if isinstance(node, tree.For) else None:
+        if counter := counter_of(self.known, node):
             self._counted[counter] = node, {}
             self.graph.add(Store(node, None))
         self.graph.enter(head)
@@ -271,20 +282,25 @@ class Control(ABC, Generic[_Value, _Scope]):
         with self._landing({Exit("break"): after, **{Exit("continue", label): again for label in (None, *labels)}}):
             self._statement(node.body)
         self.graph.enter(again)
+        for condition, holds in last_round(self.known, node, counter) if counter else ():
+            if condition in self.graph.tested[earlier:]:
+                with self._when(condition, holds):
+                    self.graph.lead_to(after)
         if isinstance(node, tree.For) and node.step:
-            for condition, holds in last_round(self.known, node, counter) if counter else ():
-                if condition in self.graph.tested[earlier:]:
-                    with self._when(condition, holds):
-                        self.graph.lead_to(after)
             self.value(node.step)
-            for condition, has_held in self._counted.pop(counter)[1].items() if counter else ():
-                with self._when(Condition(has_held), True), self._when(condition, True):
-                    self.graph.lead_to()
+        if counter:
+            self._pass_rounds_that_have_been(counter)
         if isinstance(node, tree.While) and tests_last:
             self.test(node.test, head, after)
         else:
             self.graph.lead_to(head)
         self.graph.start(after)
+
+    def _pass_rounds_that_have_been(self, counter: Term) -> None:
+        """The counter takes no value twice."""
+        for condition, has_held in self._counted.pop(counter)[1].items():
+            with self._when(Condition(has_held), True), self._when(condition, True):
+                self.graph.lead_to()
 
     @contextmanager
     def _when(self, condition: Condition, holds: bool) -> Iterator[None]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from tsuba import manifest
 from tsuba.diagnostics import CompileError
 from tsuba.host.annotations import buffer_type, expanded, global_name, our_name, referent_of
-from tsuba.host.known import Known, annotation_of, parameters
+from tsuba.host.expected import expected_type
+from tsuba.host.known import Known, annotation_of
 from tsuba.parse import tree
 from tsuba.program import Binding, Broken
 
@@ -77,25 +78,5 @@ def _written_type(known: Known, call: tree.Call) -> tree.Type | None:
     callee = known.origin(call.callee)
     if arguments := call.type_args or (callee.type_args if isinstance(callee, tree.Instantiation) else []):
         return arguments[0]
-    expected = buffer_type(known, _expected(known, call), awaited=True)
+    expected = buffer_type(known, expected_type(known, call), awaited=True)
     return expected.element if expected else None
-
-
-def _expected(known: Known, value: tree.Node) -> tree.Type | None:
-    """The annotation that TypeScript infers the type argument from."""
-    while True:
-        match parent := known.program.parent(value):
-            case tree.Unary(op="await") | tree.Conditional() | tree.Binary(op="??" | "||") | tree.Cast(type=None):
-                value = parent
-            case tree.Cast() | tree.Declarator() | tree.Element():
-                return parent.type
-            case tree.Assign():
-                binding = known.binding(parent.target)
-                return annotation_of(binding) if binding else None
-            case tree.Return() | tree.Function():
-                function = known.enclosing(value)
-                return function.returns if function else None
-            case tree.Call() if function := known.function(parent.callee):
-                return next((param.type for param, arg in parameters(function, parent.args) if arg is value), None)
-            case _:
-                return None

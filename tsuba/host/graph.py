@@ -146,6 +146,7 @@ class _Lanes:
         self.count = 1 + 2 * len(conditions)
         self._first = {condition: 1 + 2 * position for position, condition in enumerate(conditions)}
         self._reading: dict[Term, list[Condition]] = {}
+        self._implications: dict[Assume, list[Assume]] = {}
         for condition in conditions:
             for part in set(parts(condition.subject)):
                 self._reading.setdefault(part, []).append(condition)
@@ -165,11 +166,17 @@ class _Lanes:
                 state = self._store(state, event)
             elif event.condition in self._first:
                 state = self._assume(state, event.condition, event.holds)
-                subject, value = event.condition
-                for other in self._reading[subject] if value and event.holds else ():
-                    if value and other.subject == subject:
-                        state = self._assume(state, other, other.given(value))
+                for other, holds in self._implied(event):
+                    state = self._assume(state, other, holds)
         return state
+
+    def _implied(self, known: Assume) -> list[Assume]:
+        if known not in self._implications:
+            condition, holds = known
+            others = [each for each in self._reading[condition.subject] if each.subject == condition.subject]
+            outcomes = ((each, condition.decides(holds, each)) for each in others)
+            self._implications[known] = [Assume(each, outcome) for each, outcome in outcomes if outcome is not None]
+        return self._implications[known]
 
     def _assume(self, state: _State, condition: Condition, holds: bool) -> _State:
         first = self._first[condition]

@@ -215,7 +215,11 @@ class _Ownership(Control[Held, Scope]):
             case tree.Binary():
                 return self._binary(expr)
             case tree.Conditional():
-                return self._choice(expr.test, expr.then, expr.otherwise)
+                values = self._choice(expr.test, expr.then, expr.otherwise)
+                if not self._buffers.is_new(expr):
+                    return values
+                self.give_away(values)
+                return [self._make(expr)]
             case tree.ArrayLiteral():
                 return self._literal(expr.items)
             case tree.ObjectLiteral():
@@ -305,12 +309,12 @@ class _Ownership(Control[Held, Scope]):
         place = self._buffers.place(call, awaited=awaited)
         return result or ([self._make(call)] if place and place.is_new else [])
 
-    def _make(self, call: tree.Call) -> Held:
-        life = Life(call.span, self._region)
+    def _make(self, expr: tree.Expr) -> Held:
+        life = Life(expr.span, self._region)
         self._lives.renew(life)
         if self._is_linear and self._region is None:
             self._lives.owe(life, next(self.scopes()))
-        return Held(life, call)
+        return Held(life, expr)
 
     def _free(self, values: list[Held], call: tree.Call, *, once: bool) -> None:
         self.give_away(values)

@@ -8,7 +8,8 @@ from tsuba.diagnostics import CompileError, Note, Report
 from tsuba.diagnostics.diagnostic import Fix
 from tsuba.host.annotations import buffer_type
 from tsuba.host.buffers import Buffers, Device, Place, is_element
-from tsuba.host.known import annotation_of, method_of, parameters, shown, uncast
+from tsuba.host.expected import expected_type
+from tsuba.host.known import method_of, shown, uncast
 from tsuba.parse import tree
 
 _HOST_SIDES = {"memcpyHtoD": 1, "memcpyHtoDAsync": 1, "memcpyDtoH": 0, "memcpyDtoHAsync": 0}
@@ -32,12 +33,13 @@ class Places:
                 self._touch(node.iterable, node.iterable, function)
             case tree.ArrayLiteral():
                 self._spread(node.items, function)
+                self._given(node.items)
             case tree.Declarator(target=tree.ArrayPattern(), value=tree.Expr() as value):
                 self._touch(value, value, function)
             case tree.Declarator(value=tree.Expr() as value) | tree.Element(default=tree.Expr() as value):
                 self._expect(value, node.type)
-            case tree.Assign(op="=" | "??=" | "||=") if binding := self._known.binding(node.target):
-                self._expect(node.value, annotation_of(binding))
+            case tree.Assign(op="=" | "??=" | "||=", value=value) | tree.Property(value=tree.Expr() as value):
+                self._given([value])
             case tree.Cast(satisfies=True):
                 self._expect(node.value, node.type)
             case tree.Return(value=tree.Expr() as value) if function:
@@ -52,9 +54,7 @@ class Places:
         self._spread(call.args, function)
         if call.args and self._iterates(call):
             self._touch(call.args[0], call.args[0], function)
-        if callee := known.function(call.callee):
-            for param, arg in parameters(callee, call.args):
-                self._expect(arg, param.type)
+        self._given(call.args)
         name = known.ours(call.callee)
         if name in _HOST_SIDES and len(call.args) > 1:
             arg = call.args[_HOST_SIDES[name]]
@@ -119,6 +119,11 @@ class Places:
         return False
 
     # Devices
+
+    def _given(self, values: Sequence[tree.Expr]) -> None:
+        for value in values:
+            if any(map(self._buffers.place, _options(value))):
+                self._expect(value, expected_type(self._known, value))
 
     def _expect(self, value: tree.Expr, annotation: tree.Type | None, *, awaited: bool = False) -> None:
         wanted = buffer_type(self._known, annotation, awaited=awaited)

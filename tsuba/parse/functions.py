@@ -259,16 +259,14 @@ class Functions(Annotations):
                 return self._method(start, key, kind, function)
             self.semicolon()
             return None
-        if not optional and self.token == "!" and not self.on_new_line():
-            self.definite_annotation()
-        else:
-            self.annotation()
+        is_definite = not optional and self.token == "!" and not self.on_new_line()
+        annotation = self.definite_annotation() if is_definite else self.annotation()
         outer = self.context
         self.context = outer & AMBIENT | NEW_TARGET
         value = self.initializer()
         self.context = outer
         self.semicolon()
-        return tree.Property(self.span(start), key, value, "value")
+        return tree.Property(self.span(start), key, value, "value", annotation)
 
     def _static_block(self, start: int) -> tree.Property:
         outer = self.context, self.labels

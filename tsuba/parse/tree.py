@@ -115,6 +115,8 @@ class Property(Node):
     """None for a static block."""
     value: Expr | None
     kind: Literal["value", "method", "get", "set", "static-block"]
+    type: Type | None = None
+    """The annotation of a class's field."""
 
 
 @node
