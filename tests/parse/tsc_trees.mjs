@@ -32,14 +32,14 @@ const typeParam = (n) => ["TypeParam", at(n), name(n.name), maybe(n.constraint, 
 
 function member(n) {
   if (ts.isSpreadAssignment(n)) return ["Spread", at(n), expr(n.expression)];
-  if (ts.isShorthandPropertyAssignment(n)) return ["Property", at(n), key(n.name), name(n.name), "value"];
+  if (ts.isShorthandPropertyAssignment(n)) return ["Property", at(n), key(n.name), name(n.name), "value", null];
   if (ts.isPropertyAssignment(n) || ts.isPropertyDeclaration(n))
-    return ["Property", at(n), key(n.name), maybe(n.initializer, expr), "value"];
+    return ["Property", at(n), key(n.name), maybe(n.initializer, expr), "value", maybe(n.type, type)];
   if (ts.isClassStaticBlockDeclaration(n))
-    return ["Property", at(n), null, ["Function", null, null, [], [], null, stmt(n.body), false, false, false], "static-block"];
+    return ["Property", at(n), null, ["Function", null, null, [], [], null, stmt(n.body), false, false, false], "static-block", null];
   if (!n.body) return null;
   const kind = ts.isGetAccessor(n) ? "get" : ts.isSetAccessor(n) ? "set" : "method";
-  return ["Property", at(n), n.name ? key(n.name) : ["String", null, "constructor"], func(n), kind];
+  return ["Property", at(n), n.name ? key(n.name) : ["String", null, "constructor"], func(n), kind, null];
 }
 
 function klass(n, ownName = null) {
