@@ -1,6 +1,7 @@
 """The commands other than `build`."""
 
 import json
+import os
 import select
 import signal
 import subprocess
@@ -124,3 +125,26 @@ def test_reader_that_leaves_early_is_no_error():
     with subprocess.Popen(command("explain"), stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_output_that_cannot_be_written_is_no_bug(tmp_path, unbuffered):
+    def init(folder, output):
+        env = {**os.environ, "PYTHONUNBUFFERED": unbuffered}
+        done = subprocess.run(command("init", tmp_path / folder), stdout=output, stderr=subprocess.PIPE, env=env)
+        return done.returncode, done.stderr.decode()
+
+    with open("/dev/full", "w") as full:
+        assert init("a", full) == (1, "tsuba: error[output]: cannot write standard output: no space left on device\n")
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "w") as closed:
+        assert init("b", closed) == (141, "")
+
+
+def test_a_full_temporary_folder_is_not_blamed_on_the_compiler(tmp_path):
+    compiler = tmp_path / "c++"
+    compiler.write_text("#!/bin/sh\necho 'Fatal error: cc1.o: No space left on device' >&2\nexit 1\n")
+    compiler.chmod(0o755)
+    said = tsuba("build", write_workspace(tmp_path), "--device", "cpu", status=1, env={"CXX": str(compiler)}).stderr
+    assert "error[output]" in said and "TMPDIR" in said and "apt install" not in said

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import sys
+from contextlib import suppress
 
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
 
@@ -15,15 +16,9 @@ def main() -> None:
     # A compiler's thread needs Python only for moments, between calls, and should not wait long for them.
     sys.setswitchinterval(0.001)
     try:
-        status = _run(sys.argv[1:])
-        for stream in (sys.stdout, sys.stderr):
-            stream.flush()
+        status = _run_and_flush(sys.argv[1:])
     except KeyboardInterrupt:
         status = _INTERRUPTED
-    except BrokenPipeError:
-        status = _BROKEN_PIPE
-    except OSError:  # The output cannot be written, so neither can a message.
-        status = 1
     # Leave at once: tearing the interpreter down is slow, and NVRTC may still be busy on a thread.
     import atexit
 
@@ -31,12 +26,30 @@ def main() -> None:
     os._exit(status)
 
 
+def _run_and_flush(arguments: list[str]) -> int:
+    from tsuba.cli import terminal
+
+    terminal.prepare_streams()
+    try:
+        try:
+            return _run(arguments)
+        finally:
+            sys.stdout.flush()
+            sys.stderr.flush()
+    except terminal.OutputLost as lost:
+        if isinstance(lost.error, BrokenPipeError):
+            return _BROKEN_PIPE
+        with suppress(terminal.OutputLost):
+            reason = str(lost.error.strerror).lower()
+            print(f"tsuba: error[output]: cannot write standard output: {reason}", file=sys.stderr, flush=True)
+        return 1
+
+
 def _run(arguments: list[str]) -> int:
     from tsuba.cli import shortcut, terminal
     from tsuba.diagnostics import Report
     from tsuba.diagnostics.internal import Contained
 
-    terminal.prepare_streams()
     report = Report()
     with Contained(report):
         try:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -88,7 +87,6 @@ def _tune_each(tuner: Tuner, text: str | None, force: bool, report: Report, prog
         except KeyboardInterrupt:
             progress("")
             say(f"{name}: interrupted. The same command goes on from here.")
-            sys.stdout.flush()
             raise
         progress("")
         _show_outcomes(name, outcomes, winner)

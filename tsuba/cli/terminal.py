@@ -16,13 +16,35 @@ from tsuba.diagnostics.text import counted, width
 _MOST_SHOWN = 200
 
 
+class OutputLost(BaseException):
+    """A standard stream cannot be written. It ends the command, past every block that would take it for a bug."""
+
+    def __init__(self, error: OSError) -> None:
+        self.error = error
+
+
+class _Stream(io.TextIOWrapper):
+    def write(self, text: str) -> int:
+        try:
+            return super().write(text)
+        except OSError as error:
+            raise OutputLost(error) from None
+
+    def flush(self) -> None:
+        try:
+            super().flush()
+        except OSError as error:
+            raise OutputLost(error) from None
+
+
 def prepare_streams() -> None:
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name)
         if stream is None:  # The caller closed it.
             setattr(sys, name, io.StringIO())
         elif isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            modes = {"line_buffering": stream.line_buffering, "write_through": stream.write_through}
+            setattr(sys, name, _Stream(stream.buffer, stream.encoding, "backslashreplace", None, **modes))
 
 
 def is_terminal(stream: TextIO) -> bool:

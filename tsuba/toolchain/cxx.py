@@ -21,6 +21,7 @@ RUNTIME_OPTIONS = (*_COMMON, "-O2", "-pthread")
 KERNEL_OPTIONS = (*_COMMON, "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fno-stack-protector")
 KERNEL_LIBRARIES = ("-nodefaultlibs", "-lm", "-lc", "-lgcc") if sys.platform == "linux" else ()
 """A kernel needs nothing of the C++ library, which is slow to link."""
+_NO_ROOM = ("No space left on device", "Disk quota exceeded", "File size limit exceeded", "File too large")
 
 
 class Refused(Exception):
@@ -85,5 +86,9 @@ class Compiler:
             message = f"the C++ compiler {self.command[0]} does not start: {error.strerror}"
             raise CompileError("toolchain", message, help=INSTALL) from None
         if done.returncode:
-            raise Refused(done.stderr.decode(errors="replace"))
+            log = done.stderr.decode(errors="replace")
+            if full := next((words for words in _NO_ROOM if words in log), None):
+                message = f"the C++ compiler cannot write a temporary file: {full.lower()}"
+                raise CompileError("output", message, help="make room, or let TMPDIR name another folder")
+            raise Refused(log)
         return done.stdout.decode(errors="replace")
