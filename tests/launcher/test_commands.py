@@ -147,3 +147,15 @@ def test_no_tests_and_a_file_that_crashes_both_fail(program):
     assert "error[no-tests]" in tsuba("test", program(a_test=TESTS), *CPU, status=1).stderr
     done = tsuba("test", program(a_test="throw new Error('at the top');"), *CPU, status=1)
     assert "at the top" in done.stderr and "1 failed" in done.stdout
+
+
+def test_files_as_other_systems_save_them(program):
+    package = program('import { word } from "./word.mjs";\nconsole.log(word);')
+    (package / "src/word.mts").write_text('export const word: string = "café";\r\n', "utf-16")
+    (package.parents[1] / "tsconfig.json").write_text("\n")
+    assert tsuba("run", package, *CPU).stdout == "café\n"
+
+
+@pytest.mark.parametrize(("name", "fault"), [("a\\b", "has a backslash"), ("caf\udce9", "is not UTF-8")])
+def test_a_folder_that_node_cannot_name_is_refused(tmp_path, name, fault):
+    assert fault in tsuba("run", write_workspace(tmp_path / name), *CPU, status=1).stderr

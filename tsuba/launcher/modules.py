@@ -101,7 +101,9 @@ def _host_text(program: Program, module: Module, edits: list[Edit]) -> str:
 def _compiler_options(selection: Selection, inputs: Inputs) -> str:
     """Those of the workspace's tsconfig.json, of which some change what decorators and class fields mean."""
     path = selection.workspace.root / "tsconfig.json"
-    config = parse_json(inputs.read(path, path.name, "config"), Report()).plain if inputs.is_file(path) else None
+    source = inputs.read(path, path.name, "config") if inputs.is_file(path) else None
+    # tsc takes an empty file for one with no options.
+    config = parse_json(source, Report()).plain if source and source.text.strip() else None
     return json.dumps({"compilerOptions": config.get("compilerOptions", {}) if isinstance(config, dict) else {}})
 
 

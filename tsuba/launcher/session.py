@@ -52,6 +52,7 @@ def prepare(
         raise CompileError("no-device", message, help=help)
     declarations.refresh(workspace)
     program = node.find_node()
+    node.require_loadable([node.TOOLS, *(each.source_root for each in selection.packages)])
     installed = node.find_packages(selection.packages[0].root, workspace.root)
     scripts = scripts_of(selection, tests, program, installed["esbuild"], report)
     if scripts is None:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -70,6 +71,15 @@ def find_packages(start: Path, workspace: Path) -> dict[str, Package]:
             advice = f"run `npm install {name}@latest` in {workspace}"
             raise CompileError("toolchain", f"{name} {version}, in {folder}, is too old", help=advice)
     return found
+
+
+def require_loadable(paths: Iterable[Path]) -> None:
+    """Node names a module by a URL of its real path, which not every path has."""
+    for path in map(os.path.realpath, paths):
+        if found := re.search(r"[^/]*[\\\udc80-\udcff][^/]*", path):
+            fault = "has a backslash" if "\\" in found[0] else "is not UTF-8"
+            message = f"Node cannot load modules from {path}, as the name `{found[0]}` {fault}"
+            raise CompileError("toolchain", message, help="rename it; `tsuba build` takes any name")
 
 
 def _find_package(name: str, start: Path) -> Package | None:

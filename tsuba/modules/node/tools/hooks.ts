@@ -96,6 +96,13 @@ function facade(file: string): string {
   );
 }
 
+/** One that the compiler has not read, such as an `.mts` file. As in tsc, a byte order mark tells UTF-16. */
+function readSource(path: string): string {
+  const bytes = readFileSync(path);
+  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)];
+  return new TextDecoder(encoding).decode(bytes);
+}
+
 export function load<Result>(
   url: string,
   context: LoadHookContext,
@@ -107,5 +114,5 @@ export function load<Result>(
   if (!isSource(path)) return next(url, context);
   if (Object.hasOwn(modules.code, path)) return found(modules.code[path].text);
   const esbuild: typeof Esbuild = createRequire(import.meta.url)(modules.esbuild);
-  return found(esbuild.transformSync(readFileSync(path, "utf8"), stripOptions(path, modules.tsconfig)).code);
+  return found(esbuild.transformSync(readSource(path), stripOptions(path, modules.tsconfig)).code);
 }
