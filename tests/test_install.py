@@ -50,7 +50,8 @@ def test_init_and_build(tmp_path, sources, origin):
     written = {name for name in contents(tmp_path / "work") if not name.startswith(".tsuba/")}
     assert written == set(contents(sources / "workspace-template"))
     assert (tmp_path / "work/.tsuba/modules/gpu/host.d.ts").is_file()
-    assert (f"\ntsuba @ {requirement}\n" in (tmp_path / "work/requirements.txt").read_text()) == (origin == "git")
+    pinned = str(requirement).replace("file:///", "file://localhost/")
+    assert (f"\ntsuba @ {pinned}\n" in (tmp_path / "work/requirements.txt").read_text()) == (origin == "git")
     tsuba("build", "work", **installed)
     assert len(list((tmp_path / "work").rglob("*.cubin"))) >= 6
     assert "## Fix" in tsuba("explain", "config", **installed).stdout

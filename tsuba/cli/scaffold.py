@@ -66,6 +66,8 @@ def _installed_from() -> str | None:
     if not url or re.search(r"[\s?]", url):  # A query may hold a secret, as the part before an `@` may.
         return None
     if repository := record.get("vcs_info"):
+        # Older pips refuse a named requirement whose URL has no host.
+        url = re.sub("^file:///", "file://localhost/", url)
         return f"{repository['vcs']}+{url}@{repository['commit_id']}"
     return None if url.startswith("file:") else str(url)
 
