@@ -5,12 +5,13 @@ from __future__ import annotations
 from tsuba import manifest
 from tsuba.diagnostics import CompileError
 from tsuba.host.annotations import buffer_type, expanded, global_name, our_name, referent_of
-from tsuba.host.expected import expected_type
+from tsuba.host.expected import declared_type, expected_type
 from tsuba.host.known import Known, annotation_of
 from tsuba.parse import tree
 from tsuba.program import Binding, Broken
 
 _SCALARS = {**{name: name for name in manifest.SCALAR_BYTES}, "isize": "i64", "usize": "u64"}
+_MOST_RANKS = 32
 
 
 def type_to_pass(known: Known, call: tree.Call, name: str) -> manifest.Layout | None:
@@ -26,6 +27,12 @@ def type_to_pass(known: Known, call: tree.Call, name: str) -> manifest.Layout | 
             message = f"`type` is `{named}`, and the buffer is declared to hold `{written.span.text}`"
             raise CompileError("type-mismatch", message, given.span, "leave `type` out: the compiler passes it")
         return None
+    if written is None and name.startswith("toGpu") and call.args:
+        # It is only a default, and the runtime takes the last `type` that it is given.
+        element = (
+            None if any(_may_give_type(known, each) for each in options) else _element_of_data(known, call.args[0])
+        )
+        return element and layout_of(known, element)
     is_spread = bool(call.args) and isinstance(call.args[0], tree.Spread)
     if layout or name.startswith("toGpu") or is_spread or any(_may_give_type(known, each) for each in options):
         return layout
@@ -80,3 +87,19 @@ def _written_type(known: Known, call: tree.Call) -> tree.Type | None:
         return arguments[0]
     expected = buffer_type(known, expected_type(known, call), awaited=True)
     return expected.element if expected else None
+
+
+def _element_of_data(known: Known, data: tree.Expr) -> tree.Type | None:
+    """`Body`, for data that is declared as `Body[]` or as rows of those."""
+    function = known.function(data.callee) if isinstance(data, tree.Call) else None
+    written = function.returns if function else data.type if isinstance(data, tree.Cast) else declared_type(known, data)
+    element = None
+    for _ in range(_MOST_RANKS):
+        match written and expanded(known, written):
+            case tree.ArrayType(element=item):
+                written = element = item
+            case tree.TypeName(args=[item]) as named if global_name(known, named) in ("Array", "ReadonlyArray"):
+                written = element = item
+            case _:
+                break
+    return element
