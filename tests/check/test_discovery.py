@@ -17,6 +17,20 @@ declare function launch(...args: unknown[]): number;
 FOUND = {
     "uncalled factory": ("export { make };", []),
     "array": ("export const all = [32, 64].map(make);", ["k32", "k64"]),
+    "mapped host function": ("const run = (n: number) => launch(make(n)); launch([32, 64].map(run));", ["k32", "k64"]),
+    "async": (
+        "async function run(n: number): Promise<number> { await 1; return launch(make(n)); } await run(32);",
+        ["k32"],
+    ),
+    "async tests": (
+        "for (let n = 32; n <= 64; n *= 2) test(`${n}`, async () => { await launch(make(n)); });",
+        ["k32", "k64"],
+    ),
+    "mapped async": ("await Promise.all([32, 64].map(async (n) => launch(make(n))));", ["k32", "k64"]),
+    "generator": (
+        "function* each(n: number) { yield make(n); yield make(2 * n); } launch(...each(32));",
+        ["k32", "k64"],
+    ),
     "callback": ("export const all = [1, 2].map((n) => make(n * 32));", ["k32", "k64"]),
     "factory of factories": ("const both = (n: number) => [make(n), make(2 * n)]; both(32);", ["k32", "k64"]),
     "curried": ("const times = (a: number) => (b: number) => make(a * b); export const k = times(2)(16);", ["k32"]),
@@ -80,6 +94,10 @@ def test_found(text, names, check):
         "function f(n: number) { for (const i of [1]) { if (launch()) continue; n = 64; } make(n); } f(32);",
         "function f(n: number) { const grow = () => (n = launch()); launch(grow); make(n); } f(32);",
         "class A { constructor(n: number) { make(n); } }",
+        "async function run(n: number) { make(n); } run(launch());",
+        "function f(n: number) { const run = async () => { await 1; make(n); }; run(); n = 64; } f(32);",
+        "make(32); launch([launch()].map(make));",
+        "function main(sizes: number[]) { launch(sizes.map(make)); } main([launch()]);",
     ],
 )
 def test_kernel_that_depends_on_the_host_is_refused(text, check):

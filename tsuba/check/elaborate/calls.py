@@ -9,6 +9,7 @@ from tsuba.check.elaborate import (
     aggregates,
     builtins,
     coercion,
+    exploring,
     members,
     memory,
     patterns,
@@ -135,17 +136,27 @@ class _Call:
     def result(self) -> Value:
         cx = self.cx
         if self.function.is_async or self.function.is_generator:
+            if exploring.is_searched(cx, self.function):
+                cx.recover(self._run_later)
             raise cx.refuse("an async function or a generator", self.at)
         if cx.static:
-            if len(cx.frames) > limits.MAX_CALL_DEPTH:
-                message = f"calls at compile time are more than {limits.MAX_CALL_DEPTH:,} deep"
-                raise Runaway(CompileError("limit", message, self.at.span, "look for a recursion that never ends"))
-            return self._run(Frame(self.function, self.at, -1))
+            return self._run_now()
         site = cx.site((self.at.span, "call"))
         if not any(map(is_run_time, self.args)) and not cx.inference.knows("inline", site):
             if (known := self._attempt(site)) is not None:
                 return known
         return self._inline(site)
+
+    def _run_now(self) -> Value:
+        if len(self.cx.frames) > limits.MAX_CALL_DEPTH:
+            message = f"calls at compile time are more than {limits.MAX_CALL_DEPTH:,} deep"
+            raise Runaway(CompileError("limit", message, self.at.span, "look for a recursion that never ends"))
+        return self._run(Frame(self.function, self.at, -1))
+
+    def _run_later(self) -> Value:
+        """Only for the kernels that it makes: its result is the host's."""
+        self.closure = exploring.as_found_later(self.cx, self.closure)
+        return self._run_now()
 
     def _attempt(self, site: Site) -> Value | None:
         cx, attempt = self.cx, Attempt(site)
@@ -194,13 +205,14 @@ class _Call:
     def _run(self, frame: Frame) -> Value:
         cx, function = self.cx, self.function
         cx.world.has_run.add(function)
+        is_later = function.is_async or function.is_generator
         outer = cx.frame, cx.scope, cx.block
         cx.scope = Scope(self.closure.scope, function, this=self.this)
         cx.frames.append(frame)
         cx.frame = frame
         try:
             self._bind(cx.scope)
-            frame.returns = typenames.resolve(cx, function.returns) if function.returns else None
+            frame.returns = typenames.resolve(cx, function.returns) if function.returns and not is_later else None
             began, start = cx.now(), len(cx.block)
             if isinstance(function.body, tree.Block):
                 if statements.run_body(cx, function.body.body):

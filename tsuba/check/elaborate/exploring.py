@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from tsuba.check.elaborate import calls, patterns, statements
 from tsuba.check.elaborate.context import Attempt, Context
-from tsuba.check.elaborate.values import Closure, Slot, Unknown
-from tsuba.diagnostics import Diagnostic
+from tsuba.check.elaborate.values import Closure, Scope, Slot, Unknown
+from tsuba.diagnostics import CompileError, Diagnostic
 from tsuba.parse import tree
 from tsuba.program import Binding
 
@@ -16,6 +16,31 @@ def goes_on(cx: Context) -> bool:
         return True
     function = cx.frame.function
     return not isinstance(cx.owner, Attempt) and (function is None or function in cx.world.makes_kernels)
+
+
+def is_searched(cx: Context, function: tree.Function) -> bool:
+    """Whether it runs for the sake of the kernels that it makes, though its result may be the host's."""
+    return cx.static and not isinstance(cx.owner, Attempt) and function in cx.world.makes_kernels
+
+
+def as_found_later(cx: Context, closure: Closure) -> Closure:
+    """By the time that an async function or a generator goes on, a variable around it may have another value."""
+    scope, function = Scope(closure.scope), closure.function
+    reason = CompileError("not-constant", "this function may go on after a variable around it changes", function.span)
+    for node in tree.walk(function):
+        binding = cx.program.values.get(node) if isinstance(node, tree.Name) else None
+        if not isinstance(binding, Binding) or binding.scope is binding.module.syntax:
+            continue
+        is_outside = not function.span.start <= binding.name.span.start < function.span.end
+        if is_outside and (binding.mutation or not _only_steps(cx, binding)):
+            scope.slots[binding] = Slot(Unknown(reason.diagnostic), cx.owner)
+    return Closure(function, scope, closure.name, closure.born, closure.type_args)
+
+
+def _only_steps(cx: Context, binding: Binding) -> bool:
+    """Each round of a `for` has its own variable, which the step does not change."""
+    step = binding.scope.step if isinstance(binding.scope, tree.For) else None
+    return all(cx.program.parent(each) is step for each in binding.assignments)
 
 
 def skip(cx: Context, stmt: tree.Stmt, reason: Diagnostic) -> None:
@@ -68,6 +93,19 @@ def explore(cx: Context, node: tree.Node, unknown: Unknown) -> None:
                 patterns.poison(cx, target, unknown)
             for child in node.children():
                 explore(cx, child, unknown)
+            if isinstance(node, tree.Call) and node in cx.world.kernel_calls:
+                _map_unknown(cx, node)
+
+
+def _map_unknown(cx: Context, call: tree.Call) -> None:
+    """In `sizes.map(make)` the host would call the factory, and get whichever kernel has the name that comes of it."""
+    match call:
+        case tree.Call(
+            callee=tree.Member(object=items, name="map" | "flatMap" | "forEach"), args=[tree.Name() as name]
+        ):
+            sizes, factory = cx.recover(lambda: cx.evaluate(items)), cx.recover(lambda: cx.evaluate(name))
+            if isinstance(sizes, Unknown) and isinstance(factory, Closure) and factory.function in cx.world.factories:
+                cx.recover(lambda: calls.call(cx, factory, [sizes] * len(factory.function.params), cx.at(call)))
 
 
 def _evaluates(cx: Context, node: tree.Expr) -> bool:

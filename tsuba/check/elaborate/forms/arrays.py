@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cmp_to_key
+from functools import cmp_to_key, partial
 
 from tsuba import limits
-from tsuba.check.elaborate import aggregates, calls, coercion, expressions, indexing, loops, members, slots
+from tsuba.check.elaborate import aggregates, calls, coercion, exploring, expressions, indexing, loops, members, slots
 from tsuba.check.elaborate.comparisons import compare
 from tsuba.check.elaborate.context import NotConstant
 from tsuba.check.elaborate.conversions import constant_integer, convert, truth
@@ -128,6 +128,8 @@ def _visitor(call: Invocation) -> tuple[int, Callable[..., Value]]:
 def _mapped(call: Invocation) -> list[Value]:
     call.takes(1)
     length, visit = _visitor(call)
+    if isinstance(callback := call.args[0], Closure) and exploring.is_searched(call.cx, callback.function):
+        return [call.cx.deferring(partial(visit, index)) for index in range(length)]
     return [visit(index) for index in range(length)]
 
 
