@@ -43,6 +43,13 @@ def test_function_passes_pytorchs_checks(product, device):
     assert torch.autograd.gradcheck(product, (a.detach(), b))
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script.*")
+def test_forward_mode_is_refused(product, device):
+    a, b = (each.detach() for each in doubles(device))
+    refused("autograd", "forward-mode", torch.func.jvp, product, (a, b), (a, b))
+    assert_close(product(a, b), a * b)
+
+
 def test_compiles_as_one_graph_of_any_size(product, device):
     compiled = torch.compile(
         lambda a, b: product(a.sin(), b, 2.0).sum(), fullgraph=True, dynamic=True, backend=BACKENDS[device]

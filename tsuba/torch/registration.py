@@ -7,6 +7,7 @@ from inspect import Signature
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from tsuba.diagnostics import TsubaError
 from tsuba.runtime.watching import watched
@@ -44,6 +45,11 @@ def register(
     names = list(signature.parameters)
 
     def run(*arguments: Any, **named: Any) -> Any:
+        if forward_ad._current_level >= 0:
+            # PyTorch would drop the tangents, and `jvp` would give zeros.
+            message = f"`{name}` has no forward-mode derivative."
+            raise TsubaError("autograd", f"{message} Use reverse mode, or call it outside `jvp` and `dual_level`.")
+
         def guard(kernel: str, written: Iterator[tuple[str, Any]]) -> bool:
             for parameter, array in written:
                 hit = [key for key, value in zip(names, arguments, strict=False) if shares_memory(array, [value])]
