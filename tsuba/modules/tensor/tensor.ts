@@ -235,6 +235,24 @@ export class Tensor<S extends Shape = any, P extends string = any> extends Opera
   }
 }
 
+function refuseIndex(key: string | symbol): void {
+  if (typeof key !== "string" || String(Number(key)) !== key) return;
+  const way = `\`at(${key})\` gives that part of it, and \`toArray()\` a copy on the host.`;
+  throw new TsubaError("host-access", `A tensor cannot be indexed with brackets. ${way}`);
+}
+
+// Else `x[0]` would be undefined, and `x[0] = 1` lost. Only a property that a tensor lacks gets this far.
+Object.setPrototypeOf(
+  Operators.prototype,
+  new Proxy(
+    {},
+    {
+      get: (target, key, tensor) => (refuseIndex(key), Reflect.get(target, key, tensor)),
+      set: (target, key, value, tensor) => (refuseIndex(key), Reflect.set(target, key, value, tensor)),
+    },
+  ),
+);
+
 /** Takes over a handle, for the region that is open. */
 export function wrap(address: number, device: Device): Tensor {
   return adopt(new Tensor(new Handle(address, device)));

@@ -84,6 +84,8 @@ test("host data that does not fit is refused", () => {
   refuses("out-of-range", /bigint/, () => of(2n ** 60n + 1n).item());
   refuses("host-access", /item/, () => of(1) < 2);
   refuses("host-access", /toArray/, () => JSON.stringify(of(1)));
+  refuses("host-access", /at\(0\)/, () => (of([1]) as any)[0]);
+  refuses("host-access", /at\(0\)/, () => ((of([1]) as any)[0] = 2));
 });
 
 test("a tensor moves only when told", () => {
