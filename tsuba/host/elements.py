@@ -32,7 +32,7 @@ def type_to_pass(known: Known, call: tree.Call, name: str) -> manifest.Layout | 
         element = (
             None if any(_may_give_type(known, each) for each in options) else _element_of_data(known, call.args[0])
         )
-        return element and layout_of(known, element)
+        return layout_of(known, element) if element else None
     is_spread = bool(call.args) and isinstance(call.args[0], tree.Spread)
     if layout or name.startswith("toGpu") or is_spread or any(_may_give_type(known, each) for each in options):
         return layout
