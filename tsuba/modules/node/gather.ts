@@ -61,7 +61,8 @@ class Gathering {
       test(value),
     );
     if (isOpaque || [Device, Stream, Event, Kernel, TaskGraph].some((kind) => value instanceof kind)) return undefined;
-    const entries = Object.entries(value);
+    const copied = { ...value } as Record<PropertyKey, unknown>;
+    const entries = Reflect.ownKeys(copied).map((key) => [key, copied[key]] as const);
     const rebuild = (items: unknown[]) =>
       Object.setPrototypeOf(
         Object.fromEntries(entries.map(([key], at) => [key, items[at]])),
@@ -69,7 +70,7 @@ class Gathering {
       );
     return this.items(
       entries.map(([, item]) => item),
-      (at) => `${path}.${entries[at][0]}`,
+      (at) => `${path}.${String(entries[at][0])}`,
       rebuild,
     );
   }

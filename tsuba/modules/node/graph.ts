@@ -1,6 +1,6 @@
 // Task graphs: launches and copies that are checked once and run many times.
 
-import type { Allocation } from "./allocation.js";
+import { Allocation } from "./allocation.js";
 import { copyLater } from "./buffer.js";
 import { atHost, copierOf, drop, queueCopy, scratch } from "./copies.js";
 import type { Device, Replay, Work } from "./device.js";
@@ -8,7 +8,7 @@ import { optionsOf, shown, TsubaError } from "./errors.js";
 import { inPlace, landing, product } from "./hostdata.js";
 import { Kernel, noteWrites, queueLaunch, spansOf } from "./kernel.js";
 import { endOfCopy, requireCopyable } from "./memory.js";
-import { libc } from "./native.js";
+import { addressOf, libc } from "./native.js";
 import { byteLength, denseStrides, enqueue, extent, overlap, reaches, type Span, spanOf } from "./span.js";
 import { finalizers, openStream, type Stream, streamFor } from "./streams.js";
 
@@ -101,6 +101,13 @@ export class TaskGraph {
       throw new TsubaError("type-mismatch", message);
     }
     landing(like.element, product(like.shape), view, name);
+    const layout = { element: like.element, shape: like.shape, strides: denseStrides(like.shape) };
+    // The `array` of a pinned or unified buffer is that buffer, which other tasks may use.
+    const allocation = Allocation.behind(view);
+    if (allocation) {
+      const block = allocation.live(`\`${name}\``);
+      return { device: block.device, memory: block.memory, address: addressOf(view), ...layout, block, allocation };
+    }
     const range = (each: ArrayBufferView) => [each.byteOffset, each.byteOffset + each.byteLength];
     let mirror = this.#mirrors.find(
       (each) => each.view.buffer === view.buffer && overlap(range(each.view), range(view)),
@@ -122,7 +129,7 @@ export class TaskGraph {
       this.#mirrors.push(mirror);
     }
     mirror.isOutput ||= name === "to";
-    return { ...mirror.span, element: like.element, shape: like.shape, strides: denseStrides(like.shape) };
+    return { ...mirror.span, ...layout };
   }
 
   #named(after: unknown = []): number[] {

@@ -163,6 +163,8 @@ test("gather keeps the nesting, and passes host values through", async () => {
   const first: Float32Array = got.map.get("k")!;
   assert.deepEqual([got.tuple, got.pair.flags, got.nothing], [[floats(1, 2), 42, "s"], [true], null]);
   assert.ok(first === got.tuple[0] && got.pair instanceof Pair && got.pair.when === when && got.plain === plain);
+  const tag = Symbol();
+  assert.deepEqual(await gather({ [tag]: x, x }), { [tag]: floats(1, 2), x: floats(1, 2) });
   const loop: unknown[] = [x];
   loop.push({ back: loop });
   await rejected("cycle", "value[1].back", gather(loop));

@@ -101,6 +101,15 @@ test("a task graph orders its tasks by their buffers, and runs again", async () 
   await rejected("use-after-free", "graph", graph.run());
 });
 
+test("a task graph knows a pinned buffer by its array", async () => {
+  const [pinned, x] = [hostMalloc<f32>(2).fill(1), deviceMalloc<f32>(1)];
+  using graph = taskGraph();
+  graph.add(bump, { grid: 1 }, pinned, 2);
+  graph.copy(x, pinned.array.subarray(1));
+  await graph.run();
+  expectEqual(x, [2]);
+});
+
 test("a task graph spans devices", { skip: !hasTwoDevices }, async () => {
   const [here, there] = [toGpu(floats(1), 0), deviceMalloc<f32>(1, 1)];
   const graph = taskGraph();
