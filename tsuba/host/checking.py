@@ -9,7 +9,7 @@ from tsuba.diagnostics import CompileError, Report
 from tsuba.host import effects
 from tsuba.host.buffers import MAKERS, Buffers
 from tsuba.host.elements import type_to_pass
-from tsuba.host.known import Known, method_of
+from tsuba.host.known import Known, method_of, parameters
 from tsuba.host.launches import Launches
 from tsuba.host.places import Places
 from tsuba.parse import tree
@@ -24,6 +24,7 @@ class Checker:
         self._launches = Launches(self._known, checked, report)
         self._report = report
         self._regions: set[tree.Function] = set()
+        self._has_regions = False
         self._in_region: dict[tree.Function, bool] = {}
 
     def check(self, modules: Sequence[Module], is_linear: Callable[[Module], bool]) -> None:
@@ -40,7 +41,7 @@ class Checker:
 
     def _runs_in_region(self, function: tree.Function | None) -> bool:
         """It is a region's callback, or is written in one, or is used by such functions alone."""
-        if function is None or not self._regions:
+        if function is None or not self._has_regions:
             return False
         if function not in self._in_region:
             self._in_region[function] = False
@@ -48,10 +49,25 @@ class Checker:
             users = {known.enclosing(use) for use in binding.uses} - {function} if binding else set()
             self._in_region[function] = (
                 function in self._regions
+                or self._is_handed_to_region(function)
                 or self._runs_in_region(known.enclosing(function))
                 or (bool(users) and all(map(self._runs_in_region, users)))
             )
         return self._in_region[function]
+
+    def _is_handed_to_region(self, function: tree.Function) -> bool:
+        """It is given to a helper such as `(work) => region(work)`."""
+        known, call = self._known, self._known.program.parent(function)
+        if not isinstance(call, tree.Call) or (helper := known.function(call.callee)) is None:
+            return False
+        given = next(
+            (known.binding(param.target) for param, arg in parameters(helper, call.args) if arg is function), None
+        )
+        return any(
+            self._runs_in_region(known.enclosing(use))
+            or (isinstance(taker := known.program.parent(use), tree.Call) and known.ours(taker.callee) == "region")
+            for use in (given.uses if given else ())
+        )
 
     def _walk(self, module: Module) -> list[tuple[tree.Function | tree.Module, bool]]:
         """Gives the bodies that make or free a buffer, outer ones first, and whether each frees any."""
@@ -86,8 +102,10 @@ class Checker:
                 type_to_pass(self._known, call, name)
             except CompileError as error:
                 self._report.add(error.diagnostic)
-        elif name == "region" and call.args and (body := self._known.function(call.args[0])):
-            self._regions.add(body)
+        elif name == "region":
+            self._has_regions = True
+            if call.args and (body := self._known.function(call.args[0])):
+                self._regions.add(body)
         elif receiver and method == "launch":
             variants = self._launches.variants(receiver)
             if variants or self._buffers.is_launch(call):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tsuba.host.annotations import buffer_type, expanded, global_name
 from tsuba.host.buffers import DESCRIPTIONS, Buffers
+from tsuba.host.expected import declared_function
 from tsuba.host.known import Known, annotation_of, method_of
 from tsuba.parse import tree
 from tsuba.program import External
@@ -29,14 +30,20 @@ def may_throw(known: Known, call: tree.Call | tree.New) -> bool:
     return not known.is_global(callee, *_CALM_GLOBALS)
 
 
-def never_returns(known: Known, call: tree.Call) -> bool:
-    if (function := known.function(call.callee)) is None:
+def never_returns(buffers: Buffers, call: tree.Call) -> bool:
+    known = buffers.known
+    if (function := declared_function(known, call)) is None:
         return _node_function(known, call) == ("assert", "fail")
-    body = function.body.body if isinstance(function.body, tree.Block) else []
-    only_throws = (
-        len(body) == 1 and isinstance(body[0], tree.Throw) and not (function.is_async or function.is_generator)
-    )
-    return only_throws or global_name(known, function.returns) == "never"
+    if global_name(known, function.returns) == "never":
+        return True
+    if function.is_async or not isinstance(function.body, tree.Block) or buffers.returned(function):
+        return False
+    match function.body.body:
+        case [*_, tree.Throw()]:
+            return True
+        case [*_, tree.ExprStmt(value=tree.Call() as last)]:
+            return ends_process(known, last)
+    return False
 
 
 def ends_process(known: Known, call: tree.Call) -> bool:

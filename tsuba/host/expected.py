@@ -38,11 +38,18 @@ def expected_type(known: Known, value: tree.Node) -> tree.Type | None:
     return None
 
 
+def declared_function(known: Known, call: tree.Call | tree.New) -> tree.Function | None:
+    """That whose signature the call follows. A subclass may put another method in its place."""
+    receiver, method = (method_of(call) if isinstance(call, tree.Call) else None) or (call.callee, "constructor")
+    member = _member(_class_of(known, receiver), method)
+    function = member.value if member and member.kind != "get" else known.function(call.callee)
+    return function if isinstance(function, tree.Function) else None
+
+
 def _of_argument(known: Known, call: tree.Call | tree.New, value: tree.Node) -> tree.Type | None:
-    receiver, method = (method_of(call) if isinstance(call, tree.Call) else None) or (None, "constructor")
-    member = _member(_class_of(known, receiver or call.callee), method)
-    if isinstance(function := member.value if member else known.function(call.callee), tree.Function):
+    if function := declared_function(known, call):
         return next((param.type for param, arg in parameters(function, call.args) if arg is value), None)
+    receiver, method = (method_of(call) if isinstance(call, tree.Call) else None) or (None, None)
     if receiver and method in _STORING_METHODS and (method != "set" or value in call.args[1:]):
         return _part(known, declared_type(known, receiver), None)
     return None

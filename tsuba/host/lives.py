@@ -123,8 +123,8 @@ class Lives:
                 else:
                     message = "this buffer has no name, so nothing can free it"
                     help = "declare it with `using`, or make it in a `region`: this package is linear"
-                paths = " on some path" if life.frees else ""
-                self._report.error("leak", message + paths, life.made, help, [Note("it is lost here", at)])
+                paths = "on some path, " if life.frees else ""
+                self._report.error("leak", paths + message, life.made, help, [Note("it is lost here", at)])
 
         self._graph.add(Check(scope.unclaimed, found))
 

@@ -300,7 +300,7 @@ class _Ownership(Control[Held, Scope]):
             self._free(self.value(released), call, once=method_of(call) is not None)
             return []
         result = self._apply(call, name)
-        if effects.never_returns(self.known, call):
+        if effects.never_returns(self._buffers, call):
             self.leave(Exit("fault"), call.span)
         elif effects.ends_process(self.known, call):
             self.graph.lead_to()
