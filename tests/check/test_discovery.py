@@ -104,6 +104,24 @@ def test_kernel_that_depends_on_the_host_is_refused(text, check):
     assert [each.code for each in check(MAKE + text)[1]] == ["not-constant"]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "class A { build = make; }",
+        "const all: Record<string, unknown> = {}; all.build = make;",
+        "launch(new Map([[1, make]]));",
+        "function f(build = make) { launch(build); }",
+        "for (const build of [make]) build(64);",
+        "Promise.resolve(64).then(make);",
+        "const apply = (f: typeof make, n: number) => f(n); apply(make, launch());",
+        "const remembered = (f: typeof make) => (n: number) => f(n); const build = remembered(make); build(64);",
+    ],
+)
+def test_factory_that_only_the_host_calls_gets_a_warning(text, check):
+    (warning,) = check(f"{MAKE} make(32); {text}")[1]
+    assert (warning.severity, warning.code, warning.position.span.text) == ("warning", "not-constant", "make")
+
+
 def test_exports_keep_their_shape(check):
     package, _ = check(f"""{MAKE}
         const small = make(32), made = {{ pair: [small, 7, make(64)], label: "x" }};

@@ -10,6 +10,7 @@ from tsuba.check.elaborate import exploring, formulas, kernels, names, statement
 from tsuba.check.elaborate.context import Context, Reported, Runaway, World
 from tsuba.check.elaborate.shapes import find_layout
 from tsuba.check.elaborate.values import Array, KernelValue, Record, Scope, Unknown, Value
+from tsuba.check.escapes import report_escapes
 from tsuba.check.result import CheckedKernel, CheckedPackage, Tunable, Wanted
 from tsuba.check.simd import check_simd
 from tsuba.check.sites import KernelSites
@@ -96,6 +97,8 @@ def _evaluate(world: World, sites: KernelSites, modules: set[Module]) -> dict[Bi
         if (module := program.module_of(root)) in modules and program.parent(root) not in held:
             world.exploring = module
             _evaluate_root(Context(world), root)
+    if not world.report.failed:
+        report_escapes(world, sites, modules)
     shapes = {binding: _export_of(world.constants[binding], modules, 0) for binding in holders}
     return {binding: shape for binding, shape in shapes.items() if shape}
 

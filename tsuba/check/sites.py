@@ -25,6 +25,7 @@ class KernelSites:
         self.roots: dict[tree.Node, None] = {}
         self.holders: dict[Binding, None] = {}
         """The constants that may hold kernels."""
+        self._named: dict[Binding, tree.Function] = {}
         self._followed: set[tuple[Binding, int]] = set()
         self._pending: list[tuple[tree.Node, int]] = []
         for name, referent in program.values.items():
@@ -34,6 +35,16 @@ class KernelSites:
                     self._pending.append((use, 0))
         while self._pending:
             self._follow_maker(*self._pending.pop())
+
+    def handed_on(self) -> Iterator[tuple[tree.Expr, tree.Function]]:
+        """Each use of a factory with parameters that stores it, or passes it to other code."""
+        for binding, factory in self._named.items():
+            for use in binding.uses if factory.params else ():
+                node, outer = self.widest(use)
+                is_passed = isinstance(outer, tree.Call | tree.New) and node is not outer.callee
+                is_stored = isinstance(outer, tree.Assign | tree.Element | tree.ForEach | tree.Property)
+                if (is_passed or is_stored) and not _is_detail(node):
+                    yield use, factory
 
     def _follow_maker(self, use: tree.Node, steps: int) -> None:
         """`use` makes kernels when it is called, or with `steps`, when what it returns is called so many more times."""
@@ -82,6 +93,8 @@ class KernelSites:
         if isinstance(outer, tree.FunctionDecl | tree.Declarator):
             target = outer.name if isinstance(outer, tree.FunctionDecl) else outer.target
             self.factories.add(function)
+            if node is function and not steps:
+                self._named |= dict.fromkeys(self.declared_by(target), function)
             self._follow_uses(target, steps)
             uses = (use for binding in self.declared_by(target) for use in binding.uses)
             return any(isinstance(self.widest(use)[1], tree.Call) for use in uses)

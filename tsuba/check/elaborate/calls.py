@@ -210,6 +210,9 @@ class _Call:
         cx.scope = Scope(self.closure.scope, function, this=self.this)
         cx.frames.append(frame)
         cx.frame = frame
+        if function in cx.world.factories:
+            callers = cx.world.factory_callers.setdefault(function, set())
+            callers.update(each.call.span for each in cx.frames if each.call)
         try:
             self._bind(cx.scope)
             frame.returns = typenames.resolve(cx, function.returns) if function.returns and not is_later else None

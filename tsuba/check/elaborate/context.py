@@ -13,7 +13,7 @@ from tsuba import limits
 from tsuba.check.elaborate.inference import Inference
 from tsuba.check.elaborate.shapes import Shape
 from tsuba.check.elaborate.values import Closure, KernelValue, Owner, Scope, Site, Unknown, Value
-from tsuba.diagnostics import CompileError, Diagnostic, Note, Position, Report
+from tsuba.diagnostics import CompileError, Diagnostic, Note, Position, Report, Span
 from tsuba.ir import make
 from tsuba.ir import nodes as ir
 from tsuba.parse import tree
@@ -64,6 +64,8 @@ class World:
         self.kernel_calls: set[tree.Node] = set()
         self.factories: set[tree.Node] = set()
         """The named functions whose kernels are made by their callers."""
+        self.factory_callers: dict[tree.Function, set[Span]] = {}
+        """For each of those, all the calls that were running when it ran."""
         self.kernels: list[KernelValue] = []
         self.host_only: set[tree.Stmt] = set()
         """The statements beside such calls that none of them depends on."""
