@@ -73,6 +73,20 @@ def test_kernel_is_an_operation_that_writes_what_its_manifest_says(kernels, devi
     assert_close(out, 2 * a * (a + 1))
 
 
+def test_a_plain_launch_bumps_the_version(kernels, device):
+    weight, a, out = doubles(device, 3)
+    loss = (weight * out).sum()
+    for count in (1, 2, 3):
+        kernels.multiply.launch(a, a, out, 1.0, 5)
+        assert (a._version, out._version) == (0, count)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with torch.inference_mode():
+        fresh = torch.empty_like(a)
+    kernels.multiply.launch(a, a, fresh, 1.0, 5)
+    assert_close(fresh, a * a)
+
+
 def test_writing_bumps_the_version(kernels, device):
     multiply = tsuba.torch.op(kernels.multiply)
     weight, a, out = doubles(device, 3)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,6 +91,12 @@ def describe(value: Any, label: str, stream: int | None) -> Region:
     if not region.address and region.nbytes:
         raise TsubaError("type-mismatch", f"{label} got an array that has no memory behind it.")
     return region
+
+
+def version_bumper() -> Callable[[Sequence[Any]], None]:
+    """Tells autograd that tensors have changed. Inside an operation, which watches its launches, PyTorch does that."""
+    bump: Callable[[Sequence[Any]], None] = sys.modules["torch"]._C._increment_version
+    return bump
 
 
 def _tensor(tensor: Any, label: str) -> Region:

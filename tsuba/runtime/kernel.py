@@ -16,7 +16,7 @@ from tsuba.runtime.interface import Device, Launch, Program, Stream
 from tsuba.runtime.plan import Plan
 from tsuba.runtime.region import Source
 from tsuba.runtime.specialize import Launcher, Specialized, specialize
-from tsuba.runtime.watching import is_left_out, watchers
+from tsuba.runtime.watching import is_left_out, is_watched, watchers
 
 _MAX_LAUNCHERS = 16
 _MAX_NESTING = 64
@@ -99,6 +99,9 @@ class Kernel:
         if 0 in blocks:
             return
         used = [(pointer.argument, region) for pointer, region in packed.arrays]
+        tensors = [region.owner for argument, region in used if region.source == "torch" and argument.get("written")]
+        if tensors and not is_watched():
+            arrays.version_bumper()(tensors)
         program.launch(Launch(packed.data, used, blocks, threads, handle))
         self._specialize(device, {pointer.position: region.source for pointer, region in packed.arrays})
 

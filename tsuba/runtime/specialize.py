@@ -14,12 +14,13 @@ from typing import Any, NamedTuple
 
 from tsuba.manifest import Formula
 from tsuba.runtime import formulas, scalars
+from tsuba.runtime.arrays import version_bumper
 from tsuba.runtime.buffer import Buffer
 from tsuba.runtime.elements import LONG_NAMES, dtype_of
 from tsuba.runtime.interface import Device, Program
 from tsuba.runtime.plan import Group, Node, Plan, Pointer, Scalar, View, must_not_overlap
 from tsuba.runtime.region import Source
-from tsuba.runtime.watching import is_left_out, watchers
+from tsuba.runtime.watching import is_left_out, is_watched, watchers
 
 Launcher = Callable[..., None]
 
@@ -84,6 +85,7 @@ class _Writer:
         self.values = ["0"] * len(plan.order)
         self.spans: list[tuple[Pointer, str, str]] = []
         """Each array's address, and an expression for its size in bytes."""
+        self.written_tensors: list[str] = []
 
     def name(self, value: object) -> str:
         name = f"k{len(self.names)}"
@@ -148,6 +150,8 @@ class _Writer:
             reach = "".join(f" + ({size} - 1) * {step}" for size, step in zip(sizes, steps, strict=True))
             nbytes = f"(1{reach}) * {pointer.size}"
         self.spans.append((pointer, start, nbytes))
+        if source == "torch" and pointer.argument.get("written"):
+            self.written_tensors.append(a)
 
     def element(self, pointer: Pointer, source: Source) -> object:
         if source == "torch":
@@ -221,6 +225,12 @@ class _Writer:
         default = f"{self.name(current)}(index)" if current else "0"
         self.lines.append(f"handle = {default} if stream is None else {self.name(self.device._stream)}(stream, ())")
 
+    def after_launch(self) -> list[str]:
+        if not self.written_tensors:
+            return []
+        bump = f"{self.name(version_bumper())}(({', '.join(self.written_tensors)},))"
+        return [f"if not (watchers and {self.name(is_watched)}()): {bump}"]
+
 
 class Specialized(NamedTuple):
     launch: Launcher
@@ -252,7 +262,7 @@ def specialize(
         "    except Exception: pass",
         "    else:",
         "        try:",
-        *(f"            {line}" for line in submission.lines),
+        *(f"            {line}" for line in (*submission.lines, *writer.after_launch())),
         "            return None",
         "        except unpackable: pass",
         "    return miss(*arguments, grid=grid, block=block, stream=stream, **unknown)",

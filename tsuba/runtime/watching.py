@@ -33,6 +33,10 @@ def is_left_out(kernel: str, variants: Sequence[Variant], arguments: Sequence[An
     return watcher is not None and watcher(kernel, _written(variants, arguments))
 
 
+def is_watched() -> bool:
+    return get_ident() in watchers
+
+
 def _written(variants: Sequence[Variant], arguments: Sequence[Any]) -> Iterator[tuple[str, Any]]:
     """Arguments of the wrong form give nothing here: the launch reports them."""
     for variant in variants:
