@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+from typing import TYPE_CHECKING
 
 from tsuba import limits
 from tsuba.diagnostics import Report, Source, Span
@@ -11,8 +12,11 @@ from tsuba.parse.braces import unbalanced_regions
 from tsuba.parse.cursor import Failure, PastLimit
 from tsuba.parse.recovery import Recovery
 
+if TYPE_CHECKING:
+    from tsuba.parse.recycling import Recycler
 
-def parse_module(source: Source, report: Report) -> tree.Module:
+
+def parse_module(source: Source, report: Report, recycler: Recycler | None = None) -> tree.Module:
     """Never raises. What cannot be read is reported, and is an `Unreadable` in the tree.
 
     Past a limit that is the whole module: its one statement is an `ExprStmt` of an `Unreadable`.
@@ -24,7 +28,7 @@ def parse_module(source: Source, report: Report) -> tree.Module:
     try:
         _check_size(source.text)
         with limits.deep_recursion():
-            parser = Recovery(source)
+            parser = recycler.parser(source) if recycler else Recovery(source)
             body = parser.module_body()
             if parser.problems and (regions := unbalanced_regions(source)):
                 parser = Recovery(source, regions)

@@ -37,7 +37,7 @@ def inspect(
     from tsuba.host import check_host
     from tsuba.program import Program
 
-    program, kernels = Program(selection.workspace, report, overlays or {}), 0
+    program, kernels = Program(selection.workspace, report, overlays or {}, reuse.recycler if reuse else None), 0
     for package in selection.packages:
         progress(f"Checking {package.name}")
         with Contained(report), deep_recursion():

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import MappingProxyType
+from typing import TYPE_CHECKING
 
 from tsuba.diagnostics import CompileError, Report, Source
 from tsuba.parse import tree
@@ -20,6 +21,9 @@ from tsuba.program.mutation import MutationAnalysis
 from tsuba.program.names import Names
 from tsuba.program.scopes import Declarer
 from tsuba.workspace import Inputs, Package, Workspace, is_source_file, is_test_file, source_from_text
+
+if TYPE_CHECKING:
+    from tsuba.parse.recycling import Recycler
 
 _RARELY = (200_000, 20, 100)
 
@@ -42,7 +46,11 @@ class Program:
     """`overlays` are an editor's unsaved texts, which stand in for their files."""
 
     def __init__(
-        self, workspace: Workspace | None, report: Report, overlays: Mapping[Path, str] = MappingProxyType({})
+        self,
+        workspace: Workspace | None,
+        report: Report,
+        overlays: Mapping[Path, str] = MappingProxyType({}),
+        recycler: Recycler | None = None,
     ) -> None:
         self.workspace = workspace
         self.modules: list[Module] = []
@@ -50,6 +58,7 @@ class Program:
         self.inputs = Inputs(workspace.inputs.records() if workspace else ())
         """All that was read, sought and listed, the workspace's own files included."""
         self._report = report
+        self._recycler = recycler
         self._overlays = {Path(os.path.abspath(path)): text for path, text in overlays.items()}
         self._locator = Locator(workspace, self._overlays, self.inputs, report)
         self._targets: dict[tree.String, Referent] = {}
@@ -144,7 +153,8 @@ class Program:
 
     def _add(self, source: Source, path: Path | None, package: str) -> Module:
         found = Report()
-        module = Module(source, parse_module(source, found), package, path is not None and is_test_file(path))
+        syntax = parse_module(source, found, self._recycler)
+        module = Module(source, syntax, package, path is not None and is_test_file(path))
         self._report.extend(found)
         self.modules.append(module)
         self._by_source[source] = module
