@@ -132,3 +132,9 @@ probe("inferred variables", (put, { n, big, d, floats, s }) => {
   hash = (hash ^ n) * 16777619;
   put(down, later, hash); // = 30, 0.25, 808256
 });
+
+probe("a let of a narrow type is wide, assigned again or not", (put, { bytes, x }) => {
+  const narrow = bytes[0] as i8;
+  let wide = narrow, [half] = [x as f16];
+  put(popcount(narrow), popcount(wide), bitcast<u32>(half)); // = 3, 27, 1069547520
+});

@@ -66,7 +66,8 @@ def _bind_name(cx: Context, name: tree.Name, value: Value, shape: Shape | None) 
     varies = bool(binding.assignments) or (binding.kind == "let" and isinstance(value, Number | Choice | Shifted))
     if isinstance(shape, Loose):
         shape = None
-    if cx.static and varies and shape is None and isinstance(value, Typed):
+    is_narrow_let = binding.kind == "let" and not varies and isinstance(value, Typed) and value.type.is_narrow
+    if ((cx.static and varies) or is_narrow_let) and shape is None and isinstance(value, Typed):
         shape = computing_type(value.type)
         value = coercion.coerce(cx, value, shape, at)
     cx.scope.slots[binding] = Slot(Unknown(), cx.owner)
