@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from tsuba.diagnostics import CompileError, Diagnostic, Report
 from tsuba.pipeline.backends import save_refused
 from tsuba.pipeline.model import Binary, Request
 from tsuba.target import Target
-from tsuba.toolchain.cache import Cache
+from tsuba.toolchain.cache import Cache, digest
 
 if TYPE_CHECKING:
     from tsuba.ir.nodes import Kernel
@@ -88,7 +89,8 @@ class CudaBackend:
         from tsuba.toolchain.nvrtc import OPTIONS, Compiled
 
         compiler = self.load()
-        key = self._cache.key("nvrtc", compiler.version, target.arch, *OPTIONS, name, source)
+        # These decide the result whatever Tsuba's own code is, so the compiler need not wait for a digest of that.
+        key = digest("nvrtc", sys.version, compiler.version, target.arch, *OPTIONS, name, source)
         if known := self._cache.get(key):
             return Compiled(*known)
         compiled = compiler.compile(source, name, target.arch)

@@ -55,6 +55,10 @@ class Draft:
         unit = self._unit
         # The glue's code and templates load on their first use, which is free while the compiler is at work.
         write_glue(plan_manifest(unit.name, request.default_device, self._toolchain, [], {}), {})
+        texts = [part for source in sorted((each.name, each.text) for each in unit.sources) for part in source]
+        sources = digest(
+            own_code(), unit.name, repr((request.default_device, request.cuda_targets, self._exports)), *texts
+        )
         files: dict[str, bytes] = {}
         variants: list[tuple[Kernel, Variant]] = []
         for number, (kernel, arch, job) in enumerate(self._started, 1):
@@ -66,8 +70,4 @@ class Draft:
                 variants.append((kernel, binary.variant))
                 files |= binary.files
         manifest = plan_manifest(unit.name, request.default_device, self._toolchain, variants, self._exports)
-        texts = [part for source in sorted((each.name, each.text) for each in unit.sources) for part in source]
-        sources = digest(
-            own_code(), unit.name, repr((request.default_device, request.cuda_targets, self._exports)), *texts
-        )
         return Output(request.flavour, sources, manifest, files)

@@ -6,6 +6,7 @@ A stamp names paths on this machine, so it lives in the cache and not among the 
 from __future__ import annotations
 
 import json
+import os
 from typing import Any
 
 from tsuba.diagnostics import Diagnostic, Note, Position, Report, Source, Span
@@ -23,11 +24,15 @@ class Stamp:
         self._flavour = request.flavour
         self._cache = Cache()
         settings = repr((package, workspace.inputs.files, request.flavour, request.cuda_targets, request.tests))
-        self._key = self._cache.key("stamp", settings, backend.identity())
+        self._identity = settings, backend.identity()
+
+    @property
+    def _key(self) -> str:
+        return self._cache.key("stamp", *self._identity)
 
     def recall(self, report: Report) -> Built | None:
         """The last build, with its warnings added to the report, if nothing that it read or wrote has changed."""
-        stamp = self._cache.get(self._key)
+        stamp = self._cache.get(self._key) if os.path.exists(self._folder) else None
         if stamp is None or not Inputs(stamp["inputs"]).unchanged():
             return None
         with locked(self._folder, shared=True):
