@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+import tsuba
 from tests.proof import agreement, robustness
 from tests.proof.agreement import BATCH, Setup
 from tests.proof.evaluator import evaluate
@@ -22,10 +23,13 @@ THIRTY_TWO_BITS = tuple(each for each in FEATURES if each not in ("narrow", "wid
         pytest.param(100, 1, Setup(checked=True), id="checked"),
         pytest.param(200, 1, Setup(features=THIRTY_TWO_BITS), id="32 bits"),
         pytest.param(300, 1, Setup("cuda", compile_only=True), id="nvrtc"),
-        pytest.param(400, 4, Setup("cuda", sm=80), id="cuda", marks=pytest.mark.gpu),
+        pytest.param(400, 4, Setup("cuda"), id="cuda", marks=pytest.mark.gpu),
     ],
 )
 def test_random_programs_agree_with_the_evaluator(first, batches, setup):
+    if setup.device == "cuda" and not setup.compile_only:
+        major, minor = tsuba.device("cuda").capability
+        setup = setup._replace(sm=10 * major + minor)
     outcomes = {}
     for start in range(first, first + batches * BATCH, BATCH):
         outcomes |= agreement.run(range(start, start + BATCH), setup)
