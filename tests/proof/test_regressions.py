@@ -141,3 +141,10 @@ def test_a_copy_that_would_show_is_refused(name):
 def test_refusal(name):
     body, code = REFUSED[name]
     assert codes_of(body) == {code}
+
+
+@pytest.mark.parametrize("rounding", ["Math.fround(out[{}])", "out[{}] as f32"])
+def test_neighbouring_doubles_are_both_rounded(rounding):
+    body = f"const [a, b] = [{rounding.format(4)}, {rounding.format(0)}]; out[1] = a; out[2] = b;"
+    _, out = run(probe(PARAMS, body), 1, numpy.full(5, 0.1))
+    assert out[1:3].tolist() == [float(numpy.float32(0.1))] * 2

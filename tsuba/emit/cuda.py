@@ -62,6 +62,8 @@ def _attributes(kernel: ir.Kernel) -> str:
 
 
 class _CudaPrinter(StatementPrinter):
+    narrowing_helper = ""
+
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__(kernel)
         self.ptx = PtxFunctions(self.types)

@@ -41,6 +41,9 @@ class _Field(str):
 
 
 class ExpressionPrinter:
+    narrowing_helper = "ts::to_single"
+    """What rounds a double to a float. Empty where a cast will do."""
+
     def __init__(self, kernel: ir.Kernel) -> None:
         self.kernel = kernel
         self.types = Types()
@@ -166,6 +169,8 @@ class ExpressionPrinter:
         if source.is_float and not to.is_float:
             function = "ts::is_truthy" if to is BOOL else f"ts::saturate_{to}"
             return _Text(f"{function}({value.text})")
+        if source.is_float and to is F32 and self.narrowing_helper:
+            return _Text(f"{self.narrowing_helper}({value.text})")
         return self._cast(SCALAR_NAMES[to.name], value)
 
     def _cast(self, to: str, value: _Text) -> _Text:

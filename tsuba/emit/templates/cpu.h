@@ -8,9 +8,16 @@ __device__ inline float to_float(half x) {
 }
 __device__ inline float to_float(bfloat16 x) { return bit_cast<float>((unsigned)x.bits << 16); }
 
+// GCC 12 vectorises two casts to float and back, and then drops them. It cannot see through this.
+__device__ inline float to_single(double x) {
+  float rounded = (float)x;
+  asm("" : "+g"(rounded));
+  return rounded;
+}
+
 // Rounding to odd first makes two steps round once.
 __device__ inline float to_odd_float(double x) {
-  const float near = (float)x;
+  const float near = to_single(x);
   if (near == x || x != x) return near;
   return bit_cast<float>((bit_cast<unsigned>(near) - (fabs(near) > fabs(x))) | 1);
 }
@@ -60,7 +67,7 @@ template <class T> __device__ inline T max_or_nan(T a, T b) {
   return a > b ? a : b > a ? b : a == b ? (copysign(1.0, a) < 0 ? b : a) : a + b;
 }
 
-__device__ inline float reciprocal_root(float x) { return (float)(1 / sqrt(x)); }
+__device__ inline float reciprocal_root(float x) { return to_single(1 / sqrt(x)); }
 __device__ inline double reciprocal_root(double x) { return 1 / sqrt(x); }
 
 __device__ inline float flush(float x) { return fabsf(x) < 0x1p-126f ? copysignf(0, x) : x; }
