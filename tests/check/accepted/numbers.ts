@@ -138,3 +138,16 @@ probe("a let of a narrow type is wide, assigned again or not", (put, { bytes, x 
   let wide = narrow, [half] = [x as f16];
   put(popcount(narrow), popcount(wide), bitcast<u32>(half)); // = 3, 27, 1069547520
 });
+
+function changed(top: u32, tenth: f32) {
+  const [list, record] = [[top, top], { tenth }];
+  list[0] += 2 as i8;
+  list[1] = 3;
+  record.tenth += 0.1 as f64;
+  return [list[0], ((list[1] / 2) * 2) as u32, record.tenth];
+}
+
+probe("elements and fields keep their types at compile time too", (put, { n }) => {
+  put(...changed(4294967295, 0.1)); // = 1, 2, 0.20000000298023224
+  put(...changed(4294967290 + n, n > 0 ? 0.1 : 0)); // = 1, 2, 0.20000000298023224
+});

@@ -169,7 +169,8 @@ def write(
     if cx.static:
         if slot.owner is not cx.owner:
             raise NotConstant("not-constant", "this changes a value that is not the running function's own", at)
-        slot.value = kept(coercion.coerce(cx, value, slot.shape, at, how) if slot.shape else value)
+        shape = slot.shape or _type_from_start(slot)
+        slot.value = kept(coercion.coerce(cx, value, shape, at, how) if shape else value)
         if type(value) is not Number:
             give_name(cx, slot, slot.name, at)
         return
@@ -179,6 +180,14 @@ def write(
             raise aggregates.refuse_loaded(at)
         note(cx, "written", slot.site, at)
     assign(cx, slot, value, at, how)
+
+
+def _type_from_start(slot: Slot) -> Scalar | None:
+    """At compile time as at run time, what starts with a type keeps it."""
+    if isinstance(slot.value, Typed) and not slot.was_untyped:
+        return computing_type(slot.value.type)
+    slot.was_untyped = True
+    return None
 
 
 def claim(cx: Context, slot: Slot, at: Position) -> None:

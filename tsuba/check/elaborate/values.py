@@ -164,6 +164,8 @@ class Slot:
     """It is part of a record that was copied out of memory."""
     original: Slot | None = None
     """The slot of which it is a converted copy."""
+    was_untyped: bool = False
+    """It has held something with no type at compile time, so later values there keep their own."""
 
 
 @node
