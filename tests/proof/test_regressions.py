@@ -9,6 +9,17 @@ from tests.sources import DEVICES, probe, run, source_of
 PARAMS = "k: i32, out: global_ptr<f64>"
 
 VALUES = {
+    "bytes that are only read may lie beside integers": (
+        "const rows = [bitcast<[u8, u8]>((k + 255) as u16), [300, 0]]; out[0] = rows[k - 1][1] + rows[k][0];",
+        301.0,
+    ),
+    "rows of one type match, however they were made": (
+        """type Pair = [i32, i32];
+        const rows: [Pair, Pair] = [[k, 5], bitcast<Pair>([k, 7])];
+        let all: [[Pair, Pair], [Pair, Pair]] = [rows, [localArray<i32>(2), [k, k]]];
+        out[0] = all[k - 1][k][k] + all[1][k][k];""",
+        8.0,
+    ),
     "a half beside a constant in ?: stays a half": (
         "const h: f16 = k > 0 ? (k as f16) : 0; const b: u8 = k > 5 ? (k as u8) : 200; out[0] = h + b;",
         201.0,
@@ -104,6 +115,14 @@ SHARED_IN_JAVASCRIPT = {
 }
 
 REFUSED = {
+    "a row of bytes that its neighbour would widen": (
+        "const rows = [localArray<u8>(2), [k, k]]; rows[k - 1][0] -= 6; out[0] = rows[0][0];",
+        "type-mismatch",
+    ),
+    "a row of integers beside one of floats": (
+        "const rows = [new Uint32Array(2), new Float32Array(2)]; out[0] = rows[k][0];",
+        "type-mismatch",
+    ),
     "a type as a value in an inlined function": (
         "const f = (): { a: i32 } => i32; let s = k > 3 ? f() : { a: k }; while (s.a) s = f(); out[0] = s.a;",
         "import",

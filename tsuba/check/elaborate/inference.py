@@ -14,7 +14,17 @@ from tsuba.ir.types import BOOL, F32, F64, I32, I64, U32, U64, Scalar
 
 Role = Literal["compared", "combined"]
 Fact = Literal[
-    "written", "in-memory", "shape", "inline", "traps", "watched", "loaded", "read-only", "rows-replaced", "order"
+    "written",
+    "in-memory",
+    "shape",
+    "inline",
+    "traps",
+    "watched",
+    "loaded",
+    "read-only",
+    "rows-replaced",
+    "order",
+    "widened",
 ]
 
 _MOST_SWEEPS = 24

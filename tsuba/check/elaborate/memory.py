@@ -129,7 +129,8 @@ def store(cx: Context, cell: Cell, value: Value, at: Position, how: How, *, is_z
     if isinstance(layout, Scalar):
         if cell.inferred is not None and cx.inference.infers(cell.inferred) and not layout.is_opaque:
             cx.inference.assigned(cell.inferred, value if isinstance(value, Typed) else numeric(value, at))
-        if cell.inferred is not None and layout.is_narrow and not is_zeroed:
+        was_narrow = layout.is_narrow or cx.inference.knows("widened", cell.inferred)
+        if cell.inferred is not None and was_narrow and not is_zeroed:
             cx.inference.learn("written", cell.inferred)
         converted = convert(cx, value, layout, at, how)
         if not (is_zeroed and repr(constant_of(converted)) in ("0", "0.0", "False")):
@@ -241,7 +242,7 @@ def _common_layout(cx: Context, items: list[_Item], site: Site, at: Position) ->
         value.layout if isinstance(value, Stored) and value.inferred is None else shape and find_layout(shape)
         for value, shape in items
     }
-    if len(declared) == 1 and (layout := declared.pop()) and not any(map(aggregates.is_reference, values)):
+    if len(declared) == 1 and (layout := next(iter(declared))) and not any(map(aggregates.is_reference, values)):
         learn_layout(cx, site, layout, layout)
         return layout
     if all(isinstance(value, Typed) and value.type is BOOL for value in values):
@@ -254,12 +255,12 @@ def _common_layout(cx: Context, items: list[_Item], site: Site, at: Position) ->
         if len(firm) > 1 or cx.inference.knows("written", site):
             firm = {each and computing_type(each) for each in firm}
         # As with a `let`, only what starts as a constant takes its type from later assignments.
-        learnt = learnt or (firm.pop() if len(firm) == 1 else None)
-        return (
-            learnt
-            if isinstance(learnt, Scalar)
-            else cx.inference.type_for(site, [numeric(each, at) for each in values])
-        )
+        common = learnt or (firm.pop() if len(firm) == 1 else None)
+        if not isinstance(common, Scalar):
+            common = cx.inference.type_for(site, [numeric(each, at) for each in values])
+        if not learnt:
+            _refuse_changed_types(cx, declared, common, site, at)
+        return common
     records = [value.slots for value in values if isinstance(value, Record)]
     if len(records) == len(values) and records[0] and all(each.keys() == records[0].keys() for each in records):
         order = cx.inference.knows("order", site)
@@ -277,6 +278,15 @@ def _common_layout(cx: Context, items: list[_Item], site: Site, at: Position) ->
     raise CompileError("type-mismatch", message, at, help)
 
 
+def _refuse_changed_types(cx: Context, declared: set[Layout | None], common: Scalar, site: Site, at: Position) -> None:
+    """Only a store can tell a narrow type from the one in which it computes."""
+    for each in sorted((each for each in declared if isinstance(each, Scalar) and each is not common), key=str):
+        if computing_type(each) is not common or cx.inference.knows("written", site):
+            message = f"a run-time index needs elements of one type, but {each} would become {common} here"
+            raise CompileError("type-mismatch", message, at, "give them all one type, or index with constants")
+        cx.inference.learn("widened", site)
+
+
 def _struct(cx: Context, name: str, columns: dict[str, list[_Item]], site: Site, at: Position) -> Layout:
     laid_out = ((key, _common_layout(cx, column, cx.inference.site(site, key), at)) for key, column in columns.items())
     return types.Struct(name, tuple(laid_out))
@@ -286,4 +296,6 @@ def _is_mixed(row: list[_Item]) -> bool:
     """Whether an inner array is a tuple of different types."""
     typed: list[Numeric] = [value for value, _ in row if isinstance(value, Typed) and not value.hint]
     kinds = {(is_numeric(value), isinstance(value, Record)) for value, _ in row}
-    return len(kinds) > 1 or len({is_float(value) for value in typed}) > 1 or len({shape for _, shape in row}) > 1
+    # An aggregate with no annotation of its own is compared part by part, later.
+    shapes = {shape and (find_layout(shape) or shape) for value, shape in row if shape or is_numeric(value)}
+    return len(kinds) > 1 or len({is_float(value) for value in typed}) > 1 or len(shapes) > 1
