@@ -115,3 +115,9 @@ def test_random_edits(typist, seed):
     for _ in range(2):
         words[chance.randrange(len(words))] = chance.choice(words)
         typist.codes({**typist.texts, path: "".join(words)})
+
+
+def test_a_fault_of_one_target_stays_through_other_edits(typist):
+    large = typist.replaced("sharedArray<f32>(8)", "sharedArray<f32>(1 << 20)")
+    for ending in ("", "\n", "const more = 1;"):
+        assert typist.codes({path: text + ending for path, text in large.items()}) == {"shared-limit"}

@@ -51,7 +51,7 @@ def _guessed_at(module, offset):
     for node in tree.walk(module):
         if isinstance(node, tree.Function) and node.span.start == offset:
             return True
-        if getattr(node, "type_args", None) and next(node.children()).span.end <= offset < node.type_args[0].span.start:
+        if getattr(node, "type_args", None) and node.children()[0].span.end <= offset < node.type_args[0].span.start:
             return True
     return False
 

@@ -68,7 +68,8 @@ def check_package(
                     by_name = {f"{modules[0].package}/{name}": each for name, each in made.items()}
                     report_misfits(world.choices, by_name, target, own)
             for name, kernel in made.items():
-                rules.check_for_target(kernel, target, own)
+                if not (reuse and kernel in reuse.reused):
+                    rules.check_for_target(kernel, target, own)
                 found.setdefault(name, CheckedKernel(name, {})).variants[target] = kernel
             made = None if world.asked_for_target else made
         check_simd(program, modules, own)

@@ -27,7 +27,8 @@ class Reuse:
         self._kept: dict[Hashable, _Kept] = {}
         self._candidates: list[tuple[Hashable, _Kept, set[Part]]] = []
         self._dependence: Dependence | None = None
-        self._has_reused = False
+        self.reused: set[ir.Kernel] = set()
+        """No rule found fault with them, for any target."""
 
     def kernel(
         self,
@@ -42,7 +43,7 @@ class Reuse:
         choices = len(world.choices)  # A kernel that is the first to reach a `tuned` must go on reaching it.
         if kept := self._earlier.get(key):
             world.asked_for_target |= kept.asked_for_target
-            self._has_reused = True
+            self.reused.add(kept.kernel)
         elif (kernel := check(world, value, report)) and not any(report) and len(world.choices) == choices:
             kept = _Kept(kernel, world.asked_for_target)
         else:
@@ -56,12 +57,12 @@ class Reuse:
         self._dependence, self._candidates, self._earlier = None, [], {}
         if dependence is None or any(each.position is None for each in report):
             self._kept = earlier
-            return not self._has_reused
+            return not self.reused
         spans = [span for each in report for span in _spans(each)]
         # A constant's fault is reported once, and not by each kernel that it spoils.
         faulty = {dependence.part_at(span) for span in spans if dependence.has(span)}
         self._kept = {key: kept for key, kept, parts in candidates if parts.isdisjoint(faulty)}
-        return not self._has_reused or all(map(dependence.has, spans))
+        return not self.reused or all(map(dependence.has, spans))
 
 
 def parts_of(dependence: Dependence, kernel: KernelValue) -> set[Part]:

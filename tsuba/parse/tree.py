@@ -16,15 +16,17 @@ from tsuba.node import node
 class Node:
     span: Span
 
-    def children(self) -> Iterator[Node]:
+    def children(self) -> list[Node]:
         """The nodes directly below this one."""
         names: tuple[str, ...] = self.__match_args__
+        found: list[Node] = []
         for field in names[1:]:
             value = getattr(self, field)
-            if isinstance(value, Node):
-                yield value
-            elif type(value) is list:
-                yield from (item for item in value if isinstance(item, Node))
+            if type(value) is list:
+                found += [item for item in value if isinstance(item, Node)] if value else ()
+            elif isinstance(value, Node):
+                found.append(value)
+        return found
 
     def __repr__(self) -> str:
         names: tuple[str, ...] = self.__match_args__
@@ -37,7 +39,7 @@ def walk(root: Node) -> Iterator[Node]:
     pending = [root]
     while pending:
         yield (current := pending.pop())
-        pending.extend(reversed(list(current.children())))
+        pending.extend(reversed(current.children()))
 
 
 class Expr(Node):

@@ -60,7 +60,7 @@ class _Binder:
             elif kind in _HANDLERS:
                 _HANDLERS[kind](self, node, scope)
             elif kind is not tree.Number:
-                self.visit(list(node.children()), scope)
+                self.visit(node.children(), scope)
 
     def visit(self, nodes: Sequence[tree.Node | None], scope: Scope) -> None:
         """Visits the nodes in order, before any that were given earlier."""

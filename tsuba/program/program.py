@@ -124,11 +124,11 @@ class Program:
         if module not in self._with_parents:
             self._with_parents.add(module)
             pending: list[tree.Node] = [module.syntax]
-            while pending:
-                parent = pending.pop()
-                for child in parent.children():
-                    self._parents[child] = parent
-                    pending.append(child)
+            for parent in pending:
+                if type(parent) is not tree.Name:
+                    for child in parent.children():
+                        self._parents[child] = parent
+                        pending.append(child)
         return self._parents.get(node)
 
     def ancestors(self, node: tree.Node) -> Iterator[tree.Node]:
