@@ -80,7 +80,7 @@ def _kernels(*, checked: bool) -> Any:
     return require("tsuba").compile(SOURCE.read_text("utf-8"), device="cpu", checked=checked)
 
 
-def _best(work: Callable[[], object], runs: int = 100) -> float:
+def _best(work: Callable[[], object], runs: int) -> float:
     times = []
     for _ in range(runs):
         start = time.perf_counter()
@@ -92,7 +92,7 @@ def _best(work: Callable[[], object], runs: int = 100) -> float:
 def _tiled_seconds(*, checked: bool) -> float:
     np, tiled = require("numpy"), _kernels(checked=checked).tiled
     a, b, c = np.random.default_rng(0).random((3, SIZE, SIZE), np.float32)
-    seconds = _best(lambda: tiled.launch(a, b, c, SIZE, grid=(SIZE // TILE,) * 2))
+    seconds = _best(lambda: tiled.launch(a, b, c, SIZE, grid=(SIZE // TILE,) * 2), 1000)
     expect(np.allclose(c, a @ b, rtol=1e-4), "the products differ")
     return seconds
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.harness import Measurement, Unavailable, benchmark, expect, require
 from benchmarks.suites.build import COMMON, HEADER, KERNEL, run, workspace
 
-LINES, ROUNDS = 500, 21
+LINES, ROUNDS = 500, 41
 PEER = Path(__file__).parents[2] / "build/newest-tsc"
 """Apart from the version that the parser's tests are pinned to."""
 TSC_OPTIONS = {
