@@ -9,6 +9,16 @@ from tests.sources import DEVICES, probe, run, source_of
 PARAMS = "k: i32, out: global_ptr<f64>"
 
 VALUES = {
+    "an array outlives the local record that held it": (
+        """const all = [{ a: localArray<i32>(2) }, { a: [k, 7] }], kept = all[k].a;
+        all[1] = { a: [0, 0] }; out[0] = kept[1];""",
+        7.0,
+    ),
+    "an array outlives the record in memory that held it": (
+        """const all = sharedArray<{ a: FixedArray<i32, 2> }>(2); all[k] = { a: [k, 7] };
+        const kept = all[k].a; all[1] = { a: [0, 0] }; out[0] = kept[1];""",
+        7.0,
+    ),
     "bytes that are only read may lie beside integers": (
         "const rows = [bitcast<[u8, u8]>((k + 255) as u16), [300, 0]]; out[0] = rows[k - 1][1] + rows[k][0];",
         301.0,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tsuba import limits
@@ -103,16 +103,33 @@ def write(cx: Context, cell: Cell, value: Value, at: Position, *, is_swap: bool 
     """An assignment to memory."""
     check_writable(cell, at)
     layout = cell.layout
-    if isinstance(layout, types.Array) and not layout.is_tuple:
-        if cell.site is None:
+    for row in _rows_in(layout):
+        if cell.site is None and row is layout:
             raise CompileError("unsupported", "a row of memory cannot be replaced", at, "assign its elements")
-        for site in (cell.site, *cx.chosen.get(cell.site, ())):
+        if cell.site is None:
+            cx.inference.learn("rows-replaced", rows_like(cx, cell.address, row))
+        for site in () if cell.site is None else (cell.site, *cx.chosen.get(cell.site, ())):
             cx.inference.learn("rows-replaced", site)
     if cell.site is not None and not isinstance(layout, Scalar):
         cx.replaced += [((site, "part"), at) for site in cx.chosen.get(cell.site, [cell.site])]
     store(cx, cell, value, at, "store")
     note(cx, "written", cell.site, at, height=height_of(layout))
     note_elements(cx, cell.site, [value], at, is_swap=is_swap)
+
+
+def _rows_in(layout: Layout) -> Iterator[types.Array]:
+    """The arrays in it that a name can point to, where a record or a tuple would be copied."""
+    if isinstance(layout, types.Array):
+        yield from () if layout.is_tuple else (layout,)
+        yield from _rows_in(layout.element)
+    elif isinstance(layout, types.Struct):
+        for _, field in layout.fields:
+            yield from _rows_in(field)
+
+
+def rows_like(cx: Context, address: ir.Expr, row: Layout) -> Site:
+    """Stands for all the rows of one type in global, or in shared, memory."""
+    return cx.inference.site("rows", ir.pointer_of(address).space, str(row))
 
 
 def note_elements(
