@@ -205,3 +205,18 @@ def test_blocks_inside_on_and_past_the_edge(guard):
     for n in (0, 1, 128, 300, 512):
         out, _ = run(kernel, np.zeros(1024, np.uint32), n, grid=4)
         assert out.tolist() == [1] * n + [0] * (512 - n) + [0 if "return" in guard else 2] * 512
+
+
+@pytest.mark.parametrize(
+    ("guard", "passes"),
+    [
+        ("if (i <= n) out[i] = 1;", lambda i: i <= 300),
+        ("if (i > n) return; out[i] = 1;", lambda i: i <= 300),
+        ("if (i >= n) out[i] = 1;", lambda i: i >= 300),
+        ("if (i < n) return; out[i] = 1;", lambda i: i >= 300),
+        ("if (blockIdxX() * 0xffffffc0 + threadIdxX() < n) out[i] = 1;", lambda i: i % 128 >= i // 128 * 64),
+    ],
+)
+def test_the_last_thread_speaks_for_its_block_only_where_it_can(guard, passes):
+    out, _ = run(probe("out: global_ptr<u32>, n: u32", INDEX + guard, 128), np.zeros(512, np.uint32), 300, grid=4)
+    assert out.tolist() == [passes(i) for i in range(512)]

@@ -6,6 +6,7 @@ import math
 
 from tsuba.emit.c.names import quote
 from tsuba.emit.c.prelude import helpers_for
+from tsuba.emit.cpu.edges import last_thread_decides
 from tsuba.emit.cpu.printer import CpuPrinter
 from tsuba.emit.render import render
 from tsuba.ir import nodes as ir
@@ -58,6 +59,7 @@ def emit_cpu(kernel: ir.Kernel, variant: Variant, guarded: Guarded | None) -> st
         arguments=arguments,
         body=body,
         has_edge_test=printer.edge_test is not None,
+        last_thread_decides=printer.edge_test is not None and last_thread_decides(kernel, printer.edge_test),
         block_size=kernel.block and _braces(*kernel.block),
         fast_blocks=max(_FAST_BLOCKS, _FAST_THREADS >> (kernel.block[0] if kernel.block else MAX_THREADS).bit_length()),
         cluster=_braces(*kernel.cluster or (1, 1, 1)),

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from itertools import takewhile
-
 from tsuba.emit.c.statements import StatementPrinter
+from tsuba.emit.cpu.edges import edge_test
 from tsuba.emit.cpu.frames import Lifetimes, steering, waits
 from tsuba.intrinsics import INTRINSICS, Until, choose, subject_of
 from tsuba.ir import nodes as ir
@@ -13,21 +12,6 @@ from tsuba.ir.types import BOOL, Pointer
 
 _WORD_BYTES = 8
 _SMALLEST_PARCEL = 4 * _WORD_BYTES
-
-
-def _edge_test(body: ir.Body) -> ir.If | None:
-    """The test by which a kernel with no loops keeps the threads past its data's end out, such as `if (i < n)`.
-
-    Under it vector code needs masks, which make stores several times slower on some processors.
-    """
-    start = list(takewhile(lambda stmt: isinstance(stmt, ir.Let), body))
-    test = body[len(start)] if len(start) < len(body) else None
-    if not isinstance(test, ir.If) or not test.then or test.otherwise:
-        return None
-    parts = list(walk.all_expressions([*start, ir.If(test.at, test.test, [], [])]))
-    ops = {part.op for part in parts if isinstance(part, ir.Op)}
-    is_edge = "blockIdxX" in ops and not ops & {"eq", "ne"} and not any(isinstance(part, ir.Load) for part in parts)
-    return test if is_edge and not any(isinstance(stmt, ir.Loop) for stmt in walk.statements(body)) else None
 
 
 class CpuPrinter(StatementPrinter):
@@ -43,7 +27,7 @@ class CpuPrinter(StatementPrinter):
         self._checked = checked
         self._steering = steering(kernel.body)
         self._resumptions = 0
-        self.edge_test = None if checked or self.lifetimes.has_waits or kernel.cluster else _edge_test(kernel.body)
+        self.edge_test = None if checked or self.lifetimes.has_waits or kernel.cluster else edge_test(kernel.body)
 
     def thread(self, offsets: dict[ir.Allocation, int]) -> None:
         for array, offset in offsets.items():

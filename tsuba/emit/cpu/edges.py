@@ -1,0 +1,48 @@
+"""Finds the test that most blocks of an elementwise kernel pass whole, so that they can run without it."""
+
+from __future__ import annotations
+
+from itertools import permutations, takewhile
+
+from tsuba.ir import nodes as ir
+from tsuba.ir import walk
+
+
+def edge_test(body: ir.Body) -> ir.If | None:
+    """The test by which a kernel with no loops keeps the threads past its data's end out, such as `if (i < n)`.
+
+    Under it vector code needs masks, which make stores several times slower on some processors.
+    """
+    start = list(takewhile(lambda stmt: isinstance(stmt, ir.Let), body))
+    test = body[len(start)] if len(start) < len(body) else None
+    if not isinstance(test, ir.If) or not test.then or test.otherwise:
+        return None
+    parts = list(walk.all_expressions([*start, ir.If(test.at, test.test, [], [])]))
+    ops = {part.op for part in parts if isinstance(part, ir.Op)}
+    is_edge = "blockIdxX" in ops and not ops & {"eq", "ne"} and not any(isinstance(part, ir.Load) for part in parts)
+    return test if is_edge and not any(isinstance(stmt, ir.Loop) for stmt in walk.statements(body)) else None
+
+
+def last_thread_decides(kernel: ir.Kernel, edge: ir.If) -> bool:
+    """Whether a block is inside if its last thread is, as with the usual index below a parameter."""
+    lets = takewhile(lambda stmt: stmt is not edge, kernel.body)
+    values = {each.var: each.value for each in lets if isinstance(each, ir.Let)}
+
+    def operands(expr: ir.Expr | None, *ops: str) -> tuple[ir.Expr, ...] | None:
+        while isinstance(expr, ir.Read) and expr.var in values:
+            expr = values[expr.var]
+        return expr.args if isinstance(expr, ir.Op) and expr.op in ops else None
+
+    def is_width(expr: ir.Expr) -> bool:
+        is_fixed = isinstance(expr, ir.Const) and kernel.block and expr.value == kernel.block[0]
+        return bool(is_fixed) or operands(expr, "blockDimX") is not None
+
+    def is_start(expr: ir.Expr) -> bool:
+        orders = permutations(operands(expr, "mul") or (), 2)
+        return any(operands(block, "blockIdxX") is not None and is_width(width) for block, width in orders)
+
+    compared = operands(edge.test, *(("ge", "gt") if isinstance(edge.then[0], ir.Return) else ("lt", "le")))
+    if not compared or not (isinstance(compared[1], ir.Read) and compared[1].var in kernel.arguments):
+        return False
+    orders = permutations(operands(compared[0], "add") or (), 2)
+    return any(is_start(start) and operands(thread, "threadIdxX") is not None for start, thread in orders)
