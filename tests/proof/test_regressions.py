@@ -177,3 +177,10 @@ def test_neighbouring_doubles_are_both_rounded(rounding):
     body = f"const [a, b] = [{rounding.format(4)}, {rounding.format(0)}]; out[1] = a; out[2] = b;"
     _, out = run(probe(PARAMS, body), 1, numpy.full(5, 0.1))
     assert out[1:3].tolist() == [float(numpy.float32(0.1))] * 2
+
+
+@pytest.mark.parametrize("negation", ["-sum", "sum * -1", "-1 * sum", "sum / -1"])
+def test_a_negated_fused_zero_has_its_sign(negation):
+    body = f"const sum = out[0] * out[1] + out[2]; out[0] = {negation};"
+    _, out = run(probe(PARAMS, body), 1, numpy.array([-1.0, 0, 0]))
+    assert repr(out[0].item()) == "-0.0"

@@ -62,7 +62,7 @@ def _attributes(kernel: ir.Kernel) -> str:
 
 
 class _CudaPrinter(StatementPrinter):
-    narrowing_helper = ""
+    hides_from_gcc = False
 
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__(kernel)

@@ -41,8 +41,8 @@ class _Field(str):
 
 
 class ExpressionPrinter:
-    narrowing_helper = "ts::to_single"
-    """What rounds a double to a float. Empty where a cast will do."""
+    hides_from_gcc = True
+    """Whether the float operations that GCC folds wrongly go through helpers: see `cpu.h`."""
 
     def __init__(self, kernel: ir.Kernel) -> None:
         self.kernel = kernel
@@ -131,6 +131,8 @@ class ExpressionPrinter:
         if op == "select":
             test, then, otherwise = (self._value(arg) for arg in args)
             return _Text(f"{test.at_least(_OR)} ? {then.at_least(_OR)} : {otherwise.text}", _ANY)
+        if self.hides_from_gcc and (negated := _negated_float(expr)) is not None:
+            return _Text(f"ts::negated({self.expr(negated)})")
         if helper := _helper(expr):
             return _Text(f"{helper}({', '.join(map(self.expr, args))})")
         if op in _PREFIX:
@@ -169,12 +171,22 @@ class ExpressionPrinter:
         if source.is_float and not to.is_float:
             function = "ts::is_truthy" if to is BOOL else f"ts::saturate_{to}"
             return _Text(f"{function}({value.text})")
-        if source.is_float and to is F32 and self.narrowing_helper:
-            return _Text(f"{self.narrowing_helper}({value.text})")
+        if source.is_float and to is F32 and self.hides_from_gcc:
+            return _Text(f"ts::to_single({value.text})")
         return self._cast(SCALAR_NAMES[to.name], value)
 
     def _cast(self, to: str, value: _Text) -> _Text:
         return _Text(f"({to}){value.at_least(_UNARY)}", _UNARY)
+
+
+def _negated_float(expr: ir.Op) -> ir.Expr | None:
+    """The `x` of `-x`, `x * -1`, `-1 * x` or `x / -1`."""
+    if not (isinstance(expr.type, Scalar) and expr.type.is_float):
+        return None
+    match expr.op, expr.args:
+        case ("neg", (x,)) | ("mul" | "div", (x, ir.Const(value=-1))) | ("mul", (ir.Const(value=-1), x)):
+            return x
+    return None
 
 
 def _helper(expr: ir.Op) -> str | None:

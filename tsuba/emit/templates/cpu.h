@@ -15,6 +15,10 @@ __device__ inline float to_single(double x) {
   return rounded;
 }
 
+// GCC 12 moves a minus into an fma before it, which changes the sign of a zero.
+__device__ inline float negated(float x) { return bit_cast<float>(bit_cast<unsigned>(x) ^ 1u << 31); }
+__device__ inline double negated(double x) { return bit_cast<double>(bit_cast<unsigned long long>(x) ^ 1ull << 63); }
+
 // Rounding to odd first makes two steps round once.
 __device__ inline float to_odd_float(double x) {
   const float near = to_single(x);
