@@ -25,7 +25,6 @@ from tsuba.check.elaborate.values import (
 )
 from tsuba.diagnostics import CompileError, Position
 from tsuba.ir import make, types
-from tsuba.ir import nodes as ir
 from tsuba.ir.types import Layout, Scalar
 
 
@@ -152,9 +151,7 @@ def settle(cx: Context, value: Value, at: Position) -> Value:
         return value
     if isinstance(value, Stored) and value.is_part:
         layout = value.layout
-        is_writable = value.site is None and not ir.pointer_of(value.address).readonly
-        is_replaced = is_writable and cx.inference.knows("rows-replaced", memory.rows_like(cx, value.address, layout))
-        if not isinstance(layout, types.Array) or layout.is_tuple or is_replaced:
+        if not isinstance(layout, types.Array) or layout.is_tuple or memory.may_be_replaced(cx, value):
             return memory.load(cx, value, cx.site((at.span, "load")), at)
         if any(cx.inference.knows("rows-replaced", site) for site in cx.chosen.get(value.site or -1, [value.site])):
             return copy(cx, value, cx.site((at.span, "snapshot")), at)

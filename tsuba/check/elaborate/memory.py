@@ -104,12 +104,13 @@ def write(cx: Context, cell: Cell, value: Value, at: Position, *, is_swap: bool 
     check_writable(cell, at)
     layout = cell.layout
     for row in _rows_in(layout):
-        if cell.site is None and row is layout:
+        if cell.site is not None:
+            for site in (cell.site, *cx.chosen.get(cell.site, ())):
+                cx.inference.learn("rows-replaced", site)
+        elif row is layout:
             raise CompileError("unsupported", "a row of memory cannot be replaced", at, "assign its elements")
-        if cell.site is None:
-            cx.inference.learn("rows-replaced", rows_like(cx, cell.address, row))
-        for site in () if cell.site is None else (cell.site, *cx.chosen.get(cell.site, ())):
-            cx.inference.learn("rows-replaced", site)
+        else:
+            cx.inference.learn("rows-replaced", _rows_like(cx, cell.address, row))
     if cell.site is not None and not isinstance(layout, Scalar):
         cx.replaced += [((site, "part"), at) for site in cx.chosen.get(cell.site, [cell.site])]
     store(cx, cell, value, at, "store")
@@ -127,7 +128,13 @@ def _rows_in(layout: Layout) -> Iterator[types.Array]:
             yield from _rows_in(field)
 
 
-def rows_like(cx: Context, address: ir.Expr, row: Layout) -> Site:
+def may_be_replaced(cx: Context, row: Stored) -> bool:
+    """Whether the kernel stores records, in global or shared memory, that could hold this row."""
+    is_writable = row.site is None and not ir.pointer_of(row.address).readonly
+    return is_writable and bool(cx.inference.knows("rows-replaced", _rows_like(cx, row.address, row.layout)))
+
+
+def _rows_like(cx: Context, address: ir.Expr, row: Layout) -> Site:
     """Stands for all the rows of one type in global, or in shared, memory."""
     return cx.inference.site("rows", ir.pointer_of(address).space, str(row))
 
