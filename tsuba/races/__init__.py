@@ -3,7 +3,8 @@
 The kernel   places makes addresses integers, accesses lists them, and subject holds what every question shares
 Order        groups finds the barriers of warps, and order the accesses that no barrier separates
 Proofs       digits needs no solver. Otherwise threads, orbits, lemmas and pairs make a question, for smt and solver
-Witnesses    replay and interpreter run threads, and faults vets a launch. witnesses, twins and overlaps are for hosts
+Witnesses    refuter seeks them, in launches and with exact threads.
+             replay and interpreter run threads, and faults vets a launch. witnesses, twins and overlaps are for hosts
 The rest     prover takes each pair through those steps. unwritten and needless ask more, and report has the words
 """
 
@@ -15,12 +16,9 @@ from typing import Literal, NamedTuple
 from tsuba.diagnostics import Diagnostic, Position
 from tsuba.ir import nodes as ir
 from tsuba.manifest import LaunchCheck
-from tsuba.races import report
 from tsuba.races.needless import needless_barriers
-from tsuba.races.prover import Doubt, Prover
+from tsuba.races.prover import Prover
 from tsuba.races.subject import Subject
-from tsuba.races.unwritten import unwritten_read
-from tsuba.ranges.polynomials import TRUE
 
 __all__ = ["Races", "analyse"]
 
@@ -60,24 +58,15 @@ def analyse(kernel: ir.Kernel, *, with_hints: bool = False) -> Races:
 
 def _races_of(subject: Subject, with_hints: bool) -> Races:
     prover = Prover(subject)
-    if not any(witness.holds(subject.algebra) == TRUE for witness in prover.witnesses):
+    refuter, doubts = prover.refuter, prover.doubts
+    if not refuter.has_found:
         prover.run()
-    if prover.replayed:
-        return Races(report.of_replay(subject, prover.replayed))
-    if certain := next((witness for witness in prover.witnesses if witness.holds(subject.algebra) == TRUE), None):
-        return Races(report.of_witness(subject, certain))
-    if read := unwritten_read(subject, prover.is_unordered):
-        return Races(report.of_unwritten(subject, read))
-    races, doubts = Races(), prover.doubts
-    for witness in prover.witnesses:
-        earlier, later = witness.earlier.access, witness.later.access
-        if check := report.launch_check(subject, witness):
-            races.checks.append(check)
-        elif earlier.root is later.root:
-            doubts.append(Doubt(earlier, later, "the launches that race take too long to describe"))
+    if error := refuter.error(doubts):
+        return Races(error)
+    races = Races(checks=refuter.launch_checks(doubts))
     for earlier, later, reason in doubts[:1]:
         races.unknown = Unknown(earlier.at, later.at, subject.name_of(earlier.root), reason)
-    ordered = (sorted(roots, key=subject.places.roots.index) for roots in prover.assumed_apart)
+    ordered = (sorted(roots, key=subject.places.roots.index) for roots in refuter.assumed_apart)
     races.assumed_apart = [tuple(map(subject.name_of, roots)) for roots in ordered]
     if with_hints and not doubts:
         races.needless = needless_barriers(subject, prover)

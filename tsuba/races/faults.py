@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from contextlib import suppress
 
+from tsuba.races.exact import ExactThread
+from tsuba.races.launches import in_launch
 from tsuba.races.solver import Model
 from tsuba.races.subject import Subject
-from tsuba.races.threads import Common, ExactThread
+from tsuba.races.threads import Common
 from tsuba.races.witnesses import samples
 from tsuba.ranges.polynomials import TRUE
 from tsuba.ranges.witness import UnknownError
@@ -21,4 +23,4 @@ def leaves_an_array(subject: Subject, launch: Model) -> bool:
             is_outside = algebra.negation(thread.value(access.is_inside))
             arrives = [*thread.conditions(access.path), thread.value(access.goes_there)]
             ways.append(algebra.all([is_outside, *arrives, *thread.facts]))
-    return not isinstance(subject.solver.solve(subject.in_launch([algebra.any(ways)], launch)), str)
+    return not isinstance(subject.solver.solve(in_launch(subject, [algebra.any(ways)], launch)), str)

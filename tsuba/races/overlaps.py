@@ -9,6 +9,7 @@ from tsuba.ir import nodes as ir
 from tsuba.ir.access import Root
 from tsuba.ir.types import Pointer
 from tsuba.races.accesses import Family
+from tsuba.races.launches import all_hold
 from tsuba.races.orbits import leaves
 from tsuba.races.pairs import Pair, coordinates
 from tsuba.races.subject import Axis, Subject
@@ -60,7 +61,7 @@ class Overlaps:
         facts = (atom for atom in leaves(*witness.conditions) if atom.poly not in self._addresses.values())
         numbers = (atom for atom in facts if isinstance(atom.detail, tuple) and atom.detail[0] != "length")
         launch = {atom: int(min(max(sizes[atom % len(sizes)], atom.low), atom.high)) for atom in numbers}
-        return self._subject.holds(witness.conditions, launch)
+        return all_hold(witness.conditions, launch)
 
     def _address(self, root: Root) -> Poly:
         assert isinstance(root, ir.Var)

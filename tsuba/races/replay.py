@@ -14,8 +14,9 @@ from tsuba.ir.access import Root
 from tsuba.ir.types import Pointer, Scalar, innermost
 from tsuba.races.accesses import COMMITS, GROUP_BARRIERS, WAITS, WARP, Access, Kind, is_block_barrier
 from tsuba.races.interpreter import FaultError, Interpreter, LostError, Running
+from tsuba.races.launches import value_in
 from tsuba.races.solver import Model
-from tsuba.races.subject import Subject
+from tsuba.races.subject import Axis, Subject
 
 Contents = Callable[[int], int]
 """The value of each element of the arrays that the kernel is given."""
@@ -40,6 +41,13 @@ class Use(NamedTuple):
     passed: dict[int, int]
 
 
+class Replayed(NamedTuple):
+    earlier: Use
+    later: Use
+    block: dict[Axis, int]
+    launch: Model
+
+
 class _RaceError(Exception):
     def __init__(self, earlier: Use, later: Use) -> None:
         self.uses = earlier, later
@@ -54,7 +62,7 @@ class Replay:
         self._unknown: set[Root] = set()
         self._uses: dict[tuple[Root, int], list[Use]] = {}
         self._grain = math.gcd(*(family.kind.size for family in subject.accesses.families)) or 1
-        self._sizes = {op: subject.value_in(size, launch) for op, size in subject.launch.ops.items() if "Dim" in op}
+        self._sizes = {op: value_in(size, launch) for op, size in subject.launch.ops.items() if "Dim" in op}
         self._thread, self._steps = _Thread(0), 0
 
     @property
@@ -90,10 +98,10 @@ class Replay:
             if (value := subject.launch.argument(position)) is None:
                 variables[var] = 1.0 if not subject.launch.unfollowed else None
             else:
-                known = subject.value_in(value, self._launch)
+                known = value_in(value, self._launch)
                 variables[var] = known if isinstance(var.type, Scalar) else bool(known)
             if var in subject.kernel.lengths:
-                variables[subject.kernel.lengths[var]] = subject.value_in(subject.launch.length(position), self._launch)
+                variables[subject.kernel.lengths[var]] = value_in(subject.launch.length(position), self._launch)
         return _Thread(rank, Interpreter(self, variables, indices).run(subject.kernel.body))
 
     def _run_to_barrier(self, threads: list[_Thread]) -> list[_Thread]:

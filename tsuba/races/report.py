@@ -9,8 +9,9 @@ from tsuba.lower.refusals import fact_names
 from tsuba.manifest import LARGEST_WHOLE, Formula, LaunchCheck, Message
 from tsuba.manifest.checks import joined
 from tsuba.races.accesses import Access
+from tsuba.races.launches import value_in
 from tsuba.races.orbits import leaves
-from tsuba.races.prover import Replayed
+from tsuba.races.replay import Replayed
 from tsuba.races.solver import Model
 from tsuba.races.subject import Axis, Subject
 from tsuba.races.unwritten import UnwrittenRead
@@ -55,7 +56,7 @@ def _circumstances(subject: Subject, accesses: list[Access], block: dict[Axis, i
         name = {"argument": "{}", "length": "{}.length"}.get(kind)
         if name or kind in ("grid", "block"):
             name = name.format(names[index]) if name else f"{kind}Dim{'XYZ'[index]}()"
-            parts.append(f"`{name}` is {subject.value_in(atom.poly, launch)}")
+            parts.append(f"`{name}` is {value_in(atom.poly, launch)}")
     where = f", in block {_triple(subject, block, of_grid=True)}" if any(block.values()) else ""
     listed = " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
     return where + (f", when {listed}" if parts else "")
@@ -63,7 +64,7 @@ def _circumstances(subject: Subject, accesses: list[Access], block: dict[Axis, i
 
 def of_replay(subject: Subject, race: Replayed) -> Diagnostic:
     earlier, later = sorted(race[:2], key=lambda use: use.access.order)
-    sizes = [subject.value_in(subject.launch.ops[f"blockDim{axis}"], race.launch) for axis in "XY"]
+    sizes = [value_in(subject.launch.ops[f"blockDim{axis}"], race.launch) for axis in "XY"]
 
     def thread(rank: int) -> str:
         return f"thread {rank % sizes[0], rank // sizes[0] % sizes[1], rank // sizes[0] // sizes[1]}"
@@ -79,7 +80,7 @@ def of_witness(subject: Subject, witness: Witness) -> Diagnostic:
     """For one that holds in every launch."""
 
     def thread(party: Party, moved: Axis | None = None) -> tuple[Access, str]:
-        place = {axis: subject.value_in(index, {}) + (axis == moved) for axis, index in party.place.items()}
+        place = {axis: value_in(index, {}) + (axis == moved) for axis, index in party.place.items()}
         return party.access, f"thread {_triple(subject, place, of_grid=False)}"
 
     moved = next((axis for axis in witness.axes if not axis.size.terms), None)

@@ -19,16 +19,11 @@ from tsuba.manifest import facts_in
 from tsuba.races.accesses import Accesses
 from tsuba.races.orbits import State, leaves, states_of
 from tsuba.races.places import Places
-from tsuba.races.solver import Model, Solver
+from tsuba.races.solver import Solver
 from tsuba.ranges import Analysis
-from tsuba.ranges.algebra import value_at
 from tsuba.ranges.launch import Launch
 from tsuba.ranges.loops import Loop, head_of
-from tsuba.ranges.polynomials import Atom, Poly, number
-from tsuba.ranges.survey import is_tracked
-
-_LONG, _SMALL_SIZES = 1 << 20, (4, 64, 4096)
-_USUAL_SIDES = {1: (32, 8, 256), 2: (4, 16), 3: (2, 8)}
+from tsuba.ranges.polynomials import Atom, Poly
 
 
 @dataclass(frozen=True)
@@ -175,59 +170,6 @@ class Subject:
         places = self._places_in_text
         return any(places[other].start < places[stmt].stop for other in others)
 
-    # Launches
-
-    def value_in(self, value: Poly, model: Model) -> int:
-        """What the model lacks is small, except that an array is long."""
-
-        def leaf(atom: Atom) -> int:
-            kind = atom.detail[0] if atom.kind == "fact" and isinstance(atom.detail, tuple) else ""
-            usual = _LONG if kind == "length" else 1 if kind else 0
-            return int(min(max(usual, atom.low), atom.high))
-
-        return value_at(value, dict(model), leaf)
-
-    def holds(self, conditions: Iterable[Poly], model: Model) -> bool:
-        return all(self.value_in(condition, model) for condition in conditions)
-
-    def in_launch(self, conditions: list[Poly], model: Model) -> list[Poly]:
-        """With more that give the launch's facts their values in the model."""
-        facts = (atom.poly for atom in leaves(*conditions) if atom.kind == "fact")
-        return [*conditions, *(self.algebra.is_zero(fact - self.value_in(fact, model)) for fact in facts)]
-
-    def small_model(self, conditions: list[Poly]) -> Model | None:
-        """A launch, with numbers that are easy to read and quick to run, and threads for which the conditions hold."""
-        algebra = self.algebra
-        if not self.can_name_launches or isinstance(anything := self.solver.solve(conditions), str):
-            return None
-        for most in _SMALL_SIZES:
-            large = [atom for atom in anything if atom.high > most and not _is_length(atom)]
-            if all(0 <= anything[atom] <= most for atom in large):
-                break
-            ends = [algebra.at_least_zero(side) for atom in large for side in (atom.poly, number(most) - atom.poly)]
-            if not isinstance(model := self.solver.solve([*conditions, *ends]), str):
-                return model
-        return anything
-
-    @cached_property
-    def can_name_launches(self) -> bool:
-        """Whether `expects` says nothing of the integers that the analysis has left out."""
-        arguments = self.kernel.arguments
-        facts = (fact for formula in self.launch.unfollowed for fact in facts_in([formula]))
-        return all(kind == "argument" and not is_tracked(arguments[index].type) for kind, index in facts)
-
-    @cached_property
-    def usual_blocks(self) -> list[list[Poly]]:
-        """Conditions for a few shapes of block, if the spec leaves that open."""
-        if self.kernel.block:
-            return [[]]
-        rank = 3 if "threadIdxZ" in self.ops else 2 if "threadIdxY" in self.ops else 1
-        shapes = ([side] * rank + [1] * (3 - rank) for side in _USUAL_SIDES[rank])
-        sizes = [self.launch.ops[f"blockDim{axis}"] for axis in "XYZ"]
-        return [
-            [self.algebra.is_zero(size - side) for size, side in zip(sizes, shape, strict=True)] for shape in shapes
-        ]
-
     # What the threads of a block agree on
 
     @cached_property
@@ -288,10 +230,6 @@ class Subject:
             each.effect == "warp" or each.name in ("laneId", "warpId", "warpgroupId") for each in intrinsics
         )
         return self.ops.isdisjoint({axis.op, "declared", "clusterRank"}) and (axis.is_of_grid or not sees_lanes)
-
-
-def _is_length(atom: Atom) -> bool:
-    return isinstance(atom.detail, tuple) and atom.detail[0] == "length"
 
 
 def _axes(launch: Launch) -> list[Axis]:

@@ -6,8 +6,10 @@ from collections.abc import Callable
 
 from tsuba.races.accesses import Access, Family
 from tsuba.races.digits import substituted
+from tsuba.races.exact import ExactThread
+from tsuba.races.launches import all_hold
 from tsuba.races.subject import Axis, Subject
-from tsuba.races.threads import START, Common, ExactThread, Thread, offset_in
+from tsuba.races.threads import START, Common, Thread, offset_in
 from tsuba.races.witnesses import Party, Witness, earliest, place_of, settled
 from tsuba.ranges.polynomials import FALSE, TRUE, ZERO, Atom, Poly, number
 from tsuba.ranges.witness import UnknownError
@@ -65,7 +67,7 @@ class Twins:
                 return model == "impossible"
             indices = anyone.indices_in(model)
             others = (self._witness(member, axes, chosen)[0] for chosen in (None, indices) for member in family.members)
-            if (better := next((each for each in others if subject.holds(each.conditions, model)), None)) is None:
+            if (better := next((each for each in others if all_hold(each.conditions, model)), None)) is None:
                 break
             witness = better
         return False

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from tsuba.races.accesses import Access, Family
 from tsuba.races.digits import solved, substituted
+from tsuba.races.exact import ExactThread
 from tsuba.races.faults import leaves_an_array
+from tsuba.races.launches import in_launch, small_model, usual_blocks, value_in
 from tsuba.races.solver import Model
 from tsuba.races.subject import Axis, Subject
-from tsuba.races.threads import START, Common, ExactThread, Thread, offset_in
+from tsuba.races.threads import START, Common, Thread, offset_in
 from tsuba.races.witnesses import place_of, samples, settled
 from tsuba.ranges.polynomials import FALSE, TRUE, ZERO, Poly, number
 from tsuba.ranges.witness import UnknownError
@@ -63,15 +65,15 @@ class _Read:
                 conditions.append(algebra.negation(is_written))
         conditions += [*reader.facts, *subject.expected]
         models = []
-        for shape in subject.usual_blocks:
-            model = subject.small_model([*conditions, *shape])
+        for shape in usual_blocks(subject):
+            model = small_model(subject, [*conditions, *shape])
             if model is None or (offset is not None and self._may_be_written(offset, model)):
                 return None
             models.append(model)
         if leaves_an_array(subject, models[0]):
             return None
-        at = {axis: subject.value_in(index, models[0]) for axis, index in place.items()}
-        return UnwrittenRead(access, at, None if offset is None else subject.value_in(offset, models[0]), models[0])
+        at = {axis: value_in(index, models[0]) for axis, index in place.items()}
+        return UnwrittenRead(access, at, None if offset is None else value_in(offset, models[0]), models[0])
 
     def _writers(self, offset: Poly) -> Iterator[Poly]:
         """For each write: the condition that the thread which is likely to have that address does make it."""
@@ -95,15 +97,15 @@ class _Read:
 
     def _may_be_written(self, offset: Poly, model: Model) -> bool:
         subject, algebra = self._subject, self._subject.algebra
-        byte = number(subject.value_in(offset, model))
+        byte = number(value_in(offset, model))
         for family in self._writes:
             writer = Thread(Common(subject, None), family.loops)
             start, limits, way = offset_in(family, writer, START)
             way += [*limits, *writer.invariants(family.path)]
             for axis in (axis for axis in subject.axes if axis.is_of_grid):
-                block = subject.value_in(self._reader.value(axis.index.poly), model)
+                block = value_in(self._reader.value(axis.index.poly), model)
                 way.append(algebra.is_zero(writer.value(axis.index.poly) - block))
             way += [*writer.facts, *map(algebra.at_least_zero, (byte - start, start + family.kind.size - 1 - byte))]
-            if not subject.solver.rules_out(subject.in_launch(way, model)):
+            if not subject.solver.rules_out(in_launch(subject, way, model)):
                 return True
         return False

@@ -13,11 +13,13 @@ from typing import NamedTuple
 
 from tsuba.races.accesses import Access, Family
 from tsuba.races.digits import solved, substituted
+from tsuba.races.exact import ExactThread
+from tsuba.races.launches import all_hold
 from tsuba.races.pairs import Pair, are_two, gaps, overlap
 from tsuba.races.smt import atoms_under
 from tsuba.races.solver import Model
 from tsuba.races.subject import Axis, Subject
-from tsuba.races.threads import Common, ExactThread, Thread
+from tsuba.races.threads import Common, Thread
 from tsuba.ranges.algebra import Algebra
 from tsuba.ranges.polynomials import FALSE, TRUE, ZERO, Atom, Poly, number
 from tsuba.ranges.witness import UnknownError
@@ -159,10 +161,10 @@ def best_of(subject: Subject, witnesses: Iterable[Witness], model: Model) -> Wit
             }
             for seed in range(_PROBES)
         )
-        return sum(subject.holds(witness.conditions, launch) for launch in launches), -len(atoms)
+        return sum(all_hold(witness.conditions, launch) for launch in launches), -len(atoms)
 
     distinct = {witness.conditions: witness for witness in witnesses}.values()
-    return max((each for each in distinct if subject.holds(each.conditions, model)), key=merit, default=None)
+    return max((each for each in distinct if all_hold(each.conditions, model)), key=merit, default=None)
 
 
 def encounters(subject: Subject, pair: Pair, single: set[Axis]) -> Iterator[Encounter]:
