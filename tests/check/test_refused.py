@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tsuba import limits
+from tsuba.resolve import locate
 
 FILES = sorted((Path(__file__).parent / "refused").glob("*.ts"))
 
@@ -72,3 +73,38 @@ def test_help_leads_to_the_right_value(body, code, advice, check):
     _, (found,) = check(f'kernel({{ name: "k" }}, (a: global_ptr<u32>): void => {{ {body} }});')
     assert found.code == code
     assert re.search(advice, found.help)
+
+
+LIBRARY = """import { kernel, sharedArray, staticAssert } from "@tsuba/gpu/lang.js";
+import type { f32, global_ptr } from "@tsuba/gpu/types.js";
+const even = (rows: number) => staticAssert(rows % 2 === 0, `${rows} rows cannot be halved`, "take an even number");
+export const halve = (rows: number) => even(rows);
+export const reserve = (count: number) => sharedArray<f32>(count);
+export const made = (spare: number, body: (out: global_ptr<f32>) => void) =>
+  kernel({ name: "k" }, (out: global_ptr<f32>): void => { reserve(spare)[0] = 0; body(out); });
+"""
+
+
+@pytest.mark.parametrize(
+    "spare, body, expected",
+    [
+        (1, "halve(3);\nhalve(4);\nhalve(5);", [("tile", "halve(3)", 0), ("tile", "halve(5)", 0)]),
+        (1, "reserve(1 << 20)[0] = 1;", [("shared-limit", "reserve(1 << 20)", 1)]),
+        (1, "out[0] = [1];", [("type-mismatch", "out[0]", 0)]),
+        (1 << 20, "", [("shared-limit", "made(1048576, (out) => {  })", 1)]),
+    ],
+    ids=["assertion", "shared-memory", "callback", "the-library's-own-body"],
+)
+def test_error_in_a_shipped_module_is_on_the_authors_line(spare, body, expected, check, monkeypatch, tmp_path):
+    (tmp_path / "tiles/src").mkdir(parents=True)
+    (tmp_path / "tiles/tsuba.json").write_text(
+        '{ "schema": 1, "name": "tiles", "kind": "lib", "entry": "src/index.ts" }'
+    )
+    (tmp_path / "tiles/src/index.ts").write_text(LIBRARY)
+    monkeypatch.setattr(locate, "SHIPPED", tmp_path)
+    imports = 'import { halve, made, reserve } from "@tsuba/tiles/index.js";'
+    _, errors = check(f"{imports} made({spare}, (out) => {{ {body} }});")
+    assert [(each.code, each.position.span.text, len(each.notes)) for each in errors] == expected
+    assert not any(span.source.is_shipped for each in errors for span in each.position.callers())
+    if expected[0][0] == "tile":
+        assert (errors[0].message, errors[0].help) == ("3 rows cannot be halved", "take an even number")

@@ -197,7 +197,8 @@ def _elaborate(world: World, values: list[KernelValue], reuse: Reuse | None) -> 
 def _with_maker(diagnostic: Diagnostic, kernel: KernelValue) -> Diagnostic:
     """An error inside another file's factory also names the call that made the kernel."""
     call = [kernel.head.at.span, *kernel.head.at.callers()][-1]
-    if diagnostic.severity != "error" or call.source is kernel.head.at.span.source:
+    is_named = diagnostic.position and call in (diagnostic.position.span, *diagnostic.position.callers())
+    if diagnostic.severity != "error" or call.source is kernel.head.at.span.source or is_named:
         return diagnostic
     return diagnostic._replace(notes=(*diagnostic.notes, Note("the kernel is made here", call)))
 

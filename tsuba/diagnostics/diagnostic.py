@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -79,6 +80,7 @@ class Report:
         self._found: dict[tuple[str, object], Diagnostic] = {}
 
     def add(self, diagnostic: Diagnostic) -> None:
+        diagnostic = _on_authors_line(diagnostic)
         # A file that two packages import is read twice, so places are compared by path.
         span = diagnostic.position and diagnostic.position.span
         place = (span.source.path, span.start, span.end) if span else diagnostic.message
@@ -105,6 +107,22 @@ class Report:
     def __iter__(self) -> Iterator[Diagnostic]:
         """In the order of files and lines."""
         return iter(sorted(self._found.values(), key=_place))
+
+
+def is_debugging() -> bool:
+    return os.environ.get("TSUBA_DEBUG", "0") not in ("", "0")
+
+
+def _on_authors_line(diagnostic: Diagnostic) -> Diagnostic:
+    """Moves a diagnostic out of Tsuba's own modules, to the call that led there, and leaves out their frames."""
+    inner = diagnostic.position
+    if inner is None or inner.caller is None or is_debugging() or (own := inner.outside_library()) is None:
+        return diagnostic
+    if not inner.span.source.is_shipped:
+        return diagnostic._replace(position=own)
+    # A library's own test of its arguments says all that there is to say.
+    raised = () if diagnostic.code == "tile" else (Note("it is found here, in Tsuba's library", inner.span),)
+    return diagnostic._replace(position=own, notes=(*diagnostic.notes, *raised), fixes=())
 
 
 def _place(diagnostic: Diagnostic) -> tuple[str, int]:

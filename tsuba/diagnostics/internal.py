@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from types import TracebackType
 
-from tsuba.diagnostics.diagnostic import CompileError, Diagnostic, Report, TsubaError
+from tsuba.diagnostics.diagnostic import CompileError, Diagnostic, Report, TsubaError, is_debugging
 from tsuba.diagnostics.source import Position
 
 BUG_HELP = "this is a bug in Tsuba, not in your code: please report it with the source that causes it"
@@ -31,7 +30,7 @@ class Contained:
             found = error.diagnostic
         elif isinstance(error, TsubaError):
             found = Diagnostic(error.code, str(error))
-        elif os.environ.get("TSUBA_DEBUG", "0") not in ("", "0"):
+        elif is_debugging():
             return False
         elif isinstance(error, RecursionError):
             found = Diagnostic("limit", "the program nests too deeply to compile", help="split its deepest expression")

@@ -19,6 +19,11 @@ class Source:
         """`PACKAGE/src/file.ts`: the same on every machine, for generated files."""
         self.text = text
 
+    @property
+    def is_shipped(self) -> bool:
+        """Whether it belongs to a module that comes with Tsuba, and that another package has imported."""
+        return self.name.startswith("@tsuba/")
+
     @cached_property
     def _line_starts(self) -> list[int]:
         return [0, *(found.end() for found in re.finditer("\n", self.text))]
@@ -66,3 +71,11 @@ class Position(NamedTuple):
         while call is not None:
             yield call.span
             call = call.caller
+
+    def outside_library(self) -> Position | None:
+        """The same chain without the places in Tsuba's own modules. None if it has no others."""
+        found = None
+        for span in reversed([self.span, *self.callers()]):
+            if not span.source.is_shipped:
+                found = Position(span, found)
+        return found

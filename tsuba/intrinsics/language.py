@@ -112,9 +112,9 @@ DEBUGGING = [
     Intrinsic(
         "staticAssert",
         "staticAssert",
-        "(condition: unknown, message?: string): void",
+        "(condition: unknown, message?: string, help?: string): void",
         "Gives a compile error unless the condition is a true constant, even inside a run-time branch. Use it to check "
-        "the parameters of a factory or a helper.",
+        "the parameters of a factory or a helper. `help` says how to mend the error.",
         effect="debug",
         host="assert",
     ),

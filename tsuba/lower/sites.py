@@ -178,6 +178,7 @@ class Sites:
 
 
 def _site(at: Position, what: str) -> manifest.Site:
+    at = at.outside_library() or at
     span = at.span
     trace = "\n".join([_frame("at", span), *(_frame("called from", call) for call in at.callers())])
     return {"file": span.source.name, "line": span.line, "column": span.column, "what": what, "trace": trace}

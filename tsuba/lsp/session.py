@@ -14,7 +14,7 @@ from tsuba.diagnostics.diagnostic import Fix
 from tsuba.diagnostics.internal import Contained
 from tsuba.lsp.barriers import barrier_fix
 from tsuba.lsp.units import Document, Overlays, Unit, find_units, start_of
-from tsuba.workspace import SHIPPED, Inputs
+from tsuba.workspace import Inputs
 
 
 class _Result(NamedTuple):
@@ -138,22 +138,15 @@ def _barrier_for(race: Diagnostic, unit: Unit, result: _Result) -> Fix | None:
 
 
 def _with_call_sites(diagnostic: Diagnostic) -> list[Diagnostic]:
-    """Repeats an error inside a function at the call in each other file.
-
-    An error inside one of Tsuba's own modules is shown only at those calls.
-    """
+    """Repeats an error inside a function at the call in each other file."""
     assert diagnostic.position is not None
     fault, call = diagnostic.position.span, diagnostic.position.caller
     at_calls, shown = [], {fault.source}
     while call is not None:
-        if call.span.source not in shown and not _is_shipped(call.span):
+        if call.span.source not in shown:
             shown.add(call.span.source)
             message = f"{diagnostic.message} (in {os.path.basename(fault.source.path)}, line {fault.line})"
             notes = (Note("the fault is here", fault), *diagnostic.notes)
             at_calls.append(diagnostic._replace(message=message, position=call, notes=notes, fixes=()))
         call = call.caller
-    return at_calls if at_calls and _is_shipped(fault) else [diagnostic, *at_calls]
-
-
-def _is_shipped(span: Span) -> bool:
-    return Path(span.source.path).is_relative_to(SHIPPED)
+    return [diagnostic, *at_calls]

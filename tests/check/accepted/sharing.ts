@@ -139,3 +139,51 @@ enum Op { Add, Mul, Max = 5 }
 probe("an enum's numbers lead back to its names", (put) => {
   put(Object.keys(Op).length / 2, +(Op[1] === "Mul"), +(Object.keys(Op)[2] === "5")); // = 3, 1, 1
 });
+
+interface Strip { rows: number; name: string; scale: (x: f32) => f32; layout: { lanes: number }; values: f32[] }
+
+probe("fields that no round changes stay compile-time values", (put, { n, x, yes }) => {
+  const step = (t: Strip): Strip => ({ ...t, values: t.values.map(t.scale) });
+  let t: Strip = { rows: 3, name: "strip", scale: (v) => 2 * v, layout: { lanes: 2 }, values: [x, 1] };
+  for (let i = 0; i < n; i++) t = step(t);
+  if (yes) t = step(t);
+  t = n > 9 ? step(t) : t;
+  put(localArray<f32>(t.rows * t.layout.lanes).length, t.name.length, t.rows / 2, ...t.values); // = 6, 5, 1.5, 96, 64
+});
+
+probe("a function that is made again from the same values is unchanged", (put, { n, x }) => {
+  const make = (layout: { rows: number }, total: f32) => ({
+    total,
+    size: () => layout.rows * 2,
+    plus(more: f32): f32 { return this.total + more; },
+  });
+  let t = make({ rows: 4 }, x);
+  for (let i = 0; i < n; i++) t = i % 2 ? make({ rows: 4 }, t.plus(1)) : make({ rows: 4 }, t.plus(10));
+  put(localArray<f32>(t.size()).length, t.total); // = 8, 33.5
+});
+
+probe("an unchanged inner object is still shared", (put, { n }) => {
+  const counts = { calls: 0 };
+  let t = { counts, turn: 0 };
+  for (let i = 0; i < n; i++) {
+    t = { ...t, turn: t.turn + 2 };
+    t.counts.calls += 1;
+  }
+  put(counts.calls, t.turn); // = 5, 10
+});
+
+probe("an unchanged constant takes the type that it is given", (put, { n }) => {
+  const step = (t: { bits: u32; rows: u32 }) => ({ bits: t.bits, rows: t.rows });
+  let t = { bits: 1, rows: 2 };
+  for (let i = 0; i < n; i++) t = step(t);
+  put(t.bits << 31, localArray<f32>(t.rows).length); // = 2147483648, 2
+});
+
+probe("a change may take many rounds to reach a part", (put, { n, x }) => {
+  let line = { size: 2, taps: Array<number>(40).fill(0) };
+  for (let i = 0; i < n * 8; i++) line = { size: line.size, taps: [...line.taps.slice(1).map((v) => v * 1), x + i] };
+  put(line.taps[0], line.taps[39], localArray<f32>(line.size).length); // = 1.5, 40.5, 2
+  let chain = Array.from({ length: 30 }, (_, i) => i);
+  for (let i = 0; i < n * 6; i++) chain = chain.map((_, k) => (k < 29 ? chain[k + 1] - 1 : n));
+  put(chain[0]); // = -24
+});

@@ -129,3 +129,17 @@ kernel({ name: "an error in one of a helper's returns" }, (out: global_ptr<u32>,
   pair[k] = 1;
   out[1] = pair[0];
 });
+
+kernel({ name: "fields that change" }, (out: global_ptr<f32>, n: u32): void => {
+  let t = { rows: 2, total: 0 };
+  for (let i = 0; i < n; i++) t = { rows: t.total > 3 ? 4 : t.rows, total: t.total + 1 };
+  localArray<f32>(t.rows); // error: not-constant
+  const make = (total: f32) => ({ read: () => total });
+  let held = make(out[0]);
+  for (let i = 0; i < n; i++) held = make(held.read() + 1); // error: unsupported
+  const times = (factor: number) => ({ of: (x: f32) => x * factor });
+  out[0] = (n ? times(2) : times(3)).of(out[1]); // error: unsupported
+  const counter = () => { const state = { calls: 0 }; return { next: () => state.calls++ }; };
+  let counting = counter();
+  for (let i = 0; i < n; i++) { out[i] = counting.next(); counting = counter(); } // error: unsupported
+});

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from tsuba.check.elaborate import aggregates, field_order, marks, memory, slots
 from tsuba.check.elaborate.context import Context
-from tsuba.check.elaborate.conversions import convert
+from tsuba.check.elaborate.conversions import convert, is_float
+from tsuba.check.elaborate.likeness import Likeness, is_equal_number
 from tsuba.check.elaborate.shapes import Shape, shape_of_layout
 from tsuba.check.elaborate.values import (
     Aggregate,
@@ -21,10 +22,14 @@ from tsuba.check.elaborate.values import (
     How,
     Identity,
     Key,
+    Number,
     Site,
+    Slot,
     Stored,
+    Typed,
     Value,
     describe,
+    is_storage,
     is_zero,
     slots_of,
 )
@@ -88,7 +93,7 @@ def settle(cx: Context, value: Value, at: Position) -> Value:
 
 
 def duplicate(cx: Context, source: Aggregate, site: Site, at: Position, *, as_storage: bool = False) -> Aggregate:
-    """A new, deep copy. With `as_storage`, each of its parts is a variable, so it can be assigned as a whole."""
+    """A new copy. With `as_storage` it can be assigned as a whole, and the parts which that changes are variables."""
     result: Aggregate
     if isinstance(source, Stored) and _stays_in_memory(cx, source, site):
         assert isinstance(source.layout, types.Array)
@@ -104,9 +109,15 @@ def duplicate(cx: Context, source: Aggregate, site: Site, at: Position, *, as_st
         with _copying(cx):
             for key, (value, shape) in parts.items():
                 inner = cx.inference.site(site, key)
-                if isinstance(value, Aggregate) and not as_storage and _is_copied_with(source, value):
+                # An inner object is shared, as in JavaScript, unless an assignment to the source would overwrite it.
+                is_owned = isinstance(value, Aggregate) and (isinstance(source, Stored) or is_storage(value))
+                if is_owned and not as_storage:
+                    assert isinstance(value, Aggregate)
                     value = duplicate(cx, value, cx.inference.site(inner, "copy"), at)
-                made[key] = slots.new_slot(cx, value, inner, at, shape, varies=as_storage)
+                varies = as_storage and (is_owned or not cx.inference.expects_steady_parts)
+                if as_storage and isinstance(value, Number) and (of := cx.inference.type_of_constant(inner)):
+                    value = convert(cx, value, of, at)
+                made[key] = slots.new_slot(cx, value, inner, at, shape, varies=varies)
         result = aggregates.like(cx, source, made, identity)
     result.is_storage = as_storage
     return aggregates.inherit_kind(result, source)
@@ -116,11 +127,6 @@ def _stays_in_memory(cx: Context, source: Stored, site: Site) -> bool:
     """A copy of a local array is another local array. A record's field, or a row of other memory, gets slots."""
     is_loaded = source.is_part and (cx.is_copying or not source.arrays)
     return memory.is_row(source.layout) and not is_loaded and not cx.inference.knows("in-slots", site)
-
-
-def _is_copied_with(holder: Aggregate, part: Aggregate) -> bool:
-    """A record with slots only points to a shared or global array, so copying the record leaves that alone."""
-    return isinstance(holder, Stored) or not aggregates.is_reference(part)
 
 
 def assign(cx: Context, storage: Aggregate, value: Value, at: Position) -> None:
@@ -140,7 +146,39 @@ def assign(cx: Context, storage: Aggregate, value: Value, at: Position) -> None:
     field_order.note_mixed(cx, (targets, parts), at)
     with _copying(cx):
         for key, slot in targets.items():
+            if _stays(cx, slot, parts[key].value):
+                continue
+            if slots.is_fixed(slot):
+                _note_change(cx, slot, targets)
             slots.assign(cx, slot, parts[key].value, at)
+
+
+def _stays(cx: Context, slot: Slot, value: Value) -> bool:
+    """Whether a part of the storage is given what it has held from the start, so that it need not be a variable."""
+    if slot.original or not slots.is_fixed(slot):
+        return False
+    if Likeness(cx).holds(slot.value, value):
+        return True
+    if not is_equal_number(slot.value, value):
+        return False
+    held, given = slot.value, value
+    assert isinstance(held, Number | Typed) and isinstance(given, Number | Typed)
+    if isinstance(held, Number) and isinstance(given, Typed) and is_float(given) >= is_float(held):
+        cx.inference.type_constant(slot.site, given.type)  # As a variable would, it takes the type that it is given.
+        return True
+    if is_float(given) > is_float(held):
+        return False
+    if isinstance(held, Number) or isinstance(given, Number) or isinstance(slot.shape, Scalar):
+        return True
+    return types.declared(held.type) is types.declared(given.type)
+
+
+def _note_change(cx: Context, changed: Slot, siblings: Mapping[Key, Slot]) -> None:
+    """In `w = [w[1], w[2], x]` that starts as zeros, each pass finds only one more part to change. This ends that."""
+    if cx.inference.note_changed_part():
+        for key, slot in siblings.items():
+            if isinstance(key, int) or is_equal_number(slot.value, changed.value):
+                cx.inference.learn("written", slot.site)
 
 
 def store(cx: Context, cell: Cell, value: Value, at: Position) -> None:

@@ -34,6 +34,8 @@ Use = Literal["as a float", "as an integer", "beside 64 bits"]
 _FRESH_PASSES = 3
 """After this many, evidence is kept from pass to pass, so that two guesses cannot take turns for ever."""
 _MOST_SWEEPS = 24
+_PATIENT_PASSES, _HOPEFUL_PASSES = 4, 8
+"""See `note_changed_part`."""
 
 
 def firm_type(value: Numeric) -> Scalar | None:
@@ -82,12 +84,15 @@ class Inference:
     def __init__(self) -> None:
         self.annotations: dict[Site, Shape] = {}
         """For an unannotated slot that is written through an annotated name: that name's type."""
+        self.expects_steady_parts = True
+        """A part of a variable's record or array is a compile-time value until an assignment is seen to change it."""
         self.traps: dict[Site, Trap] = {}
         """The traps that a variable carries from one round of a loop to the next."""
         self.compounded: dict[Site, str] = {}
         """The variables that a loop multiplies, and their names."""
         self.wrong_guesses: list[tuple[Guess, Scalar]] = []
         """The last pass's wrong guesses, each with the right type."""
+        self._constant_types: dict[Site, Scalar] = {}
         self._sites: dict[Hashable, Site] = {}
         self._facts: dict[tuple[Fact, Site], int] = {}
         """Each fact, with the number of the pass that found it."""
@@ -118,6 +123,22 @@ class Inference:
     def annotate(self, site: Site, shape: Shape) -> None:
         self._has_learnt |= site not in self.annotations
         self.annotations.setdefault(site, shape)
+
+    def type_constant(self, site: Site, of: Scalar) -> None:
+        """For a part of a variable that starts as an untyped constant, and is given the same number with a type."""
+        self._has_learnt |= site not in self._constant_types
+        self._constant_types.setdefault(site, of)
+
+    def type_of_constant(self, site: Site) -> Scalar | None:
+        return None if self.knows("written", site) else self._constant_types.get(site)
+
+    def note_changed_part(self) -> bool:
+        """Whether so many passes have found such a part that its neighbours should count as changed too.
+
+        If even that does not end it, every part becomes a variable.
+        """
+        self.expects_steady_parts &= self._passes < _HOPEFUL_PASSES
+        return self._passes >= _PATIENT_PASSES
 
     def learn_traps(self, site: Site, traps: Trap) -> None:
         self._has_learnt |= self.traps.get(site) != traps

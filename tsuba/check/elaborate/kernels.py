@@ -42,7 +42,7 @@ from tsuba.ir.tidy import tidy
 from tsuba.ir.types import I32, I64, U32, Scalar
 from tsuba.parse import tree
 
-_MOST_PASSES = 12
+_MOST_PASSES = 20
 
 _Run = Callable[[Context, KernelValue], tuple[ir.Param, ...]]
 """One pass over the body, which gives the parameters."""
@@ -105,6 +105,9 @@ def _infer(
 def declare_params(cx: Context, value: KernelValue) -> tuple[list[ir.Param], list[Value]]:
     """Starts the kernel's scope. Gives its parameters, and their values."""
     function = cx.frame.function = value.body.function
+    if function.span.source.is_shipped:
+        # A library such as the tile layer wrote the body, so what happens in it leads back to the call that made it.
+        cx.frame.call = value.head.at.outside_library()
     cx.scope = Scope(value.body.scope, function)
     cx.recover(lambda: _bind_types(cx, value))
     params: list[ir.Param] = []

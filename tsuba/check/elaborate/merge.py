@@ -18,6 +18,7 @@ from tsuba.check.elaborate.conversions import (
     numeric,
     traps_of,
 )
+from tsuba.check.elaborate.likeness import Likeness
 from tsuba.check.elaborate.shapes import common_shape
 from tsuba.check.elaborate.values import (
     NO_TRAPS,
@@ -40,7 +41,6 @@ from tsuba.check.elaborate.values import (
     describe,
     is_numeric,
     is_scalar,
-    is_storage,
 )
 from tsuba.diagnostics import CompileError, Position
 from tsuba.ir import make
@@ -141,7 +141,7 @@ class Merge:
 
     def _is_same(self, first: Value, value: Value) -> bool:
         if isinstance(first, Aggregate | Closure):
-            return value is first and first.born < self.began and not is_storage(first)
+            return Likeness(self.cx, self.began).holds(first, value)
         if isinstance(first, Nothing):
             return isinstance(value, Nothing) and value.word == first.word
         if isinstance(first, Text | Builtin):

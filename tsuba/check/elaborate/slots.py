@@ -12,6 +12,7 @@ from tsuba.check.elaborate import aggregates, coercion, copying, marks, picks, p
 from tsuba.check.elaborate.context import Attempt, Context, NotConstant, Reported
 from tsuba.check.elaborate.conversions import computing_type, convert, numeric, traps_of
 from tsuba.check.elaborate.inference import firm_type
+from tsuba.check.elaborate.likeness import Likeness
 from tsuba.check.elaborate.shapes import PointerShape, Shape, find_layout, layout_of
 from tsuba.check.elaborate.values import (
     NO_TRAPS,
@@ -29,7 +30,6 @@ from tsuba.check.elaborate.values import (
     Site,
     Slot,
     Stored,
-    Text,
     Trap,
     Typed,
     Unknown,
@@ -295,13 +295,12 @@ def assign(cx: Context, slot: Slot, value: Value, at: Position, how: How = "impl
         cx.emit(ir.Assign(at, slot.var, stored))
     elif isinstance(slot.value, Aggregate):
         copying.assign(cx, slot.value, value, at)
-    elif not _is_same_constant(value, slot.value):
+    elif not (likeness := Likeness(cx)).holds(slot.value, value):
+        where = f" in `{slot.part_of[1]}`" if slot.part_of and isinstance(slot.part_of[1], str) else ""
         help = "only numbers, bools, pointers, records and arrays can change; annotate a pointer that starts null"
-        raise CompileError("unsupported", f"{describe(slot.value)} cannot be replaced at run time", at, help)
-
-
-def _is_same_constant(new: Value, old: Value) -> bool:
-    return new is old or (isinstance(new, Text) and isinstance(old, Text) and new.value == old.value)
+        if likeness.differing:
+            help = f"the new one has another `{likeness.differing}`: keep that in a field, and read it through `this`"
+        raise CompileError("unsupported", f"{describe(slot.value)}{where} cannot be replaced at run time", at, help)
 
 
 def make_writable(

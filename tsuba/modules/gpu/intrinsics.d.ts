@@ -315,9 +315,9 @@ export declare function assert(condition: unknown, message?: string): void;
 
 /**
  * Gives a compile error unless the condition is a true constant, even inside a run-time branch. Use it to check
- * the parameters of a factory or a helper.
+ * the parameters of a factory or a helper. `help` says how to mend the error.
  */
-export declare function staticAssert(condition: unknown, message?: string): void;
+export declare function staticAssert(condition: unknown, message?: string, help?: string): void;
 
 /** The hardware's approximate functions: faster, less exact, and free to treat subnormals as zero. */
 export declare const fast: {

@@ -30,6 +30,8 @@ from tsuba.parse import tree
 from tsuba.scalars import TYPED_ARRAYS
 
 _ARRAY_CLASSES = {scalar: name for name, scalar in TYPED_ARRAYS.items()}
+_TILES = "@tsuba/tiles/"
+"""The tile layer's assertions are its error messages, and have a code of their own."""
 
 
 def _assert(call: Invocation) -> Value:
@@ -45,19 +47,22 @@ def _assert(call: Invocation) -> Value:
 
 
 def _static_assert(call: Invocation) -> Value:
-    call.takes(1, 2)
+    call.takes(1, 3)
     holds, message = call.scalar(0, BOOL).constant, call.text(1) if call.has(1) else ""
     if holds is None:
         help = "use `assert`, which a checked run tests"
         raise CompileError("not-constant", "this condition is known only at run time", call.places[0], help)
-    if not holds:
-        raise _never_holds(call, message)
-    return UNDEFINED
+    if holds:
+        return UNDEFINED
+    help = call.text(2) if call.has(2) else ""
+    if message and call.at.span.source.name.startswith(_TILES):
+        raise CompileError("tile", message, call.at, help)
+    raise _never_holds(call, message, help)
 
 
-def _never_holds(call: Invocation, message: str) -> CompileError:
+def _never_holds(call: Invocation, message: str, help: str = "") -> CompileError:
     text = f"this never holds{': ' * bool(message)}{message}"
-    return CompileError("assertion", text, call.at, "check the constants that reach it")
+    return CompileError("assertion", text, call.at, help or "check the constants that reach it")
 
 
 def _uniform(call: Invocation) -> Value:
