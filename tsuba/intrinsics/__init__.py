@@ -16,6 +16,7 @@ from tsuba.intrinsics import (
     pipelines,
     stopping,
     threads,
+    tracing,
     warp,
 )
 from tsuba.intrinsics.record import GLOBAL, LANG, Intrinsic, Lowering, Ptx, Until, choose
@@ -56,6 +57,7 @@ FAMILIES: dict[str, list[Intrinsic]] = {
     "Mbarriers": pipelines.MBARRIERS,
     "Roles of warps": pipelines.ROLES,
     "Clusters": pipelines.CLUSTERS,
+    "Tracing, for libraries": tracing.TRACING,
     "Your own intrinsics": pipelines.DECLARED,
 }
 

@@ -17,6 +17,7 @@ from tsuba.check.elaborate.forms import (
     spec,
     threads,
     tiles,
+    tracing,
     tuning,
     vectors,
     views,
@@ -26,8 +27,9 @@ from tsuba.intrinsics import INTRINSICS
 
 _FORMS = (
     bits.FORMS | copies.FORMS | debugging.FORMS | declared.FORMS | matrices.FORMS | numbers.FORMS | packed.FORMS
-    | pipelines.FORMS | pointers.FORMS | spec.FORMS | threads.FORMS | tiles.FORMS | tuning.FORMS
+    | pipelines.FORMS | pointers.FORMS | spec.FORMS | threads.FORMS | tiles.FORMS | tracing.FORMS | tuning.FORMS
 )  # fmt: skip
 
 HANDLERS: dict[str, Handler] = {name: _FORMS[record.form] for name, record in INTRINSICS.items() if record.module}
 HANDLERS |= vectors.FUNCTIONS | arrays.FUNCTIONS | library.FUNCTIONS | views.FUNCTIONS | declared.FUNCTIONS
+HANDLERS |= tracing.FUNCTIONS

@@ -25,6 +25,7 @@ from tsuba.resolve.model import Binding, Module
 from tsuba.target import Target
 
 if TYPE_CHECKING:
+    from tsuba.check.elaborate.agreement import Question
     from tsuba.check.elaborate.doubts import Doubt
     from tsuba.check.elaborate.windows import Window
     from tsuba.check.observer import Observer
@@ -186,6 +187,13 @@ class Context:
         self.readings = Readings()
         self.multiprocessors: ir.Var | None = None
         """Set in a spec's `grid` and `expects`."""
+        self.remembered: dict[str, Value] = {}
+        self.questions: list[Question] = []
+        self.around: list[tuple[object, bool]] = []
+        """One entry for each run-time branch or loop that is open, and whether it is a loop."""
+        self.flow_numbers: dict[object, int] = {}
+        self.launch: ir.Kernel | None = None
+        """Holds what `launchWith` was given."""
         self._visits: Counter[tuple[Site, Hashable]] = Counter()
         self._steps = 0
         self._statements = 0
@@ -267,9 +275,11 @@ class Context:
         outer, self.block = self.block, body
         self.loops += loop
         self.branches += 1
+        self.around.append((object(), loop))
         try:
             yield body
         finally:
+            self.around.pop()
             self.block = outer
             self.loops -= loop
             self.branches -= 1

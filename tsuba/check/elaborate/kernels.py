@@ -34,7 +34,7 @@ from tsuba.check.elaborate.shapes import (
     ViewShape,
     layout_of,
 )
-from tsuba.check.elaborate.values import KernelValue, Pointer, Scope, Site, Typed, Unknown, Value
+from tsuba.check.elaborate.values import Closure, KernelValue, Pointer, Scope, Site, Typed, Unknown, Value, describe
 from tsuba.diagnostics import CompileError, Position, Report
 from tsuba.ir import make, types
 from tsuba.ir import nodes as ir
@@ -73,6 +73,8 @@ def emit(world: World, head: ir.Kernel, run: Callable[[Context], tuple[ir.Param,
     """Gives the IR of what `run` evaluates, not yet tidied, and the context, whose report has any errors."""
     cx, params = _infer(world, head, run)
     kernel = replace(head, params=params, body=cx.block, shared=cx.shared, tables=list(cx.tables.values()))
+    if launch := cx.launch:
+        kernel = replace(kernel, block=launch.block, cluster=launch.cluster, min_blocks=launch.min_blocks)
     cx.placed = placement.place_windows(cx)
     aliasing.check(cx, kernel)
     marks.remove(kernel.body)
@@ -104,12 +106,37 @@ def _infer(
 
 def declare_params(cx: Context, value: KernelValue) -> tuple[list[ir.Param], list[Value]]:
     """Starts the kernel's scope. Gives its parameters, and their values."""
+    if (wrapped := _wrapped_by(cx, value.body)) is None:
+        return _declare_own_params(cx, value.body)
+    params, values = _declare_own_params(cx, wrapped)
     function = cx.frame.function = value.body.function
     if function.span.source.is_shipped:
         # A library such as the tile layer wrote the body, so what happens in it leads back to the call that made it.
         cx.frame.call = value.head.at.outside_library()
     cx.scope = Scope(value.body.scope, function)
-    cx.recover(lambda: _bind_types(cx, value))
+    rest = function.params[0]
+    patterns.bind(cx, rest.target, aggregates.new_array(cx, values, cx.site(rest), cx.at(rest)))
+    return params, values
+
+
+def _wrapped_by(cx: Context, body: Closure) -> Closure | None:
+    """The `f` of a body `(...args: Parameters<typeof f>) => ...`, whose parameters become the kernel's."""
+    match body.function.params:
+        case [tree.Element(rest=True, type=tree.TypeName(args=[tree.TypeValue(form="typeof") as of]) as written)]:
+            if written.root.name == "Parameters":
+                cx.scope = Scope(body.scope, body.function)
+                wrapped = cx.known(cx.evaluate(of.value), cx.at(of))
+                if not isinstance(wrapped, Closure):
+                    message = f"a kernel's body is a function, not {describe(wrapped)}"
+                    raise CompileError("type-mismatch", message, cx.at(of))
+                return _wrapped_by(cx, wrapped) or wrapped
+    return None
+
+
+def _declare_own_params(cx: Context, body: Closure) -> tuple[list[ir.Param], list[Value]]:
+    function = cx.frame.function = body.function
+    cx.scope = Scope(body.scope, function)
+    cx.recover(lambda: _bind_types(cx, body))
     params: list[ir.Param] = []
     values: list[Value] = []
     for index, element in enumerate(function.params):
@@ -134,13 +161,13 @@ def _run(cx: Context, value: KernelValue) -> tuple[ir.Param, ...]:
     return tuple(params)
 
 
-def _bind_types(cx: Context, value: KernelValue) -> Value:
-    function = value.body.function
+def _bind_types(cx: Context, body: Closure) -> Value:
+    function = body.function
     assert cx.scope is not None
-    typenames.bind_type_params(cx, cx.scope, function.type_params, value.body.type_args)
+    typenames.bind_type_params(cx, cx.scope, function.type_params, body.type_args)
     if function.is_async or function.is_generator:
         raise cx.refuse("an async function or a generator", cx.at(function), "write a plain function")
-    return value
+    return body
 
 
 def _declare_param(cx: Context, element: tree.Element, name: str, params: list[ir.Param]) -> Value:

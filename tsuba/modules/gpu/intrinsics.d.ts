@@ -319,6 +319,42 @@ export declare function assert(condition: unknown, message?: string): void;
  */
 export declare function staticAssert(condition: unknown, message?: string, help?: string): void;
 
+/**
+ * Keeps a value while the kernel is compiled. It acts once, in the order of the text, whatever run-time branches
+ * and loops are around it.
+ */
+export declare function remember(key: string, value: unknown): void;
+
+/** What `remember` last kept under the key. */
+export declare function recall<T>(key: string): T | undefined;
+
+/** Compiles a call of `work`, and drops its code and its shared memory. What it `remember`s stays. */
+export declare function rehearse(work: () => void): void;
+
+/**
+ * In a rehearsal, asks whether all threads of the grid get here equally often, with the same values. Call the
+ * result after the rehearsal for the answer, which is false when in doubt.
+ */
+export declare function askIfAllAgree(...values: number[]): () => boolean;
+
+/**
+ * A constant number for each run-time branch and loop around this place, and for each `return`, `break` and
+ * `continue` that may skip it. Those of loops are negative.
+ */
+export declare function flowPath(): number[];
+
+/**
+ * The name of the scalar type `T`, or of the type of the value, such as `"f16"`. It is a constant, and is empty
+ * for an untyped number and for all else.
+ */
+export declare function typeName<T>(value?: T): string;
+
+/** The most shared memory that a block can have on the target. It is a constant. */
+export declare function targetSharedBytes(): number;
+
+/** Sets these keys of the spec from the kernel's body, where they can depend on the parameters' types. */
+export declare function launchWith(spec: Pick<KernelSpec, "block" | "cluster" | "minBlocks">): void;
+
 /** The hardware's approximate functions: faster, less exact, and free to treat subnormals as zero. */
 export declare const fast: {
   /** 2 to the power `x`, in one instruction. Takes f32. */

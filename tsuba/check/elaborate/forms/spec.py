@@ -57,6 +57,15 @@ def _kernel(call: Invocation) -> Value:
     return made
 
 
+def read_launch(call: Invocation) -> ir.Kernel:
+    """A head that holds the argument of `launchWith`."""
+    call.options(0, "block", "cluster", "minBlocks")
+    spec, head = _Spec(call, call.args[0]), ir.Kernel("", call.at, (), [])
+    for key, value in spec.fields.items():
+        spec.read_field(head, key, value, spec.at(key))
+    return head
+
+
 class _Spec:
     def __init__(self, call: Invocation, spec: Value) -> None:
         self.call, self.cx = call, call.cx

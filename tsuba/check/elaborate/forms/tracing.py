@@ -1,0 +1,107 @@
+"""What a library can learn, and keep, about the kernel that is being compiled."""
+
+from __future__ import annotations
+
+from tsuba.check.elaborate import calls
+from tsuba.check.elaborate.agreement import Question, answer_questions
+from tsuba.check.elaborate.conversions import numeric
+from tsuba.check.elaborate.forms.spec import read_launch
+from tsuba.check.elaborate.invocation import Handler, Invocation
+from tsuba.check.elaborate.typenames import shape_of
+from tsuba.check.elaborate.values import UNDEFINED, Builtin, Number, Text, Typed, Value, boolean, constant_of
+from tsuba.diagnostics import CompileError
+from tsuba.ir import types
+
+
+def _start(call: Invocation, least: int, most: int | None = None) -> None:
+    """A call that is tried at compile time may be given up and made again, so it must stop before it has an effect."""
+    call.takes(least, most)
+    call.cx.need_thread(f"`{call.name}`", call.at)
+
+
+def _remember(call: Invocation) -> Value:
+    _start(call, 2)
+    call.cx.remembered[call.text(0)] = call.args[1]
+    return UNDEFINED
+
+
+def _recall(call: Invocation) -> Value:
+    _start(call, 1)
+    return call.cx.remembered.get(call.text(0), UNDEFINED)
+
+
+def _rehearse(call: Invocation) -> Value:
+    _start(call, 1)
+    cx = call.cx
+    outer, shared, windows = cx.block, len(cx.shared), dict(cx.windows)
+    dropped = cx.block = []
+    try:
+        calls.call(cx, call.args[0], [], call.at)
+        answer_questions(dropped, cx.windows.values())
+    finally:
+        cx.block, cx.windows = outer, windows
+        del cx.shared[shared:]
+    return UNDEFINED
+
+
+def _ask_if_all_agree(call: Invocation) -> Value:
+    _start(call, 0, len(call.args))
+    cx = call.cx
+    given = (numeric(value, place) for value, place in zip(call.args, call.places, strict=True))
+    values = [value for value in given if constant_of(value) is None]
+    question = Question(call.at, [value.expr if isinstance(value, Typed) else None for value in values])
+    cx.block.append(question)
+    cx.questions.append(question)
+    return Builtin("askIfAllAgree#answer", Number(len(cx.questions) - 1))
+
+
+def _answer(call: Invocation) -> Value:
+    _start(call, 0)
+    answer = call.cx.questions[int(constant_of(call.receiver) or 0)].answer
+    if answer is None:
+        raise CompileError("not-constant", "this question has an answer only after its rehearsal", call.at)
+    return boolean(answer, call.at)
+
+
+def _flow_path(call: Invocation) -> Value:
+    _start(call, 0)
+    cx = call.cx
+    causes = list(cx.around)
+    for frame in cx.frames:
+        causes += [(frame, False)] * bool(frame.results)
+        for target in frame.targets:
+            causes += [(target, False)] * bool(target.breaks) + [(target.next, False)] * bool(target.continues)
+    numbers = cx.flow_numbers
+    return call.new_array(
+        [Number(numbers.setdefault(cause, len(numbers) + 1) * (-1 if is_loop else 1)) for cause, is_loop in causes]
+    )
+
+
+def _type_name(call: Invocation) -> Value:
+    call.takes(0, 1)
+    shape = shape_of(call.args[0]) if call.args else call.type_arg()
+    return Text(types.declared(shape).name if isinstance(shape, types.Scalar) else "")
+
+
+def _target_shared_bytes(call: Invocation) -> Value:
+    call.takes(0)
+    return Number(call.cx.world.ask_for_target().shared_bytes)
+
+
+def _launch_with(call: Invocation) -> Value:
+    _start(call, 1)
+    call.cx.launch = read_launch(call)
+    return UNDEFINED
+
+
+FORMS: dict[str, Handler] = {
+    "remember": _remember,
+    "recall": _recall,
+    "rehearse": _rehearse,
+    "ask-if-all-agree": _ask_if_all_agree,
+    "flow-path": _flow_path,
+    "type-name": _type_name,
+    "target-shared-bytes": _target_shared_bytes,
+    "launch-with": _launch_with,
+}
+FUNCTIONS: dict[str, Handler] = {"askIfAllAgree#answer": _answer}

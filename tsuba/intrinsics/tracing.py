@@ -1,0 +1,53 @@
+"""Intrinsics by which a library follows a kernel as it is compiled. The tile library is built on them."""
+
+from tsuba.intrinsics.record import Intrinsic
+
+TRACING = [
+    Intrinsic(
+        "remember",
+        "remember",
+        "(key: string, value: unknown): void",
+        "Keeps a value while the kernel is compiled. It acts once, in the order of the text, whatever run-time "
+        "branches and loops are around it.",
+    ),
+    Intrinsic("recall", "recall", "<T>(key: string): T | undefined", "What `remember` last kept under the key."),
+    Intrinsic(
+        "rehearse",
+        "rehearse",
+        "(work: () => void): void",
+        "Compiles a call of `work`, and drops its code and its shared memory. What it `remember`s stays.",
+    ),
+    Intrinsic(
+        "askIfAllAgree",
+        "ask-if-all-agree",
+        "(...values: number[]): () => boolean",
+        "In a rehearsal, asks whether all threads of the grid get here equally often, with the same values. Call the "
+        "result after the rehearsal for the answer, which is false when in doubt.",
+    ),
+    Intrinsic(
+        "flowPath",
+        "flow-path",
+        "(): number[]",
+        "A constant number for each run-time branch and loop around this place, and for each `return`, `break` and "
+        "`continue` that may skip it. Those of loops are negative.",
+    ),
+    Intrinsic(
+        "typeName",
+        "type-name",
+        "<T>(value?: T): string",
+        'The name of the scalar type `T`, or of the type of the value, such as `"f16"`. It is a constant, and is '
+        "empty for an untyped number and for all else.",
+    ),
+    Intrinsic(
+        "targetSharedBytes",
+        "target-shared-bytes",
+        "(): number",
+        "The most shared memory that a block can have on the target. It is a constant.",
+    ),
+    Intrinsic(
+        "launchWith",
+        "launch-with",
+        '(spec: Pick<KernelSpec, "block" | "cluster" | "minBlocks">): void',
+        "Sets these keys of the spec from the kernel's body, where they can depend on the parameters' types.",
+    ),
+]
