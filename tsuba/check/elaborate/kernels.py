@@ -106,13 +106,13 @@ def _infer(
 
 def declare_params(cx: Context, value: KernelValue) -> tuple[list[ir.Param], list[Value]]:
     """Starts the kernel's scope. Gives its parameters, and their values."""
+    if value.body.function.span.source.is_shipped:
+        # A library such as the tile layer wrote the body, so what happens in it leads back to the call that made it.
+        cx.frame.call = value.head.at.outside_library()
     if (wrapped := _wrapped_by(cx, value.body)) is None:
         return _declare_own_params(cx, value.body)
     params, values = _declare_own_params(cx, wrapped)
     function = cx.frame.function = value.body.function
-    if function.span.source.is_shipped:
-        # A library such as the tile layer wrote the body, so what happens in it leads back to the call that made it.
-        cx.frame.call = value.head.at.outside_library()
     cx.scope = Scope(value.body.scope, function)
     rest = function.params[0]
     patterns.bind(cx, rest.target, aggregates.new_array(cx, values, cx.site(rest), cx.at(rest)))
