@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from tsuba.intrinsics.floats.fast import FLUSH
 from tsuba.intrinsics.integers import EXTREMES
-from tsuba.intrinsics.record import Helpers, Intrinsic, Lowering, Ptx
+from tsuba.intrinsics.record import LOWERED, Helpers, Intrinsic, Lowering, Ptx
+from tsuba.intrinsics.vector_atomics import add_vector
 from tsuba.ir.types import BF16, F16, F32, F64, I32, I64, U32, U64, Scalar
 
 _INTEGERS = (I32, U32, I64, U64)
@@ -57,6 +58,10 @@ _CPU_ATOMICS = """
     }
     template <bool Shared> __device__ inline bfloat16 atomic_add(bfloat16* at, bfloat16 value) {
       return atomic_update<Shared>(at, [=](bfloat16 old) { return to_bfloat16(to_float(old) + to_float(value)); });
+    }
+
+    template <bool Shared, class T, class... Ts> __device__ inline void atomic_add_vector(T* at, Ts... values) {
+      (atomic_add<Shared>(at++, T(values)), ...);
     }
 
     template <bool Shared, class T> __device__ inline T atomic_min(T* at, T value) {
@@ -136,6 +141,20 @@ ATOMICS = [
         _INTEGERS + _FLOATS,
         {"f16": _HALF_ADD, "bf16": _HALF_ADD, "float": _atom("add.{type}"), "*": _atom("add.u{bits}")},
         {"bf16": 90},
+    ),
+    Intrinsic(
+        "atomicAddVec",
+        "atomic-add-vector",
+        "<T extends number>(pointer: Atomic<T>, values: Indexable<number>): void",
+        "Adds up to 16 bytes of values to neighbouring elements, whose address must be a multiple of their size. Each "
+        "element's addition is a relaxed atomic of its own. From sm_90 on, floats of up to 32 bits in global memory "
+        "take one instruction. Elsewhere 16-bit floats go in pairs, and bf16 below sm_90 by compare-and-swap.",
+        accepts=_INTEGERS + _FLOATS,
+        effect="memory",
+        cuda=Ptx(add_vector),
+        cpu="ts::atomic_add_vector<{shared}>({args})",
+        wgsl=LOWERED,
+        helpers=_HELPERS,
     ),
     _update("Sub", "`atomicAdd` of the negated value.", _INTEGERS + _FLOATS, None, {"bf16": 90}),
     _update("Min", "Keeps the lesser value, as `Math.min` does.", (*_INTEGERS, F32), _extreme("min", "max", "-1")),

@@ -37,6 +37,8 @@ _REQUIREMENTS = [
     _own("require.index", LOWERED, effect="debug"),
     # The number of elements from a pointer on.
     _own("length", LOWERED),
+    # How many bytes a pointer argument lies past a multiple of 16.
+    _own("skew", "((unsigned)(unsigned long long)({0}) & 15u)"),
 ]
 """What the elaborator asks for. Lowering proves each, leaves it to the launch, or makes it one of the guards below."""
 

@@ -39,6 +39,15 @@ MEMORY = [
         "run tests that.",
     ),
     Intrinsic(
+        "isAligned",
+        "is-aligned",
+        '(pointer: In<"global" | "shared"> | { readonly data: In<"global"> }, bytes: number): boolean',
+        "Whether a pointer, or a view's first element, lies at a multiple of up to 16 bytes. A launch takes an array "
+        "that the kernel asks this about at any address, so put each of its vectors under such a test.",
+        cuda=LOWERED,
+        wgsl=LOWERED,
+    ),
+    Intrinsic(
         "loadVec",
         "load-vector",
         "<T, N extends number = number>(pointer: Indexable<T>, index: number, count: N): FixedArray<T, N>",

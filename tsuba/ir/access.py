@@ -16,6 +16,9 @@ from tsuba.ir.walk import all_expressions, definitions, expressions, operands, s
 Root = ir.Var | ir.Allocation
 """A kernel's pointer argument, or an allocation."""
 
+WIDEST_SKEW = 16
+"""The greatest alignment that a kernel can test."""
+
 
 class Origins:
     """The roots from which each pointer may come. Memory cannot hold pointers, so following variables is enough."""
@@ -78,7 +81,8 @@ def _root_uses(kernel: ir.Kernel) -> dict[Root, PointerUse]:
     for access in accesses(kernel.body):
         for root in origins.of(access.address):
             use = uses.setdefault(root, PointerUse(1))
-            use.align = max(use.align, access.align)
+            if root not in kernel.skewed or access.align > WIDEST_SKEW:
+                use.align = max(use.align, access.align)
             use.written |= access.writes
     return uses
 

@@ -296,6 +296,8 @@ class Kernel:
     tensor_maps: list[TensorMap] = field(default_factory=list)
     lengths: dict[Var, Var] = field(default_factory=dict)
     """Once it is lowered: for each pointer argument whose length the code reads, an i64 that the launch adds."""
+    skewed: frozenset[Var] = frozenset()
+    """Once it is lowered: the pointer arguments that `isAligned` asks about, which need no alignment for vectors."""
     has_guards: bool = False
     """Once it is lowered: it or its other form can record a fault, so both take the place of the record."""
     dynamic_shared_bytes: int = 0

@@ -53,7 +53,7 @@ class Checks:
 
 
 def add_checks(kernel: ir.Kernel, *, on_memory: bool) -> Checks:
-    """Also works out each `length`, and gives every expression nodes of its own, as the analysis of ranges needs.
+    """Also works out `length` and `isAligned`, and gives every expression nodes of its own, as the ranges need.
 
     Without `on_memory` it leaves out what a checked run, or a SIMD function, tests in its own way.
     """
@@ -78,7 +78,7 @@ class _Inserter:
     def __init__(self, kernel: ir.Kernel, on_memory: bool) -> None:
         self.checks, self._on_memory = Checks(), on_memory
         is_followed = on_memory or any(
-            getattr(expr, "op", "") == "length" for expr in walk.all_expressions(kernel.body)
+            getattr(expr, "op", "") in ("length", "isAligned") for expr in walk.all_expressions(kernel.body)
         )
         self.extents = Extents(kernel) if is_followed else None
         self._origins, self._lengths = Origins(kernel), kernel.lengths
@@ -132,6 +132,8 @@ class _Inserter:
             return walk.with_operands(expr, [self.value(part) for part in parts]) if parts else expr
         if expr.op == "length":
             return self.value(self._length(expr.args[0]))
+        if expr.op == "isAligned":
+            return self.value(self._is_aligned(*expr.args))
         args = [self.value(arg) for arg in expr.args]
         divides = expr.op in ("div", "rem") or (expr.op in INTRINSICS and INTRINSICS[expr.op].divides)
         if divides and self._on_memory and ir.scalar_of(expr).is_int and not getattr(args[1], "value", 0):
@@ -151,6 +153,13 @@ class _Inserter:
         if not (isinstance(pointer, ir.Read) and pointer.var in self._lengths):
             left = ir.Op(zero.type, pointer.at, "Math.max", (left, zero))
         return make.convert(calculate("div", left, size // extent.unit), INT)
+
+    def _is_aligned(self, pointer: ir.Expr, size: ir.Expr) -> ir.Expr:
+        """In the terms of `_aligned`, so that the test proves the checks under it."""
+        assert self.extents is not None and isinstance(size, ir.Const)
+        extent = self.extents.of(pointer).counting(int(size.value))
+        rest = calculate("rem", extent.position, int(size.value) // extent.unit)
+        return calculate("eq", rest, 0)
 
     def _check(self, check: Check, op: str, value: ir.Expr, *numbers: ir.Expr | int) -> ir.Expr:
         operands = [self.value(whole(number, check.at)) for number in numbers]

@@ -14,13 +14,17 @@ from typing import NamedTuple
 from tsuba.diagnostics import Position
 from tsuba.ir import make, walk
 from tsuba.ir import nodes as ir
-from tsuba.ir.types import EXACT, I64, Pointer, Struct, innermost
+from tsuba.ir.access import Origins
+from tsuba.ir.types import EXACT, I64, U32, Layout, Pointer, Scalar, Struct, innermost
 
 NUMBER = EXACT[I64]
 
 
 class Extent(NamedTuple):
-    """Each number counts units from the start of the argument or the array that the pointer came from."""
+    """Each number counts units from the start of the argument or the array that the pointer came from.
+
+    If the kernel tests an argument's alignment, they count from the multiple of 16 bytes before it instead.
+    """
 
     position: ir.Expr
     low: ir.Expr
@@ -95,7 +99,8 @@ class Extents:
         expressions = list(walk.all_expressions(kernel.body))
         self.is_reinterpreted = any(map(_changes_element, expressions))
         self._counts_bytes = self.is_reinterpreted or any(isinstance(expr, ir.Field) for expr in expressions)
-        kernel.lengths = {}
+        kernel.lengths, kernel.skewed = {}, _tested_arguments(kernel, expressions)
+        self._counts_bytes |= any(not isinstance(innermost(_element_of(var)), Scalar) for var in kernel.skewed)
         for _, param in array_params(kernel.params):
             pointer, *sizes = param.leaves()
             assert isinstance(pointer.type, Pointer)
@@ -105,7 +110,17 @@ class Extents:
                 kernel.lengths[pointer] = ir.Var(f"{pointer.name}_length", I64)
                 ends = whole(0, kernel.at), make.read(kernel.lengths[pointer], kernel.at)
             low, high = (self._kept(whole(end, kernel.at), f"{pointer.name}_end", self.prologue) for end in ends)
-            self._of_variable[pointer] = _between(low, high, pointer.type.element.size, kernel.at)
+            extent = _between(low, high, pointer.type.element.size, kernel.at)
+            self._of_variable[pointer] = self._skewed(extent, pointer) if pointer in kernel.skewed else extent
+
+    def _skewed(self, extent: Extent, pointer: ir.Var) -> Extent:
+        at, name = extent.position.at, f"{pointer.name}_skew"
+        extent = extent.counting(_element_of(pointer).align)
+        in_bytes = ir.Op(U32, at, "skew", (make.read(pointer, at),))
+        skew = self._kept(
+            whole(make.op("div", at, in_bytes, make.const(extent.unit, U32, at)), at), name, self.prologue
+        )
+        return extent.with_numbers([calculate("add", number, skew) for number in extent.numbers])
 
     def of(self, pointer: ir.Expr) -> Extent:
         at, element = pointer.at, ir.pointer_of(pointer).element
@@ -188,6 +203,17 @@ class Extents:
             return number
         body.append(let := ir.Let(number.at, ir.Var(name, NUMBER), number))
         return make.read(let.var, number.at)
+
+
+def _element_of(pointer: ir.Var) -> Layout:
+    assert isinstance(pointer.type, Pointer)
+    return pointer.type.element
+
+
+def _tested_arguments(kernel: ir.Kernel, expressions: list[ir.Expr]) -> frozenset[ir.Var]:
+    tested = [expr.args[0] for expr in expressions if isinstance(expr, ir.Op) and expr.op == "isAligned"]
+    roots = set().union(*map(Origins(kernel).of, tested)) if tested else set()
+    return frozenset(root for root in roots if isinstance(root, ir.Var))
 
 
 def _is_same(left: ir.Expr, right: ir.Expr) -> bool:

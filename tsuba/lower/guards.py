@@ -149,7 +149,7 @@ class _Guards:
         use |= _SCOPES.index(str(stmt.options["scope"])) << _SCOPE_SHIFT
         if any(self.reads[result] for result in stmt.results):
             use |= _OBSERVES | _READS
-        elif stmt.results:
+        elif stmt.results or stmt.op == "atomicAddVec":
             use |= _OBSERVES if stmt.op == "atomicExch" else _READS
         return use, f"`{stmt.op}`"
 

@@ -14,7 +14,7 @@ from tsuba.ranges.polynomials import FALSE, ONE, TRUE, ZERO, Atom, Poly, number
 from tsuba.ranges.search import Search
 from tsuba.ranges.survey import Survey, array_of, is_tracked
 
-_COUNTS = {"popcount": 64, "Math.clz32": 32, "syncthreadsCount": 1024}
+_COUNTS = {"popcount": 64, "Math.clz32": 32, "syncthreadsCount": 1024, "skew": 15}
 _MOST_EXACT_POWER = 1 << 200
 
 

@@ -153,6 +153,12 @@ export declare function reinterpret<T>(pointer: Indexable): local_ptr<T>;
  */
 export declare function unchecked<P extends Indexable>(pointer: P): Address<P>;
 
+/**
+ * Whether a pointer, or a view's first element, lies at a multiple of up to 16 bytes. A launch takes an array
+ * that the kernel asks this about at any address, so put each of its vectors under such a test.
+ */
+export declare function isAligned(pointer: In<"global" | "shared"> | { readonly data: In<"global"> }, bytes: number): boolean;
+
 /** Loads `count` elements in one access of up to 16 bytes. The index must be a multiple of `count`. */
 export declare function loadVec<T, N extends number = number>(pointer: Indexable<T>, index: number, count: N): FixedArray<T, N>;
 
@@ -207,6 +213,14 @@ export declare function activeMask(): u32;
  * f32, f64. For bf16 it needs sm_90.
  */
 export declare function atomicAdd<T extends number>(pointer: Atomic<T>, value: number, options?: AtomicOptions): T;
+
+/**
+ * Adds up to 16 bytes of values to neighbouring elements, whose address must be a multiple of their size. Each
+ * element's addition is a relaxed atomic of its own. From sm_90 on, floats of up to 32 bits in global memory
+ * take one instruction. Elsewhere 16-bit floats go in pairs, and bf16 below sm_90 by compare-and-swap. Takes
+ * i32, u32, i64, u64, f16, bf16, f32, f64.
+ */
+export declare function atomicAddVec<T extends number>(pointer: Atomic<T>, values: Indexable<number>): void;
 
 /**
  * `atomicAdd` of the negated value. Returns the old value. By default the order is `relaxed` and the scope is

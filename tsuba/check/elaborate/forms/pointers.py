@@ -8,11 +8,11 @@ from tsuba.check.elaborate.conversions import constant_integer, convert, index_o
 from tsuba.check.elaborate.invocation import Handler, Invocation
 from tsuba.check.elaborate.shapes import layout_of
 from tsuba.check.elaborate.typenames import size_in
-from tsuba.check.elaborate.values import UNDEFINED, Array, Cell, Number, Pointer, Stored, Value, constant_of
-from tsuba.diagnostics import CompileError
+from tsuba.check.elaborate.values import UNDEFINED, Array, Cell, Number, Pointer, Stored, Typed, Value, constant_of
+from tsuba.diagnostics import CompileError, Position
 from tsuba.ir import make, types
 from tsuba.ir import nodes as ir
-from tsuba.ir.types import Scalar
+from tsuba.ir.types import BOOL, U32, Scalar
 
 _WIDEST_ACCESS = 16
 _LARGEST_ALIGNMENT = 1024
@@ -84,17 +84,39 @@ def _unchecked(call: Invocation) -> Value:
     return Pointer(ir.Reinterpret(source.type, call.at, source, "all"), getattr(call.args[0], "nullable", False))
 
 
+def _is_aligned(call: Invocation) -> Value:
+    call.takes(2)
+    cx, given, at = call.cx, call.args[0], call.places[0]
+    cx.need_thread("`isAligned`", call.at)
+    address = coercion.pointer_to(
+        cx, aggregates.fields(cx, given, at)["data"] if aggregates.is_view(given) else given, at
+    )
+    if ir.pointer_of(address).space not in ("global", "shared"):
+        help = "a local array is always aligned for its vectors"
+        raise CompileError("address-space", "`isAligned` takes a view, or a global or shared pointer", at, help)
+    size = call.constant(1, "the number of bytes")
+    if not 0 < size <= _WIDEST_ACCESS or size & (size - 1):
+        raise CompileError("literal-range", f"`isAligned` takes a power of two up to {_WIDEST_ACCESS}", call.places[1])
+    return Typed(cx.hold(ir.Op(BOOL, call.at, "isAligned", (address, make.const(size, U32, call.at)))))
+
+
+def vector_size(element: Scalar, count: int, at: Position) -> int:
+    """In bytes, if one access can take that many."""
+    size = count * element.size
+    if count < 1 or count & (count - 1) or size > _WIDEST_ACCESS:
+        counts = ", ".join(str(1 << power) for power in range(5) if element.size << power <= _WIDEST_ACCESS)
+        message = f"no one access takes {count} elements of {element}"
+        raise CompileError("type-mismatch", message, at, f"it can take {counts}")
+    return size
+
+
 def vector_at(call: Invocation, count: int, *, writes: bool) -> tuple[ir.Expr, Scalar, ir.Touch]:
     address = _element_address(call, count)
     element = ir.pointer_of(address).element
     if not isinstance(element, Scalar):
         message = f"`{call.name}` takes scalars, not {element}"
         raise CompileError("type-mismatch", message, call.at, "`reinterpret` it first")
-    size = count * element.size
-    if count < 1 or count & (count - 1) or size > _WIDEST_ACCESS:
-        counts = ", ".join(str(1 << power) for power in range(5) if element.size << power <= _WIDEST_ACCESS)
-        message = f"no one access takes {count} elements of {element}"
-        raise CompileError("type-mismatch", message, call.places[2], f"it can take {counts}")
+    size = vector_size(element, count, call.places[2])
     if (known := constant_of(call.args[1])) is not None and known % count:
         message = f"index {known} is not a multiple of {count}"
         raise CompileError("misaligned", message, call.places[1], "use plain loads and stores")
@@ -135,6 +157,7 @@ FORMS: dict[str, Handler] = {
     "address": _address,
     "reinterpret": _reinterpret,
     "unchecked": _unchecked,
+    "is-aligned": _is_aligned,
     "load-vector": _load_vector,
     "store-vector": _store_vector,
     "size": _size_of,

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tsuba.check.elaborate import coercion, memory
+from tsuba.check.elaborate import aggregates, coercion, memory
 from tsuba.check.elaborate.arithmetic import apply
 from tsuba.check.elaborate.conversions import computed, computing_type, constant_integer, convert, integer, traps_of
+from tsuba.check.elaborate.forms.pointers import vector_size
 from tsuba.check.elaborate.invocation import Handler, Invocation
 from tsuba.check.elaborate.values import UNDEFINED, Array, Cell, Number, Typed, Value
 from tsuba.diagnostics import CompileError, Position
@@ -100,9 +101,10 @@ def _ordering(call: Invocation, index: int, *orders: str) -> dict[str, str | int
     return chosen
 
 
-def _operand(call: Invocation, index: int, element: Scalar) -> ir.Expr:
-    value = call.args[index]
-    if call.name in ("atomicAdd", "atomicSub") and isinstance(value, Number) and element.is_int and not value.is_float:
+def _operand(call: Invocation, index: int, element: Scalar, part: Value | None = None) -> ir.Expr:
+    """The argument, or that `part` of it."""
+    value, adds = part or call.args[index], call.name in ("atomicAdd", "atomicAddVec", "atomicSub")
+    if adds and isinstance(value, Number) and element.is_int and not value.is_float:
         value = replace(value, form="bits") if value.value < 0 else value
     elif call.name in ("atomicAnd", "atomicOr", "atomicXor") and isinstance(value, Number) and not value.is_float:
         value = replace(value, form="bits")
@@ -123,6 +125,16 @@ def _atomic_update(call: Invocation) -> Value:
     return call.emit([address, *operands], [element], options, touches, op)[0]
 
 
+def _atomic_add_vector(call: Invocation) -> Value:
+    call.takes(2)
+    address, element, _ = _atomic_target(call, writes=True)
+    values = [_operand(call, 1, element, part) for part in aggregates.elements(call.cx, call.args[1], call.places[1])]
+    size = vector_size(element, len(values), call.places[1])
+    options: dict[str, str | int] = {"order": "relaxed", "scope": "device", "has_sm_90": call.cx.world.target_has(90)}
+    call.emit([address, *values], [], options, [ir.Touch(0, size, size, writes=True)])
+    return UNDEFINED
+
+
 def _atomic_load(call: Invocation) -> Value:
     call.takes(1, 2)
     address, element, touches = _atomic_target(call, writes=False)
@@ -141,6 +153,7 @@ FORMS: dict[str, Handler] = {
     "vote": _vote,
     "shuffle": _shuffle,
     "atomic-update": _atomic_update,
+    "atomic-add-vector": _atomic_add_vector,
     "atomic-load": _atomic_load,
     "atomic-store": _atomic_store,
 }

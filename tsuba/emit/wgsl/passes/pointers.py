@@ -156,6 +156,8 @@ class _Remover:
                 make.const(0, ir.scalar_of(expr), expr.at),
             )
         operands = walk.operands(expr)
+        if isinstance(expr, ir.Op) and expr.op == "skew":
+            return make.op("bit_and", expr.at, ir.Op(U32, expr.at, "pointer.start", operands), _word(15, expr.at))
         if isinstance(expr, ir.Op) and operands and isinstance(operands[0].type, Pointer):
             same = self._same(*operands)
             return same if expr.op == "eq" else make.negation(same)

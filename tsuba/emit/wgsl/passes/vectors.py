@@ -15,6 +15,8 @@ def split_vectors(kernel: ir.Kernel) -> None:
 
 
 def _split(stmt: ir.Stmt) -> ir.Body:
+    if isinstance(stmt, ir.Effect) and stmt.op == "atomicAddVec":
+        return _split_addition(stmt)
     if not isinstance(stmt, ir.Effect) or stmt.op not in ("loadVec", "storeVec"):
         return [stmt]
     body: ir.Body = []
@@ -33,6 +35,16 @@ def _split(stmt: ir.Stmt) -> ir.Body:
         loaded = hold(make.load(address, at), body, "word") if packed else make.load(address, at)
         for place, result in enumerate(stmt.results[first : first + group]):
             body.append(ir.Let(at, result, _unpack(loaded, place, of) if packed else loaded))
+    return body
+
+
+def _split_addition(stmt: ir.Effect) -> ir.Body:
+    body: ir.Body = []
+    at, start = stmt.at, hold(stmt.args[0], body, "vector")
+    for index, value in enumerate([hold(value, body) for value in stmt.args[1:]]):
+        address, of = ir.Offset(start.type, at, start, make.const(index, U32, at)), ir.scalar_of(value)
+        touch = ir.Touch(0, of.size, of.size, writes=True)
+        body.append(ir.Effect(at, "atomicAdd", (address, value), (ir.Var("", of),), stmt.options, (touch,)))
     return body
 
 

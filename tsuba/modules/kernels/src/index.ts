@@ -7,6 +7,7 @@ export * from "./fill.js";
 export { histogram, makeHistogram } from "./histogram.js";
 export * from "./moe.js";
 export * from "./norms.js";
+export * from "./random.js";
 export * from "./reduce.js";
 export * from "./runs.js";
 export * from "./scan.js";
