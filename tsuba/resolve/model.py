@@ -74,3 +74,13 @@ class Broken(NamedTuple):
 
 Referent = Binding | Module | External | Broken
 """A `Module` is what a namespace import refers to."""
+
+TILES = "@tsuba/tiles"
+"""Its functions are for kernels. The host runs only `tileKernel`, and those that give default sizes."""
+
+
+def takes_kernel_body(referent: Referent | None) -> bool:
+    """Whether it is `kernel` or `tileKernel`, whose second argument the host never runs."""
+    if isinstance(referent, Binding):
+        return referent.module.package == TILES and referent.name.name == "tileKernel"
+    return referent == External("@tsuba/gpu/lang.js", "kernel")

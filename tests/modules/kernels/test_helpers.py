@@ -65,7 +65,8 @@ TUPLES = """const i = threadIdxX(), x = values[i];
     const moments = blockReduce({ count: 1, sums: [x, x * x], any: x > 8 }, (a, b) => ({
       count: a.count + b.count, sums: a.sums.map((sum, k) => sum + b.sums[k]), any: a.any || b.any }), 96);
     // Each thread's step is h => h * sign + x, and steps do not commute.
-    const { before, total } = blockScan([i % 3 ? 1.0 : -1.0, x], (a, b) => [a[0] * b[0], a[1] * b[0] + b[1]], [1, 0], 96);
+    const step = [i % 3 ? 1.0 : -1.0, x];
+    const { before, total } = blockScan(step, (a, b) => [a[0] * b[0], a[1] * b[0] + b[1]], [1, 0], 96);
     [most, where, moments.count, ...moments.sums, moments.any ? 1 : 0, before[1], total[1]]
       .forEach((result, k) => (out[i * 8 + k] = result));"""
 

@@ -10,6 +10,7 @@ from typing import TypeVar
 from tsuba.parse import tree
 from tsuba.resolve import Binding, External, Module, Program
 from tsuba.resolve.binder import imported_path
+from tsuba.resolve.model import takes_kernel_body
 from tsuba.resolve.names import constant_key, property_name
 
 _ARITHMETIC: dict[str, Callable[[float, float], float]] = {
@@ -128,11 +129,13 @@ class Known:
         return self.is_global(expr, "undefined") or (isinstance(expr, tree.Keyword) and expr.word == "null")
 
     def tsuba_name(self, expr: tree.Expr) -> str | None:
-        """The name under which `@tsuba/gpu` exports it."""
+        """The name under which `@tsuba/gpu` exports it. `tileKernel` counts as `kernel`."""
         expr = self.origin(expr)
         if isinstance(expr, tree.Instantiation):
             expr = self.origin(expr.value)
         referent = self.program.referent(expr)
+        if takes_kernel_body(referent):
+            return "kernel"
         if isinstance(referent, Binding):
             referent = self._destructured(referent)
         elif referent is None and isinstance(expr, tree.Member) and (owner := self._namespace(expr.object)):

@@ -12,12 +12,12 @@ from tsuba.check.elaborate.values import Array, Record, Unknown, Value
 from tsuba.check.simd import boundary, rules
 from tsuba.check.simd.boundary import Native
 from tsuba.diagnostics import CompileError, Diagnostic, Note, Position, Report, Span
-from tsuba.intrinsics import LANG
 from tsuba.ir.types import I32
 from tsuba.ir.vectors import SIMD, VECTORS
 from tsuba.ir.verify import verify
 from tsuba.parse import tree
 from tsuba.resolve import Binding, External, Module, Program
+from tsuba.resolve.model import takes_kernel_body
 from tsuba.target import Target
 
 
@@ -112,7 +112,7 @@ class Search:
             if outer in self.candidates or outer in self.constants:
                 return False
             call = self.program.parent(outer) if isinstance(outer, tree.Function) else None
-            if isinstance(call, tree.Call) and self.program.referent(call.callee) == External(LANG, "kernel"):
+            if isinstance(call, tree.Call) and takes_kernel_body(self.program.referent(call.callee)):
                 return False
         return True
 

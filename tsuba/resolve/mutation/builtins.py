@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from functools import partial
 
+from tsuba.resolve.model import TILES
 from tsuba.resolve.mutation.graph import DATA, Call, Cell, Graph, Object, Write
 
 # A function is named by its path, such as `Object.assign` or `node:fs.writeFile`. All that comes from Tsuba, methods
@@ -79,6 +80,10 @@ class Builtins:
             return first
         if _GIVES_NUMBERS.fullmatch(path):
             return graph.array()
+        if path == TILES:  # It changes no argument, and what it gives is new, to any depth.
+            inner = Cell()
+            graph.copy(graph.array(inner), inner)
+            return inner
         if path == "@tsuba.tuned":
             return graph.load(call.arg(1), None)
         if path.startswith("@tsuba") and not _ON_HOST_ARRAY.fullmatch(path):

@@ -9,13 +9,12 @@ from typing import NamedTuple
 from tsuba.diagnostics import Span
 from tsuba.parse import tree
 from tsuba.resolve.binder import imported_path
-from tsuba.resolve.model import Binding, External, Module, Referent
+from tsuba.resolve.model import TILES, Binding, External, Module, Referent, takes_kernel_body
 from tsuba.resolve.mutation.builtins import Builtins
 from tsuba.resolve.mutation.graph import UNKNOWN_KEY, Call, Cell, Kind, Object
 from tsuba.resolve.names import Names, constant_key, property_name
 from tsuba.resolve.scopes import split_pattern
 
-_KERNEL = External("@tsuba/gpu/lang.js", "kernel")
 _LONGEST_TUPLE = 8
 """The elements of a longer array are not told apart, so that a long table costs no more than a short one."""
 
@@ -297,7 +296,10 @@ class MutationAnalysis:
 
     def _declare_function(self, name: tree.Name, function: tree.Function, frame: _Frame) -> None:
         binding = self._names.referent(name)
-        if isinstance(binding, Binding) and binding.uses and binding not in self._named and frame is self._top:
+        if isinstance(binding, Binding) and binding.module.package == TILES and frame is self._top:
+            known = "@tsuba.kernel" if takes_kernel_body(binding) else TILES
+            self._graph.copy(self._builtins.named(known).cell, self._variable(binding))
+        elif isinstance(binding, Binding) and binding.uses and binding not in self._named and frame is self._top:
             self._uncalled[binding] = function, frame, self._variable(binding)
         else:
             self._value(function, frame, self._declared(name))
@@ -331,14 +333,14 @@ class MutationAnalysis:
         referent = self._names.referent(callee)
         if isinstance(node, tree.Call) and (path := imported_path(node)):
             return graph.copy(self._use(self._targets[path], frame), target)
-        call = Call(node.span, [], target, Cell())
+        call, is_kernel = Call(node.span, [], target, Cell()), takes_kernel_body(referent)
         for argument in node.args:
             if isinstance(argument, tree.Spread):
                 call = call._replace(spread=graph.load(self._value(argument.value, frame), None, call.spread))
             elif call.spread:
                 self._value(argument, frame, call.spread)
             # The host never runs a kernel's body, and the elaborator refuses its writes to anything outside it.
-            elif referent != _KERNEL or argument is node.args[0] or not isinstance(argument, tree.Function | tree.Name):
+            elif not is_kernel or argument is node.args[0] or not isinstance(argument, tree.Function | tree.Name):
                 call.args.append(self._value(argument, frame))
         if isinstance(node, tree.New) or (isinstance(callee, tree.Keyword) and callee.word == "super"):
             made = self._value(callee, frame)

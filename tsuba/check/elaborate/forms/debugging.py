@@ -27,11 +27,10 @@ from tsuba.ir import fold
 from tsuba.ir import nodes as ir
 from tsuba.ir.types import BOOL, F64, I64, U64
 from tsuba.parse import tree
+from tsuba.resolve.model import TILES
 from tsuba.scalars import TYPED_ARRAYS
 
 _ARRAY_CLASSES = {scalar: name for name, scalar in TYPED_ARRAYS.items()}
-_TILES = "@tsuba/tiles/"
-"""The tile layer's assertions are its error messages, and have a code of their own."""
 
 
 def _assert(call: Invocation) -> Value:
@@ -55,7 +54,7 @@ def _static_assert(call: Invocation) -> Value:
     if holds:
         return UNDEFINED
     help = call.text(2) if call.has(2) else ""
-    if message and call.at.span.source.name.startswith(_TILES):
+    if message and call.at.span.source.name.startswith(f"{TILES}/"):  # These are the tile layer's error messages.
         raise CompileError("tile", message, call.at, help)
     raise _never_holds(call, message, help)
 
