@@ -32,7 +32,7 @@ def test_a_rehearsal_leaves_only_what_it_remembers():
     const count = () => remember("calls", recall<number>("calls")! + 1);
     rehearse(() => { out[0] = 100; sharedArray<i32>(2 ** 20)[0] = 1; for (let i = 0; i < n; i++) count(); });
     count();
-    out[0] += recall<number>("calls")! + 10 * blockDimX() + (typeName<f16>() + typeName(n + 1) === "f16u32" ? 20 : 0);
+    out[0] += recall<number>("calls")! + 10 * blockDimX() + (typeName<f16>() + typeName(n) === "f16u32" ? 20 : 0);
     """
     assert result_of(body) == 32
 

@@ -35,8 +35,8 @@ TRACING = [
         "typeName",
         "type-name",
         "<T>(value?: T): string",
-        'The name of the scalar type `T`, or of the type of the value, such as `"f16"`. It is a constant, and is '
-        "empty for an untyped number and for all else.",
+        'The name of the scalar type `T`, or of the type of the value, such as `"f16"`. It is a constant. Arithmetic '
+        'on integers of up to 32 bits gives `"integer"`, and an untyped number or anything else an empty string.',
     ),
     Intrinsic(
         "targetSharedBytes",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+from itertools import takewhile
 
 from tsuba.check.elaborate import aggregates, annotated, copying, indexing, memory, names, presence, slots
 from tsuba.check.elaborate.context import Context
@@ -14,6 +15,7 @@ from tsuba.check.elaborate.values import (
     Array,
     Builtin,
     Cell,
+    Closure,
     How,
     KernelValue,
     Namespace,
@@ -150,6 +152,8 @@ def locate(cx: Context, value: Value, key: Value | str, at: Position, *, writing
         return memory.part(value, key, at)
     if isinstance(value, Array | Stored):
         return Number(aggregates.need_length(value, at)) if key == "length" else Builtin(f"Array#{key}", value)
+    if isinstance(value, Closure) and key == "length":
+        return Number(len(list(takewhile(lambda param: not param.rest and not param.default, value.function.params))))
     if isinstance(value, Pointer) and key == "length":
         return Typed(cx.hold(ir.Op(types.INT, at, "length", (value.expr,))))
     if isinstance(value, Text):

@@ -358,8 +358,8 @@ export declare function askIfAllAgree(...values: number[]): () => boolean;
 export declare function flowPath(): number[];
 
 /**
- * The name of the scalar type `T`, or of the type of the value, such as `"f16"`. It is a constant, and is empty
- * for an untyped number and for all else.
+ * The name of the scalar type `T`, or of the type of the value, such as `"f16"`. It is a constant. Arithmetic on
+ * integers of up to 32 bits gives `"integer"`, and an untyped number or anything else an empty string.
  */
 export declare function typeName<T>(value?: T): string;
 

@@ -80,7 +80,10 @@ def _flow_path(call: Invocation) -> Value:
 def _type_name(call: Invocation) -> Value:
     call.takes(0, 1)
     shape = shape_of(call.args[0]) if call.args else call.type_arg()
-    return Text(types.declared(shape).name if isinstance(shape, types.Scalar) else "")
+    if not isinstance(shape, types.Scalar):
+        return Text("")
+    declared = types.declared(shape)
+    return Text("integer" if shape.is_exact and declared.bits <= 32 else declared.name)
 
 
 def _target_shared_bytes(call: Invocation) -> Value:

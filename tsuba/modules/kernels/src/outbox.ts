@@ -8,16 +8,16 @@ import {
   electOne, pack, type Packed, sharedTiles, stmatrix, type tensor_map, type Tile, tileAddr, tmaStore, tmaStoreCommit,
   tmaStoreWait,
 } from "@tsuba/gpu/tensorcore.js";
-import type { f32, u32 } from "@tsuba/gpu/types.js";
+import type { u32 } from "@tsuba/gpu/types.js";
 import { columnOfSum, rowOfSum } from "./fragments.js";
 
 /** `warp` numbers this warp among `warps`, each with results of 16 rows by `columns`. Every lane makes each call. */
-export function outbox<T extends number>(to: tensor_map<T, 2>, warp: u32, warps: number, columns: number) {
-  const width = 128 / sizeOf<T>();
+export function outbox<T extends number>(to: tensor_map<T, number>, warp: u32, warps: number, columns: number) {
+  const width = [128, 64, 32].find((bytes) => (columns * sizeOf<T>()) % bytes === 0)! / sizeOf<T>();
   const pieces = columns / width;
   const tiles = sharedTiles<T>(2 * warps, 16, width);
   const held = localArray<Packed<T>>(columns / 4);
-  const next = { piece: pieces as u32, top: 0 as u32, left: 0 as u32 };
+  const next = { piece: pieces as u32, corner: localArray<u32>(to.shape.length) };
 
   /** The warp has two tiles, and fills one while the copy engine empties the other. */
   function send(piece: u32, fill: (tile: Tile<T>) => void): void {
@@ -29,7 +29,7 @@ export function outbox<T extends number>(to: tensor_map<T, 2>, warp: u32, warps:
     syncwarp();
     if (electOne()) {
       // With a named width, a coordinate needs no test that it fits, which would cost registers.
-      tmaStore(to, [next.top as u32, (next.left + piece * width) as u32], tile);
+      tmaStore(to, [...next.corner.slice(0, -1), (next.corner.at(-1)! + piece * width) as u32], tile);
       tmaStoreCommit();
     }
   }
@@ -61,11 +61,11 @@ export function outbox<T extends number>(to: tensor_map<T, 2>, warp: u32, warps:
     sendOne,
     sendAll,
 
-    /** Takes the results for the rows from `top` and the columns from `left`. All earlier ones must have been sent. */
-    put(results: f32[], top: u32, left: u32): void {
-      [next.top, next.left] = [top, left];
+    /** Takes the results that start at `corner`. All earlier ones must have been sent. */
+    put(results: number[], ...corner: number[]): void {
+      corner.forEach((start, axis) => (next.corner[axis] = start as u32));
       if (holds) {
-        for (const i of unroll(held.length)) held[i] = pack<T>(results[2 * i], results[2 * i + 1]);
+        for (let i = 0; i < held.length; i++) held[i] = pack<T>(results[2 * i], results[2 * i + 1]);
         next.piece = 0;
         return;
       }

@@ -1,0 +1,110 @@
+// Streams without a producer. The whole team copies, several steps ahead of the one that it works on.
+
+import { flowPath, unroll } from "@tsuba/gpu/lang.js";
+import { cpAsync, cpAsyncCommit, cpAsyncWait, type Tile as Swizzled, tileAddr } from "@tsuba/gpu/tensorcore.js";
+import type { const_view } from "@tsuba/gpu/types.js";
+import { elementOf } from "./elements.js";
+import type { Feed } from "./plan.js";
+import { planeOf, type Region } from "./region.js";
+import { currentPass, currentPlan, team } from "./team.js";
+import { isLevelWith, keep, kept, repeatsAfter } from "./tracing.js";
+
+function copyChunks(to: Swizzled<any>, { view, corner, type, shape }: Region): void {
+  const { thread, threads } = team();
+  const chunk = 16 / elementOf(type).bytes;
+  const [rows, across] = [shape[0], shape[1] / chunk];
+  // A thread keeps its column, so that its addresses differ by constants.
+  const lanes = Math.min(across, threads);
+  const down = Math.floor(threads / lanes);
+  const [row, column] = [Math.floor(thread / lanes), (thread % lanes) * chunk];
+  const plane = planeOf(view.withAlignedRows(chunk), corner);
+  const own =
+    corner.length === 1
+      ? plane.slice(corner[0] + column)
+      : plane.slice(corner.at(-2)! + row).slice(corner.at(-1)! + column, undefined, 1);
+  for (const below of unroll(0, rows, down)) {
+    for (const right of unroll(0, shape[1], lanes * chunk)) {
+      const hasRow = (below + down <= rows && threads % lanes === 0) || row < Math.min(down, rows - below);
+      if (hasRow && (right + lanes * chunk <= shape[1] || column + right < shape[1])) {
+        cpAsync(tileAddr(to, row + below, column + right), own, [below, right].slice(-corner.length), chunk);
+      }
+    }
+  }
+}
+
+function copyElements(to: Swizzled<any>, { view, corner, shape }: Region): void {
+  const { thread, threads } = team();
+  const plane: const_view<number, any> = planeOf(view, corner);
+  for (let first = 0; first < shape[0] * shape[1]; first += threads) {
+    const [row, column] = [Math.floor((first + thread) / shape[1]), (first + thread) % shape[1]];
+    const at = corner.slice(-2).map((start, axis, both) => start + (axis < both.length - 1 ? row : column));
+    if (row < shape[0]) {
+      tileAddr(to, row, column)[0] = at.every((index, axis) => index < plane.shape[axis]) ? plane.get(...at) : 0;
+    }
+  }
+}
+
+const copy = (to: Swizzled<any>, region: Region): void =>
+  currentPlan().copiesAsync ? copyChunks(to, region) : copyElements(to, region);
+
+function commit(): void {
+  if (currentPlan().copiesAsync) cpAsyncCommit();
+}
+
+/** After this, all threads see the copies, and have finished with the stage that is overwritten next. */
+function awaitCopies(pending: number): void {
+  if (currentPlan().copiesAsync) cpAsyncWait(pending);
+  team().sync();
+}
+
+/** The next tile of the block starts after a barrier, but a loop within one tile does not. */
+function awaitEarlierReads(): void {
+  if (repeatsAfter(currentPass().path)) team().sync();
+}
+
+export function copyOnce(region: Region): Swizzled<any> {
+  const tile = elementOf(region.type).sharedTiles(1, region.shape[0], region.shape[1])[0];
+  awaitEarlierReads();
+  copy(tile, region);
+  commit();
+  awaitCopies(0);
+  return tile;
+}
+
+/** Starts the copies of a later step, if this is a place for it. A product calls this once it has its first operands. */
+export function copyAhead(): void {
+  const waiting = kept("copy ahead");
+  if (waiting === undefined || !isLevelWith(waiting.path)) return;
+  keep("copy ahead", undefined);
+  waiting.start();
+}
+
+export function copyEachStep(
+  feeds: readonly Feed[],
+  steps: number,
+  regionsOf: (step: number) => Region[],
+  visit: (tiles: Swizzled<any>[], step: number) => void,
+): void {
+  const { stages, warps } = currentPlan();
+  const rings = feeds.map(({ type, shape }) => elementOf(type).sharedTiles(stages, shape[0], shape[1]));
+
+  /** Past the last step the group is empty, which keeps the count of pending groups the same. */
+  function start(step: number): void {
+    if (step < steps) regionsOf(step).forEach((region, i) => copy(rings[i][step % stages], region));
+    commit();
+  }
+
+  const outer = kept("copy ahead");
+  awaitEarlierReads();
+  for (const step of unroll(stages - 1)) start(step);
+  for (let step = 0; step < steps; step++) {
+    if (stages === 1) start(step);
+    awaitCopies(Math.max(stages - 2, 0));
+    keep("copy ahead", stages > 1 ? { path: flowPath(), start: () => start(step + stages - 1) } : undefined);
+    if (warps === undefined || stages === 2) copyAhead();
+    visit(rings.map((ring) => ring[step % stages]), step);
+    copyAhead();
+    if (stages === 1) team().sync();
+  }
+  keep("copy ahead", outer);
+}

@@ -1,0 +1,144 @@
+// The matrix product of two tiles, by the fastest instructions that the target has for their types and shapes.
+
+import { staticAssert, targetHas } from "@tsuba/gpu/lang.js";
+import { subtile, wgmma, wgmmaCommit } from "@tsuba/gpu/tensorcore.js";
+import { elementOf, isHalf, isInteger, sumTypeOf } from "./elements.js";
+import { addByMma } from "./fragments.js";
+import { layoutFor, newValues, packHalves, paddedValues } from "./held.js";
+import { addPlainProduct, type Factor as PlainFactor } from "./plain.js";
+import type { Product } from "./plan.js";
+import { beforeProduct, settle } from "./products.js";
+import { shown } from "./region.js";
+import { addressIn, open, partOf, share, type SharedTile } from "./shared.js";
+import { currentPlan, roleIs } from "./team.js";
+import { isTile, makeTile, type Tile } from "./tile.js";
+import { kept, note } from "./tracing.js";
+
+export type Factor<T = any, Rows extends number = any, Columns extends number = any> =
+  | SharedTile<T, Rows, Columns>
+  | Tile<T, Rows, Columns>;
+
+export interface DotOptions {
+  /** Lets the tensor cores multiply f32, of which they read only the first 11 significant bits. */
+  readonly tf32?: boolean;
+}
+
+/** How far one instruction goes along the inner dimension. */
+const STEP_BYTES = 32;
+
+const isFloat8 = (type: string) => type.startsWith("f8");
+const isInteger8 = (type: string) => type === "i8" || type === "u8";
+
+function check(sums: Tile<any>, left: Factor, right: Factor): void {
+  const [[rows, depth], [inner, columns]] = [left.shape, right.shape];
+  staticAssert(
+    depth === inner,
+    `a tile of ${shown(left.shape)} cannot be multiplied by one of ${shown(right.shape)}`,
+    "the first one's columns must equal the second one's rows; `transposed()` turns a tile",
+  );
+  staticAssert(
+    left.type === right.type || [isFloat8, isInteger8].some((isKind) => isKind(left.type) && isKind(right.type)),
+    `a tile of ${left.type} cannot be multiplied by one of ${right.type}`,
+    `convert one of them, as in \`.to<${right.type}>()\``,
+  );
+  staticAssert(
+    sums.shape[0] === rows && sums.shape[1] === columns,
+    `a product of ${shown([rows, columns])} cannot be added to a tile of ${shown(sums.shape)}`,
+  );
+  staticAssert(
+    sums.type === sumTypeOf(left.type),
+    `products of ${left.type} are added up in ${sumTypeOf(left.type)}, and this tile holds ${sums.type}`,
+    `make it with \`zeros<${sumTypeOf(left.type)}>\``,
+  );
+}
+
+function suitsTensorCores(left: Factor, right: Factor, { tf32 = false }: DotOptions): boolean {
+  const { type, shape } = left;
+  const hasType = isHalf(type) || isFloat8(type) || isInteger8(type) || (type === "f32" && tf32);
+  return hasType && (shape[1] * elementOf(type).bytes) % STEP_BYTES === 0 && Math.min(shape[0], right.shape[1]) > 1;
+}
+
+/** `wgmma` takes swizzled tiles. It can turn only halves, and those only in whole panels. */
+function isWgmmaOperand({ type, stored, start, isTransposed }: SharedTile, hasDepthInRows: boolean): boolean {
+  const { bytes } = elementOf(type);
+  const [row, column] = isTransposed ? [start[1], start[0]] : start;
+  if (stored[0] % 8 !== 0 || (stored[1] * bytes) % STEP_BYTES !== 0 || row % 8 !== 0) return false;
+  return hasDepthInRows ? (column * bytes) % STEP_BYTES === 0 : bytes === 2 && (column * bytes) % 128 === 0;
+}
+
+function suitsWgmma(left: Factor, right: SharedTile): boolean {
+  const [rows, columns] = [left.shape[0], right.shape[1]];
+  return (
+    rows % 64 === 0 && columns <= 256 && columns % (isInteger(right.type) && columns > 32 ? 16 : 8) === 0 &&
+    isWgmmaOperand(right, right.isTransposed) &&
+    (isTile(left) || isWgmmaOperand(left as SharedTile, !(left as SharedTile).isTransposed))
+  );
+}
+
+function plainFactorOf(factor: Factor): PlainFactor {
+  if (!isTile(factor)) return (row, column) => addressIn(factor as SharedTile, row, column)[0];
+  return { layout: (factor as Tile).layout, values: paddedValues(factor as Tile, 0) };
+}
+
+function addByArithmetic(sums: Tile<any>, left: Factor, right: Factor): void {
+  settle();
+  const close = open([left, right].filter((factor) => !isTile(factor)) as SharedTile[]);
+  const product: Product = { shape: sums.shape, usesCores: false, suitsWgmma: false, hasLeftInRegisters: false };
+  if (roleIs("plan")) note("products", product);
+  if (roleIs("compute")) addPlainProduct(sums, plainFactorOf(left), plainFactorOf(right), left.shape[1]);
+  close(false);
+}
+
+/** Without `accumulates` the sums must be zeros, which the product may then overwrite. */
+export function addProduct(sums: Tile<any>, given: Factor, other: Factor, options: DotOptions, accumulates: boolean): void {
+  check(sums, given, other);
+  const hasInstruction = targetHas(isFloat8(given.type) ? 89 : 80);
+  if (!hasInstruction || !suitsTensorCores(given, other, options)) return addByArithmetic(sums, given, other);
+  // The sums of one product, packed as halves, are the left operand of the next.
+  const staysInRegisters = isTile(given) && isHalf(given.type);
+  const left = isTile(given) && !staysInRegisters ? share(given as Tile) : given;
+  const right = isTile(other) ? share(other as Tile) : (other as SharedTile);
+  const product: Product = {
+    shape: sums.shape,
+    usesCores: true,
+    suitsWgmma: suitsWgmma(left, right),
+    hasLeftInRegisters: staysInRegisters,
+  };
+  if (roleIs("plan")) note("products", product);
+
+  const isComputed = roleIs("compute");
+  const runsAlone = isComputed && product.suitsWgmma && currentPlan().hasProducer && sums.shape[0] * 2 === currentPlan().threads;
+  const packed = isComputed && staysInRegisters ? packedOf(left as Tile) : undefined;
+  if (isComputed && !runsAlone) settle();
+  const close = open(staysInRegisters ? [right] : [left as SharedTile, right]);
+  if (runsAlone) {
+    beforeProduct();
+    const rows = packed ?? subtile(partOf(left as SharedTile), 64 * kept("group"), 0, 64, left.shape[1]);
+    wgmma(sums.values, rows, partOf(right), { accumulate: accumulates });
+    wgmmaCommit();
+  } else if (isComputed) addByMma(sums, packed ?? (left as SharedTile), right);
+  close(runsAlone);
+}
+
+function packedOf(tile: Tile<any>) {
+  if (tile.packed !== undefined) return tile.packed;
+  settle();
+  return packHalves(tile, tile.type, elementOf(tile.type).packedArray(tile.values.length / 2));
+}
+
+/** The matrix product, in f32, or in i32 for integers. To add it to a tile, use that tile's `addDot`. */
+export function dot<T, Rows extends number, Depth extends number, Columns extends number>(
+  left: Factor<T, Rows, Depth>,
+  right: Factor<NoInfer<T>, NoInfer<Depth>, Columns>,
+  options?: DotOptions,
+): Tile<number, Rows, Columns>;
+export function dot(left: any, right: any, options: DotOptions = {}) {
+  const [type, shape] = [sumTypeOf(left.type), [left.shape[0], right.shape[1]]];
+  const sums = makeTile(type, shape, [left.spans[0], right.spans[1]], () => {
+    const layout = layoutFor(shape);
+    return { layout, values: newValues(layout, type) };
+  });
+  addProduct(sums, left, right, options, false);
+  settle();
+  return sums;
+}

@@ -1,0 +1,127 @@
+// A tile's values, as one thread holds them.
+
+import { staticAssert } from "@tsuba/gpu/lang.js";
+import type { Packed } from "@tsuba/gpu/tensorcore.js";
+import type { bool } from "@tsuba/gpu/types.js";
+import { elementOf } from "./elements.js";
+import {
+  type Axis, type Digit, isPadded, type Layout, own, placeOf, runsLayout, SINGLE, slotOf, slotsOf, times, valuesOf, WARP,
+} from "./layout.js";
+import { registersOf } from "./plan.js";
+import { shown } from "./region.js";
+import { currentPlan } from "./team.js";
+
+/** Where a tile lies along one dimension of its tensor. */
+export interface Span {
+  readonly start: number;
+  /** The tensor's size, or undefined if the tile is known to be whole. */
+  readonly end: number | undefined;
+}
+
+export type Spans = readonly [rows: Span, columns: Span];
+
+export const WHOLE: Span = { start: 0, end: undefined };
+
+export interface Held {
+  readonly layout: Layout;
+  readonly type: string;
+  /** A local array. */
+  readonly values: any[];
+  readonly spans: Spans;
+}
+
+/** The layout of every tile of this shape in the kernel. With products it is that of the tensor cores' sums. */
+export function layoutFor([rows, columns]: readonly number[]): Layout {
+  const { warps, widest, threads } = currentPlan();
+  if (warps === undefined) return runsLayout(rows, columns, widest, threads);
+  const axisOf = (size: number, digits: Digit[]): Axis =>
+    size === 1 ? SINGLE : { size, digits: digits.filter((digit) => digit.size > 1) };
+  const [strips, pieces] = [Math.ceil(rows / (16 * warps.down)), Math.ceil(columns / (8 * warps.across))];
+  return {
+    axes: [
+      axisOf(rows, [{ size: 8, stride: 4 }, own(2), { size: warps.down, stride: WARP * warps.across }, own(strips)]),
+      axisOf(columns, [own(2), { size: 4, stride: 1 }, own(pieces), { size: warps.across, stride: WARP }]),
+    ],
+    isPaired: rows > 1 && columns > 1,
+  };
+}
+
+/** What a thread needs for addresses and counters. */
+const SPARE_REGISTERS = 24;
+
+/** Zeros for a tile of this layout. */
+export function newValues(layout: Layout, type: string): any[] {
+  const [{ threads, hasProducer }, element] = [currentPlan(), elementOf(type)];
+  const needed = Math.ceil((valuesOf(layout) * element.bytes) / 4);
+  const limit = (hasProducer ? registersOf(threads / 128) : Math.min(255, Math.floor(65536 / threads))) - SPARE_REGISTERS;
+  staticAssert(
+    needed <= limit,
+    `a tile of ${shown(layout.axes.map(({ size }) => size))} ${type} does not fit in registers: each of ${threads} ` +
+      `threads would need ${needed}, and has ${limit}`,
+    "make the tile smaller, and go over the rest in a loop",
+  );
+  return element.array(valuesOf(layout));
+}
+
+/** Calls `visit` with the slots along both axes of each of this thread's values. */
+export function forEachSlot({ axes }: Layout, visit: (row: number, column: number) => void): void {
+  times(slotsOf(axes[0]), (row) => times(slotsOf(axes[1]), (column) => visit(row, column)));
+}
+
+/** The value at these slots. An axis of size 1 is repeated. */
+export const valueAt = ({ layout, values }: Held, row: number, column: number): any =>
+  values[slotOf(layout, layout.axes[0].size === 1 ? 0 : row, layout.axes[1].size === 1 ? 0 : column)];
+
+/** A slot's place in the tile, or the last place if the slot lies past that. */
+export const boundedPlaceOf = (axis: Axis, slot: number): number =>
+  isPadded(axis) ? Math.min(placeOf(axis, slot), axis.size - 1) : placeOf(axis, slot);
+
+/** Whether the tensor has all of the tile. */
+export const isWhole = (layout: Layout, spans: Spans): bool =>
+  spans.every(({ start, end }, axis) => end === undefined || start + layout.axes[axis].size <= end);
+
+/**
+ * Like `forEachSlot`, and also gives each value's coordinates in the tensor. They are always ones that the tensor has, so
+ * they are safe to read other tensors at: past an edge they stay at the edge.
+ */
+export function forEachPlace(
+  layout: Layout,
+  spans: Spans,
+  visit: (row: number, column: number, coordinates: number[]) => void,
+): void {
+  const visitAll = (isRagged: boolean) =>
+    forEachSlot(layout, (row, column) => {
+      const coordinates = [row, column].map((slot, axis) => {
+        const [{ start, end }, place] = [spans[axis], boundedPlaceOf(layout.axes[axis], slot)];
+        return isRagged && end !== undefined ? Math.min(start + place, end - 1) : start + place;
+      });
+      visit(row, column, coordinates);
+    });
+  if (isWhole(layout, spans)) visitAll(false);
+  else if (spans.every(({ start, end }) => end === undefined || start < end)) visitAll(true);
+}
+
+/** A copy of the values, with `filler` where the tensor has none. */
+export function paddedValues({ layout, type, values, spans }: Held, filler: number): any[] {
+  const [copy, { convert }] = [newValues(layout, type), elementOf(type)];
+  times(values.length, (index) => (copy[index] = values[index]));
+  if (!isWhole(layout, spans)) {
+    forEachSlot(layout, (row, column) => {
+      const isOutside = [row, column].some((slot, axis) => {
+        const { start, end } = spans[axis];
+        return end !== undefined && start + placeOf(layout.axes[axis], slot) >= end;
+      });
+      const index = slotOf(layout, row, column);
+      copy[index] = isOutside ? convert(filler) : copy[index];
+    });
+  }
+  return copy;
+}
+
+/** Paired values as registers of two halves. Past the tensor's last column they are zero, as a product needs. */
+export function packHalves(held: Held, type: string, into: Packed<any>[]): Packed<any>[] {
+  const isRagged = held.spans[1].end !== undefined;
+  const values = isRagged ? paddedValues({ ...held, spans: [WHOLE, held.spans[1]] }, 0) : held.values;
+  times(into.length, (pair) => (into[pair] = elementOf(type).pack([values[2 * pair], values[2 * pair + 1]])));
+  return into;
+}

@@ -1,0 +1,147 @@
+// Makes a kernel from a body that says what one block computes.
+
+import {
+  blockIdxX, flowPath, gridDimX, type Kernel, kernel, launchWith, multiprocessorCount, rehearse, shfl, staticAssert,
+  syncthreads, targetHas, warpId,
+} from "@tsuba/gpu/lang.js";
+import { clusterRank, clusterSyncRelaxed, electOne, setmaxnreg, warpgroupId } from "@tsuba/gpu/tensorcore.js";
+import { WARP } from "./layout.js";
+import { makePlan, type Plan, producerRegistersOf, registersOf, type Tuning } from "./plan.js";
+import { markSettled, settle, turnsOf } from "./products.js";
+import { asMatrix } from "./region.js";
+import { makeRing, type Ring } from "./rings.js";
+import { cover, type Order } from "./schedule.js";
+import type { Role } from "./team.js";
+import { keep, kept } from "./tracing.js";
+import { makeOutboxes } from "./transfers.js";
+
+export interface TileSpec extends Tuning {
+  /** Unique in its package. */
+  readonly name: string;
+  /** The rows and columns that a block computes at a time, or the columns alone. */
+  readonly tile: readonly number[];
+  /** By default `"bands"` for a kernel with products, and else `"rows"`. */
+  readonly order?: Order | undefined;
+  /** Named constants, which the manifest records. */
+  readonly specialize?: { readonly [name: string]: unknown };
+}
+
+export interface TileFormulas<A extends unknown[]> {
+  /** The shape that the tiles cover, along its last two dimensions. Each index of the others has tiles of its own. */
+  readonly over: (...args: A) => readonly number[];
+  /** A launch for which this is false is refused. */
+  readonly expects?: (...args: A) => boolean;
+}
+
+type Spec = TileSpec & TileFormulas<any[]>;
+type Body = (...args: any[]) => void;
+
+const GROUP_THREADS = 128;
+
+/** One launch of one kernel, as the passes see it. */
+function launchOf(spec: Spec, body: Body, parameters: unknown[]) {
+  const [shape, [rows, columns]] = [spec.over(...parameters), asMatrix(spec.tile)];
+  staticAssert(shape.length >= spec.tile.length, `\`over\` has fewer dimensions than the ${spec.tile.length} of \`tile\``);
+
+  function runBody(role: Role, corner: number[], plan?: Plan, rings?: Ring[]): void {
+    keep("pass", { role, parameters, tile: spec.tile, corner, path: flowPath(), plan, rings });
+    markSettled();
+    body(...parameters);
+  }
+
+  // Only the row differs from block to block here, which shows the copies that blocks above each other have in common.
+  keep("stages", spec.stages);
+  rehearse(() => runBody("plan", shape.map((_, axis) => (axis === shape.length - 2 ? blockIdxX() : gridDimX()))));
+  const plan = makePlan(spec.tile, shape.length > 1 ? spec : { ...spec, cluster: 1 });
+  const order = spec.order ?? (plan.warps === undefined || plan.takesTurns ? "rows" : "bands");
+  return { shape, rows, plan, order, runBody, tiles: cover(shape, [rows * plan.cluster, columns], order) };
+}
+
+type Launch = ReturnType<typeof launchOf>;
+
+/** With a producer, each block stays on its multiprocessor. Any other has one tile, unless there are too many. */
+function gridOf({ plan, tiles }: Launch): number {
+  if (!plan.hasProducer) return Math.min(tiles.count, targetHas(75) ? 2 ** 31 - 1 : 65535);
+  return plan.cluster * Math.min(tiles.count, Math.max(Math.floor(multiprocessorCount() / plan.cluster), 1));
+}
+
+function runAlone({ plan, tiles, runBody }: Launch): void {
+  for (let number = blockIdxX(); number < tiles.count; number += gridDimX()) {
+    runBody("compute", tiles.cornerOf(number), plan);
+    if (tiles.count - number <= gridDimX()) break;
+    syncthreads();
+  }
+}
+
+function runWithProducer({ shape, rows, plan, order, tiles, runBody }: Launch): void {
+  const { cluster, threads } = plan;
+  const rings = plan.rings.map((ring) => makeRing(ring, plan));
+  if (cluster > 1) clusterSyncRelaxed();
+  else syncthreads();
+  // After a shuffle the compiler knows that a warp agrees on a number, as the copy engine's operands must.
+  const [groups, group, warp] = [threads / GROUP_THREADS, warpgroupId(), shfl(warpId(), 0)];
+
+  /** A cluster's tiles lie above each other, so its last block may find none. That block repeats the last row. */
+  function forEachTile(visit: (corner: number[], isSpare: boolean) => void): void {
+    const [own, all] = [Math.floor(blockIdxX() / cluster), Math.floor(gridDimX() / cluster)];
+    // Dealing forwards and backwards in turn evens out uneven work.
+    const numberIn = (round: number) => round * all + (order === "triangle" && round % 2 === 1 ? all - 1 - own : own);
+    for (let round = 0; numberIn(round) < tiles.count; round++) {
+      const corner = tiles.cornerOf(numberIn(round));
+      if (cluster === 1) visit(corner, false);
+      else {
+        const top = corner.at(-2)! + (clusterRank() % cluster) * rows;
+        const isSpare = top >= shape.at(-2)!;
+        visit([...corner.slice(0, -2), isSpare ? corner.at(-2)! : top, corner.at(-1)!], isSpare);
+      }
+    }
+  }
+
+  if (group === groups) {
+    if (groups > 1) setmaxnreg("dec", producerRegistersOf(groups));
+    if (warp === threads / WARP && electOne()) forEachTile((corner) => runBody("produce", corner, plan, rings));
+  } else {
+    if (groups > 1) setmaxnreg("inc", registersOf(groups));
+    keep("group", group % groups);
+    keep("warp", warp % (threads / WARP));
+    keep("outboxes", makeOutboxes(plan, kept("warp")));
+    keep("turns", plan.takesTurns ? turnsOf(group) : undefined);
+    forEachTile((corner, isSpare) => {
+      if (isSpare) return runBody("idle", corner, plan, rings);
+      runBody("compute", corner, plan, rings);
+      settle();
+      for (const ring of rings) if (ring.plan.stream < 0) ring.drop();
+    });
+    kept("turns")?.finish();
+    if (plan.defersStore) kept("outboxes")[0].sendAll();
+  }
+  // The other blocks still arrive at this one's barriers.
+  if (cluster > 1) clusterSyncRelaxed();
+}
+
+/** Makes a kernel that runs `body` once for each tile. The body's parameters are the kernel's. */
+export function tileKernel<const S extends TileSpec, A extends unknown[]>(
+  spec: S & NoInfer<TileFormulas<A>>,
+  body: (...args: A) => void,
+): Kernel<{ readonly name: string }, A>;
+export function tileKernel(spec: Spec, body: Body) {
+  return kernel(
+    {
+      name: spec.name,
+      specialize: spec.specialize!,
+      grid: (...parameters) => gridOf(launchOf(spec, body, parameters)),
+      expects: spec.expects!,
+    },
+    (...parameters: Parameters<typeof body>) => {
+      const launch = launchOf(spec, body, parameters);
+      const { threads, hasProducer, cluster } = launch.plan;
+      launchWith({
+        block: threads + (hasProducer ? GROUP_THREADS : 0),
+        ...(cluster > 1 ? { cluster } : {}),
+        ...(spec.minBlocks === undefined || hasProducer ? {} : { minBlocks: spec.minBlocks }),
+      });
+      if (hasProducer) runWithProducer(launch);
+      else runAlone(launch);
+    },
+  );
+}

@@ -1,0 +1,72 @@
+// Products by plain arithmetic, for targets and types that have no tensor cores.
+
+import { localArray, targetHas } from "@tsuba/gpu/lang.js";
+import type { u32 } from "@tsuba/gpu/types.js";
+import { type Axis, isFirstCopy, type Layout, own, placeOf, SINGLE, slotOf, slotsOf, countOf, times } from "./layout.js";
+import { forEachElement, scratch } from "./relayout.js";
+import { team } from "./team.js";
+
+/** A factor: in registers, or a function that reads any element and gives 0 past the edges. */
+export type Factor = { readonly layout: Layout; readonly values: readonly number[] } | ((row: number, column: number) => number);
+
+/** How many threads share a row of sums. */
+const ACROSS = 16;
+
+/** The layout of sums, in which each thread has patches of up to 4 by 4. It depends on each size alone. */
+export function plainLayout(rows: number, columns: number, threads: number): Layout {
+  function axisOf(size: number, count: number, stride: number): Axis {
+    const slots = Math.ceil(size / count);
+    const run = Math.min(slots & -slots, 4);
+    const digits = [own(run), { size: count, stride }, own(slots / run)];
+    return size === 1 ? SINGLE : { size, digits: digits.filter((digit) => digit.size > 1) };
+  }
+  return { axes: [axisOf(rows, threads / ACROSS, ACROSS), axisOf(columns, ACROSS, 1)], isPaired: false };
+}
+
+/** Adds `a` times `b` to the sums. Thin slices of both go through shared memory, in the type of the sums. */
+export function addPlainProduct<T extends number>(
+  { layout, values: sums }: { readonly layout: Layout; readonly values: T[] },
+  a: Factor,
+  b: Factor,
+  depth: number,
+): void {
+  const [rows, columns] = layout.axes;
+  const [height, width] = [countOf(rows.digits), countOf(columns.digits)];
+  const pitch = height + width + 4;
+  // Every WebGPU adapter has 16 KiB, of which other operations need some.
+  const most = (targetHas(75) ? 32768 : 8192) / 4 / pitch;
+  const thickness = [16, 8, 4, 2, 1].find((size) => size <= Math.max(most, 1) && depth % size === 0)!;
+  const slices = scratch<T>(thickness * pitch);
+
+  /** Copies a slice of a factor, whose inner dimension is `inner`, so that the other dimension runs along memory. */
+  function stage(factor: Factor, inner: number, size: number, first: u32, offset: number): void {
+    if (typeof factor === "function") {
+      const { thread, threads } = team();
+      for (let at = thread; at < thickness * size; at += threads) {
+        const [k, place] = inner === 1 ? [at % thickness, Math.floor(at / thickness)] : [Math.floor(at / size), at % size];
+        slices[k * pitch + offset + place] = (inner === 1 ? factor(place, first + k) : factor(first + k, place)) as T;
+      }
+    } else if (isFirstCopy(factor.layout)) {
+      forEachElement(factor.layout, (slot, row, column) => {
+        const [k, place] = inner === 1 ? [column - first, row] : [row - first, column];
+        if (k >= 0 && k < thickness) slices[k * pitch + offset + place] = factor.values[slot] as T;
+      });
+    }
+  }
+
+  for (let first: u32 = 0; first < depth; first += thickness) {
+    stage(a, 1, rows.size, first, 0);
+    stage(b, 0, columns.size, first, height);
+    team().sync();
+    for (let k: u32 = 0; k < thickness; k++) {
+      const along = (axis: Axis, offset: number) => {
+        const values = localArray<T>(slotsOf(axis));
+        times(values.length, (i) => (values[i] = slices[k * pitch + offset + Math.min(placeOf(axis, i), axis.size - 1)]));
+        return values;
+      };
+      const [xs, ys] = [along(rows, 0), along(columns, height)];
+      times(xs.length, (i) => times(ys.length, (j) => ((sums[slotOf(layout, i, j)] as number) += xs[i] * ys[j])));
+    }
+    team().sync();
+  }
+}

@@ -1,0 +1,238 @@
+// Shares out a block's warps and shared memory, from the notes that the first pass took.
+
+import { staticAssert, targetHas, targetSharedBytes } from "@tsuba/gpu/lang.js";
+import { elementOf } from "./elements.js";
+import { threadsFor, WARP } from "./layout.js";
+import { type AnyView, asMatrix } from "./region.js";
+import { keep, kept, notesOf } from "./tracing.js";
+
+/** The keys of a spec that change how a kernel runs, and never what it computes. */
+export interface Tuning {
+  /** The threads that hold the tiles, in whole warps. */
+  readonly threads?: number | undefined;
+  /** How many steps of a stream are in shared memory, or on their way there. */
+  readonly stages?: number | undefined;
+  /** On Hopper: how many blocks, one above the other, share the copies that are the same for all of them. */
+  readonly cluster?: number | undefined;
+  /** How many blocks should fit on a multiprocessor, as in a kernel's spec. */
+  readonly minBlocks?: number | undefined;
+  /** Leaves out the instructions of later generations, to measure one card's form on another. */
+  readonly maxSm?: number | undefined;
+  /** If false, `stream` and `fetch` take any strides and corners, and are slower. */
+  readonly aligned?: boolean | undefined;
+}
+
+/** A tile that is copied to shared memory. */
+export interface Feed {
+  readonly view: AnyView;
+  readonly type: string;
+  readonly shape: readonly [number, number];
+  /** The number of its stream, or -1 for a `fetch`. */
+  readonly stream: number;
+  readonly suitsEngine: boolean;
+  /** Whether blocks above each other copy the same. */
+  readonly isCommon: () => boolean;
+}
+
+export interface Use {
+  readonly feed: number;
+  readonly operation: number;
+  /** It happens exactly once for each copy. */
+  readonly isCertain: boolean;
+}
+
+export interface Product {
+  readonly shape: readonly [number, number];
+  readonly usesCores: boolean;
+  readonly suitsWgmma: boolean;
+  readonly hasLeftInRegisters: boolean;
+}
+
+/** A load or a store of registers. */
+export interface Access {
+  readonly view: AnyView;
+  readonly type: string;
+  readonly shape: readonly [number, number];
+  readonly writes: boolean;
+  readonly repeats: boolean;
+  readonly isParameter: boolean;
+  /** How many streams have certainly run before it. */
+  readonly streamsBefore: number;
+}
+
+/** The feeds that share barriers, because the same operations use them first and last. */
+export interface RingPlan {
+  readonly feeds: readonly number[];
+  readonly stream: number;
+  readonly stages: number;
+  /** The operations that wait for a stage and that free it, or -1 for the start and the end of the step. */
+  readonly first: number;
+  readonly last: number;
+  readonly blocks: number;
+  /** Each step waits for its products anyway. */
+  readonly settles: boolean;
+}
+
+export interface Plan {
+  readonly threads: number;
+  /** How the warps divide a product's sums. Without products, tiles lie in runs that have `widest` elements. */
+  readonly warps: { readonly down: number; readonly across: number } | undefined;
+  readonly widest: number;
+  readonly maxSm: number;
+  readonly copiesAsync: boolean;
+  readonly stages: number;
+  readonly feeds: readonly Feed[];
+  /** All the rest is for Hopper. */
+  readonly hasProducer: boolean;
+  readonly rings: readonly RingPlan[];
+  readonly cluster: number;
+  readonly takesTurns: boolean;
+  /** The accesses that go through the copy engine, and whether the one there is waits for the next tile's products. */
+  readonly sent: readonly number[];
+  readonly defersStore: boolean;
+}
+
+const [GROUP_ROWS, WARP_ROWS, MOST_GROUPS] = [64, 16, 4];
+/** The sums that a thread can keep beside its operands. */
+const SUMS_PER_THREAD = 128;
+/** For barriers, and for reductions across warps. */
+const SPARE_BYTES = 1024;
+const MOST_STAGES = 12;
+
+const total = (numbers: readonly number[]): number => numbers.reduce((sum, number) => sum + number, 0);
+export const bytesOf = ({ type, shape }: { type: string; shape: readonly number[] }): number =>
+  shape[0] * shape[1] * elementOf(type).bytes;
+/** Each stage starts at a multiple of 128 bytes. */
+export const stageBytesOf = (feed: { type: string; shape: readonly number[] }): number =>
+  Math.ceil(bytesOf(feed) / 128) * 128;
+
+/** Counts shared memory that the kernel cannot do without, so that too much is an error where it is asked for. */
+export function claimShared(bytes: number): void {
+  const [claimed, limit] = [(kept("claimed") ?? 0) + bytes, targetSharedBytes()];
+  staticAssert(
+    claimed <= limit - SPARE_BYTES,
+    `the tiles in shared memory take ${Math.ceil(claimed / 1024)} KiB up to here, and this target has ${limit / 1024 - 1}`,
+    "make the tiles or the spec's `stages` smaller, for all targets or by `targetSm()`",
+  );
+  keep("claimed", claimed);
+}
+
+/** The squarest split loads the fewest fragments. But a row that is summed, or multiplied again, stays in one warp. */
+function splitWarps(products: readonly Product[], threads: number | undefined) {
+  const [rows, columns] = [0, 1].map((axis) => Math.min(...products.map(({ shape }) => shape[axis])));
+  const sums = total(products.map(({ shape }) => shape[0] * shape[1]));
+  const wanted = Math.min(2 ** Math.ceil(Math.log2(Math.max(sums / (WARP * SUMS_PER_THREAD), 4))), 16);
+  const keepsRows = products.some(({ hasLeftInRegisters }) => hasLeftInRegisters) || kept("sums rows") === true;
+  const strips = Math.ceil(rows / WARP_ROWS);
+  const warps = threads === undefined ? (keepsRows ? Math.min(wanted, strips) : wanted) : threads / WARP;
+  const cost = (across: number) =>
+    Math.ceil((strips * across) / warps) * WARP_ROWS + Math.ceil(columns / (8 * across)) * 8;
+  const choices = keepsRows ? [1] : [1, 2, 4, 8].filter((across) => warps % across === 0);
+  const across = choices.reduce((best, choice) => (cost(choice) < cost(best) ? choice : best));
+  return { down: warps / across, across };
+}
+
+/** Whether the blocks of a cluster can each copy an equal part of the tile: whole panels, or whole groups of rows. */
+export function splitAxisOf({ type, shape }: Feed, blocks: number): number {
+  if ((shape[1] * elementOf(type).bytes) % (128 * blocks) === 0) return 1;
+  return shape[0] % (8 * blocks) === 0 ? 0 : -1;
+}
+
+function planRings(feeds: readonly Feed[], stages: number, cluster: number): RingPlan[] {
+  const [uses, settling]: [Use[], number[]] = [notesOf("uses"), notesOf("streams that settle")];
+  const operationOf = (use: Use | undefined) => (use?.isCertain ? use.operation : -1);
+  const single = feeds.map((feed, number) => {
+    const own = uses.filter((use) => use.feed === number);
+    return {
+      feeds: [number],
+      stream: feed.stream,
+      stages: feed.stream < 0 ? 1 : stages,
+      first: operationOf(own[0]),
+      last: operationOf(own.at(-1)),
+      blocks: isMulticast(feed, cluster) ? cluster : 1,
+      settles: settling.includes(feed.stream),
+    };
+  });
+  const keys = single.map(({ stream, first, last }, number) => (stream < 0 ? `${number}` : `${stream} ${first} ${last}`));
+  return single.flatMap((ring, number) => {
+    if (keys.indexOf(keys[number]) < number) return [];
+    const alike = single.filter((_, other) => keys[other] === keys[number]);
+    return [{ ...ring, feeds: alike.flatMap((one) => one.feeds), blocks: Math.max(...alike.map((one) => one.blocks)) }];
+  });
+}
+
+export const isMulticast = (feed: Feed, cluster: number): boolean =>
+  cluster > 1 && feed.stream >= 0 && splitAxisOf(feed, cluster) >= 0 && feed.isCommon();
+
+/** A warp sends its 16 rows in pieces that are as wide as a swizzle, from two tiles in turn. */
+export const pieceBytesOf = ({ type, shape }: Access): number =>
+  [128, 64, 32].find((bytes) => (shape[1] * elementOf(type).bytes) % bytes === 0) ?? 0;
+
+export function makePlan(tile: readonly number[], tuning: Tuning): Plan {
+  const feeds: Feed[] = notesOf("feeds");
+  const products: Product[] = notesOf("products");
+  const accesses: Access[] = notesOf("accesses");
+  const { maxSm = Infinity, aligned = true } = tuning;
+  staticAssert(
+    tuning.threads === undefined || (tuning.threads % WARP === 0 && tuning.threads >= WARP && tuning.threads <= 1024),
+    "`threads` is a multiple of 32, up to 1024",
+  );
+  staticAssert(tuning.stages === undefined || tuning.stages >= 1, "`stages` is at least 1");
+
+  const groups = Math.max(0, ...products.filter(({ suitsWgmma }) => suitsWgmma).map(({ shape }) => shape[0] / GROUP_ROWS));
+  const hasProducer =
+    targetHas("90a") && maxSm >= 90 && aligned && groups >= 1 && groups <= MOST_GROUPS &&
+    (tuning.threads ?? 128 * groups) === 128 * groups && feeds.every(({ suitsEngine }) => suitsEngine);
+  const warps = hasProducer
+    ? { down: 4 * groups, across: 1 }
+    : products.length > 0 ? splitWarps(products, tuning.threads) : undefined;
+  const threads = warps ? warps.down * warps.across * WARP : (tuning.threads ?? threadsFor(asMatrix(tile)));
+
+  const streamed = feeds.filter(({ stream }) => stream >= 0);
+  const stepBytes = total(streamed.map(stageBytesOf));
+  const free = targetSharedBytes() - SPARE_BYTES - (kept("claimed") ?? 0) + stepBytes * (tuning.stages ?? 1);
+  const isAlone = (access: Access) => accesses.filter(({ view }) => view === access.view).length === 1;
+  const sendable = accesses.flatMap((access, number) =>
+    hasProducer && access.writes && access.isParameter && !access.repeats && isAlone(access) &&
+    access.shape[0] === groups * GROUP_ROWS && pieceBytesOf(access) > 0 ? [number] : []);
+  const outboxBytes = total(sendable.map((number) => 2 * groups * GROUP_ROWS * pieceBytesOf(accesses[number])));
+  const sent = outboxBytes + stepBytes * (tuning.stages ?? 2) <= free ? sendable : [];
+
+  const copiesAsync = targetHas(80) && maxSm >= 80 && aligned;
+  const fitting = Math.floor((free - (sent.length > 0 ? outboxBytes : 0)) / Math.max(stepBytes, 1));
+  // Without a producer, a second block on the multiprocessor hides more than further stages would.
+  const useful = hasProducer ? MOST_STAGES : !copiesAsync ? 1 : stepBytes <= 16384 ? 4 : stepBytes <= 24576 ? 3 : 2;
+  const stages = copiesAsync ? (tuning.stages ?? Math.min(fitting, useful)) : 1;
+
+  const settling: number[] = notesOf("streams that settle");
+  const takesTurns =
+    hasProducer && groups === 2 && stages > 1 && streamed.length > 0 &&
+    streamed.every(({ stream }) => settling.includes(stream));
+  const wantedCluster = hasProducer ? (tuning.cluster ?? (groups > 1 && !takesTurns ? 2 : 1)) : 1;
+  const cluster = feeds.some((feed) => isMulticast(feed, wantedCluster)) ? wantedCluster : 1;
+  const store = sent.length === 1 ? accesses[sent[0]] : undefined;
+  const sums = total(products.map(({ shape }) => shape[1] / 2));
+  const defersStore =
+    store !== undefined && !takesTurns && store.streamsBefore > 0 && elementOf(store.type).bytes === 2 &&
+    sums + store.shape[1] / 4 <= registersOf(groups) - 40;
+
+  return {
+    threads,
+    warps,
+    widest: 16 / Math.min(4, ...accesses.map(({ type }) => elementOf(type).bytes)),
+    maxSm,
+    copiesAsync,
+    stages,
+    feeds,
+    hasProducer,
+    rings: hasProducer ? planRings(feeds, stages, cluster) : [],
+    cluster,
+    takesTurns,
+    sent,
+    defersStore,
+  };
+}
+
+/** What each thread of the team gets, when the producer's warpgroup has given up all that it can. */
+export const registersOf = (groups: number): number => [248, 232, 160, 112][groups - 1];
+export const producerRegistersOf = (groups: number): number => [40, 40, 32, 24][groups - 1];

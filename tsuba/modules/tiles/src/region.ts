@@ -1,0 +1,86 @@
+// A region names a tile's worth of a tensor. Nothing is read or written until it is passed on.
+
+import { staticAssert, typeName } from "@tsuba/gpu/lang.js";
+import type { const_view } from "@tsuba/gpu/types.js";
+import type { Span } from "./held.js";
+import { currentPass } from "./team.js";
+import type { Unread } from "./tracing.js";
+
+/** A view of any rank, which stays writable if it is. */
+export type AnyView<T = any> = Unread<{ readonly data: ArrayLike<T>; readonly shape: readonly number[] }>;
+
+/** A size that tsc does not know fits any other. */
+export type Size<N extends number> = number extends N ? any : N;
+
+export interface Region<T = any, Rows extends number = any, Columns extends number = any> {
+  readonly view: any;
+  /** One coordinate for each dimension of the view. */
+  readonly corner: readonly number[];
+  readonly shape: readonly [Rows, Columns];
+  readonly type: string;
+  /** For tsc alone: it is never set. */
+  readonly __element?: T;
+}
+
+/** A region, or a view, which stands for its part of the block's own tile. */
+export type Source<T = any, Rows extends number = any, Columns extends number = any> =
+  | Region<T, Rows, Columns>
+  | AnyView<T>;
+
+/** A shape with one size is a single row. */
+export function asMatrix(shape: readonly number[]): [number, number] {
+  staticAssert(shape.length === 1 || shape.length === 2, `a tile has one or two dimensions, not ${shape.length}`);
+  staticAssert(
+    shape.every((size) => Number.isInteger(size) && size >= 1),
+    "a tile's sizes are whole numbers from 1 up",
+  );
+  return shape.length === 1 ? [1, shape[0]] : [shape[0], shape[1]];
+}
+
+export const shown = ([rows, columns]: readonly number[]): string => `${rows} by ${columns}`;
+
+const typeIn = <T>(_view: const_view<T, any>): string => typeName<T>();
+
+/** Where this block's tile starts: one coordinate for each dimension of the spec's `over`. */
+export const corner = (): number[] => [...currentPass().corner];
+
+/**
+ * The part of a view that starts at `start` and has this shape along its last two dimensions. It may reach past their
+ * ends. Without a start and a shape it is the block's own tile, or for a view of lower rank the end of that.
+ */
+export function tileOf<T, const Rows extends number, const Columns extends number>(
+  view: AnyView<T>,
+  start: readonly number[],
+  shape: readonly [Rows, Columns],
+): Region<T, Size<Rows>, Size<Columns>>;
+export function tileOf<T, const Columns extends number>(
+  view: AnyView<T>,
+  start: readonly number[],
+  shape: readonly [Columns],
+): Region<T, 1, Size<Columns>>;
+export function tileOf<T>(view: AnyView<T>, start?: readonly number[]): Region<T>;
+export function tileOf(view: any, start?: readonly number[], shape?: readonly number[]): Region {
+  const [pass, rank] = [currentPass(), view.shape.length];
+  const at = start ?? pass.corner.slice(-rank);
+  staticAssert(at.length === rank, `this view has ${rank} dimensions, so it takes as many coordinates, not ${at.length}`);
+  const sizes = asMatrix(shape ?? pass.tile.slice(-rank));
+  staticAssert(rank > 1 || sizes[0] === 1, `a view of one dimension has no tile of ${shown(sizes)}`);
+  return { view, corner: [...at], shape: sizes, type: typeIn(view) };
+}
+
+export const hasField = (value: object, key: string): boolean => Object.keys(value).includes(key);
+
+export const regionOf = (source: Source): Region =>
+  hasField(source, "view") ? (source as Region) : tileOf(source as AnyView);
+
+export function spansOf({ view, corner: at }: Region): [Span, Span] {
+  const spans = at.map((start, axis): Span => ({ start, end: view.shape[axis] })).slice(-2);
+  return spans.length === 1 ? [{ start: 0, end: undefined }, spans[0]] : [spans[0], spans[1]];
+}
+
+/** The view of the region's last two dimensions, or of its only one. */
+export const planeOf = (view: any, corner: readonly number[]): any =>
+  corner.length > 2 ? planeOf(view.row(corner[0]), corner.slice(1)) : view;
+
+/** The copy engine reaches only a parameter itself, and no row or slice of one. */
+export const isParameter = (view: AnyView): boolean => currentPass().parameters.some((given) => given === view);

@@ -1,0 +1,88 @@
+// Streams on Hopper. One thread, the producer, runs ahead of the team and keeps the copy engine filling rings of stages.
+//
+// The team waits for a stage where it first uses it, and frees it where it last does. So a ring of two stages for
+// attention's keys is refilled while the values are still in use.
+
+import { unroll } from "@tsuba/gpu/lang.js";
+import { clusterRank, type Mbarrier, subtile, type Tile as Swizzled, tmaLoad, wgmmaWait } from "@tsuba/gpu/tensorcore.js";
+import type { u32 } from "@tsuba/gpu/types.js";
+import { pipeline } from "@tsuba/kernels/pipeline.js";
+import { elementOf } from "./elements.js";
+import { WARP } from "./layout.js";
+import { bytesOf, type Feed, isMulticast, type Plan, type RingPlan, splitAxisOf } from "./plan.js";
+import { settle } from "./products.js";
+import type { Region } from "./region.js";
+
+/** The most rows that one copy takes. */
+const BOX_ROWS = 256;
+
+/** Each block of a cluster copies its part of a common tile, for all of them. */
+function copy(to: Swizzled<any>, { view, corner }: Region, feed: Feed, cluster: number, barrier: Mbarrier): void {
+  const blocks = isMulticast(feed, cluster) ? cluster : 1;
+  const split = blocks > 1 ? splitAxisOf(feed, blocks) : -1;
+  const [rows, columns] = feed.shape.map((size, axis) => (axis === split ? size / blocks : size));
+  const [top, left] = [rows, columns].map((size, axis) => (axis === split ? (clusterRank() % blocks) * size : 0));
+  for (const down of unroll(0, rows, BOX_ROWS)) {
+    const part = subtile(to, top + down, left, Math.min(BOX_ROWS, rows - down), columns);
+    const offsets = [...corner.map(() => 0), top + down, left].slice(-corner.length);
+    const at = corner.map((start, axis) => start + offsets[axis]);
+    tmaLoad(part, view, at, barrier, blocks > 1 ? { multicast: 2 ** blocks - 1 } : {});
+  }
+}
+
+export function makeRing(own: RingPlan, plan: Plan) {
+  const feeds = own.feeds.map((number) => plan.feeds[number]);
+  const tiles = feeds.map(({ type, shape }) => elementOf(type).sharedTiles(own.stages, shape[0], shape[1]));
+  const barriers = pipeline(own.stages, plan.threads / WARP, own.blocks);
+  /** `isOwed`: running products are all that still read a stage. `isHeld`: the end of the step has a stage to free. */
+  const state = { stage: 0 as u32, isOwed: false, isHeld: false };
+
+  function productsEnded(): void {
+    if (own.last < 0) return;
+    if (state.isOwed) barriers.release();
+    state.isOwed = false;
+  }
+
+  return {
+    plan: own,
+    productsEnded,
+    tileOf: (feed: number): Swizzled<any> => tiles[own.feeds.indexOf(feed)][own.stages > 1 ? state.stage : 0],
+
+    /** The producer's part. `regions` has one for each of the ring's feeds. */
+    fill(regions: readonly Region[]): void {
+      barriers.fill(feeds.reduce((bytes, feed) => bytes + bytesOf(feed), 0), (stage, barrier) =>
+        feeds.forEach((feed, i) => copy(tiles[i][stage], regions[i], feed, plan.cluster, barrier)));
+    },
+
+    skip(): void {
+      barriers.take();
+      barriers.release();
+    },
+
+    take(): void {
+      state.stage = barriers.take();
+      if (own.last < 0) state.isHeld = true;
+    },
+
+    /** After the last use of a stage, which may be a product that still runs. */
+    retire(isRunning: boolean): void {
+      if (!isRunning) return barriers.release();
+      if (!own.settles && own.stages > 1) {
+        // The next product is queued before the last one ends, so the tensor cores never wait.
+        wgmmaWait(1);
+        productsEnded();
+      }
+      state.isOwed = true;
+    },
+
+    /** Frees a stage that has no certain last use. */
+    drop(): void {
+      if (own.last >= 0) return;
+      settle();
+      if (state.isHeld) barriers.release();
+      state.isHeld = false;
+    },
+  };
+}
+
+export type Ring = ReturnType<typeof makeRing>;

@@ -1,0 +1,55 @@
+// The threads that hold a block's tiles, and the pass that is being compiled.
+
+import { staticAssert, syncthreads, threadIdxX } from "@tsuba/gpu/lang.js";
+import { namedBarrierSync } from "@tsuba/gpu/tensorcore.js";
+import type { Plan } from "./plan.js";
+import { settle } from "./products.js";
+import type { Ring } from "./rings.js";
+import { kept, type Path } from "./tracing.js";
+
+/**
+ * - `plan` takes notes, and its code is dropped.
+ * - `compute` is the team. In all other roles a tile has a shape and no values.
+ * - `produce` is the thread that runs ahead of the team, and drives the copy engine.
+ * - `idle` is the team of a block that its cluster has no tile for. It only frees what was copied.
+ */
+export type Role = "plan" | "compute" | "produce" | "idle";
+
+export interface Pass {
+  readonly role: Role;
+  readonly parameters: readonly unknown[];
+  /** The spec's `tile`, and where this block's tile starts. */
+  readonly tile: readonly number[];
+  readonly corner: readonly number[];
+  /** The start of the body. */
+  readonly path: Path;
+  /** Neither is there while the plan is made. */
+  readonly plan?: Plan;
+  readonly rings?: readonly Ring[];
+}
+
+export function currentPass(): Pass {
+  const pass = kept("pass");
+  staticAssert(pass !== undefined, "tiles can be used only in the body of a `tileKernel`");
+  return pass;
+}
+
+export const roleIs = (role: Role): boolean => currentPass().role === role;
+export const currentPlan = (): Plan => currentPass().plan!;
+
+/** Named barriers 1 and 2 are the turns of `products.ts`. */
+const TEAM_BARRIER = 3;
+
+/** Waits for the whole team, and for the products that it has started. */
+function sync(): void {
+  const { hasProducer, threads } = currentPlan();
+  settle();
+  if (hasProducer) namedBarrierSync(TEAM_BARRIER, threads);
+  else syncthreads();
+}
+
+/** The team is the block's first threads. */
+export function team() {
+  const { threads, hasProducer } = currentPlan();
+  return { threads, thread: hasProducer ? threadIdxX() % threads : threadIdxX(), sync };
+}

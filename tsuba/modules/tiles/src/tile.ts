@@ -1,0 +1,314 @@
+// A tile in registers, and the work that is done on each of its elements.
+
+import { rehearse, staticAssert, targetHas, threadIdxX, typeName, warpAny } from "@tsuba/gpu/lang.js";
+import type { Packed } from "@tsuba/gpu/tensorcore.js";
+import type { f32, u32 } from "@tsuba/gpu/types.js";
+import { addProduct, type DotOptions, type Factor } from "./dot.js";
+import { elementOf, isHalf, isInteger, sumTypeOf } from "./elements.js";
+import {
+  forEachPlace, forEachSlot, type Held, layoutFor, newValues, packHalves, paddedValues, type Spans, valueAt, WHOLE,
+} from "./held.js";
+import { isSameAxis, type Layout, placeOf, SINGLE, slotOf, slotsOf, times } from "./layout.js";
+import { settle } from "./products.js";
+import { asMatrix, regionOf, shown, type Size, type Source, spansOf } from "./region.js";
+import { rearranged } from "./relayout.js";
+import { readShared, share, type SharedTile } from "./shared.js";
+import { roleIs, team } from "./team.js";
+import { keep, kept } from "./tracing.js";
+
+/** A tile of the same shape, or one that has a single row or column and is repeated along it. */
+export type Fitting<T, Rows extends number, Columns extends number> = Tile<T, Rows | 1, Columns | 1>;
+
+/** One thread's part of a tile. */
+export interface Share<T> {
+  /** A local array, which may be changed. */
+  readonly values: T[];
+  /** Calls `visit` for each value, with its place in the tile. A place may lie past the tile's size. */
+  forEach(visit: (index: number, row: u32, column: u32) => void): void;
+}
+
+export interface Tile<T = number, Rows extends number = any, Columns extends number = any> extends Held {
+  readonly shape: readonly [Rows, Columns];
+  /** Halves as the tensor cores take them, if they have been made. */
+  readonly packed: Packed<any>[] | undefined;
+
+  /** The tile of what `f` gives for each element. `row` and `column` count from the start of the tensor. */
+  map<U>(f: (value: T, row: u32, column: u32) => U): Tile<U, Rows, Columns>;
+  /** The same for the elements of two tiles. */
+  zip<Other, U>(
+    other: Fitting<Other, Rows, Columns>,
+    f: (value: T, other: Other, row: u32, column: u32) => U,
+  ): Tile<U, Rows, Columns>;
+  add(other: Fitting<number, Rows, Columns> | number): Tile<number, Rows, Columns>;
+  sub(other: Fitting<number, Rows, Columns> | number): Tile<number, Rows, Columns>;
+  mul(other: Fitting<number, Rows, Columns> | number): Tile<number, Rows, Columns>;
+  div(other: Fitting<number, Rows, Columns> | number): Tile<number, Rows, Columns>;
+  /** Converts each element, as `as` does. */
+  to<U extends number>(): Tile<U, Rows, Columns>;
+  /** Has `filler` past the tensor's edges, and those elements count from then on. */
+  padded(filler: number): Tile<T, Rows, Columns>;
+  /** A part of constant place and size. */
+  slice<const R extends number, const C extends number>(start: readonly [number, number], shape: readonly [R, C]): Tile<T, R, C>;
+  transposed(): Tile<T, Columns, Rows>;
+  /** Copies the tile to shared memory. */
+  share(): SharedTile<T, Rows, Columns>;
+
+  /** `map`, in place. */
+  update(f: (value: T, row: u32, column: u32) => number | boolean): void;
+  /** Takes another tile's values. */
+  set(other: Fitting<unknown, Rows, Columns>): void;
+  /** Multiplies in place by a row or a column. It costs almost nothing where the factors are 1. */
+  scale(factors: Tile<number, Rows, 1> | Tile<number, 1, Columns>): void;
+  /** Adds the matrix product of `left` and `right`, in place. */
+  addDot<Element, Depth extends number>(
+    left: Factor<Element, Rows, Depth>,
+    right: Factor<NoInfer<Element>, NoInfer<Depth>, Columns>,
+    options?: DotOptions,
+  ): void;
+  /** Runs ordinary kernel code in each thread, on the values that it holds. */
+  inThreads(work: (share: Share<T>) => void): void;
+}
+
+type AnyTile = Tile<any, any, any>;
+
+/** Only the team has values, so `make` is called in no other pass. */
+export function makeTile(
+  type: string,
+  shape: readonly number[],
+  spans: Spans,
+  make: () => { layout: Layout; values: any[]; packed?: Packed<any>[] | undefined },
+): any {
+  const { layout, values, packed } = roleIs("compute") ? make() : noValues();
+  return { ...METHODS, type, shape, spans, layout, values, packed };
+}
+
+const noValues = () => ({ layout: { axes: [SINGLE, SINGLE], isPaired: false }, values: [], packed: undefined });
+
+export const isTile = (value: any): boolean => typeof value === "object" && Object.keys(value).includes("layout");
+
+/** Call this before a tile's values are used. Products may still be adding to them. */
+export function awaitValues(tile: AnyTile): void {
+  staticAssert(isTile(tile), "this takes a tile in registers", "`load` gives one, from a view or from a shared tile");
+  if (["f32", "i32"].includes(tile.type) && Math.min(...tile.shape) > 1) settle();
+}
+
+/** The tile's values, where a thread with this layout expects them. */
+function conformed(tile: AnyTile, layout: Layout): Held {
+  const axes = tile.layout.axes.map((axis, i) => (axis.size === 1 ? axis : layout.axes[i]));
+  if (axes.every((axis, i) => isSameAxis(axis, tile.layout.axes[i]))) return tile;
+  const wanted: Layout = { axes: [axes[0], axes[1]], isPaired: false };
+  return { ...tile, layout: wanted, values: rearranged(tile.values, tile.layout, wanted) };
+}
+
+function shapeOfBoth(tiles: readonly AnyTile[]): number[] {
+  const shape = [0, 1].map((axis) => Math.max(...tiles.map((tile) => tile.shape[axis])));
+  staticAssert(
+    tiles.every((tile) => shape.every((size, axis) => [1, size].includes(tile.shape[axis]))),
+    `tiles of ${tiles.map((tile) => shown(tile.shape)).join(" and ")} do not fit together`,
+    "their sizes must be equal, or one of them 1",
+  );
+  return shape;
+}
+
+/** An integer that comes from arithmetic gets `integerType`, and an untyped constant the type of the first tile's sums. */
+function resultTypeOf(tiles: readonly AnyTile[], f: Function, integerType: string): string {
+  rehearse(() => {
+    const samples = tiles.map(({ type }) => elementOf(type).convert(threadIdxX()));
+    keep("result type", typeName(f(...[...samples, threadIdxX(), threadIdxX()])));
+  });
+  const type = kept("result type");
+  return type === "" ? sumTypeOf(tiles[0].type) : type === "integer" ? integerType : type;
+}
+
+function computeInto(target: Held, tiles: readonly AnyTile[], f: Function): void {
+  const { layout, type, values, spans } = target;
+  const operands = tiles.map((tile) => conformed(tile, layout));
+  function compute(row: number, column: number, coordinates: number[]): void {
+    const result = f(...operands.map((operand) => valueAt(operand, row, column)), ...coordinates);
+    values[slotOf(layout, row, column)] = type === "bool" ? result : elementOf(type).convert(result);
+  }
+  if (f.length === 0 || f.length > tiles.length) forEachPlace(layout, spans, compute);
+  else forEachSlot(layout, (row, column) => compute(row, column, []));
+}
+
+/** The result lies where the first tile does. */
+export function combine(tiles: readonly AnyTile[], f: Function, integerType = "i64"): any {
+  tiles.forEach((tile) => awaitValues(tile));
+  const [shape, type] = [shapeOfBoth(tiles), resultTypeOf(tiles, f, integerType)];
+  const [rows, columns] = [0, 1].map((axis) => tiles.find((tile) => tile.shape[axis] === shape[axis])!.spans[axis]);
+  return makeTile(type, shape, [rows, columns], () => {
+    const layout = tiles.find((tile) => tile.shape.join() === shape.join())?.layout ?? layoutFor(shape);
+    const values = newValues(layout, type);
+    computeInto({ layout, type, values, spans: [rows, columns] }, tiles, f);
+    return { layout, values };
+  });
+}
+
+function arithmetic(tile: AnyTile, other: any, operator: (a: number, b: number) => number): any {
+  const integerType = isInteger(tile.type) ? sumTypeOf(tile.type) : "i64";
+  if (typeof other !== "object") return combine([tile], (value: number) => operator(value, other), integerType);
+  return combine([tile, other], operator, integerType);
+}
+
+/** Changes a tile's values in place. */
+function change(tile: AnyTile, others: readonly AnyTile[], work: () => void): void {
+  [tile, ...others].forEach((used) => awaitValues(used));
+  staticAssert(
+    shapeOfBoth([tile, ...others]).join() === tile.shape.join(),
+    `a tile of ${shown(tile.shape)} cannot grow in place`,
+  );
+  // A running product may read the packed halves.
+  if (isHalf(tile.type)) settle();
+  if (!roleIs("compute")) return;
+  work();
+  if (tile.packed !== undefined) packHalves(tile, tile.type, tile.packed);
+}
+
+/** A slice stays in its registers if it takes whole values of the slowest digit, and that counts a thread's own. */
+function slotsPerPlace({ layout }: AnyTile, axis: number, start: number, size: number): number | undefined {
+  const [whole, part] = [layout.axes[axis], layoutFor([size, size]).axes[axis]];
+  if (size === whole.size) return 0;
+  const slowest = whole.digits.at(-1)!;
+  const unit = whole.digits.slice(0, -1).reduce((count, digit) => count * digit.size, 1);
+  const isOwn = layout.isPaired && size > 1 && slowest.stride === 0 && start % unit === 0 && size % unit === 0;
+  return isOwn ? (start / size) * slotsOf(part) : undefined;
+}
+
+export function checkSlice(whole: readonly number[], start: readonly number[], shape: readonly number[]): void {
+  staticAssert(
+    start.every((at, axis) => Number.isInteger(at) && at >= 0 && at + asMatrix(shape)[axis] <= whole[axis]),
+    `a slice of ${shown(shape)} from ${start.join(", ")} does not lie in a tile of ${shown(whole)}`,
+  );
+}
+
+export const movedBy = ([rows, columns]: Spans, [top, left]: readonly number[]): Spans => [
+  { start: rows.start + top, end: rows.end },
+  { start: columns.start + left, end: columns.end },
+];
+
+const METHODS = {
+  map(this: AnyTile, f: Function) {
+    return combine([this], f);
+  },
+  zip(this: AnyTile, other: AnyTile, f: Function) {
+    return combine([this, other], f);
+  },
+  add(this: AnyTile, other: any) {
+    return arithmetic(this, other, (a, b) => a + b);
+  },
+  sub(this: AnyTile, other: any) {
+    return arithmetic(this, other, (a, b) => a - b);
+  },
+  mul(this: AnyTile, other: any) {
+    return arithmetic(this, other, (a, b) => a * b);
+  },
+  div(this: AnyTile, other: any) {
+    return arithmetic(this, other, (a, b) => a / b);
+  },
+
+  to<U extends number>(this: AnyTile) {
+    const type = typeName<U>();
+    const { convert, packedArray } = elementOf(type);
+    awaitValues(this);
+    if (isHalf(type)) settle();
+    return makeTile(type, this.shape, this.spans, () => {
+      const [layout, values] = [this.layout, newValues(this.layout, type)];
+      times(values.length, (index) => (values[index] = convert(this.values[index])));
+      // Two conversions and their packing are one instruction. Whichever form is not used costs nothing.
+      const packs = isHalf(type) && layout.isPaired && targetHas(80);
+      const source = this.type === "f32" ? this : { ...this, type, values };
+      return { layout, values, packed: packs ? packHalves(source, type, packedArray(values.length / 2)) : undefined };
+    });
+  },
+
+  padded(this: AnyTile, filler: number) {
+    awaitValues(this);
+    const [rows, columns] = this.spans.map(({ start }) => ({ start, end: undefined }));
+    return makeTile(this.type, this.shape, [rows, columns], () => ({
+      layout: this.layout,
+      values: paddedValues(this, filler),
+    }));
+  },
+
+  slice(this: AnyTile, start: readonly [number, number], shape: readonly [number, number]) {
+    awaitValues(this);
+    checkSlice(this.shape, start, shape);
+    return makeTile(this.type, shape, movedBy(this.spans, start), () => {
+      const layout = layoutFor(shape);
+      const [top, left] = [0, 1].map((axis) => slotsPerPlace(this, axis, start[axis], shape[axis]));
+      if (top === undefined || left === undefined || !layout.isPaired) {
+        return { layout, values: readShared(share(this).slice(start, shape), layout) };
+      }
+      const values = newValues(layout, this.type);
+      forEachSlot(layout, (row, column) => (values[slotOf(layout, row, column)] = valueAt(this, top + row, left + column)));
+      return { layout, values };
+    });
+  },
+
+  transposed(this: AnyTile) {
+    return share(this).transposed().load();
+  },
+  share(this: AnyTile) {
+    return share(this);
+  },
+
+  update(this: AnyTile, f: Function) {
+    change(this, [], () => computeInto(this, [this], f));
+  },
+  set(this: AnyTile, other: AnyTile) {
+    change(this, [other], () => computeInto(this, [other], (value: any) => value));
+  },
+  scale(this: AnyTile, factors: AnyTile) {
+    change(this, [factors], () => {
+      const own = { ...factors, ...conformed(factors, this.layout) };
+      const matters = own.values.some((factor) => factor !== 1);
+      if (targetHas(75) ? warpAny(matters) : matters) computeInto(this, [this, own], (a: number, b: number) => a * b);
+    });
+  },
+  addDot(this: AnyTile, left: any, right: any, options: DotOptions = {}) {
+    addProduct(this, left, right, options, true);
+  },
+
+  inThreads(this: AnyTile, work: (share: Share<any>) => void) {
+    const { layout, values } = this;
+    const forEach: Share<any>["forEach"] = (visit) =>
+      forEachSlot(layout, (row, column) =>
+        visit(slotOf(layout, row, column), placeOf(layout.axes[0], row), placeOf(layout.axes[1], column)));
+    change(this, [], () => work({ values, forEach }));
+  },
+};
+
+/** A tile of one value, f32 by default. Give a shape, or a view or a region, whose shape and place it takes. */
+export function full<T = f32, const Rows extends number = any, const Columns extends number = any>(
+  like: readonly [Rows, Columns] | Source<any, Rows, Columns>,
+  value: number | boolean,
+): Tile<T, Size<Rows>, Size<Columns>>;
+export function full<T = f32, const Columns extends number = any>(
+  like: readonly [Columns],
+  value: number | boolean,
+): Tile<T, 1, Size<Columns>>;
+export function full<T = f32>(like: any, value: any) {
+  const type = typeName<T>();
+  const region = Array.isArray(like) ? undefined : regionOf(like);
+  const shape = region?.shape ?? asMatrix(like);
+  return makeTile(type, shape, region ? spansOf(region) : [WHOLE, WHOLE], () => {
+    const layout = layoutFor(shape);
+    const values = newValues(layout, type);
+    times(values.length, (index) => (values[index] = elementOf(type).convert(value)));
+    return { layout, values };
+  });
+}
+
+export function zeros<T = f32, const Rows extends number = any, const Columns extends number = any>(
+  like: readonly [Rows, Columns] | Source<any, Rows, Columns>,
+): Tile<T, Size<Rows>, Size<Columns>>;
+export function zeros<T = f32, const Columns extends number = any>(like: readonly [Columns]): Tile<T, 1, Size<Columns>>;
+export function zeros<T = f32>(like: any): any {
+  return full<T>(like, 0);
+}
+
+/** Runs ordinary kernel code in each of the threads that hold the tiles. `sync` is their barrier. */
+export function inThreads(work: (team: { thread: u32; threads: number; sync: () => void }) => void): void {
+  settle();
+  if (roleIs("compute")) work(team());
+}

@@ -1,0 +1,39 @@
+// What the library knows about the kernel that is being compiled. None of this is left at run time.
+//
+// A tile kernel's body is compiled several times over, each time as a pass with another role. The first only takes
+// notes, from which `plan.ts` shares out warps and memory. All passes meet the same calls in the same order, so a call
+// finds its part of the plan by counting.
+
+import { flowPath, recall, remember } from "@tsuba/gpu/lang.js";
+
+/** `T` to tsc. Tsuba reads no conditional type, so it neither converts such a value nor checks it at each call. */
+export type Unread<T> = T extends unknown ? T : never;
+
+export const kept = (key: string): any => recall(`tiles.${key}`);
+export const keep = (key: string, value: unknown): void => remember(`tiles.${key}`, value);
+
+export const notesOf = (topic: string): any[] => kept(topic) ?? [];
+export const note = (topic: string, fact: unknown): void => keep(topic, [...notesOf(topic), fact]);
+
+/** 0 the first time that a pass asks about a topic, then 1, and so on. */
+export function nextNumber(topic: string): number {
+  const key = `${kept("pass").role}.${topic}`;
+  const number = kept(key) ?? 0;
+  keep(key, number + 1);
+  return number;
+}
+
+/** A place in the kernel, as `flowPath` gives it. */
+export type Path = readonly number[];
+
+/** Whether this place is reached exactly once each time that an earlier one is. */
+export const isLevelWith = (earlier: Path): boolean => flowPath().join() === earlier.join();
+
+/** Whether this place can be reached several times for each time that an earlier one is. */
+export const repeatsAfter = (earlier: Path): boolean => flowPath().some((step) => step < 0 && !earlier.includes(step));
+
+/** Whether every way here leads through an earlier place. */
+export function comesAfter(earlier: Path): boolean {
+  const path = flowPath();
+  return earlier.every((step) => path.includes(step));
+}

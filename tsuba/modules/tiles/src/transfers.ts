@@ -1,0 +1,94 @@
+// Moves tiles between registers and tensors.
+
+import { staticAssert } from "@tsuba/gpu/lang.js";
+import type { const_view, view } from "@tsuba/gpu/types.js";
+import { outbox } from "@tsuba/kernels/outbox.js";
+import { layoutFor, newValues } from "./held.js";
+import { type Layout } from "./layout.js";
+import { read, rowsAt, write } from "./memory.js";
+import type { Access, Feed, Plan } from "./plan.js";
+import { isParameter, planeOf, type Region, regionOf, shown, type Source, spansOf } from "./region.js";
+import { READ_AHEAD } from "./stream.js";
+import { currentPass, currentPlan, roleIs, team } from "./team.js";
+import { awaitValues, makeTile, type Tile } from "./tile.js";
+import { kept, nextNumber, note, notesOf, repeatsAfter } from "./tracing.js";
+
+/** Only parameters can be told apart. */
+const mayOverlap = (earlier: Access, later: Access): boolean =>
+  earlier.view === later.view
+    ? earlier.writes || later.writes
+    : earlier.writes && !earlier.isParameter && !later.isParameter;
+
+/** Orders an access after those of the team that it could race with. Gives its number in the plan. */
+export function beginAccess({ view, corner, type, shape }: Region, writes: boolean): number {
+  const number = nextNumber("access");
+  if (roleIs("plan")) {
+    const feeds: Feed[] = notesOf("feeds");
+    staticAssert(!writes || feeds.every((feed) => feed.view !== view), READ_AHEAD, "use `load` for it");
+    const access: Access = {
+      view,
+      type,
+      shape,
+      writes,
+      repeats: repeatsAfter(currentPass().path),
+      isParameter: isParameter(view) && corner.length <= 5,
+      streamsBefore: notesOf("certain streams").length,
+    };
+    note("accesses", access);
+  } else if (roleIs("compute")) {
+    const accesses: Access[] = notesOf("accesses");
+    const mayComeFirst = (other: Access, i: number) => i < number || (other.repeats && accesses[number].repeats);
+    if (accesses.some((other, i) => mayComeFirst(other, i) && mayOverlap(other, accesses[number]))) team().sync();
+  }
+  return number;
+}
+
+export function rowsOf(layout: Layout, { view, corner }: Region): any {
+  const [top, left] = [0, ...corner].slice(-2);
+  return rowsAt(layout, planeOf(view, corner), top, left);
+}
+
+const readAs = <T extends number>(_view: const_view<T, any>, layout: Layout, region: Region) => read<T>(layout, rowsOf(layout, region));
+
+/** Reads a tile into registers. What lies past the tensor's edge is zero, and reductions leave it out. */
+export function load<T, Rows extends number = any, Columns extends number = any>(source: Source<T, Rows, Columns>): Tile<T, Rows, Columns>;
+export function load(source: Source) {
+  const region = regionOf(source);
+  beginAccess(region, false);
+  return makeTile(region.type, region.shape, spansOf(region), () => {
+    const layout = layoutFor(region.shape);
+    newValues(layout, region.type);
+    return { layout, values: readAs(region.view, layout, region) };
+  });
+}
+
+const writeAs = <T>(_view: view<T, any>, tile: Tile<any>, region: Region) =>
+  write<T>(tile.layout, tile.values, rowsOf(tile.layout, region));
+
+/** Converts a tile to the tensor's type and writes it. What lies past the tensor's edge is dropped. */
+export function store<Rows extends number = any, Columns extends number = any>(
+  target: Source<any, Rows, Columns>,
+  tile: Tile<any, NoInfer<Rows>, NoInfer<Columns>>,
+): void;
+export function store(target: Source, tile: Tile<any>): void {
+  const region = regionOf(target);
+  awaitValues(tile);
+  staticAssert(
+    tile.shape.join() === region.shape.join(),
+    `a tile of ${shown(tile.shape)} cannot be stored in a region of ${shown(region.shape)}`,
+    "name the region with `tileOf(view, corner, shape)`",
+  );
+  const number = beginAccess(region, true);
+  if (!roleIs("compute")) return;
+  const { sent, defersStore } = currentPlan();
+  if (!sent.includes(number)) return writeAs(region.view, tile, region);
+  const [results, { corner }] = [kept("outboxes")[sent.indexOf(number)], region];
+  results.put(tile.values, ...corner.slice(0, -2), corner.at(-2)! + 16 * kept("warp"), corner.at(-1)!);
+  if (!defersStore) results.sendAll();
+}
+
+/** One for each store that goes through the copy engine. */
+export function makeOutboxes(plan: Plan, warp: number) {
+  const accesses: Access[] = notesOf("accesses");
+  return plan.sent.map((number) => outbox(accesses[number].view as any, warp, plan.threads / 32, accesses[number].shape[1]));
+}
