@@ -4,7 +4,7 @@ import {
   blockIdxX, flowPath, gridDimX, type Kernel, kernel, launchWith, multiprocessorCount, rehearse, shfl, staticAssert,
   syncthreads, targetHas, warpId,
 } from "@tsuba/gpu/lang.js";
-import { clusterRank, clusterSyncRelaxed, electOne, setmaxnreg, warpgroupId } from "@tsuba/gpu/tensorcore.js";
+import { clusterSyncRelaxed, electOne, setmaxnreg, warpgroupId } from "@tsuba/gpu/tensorcore.js";
 import { WARP } from "./layout.js";
 import { makePlan, type Plan, producerRegistersOf, registersOf, type Tuning } from "./plan.js";
 import { markSettled, settle, turnsOf } from "./products.js";
@@ -90,7 +90,7 @@ function runWithProducer({ shape, rows, plan, order, tiles, runBody }: Launch): 
       const corner = tiles.cornerOf(numberIn(round));
       if (cluster === 1) visit(corner, false);
       else {
-        const top = corner.at(-2)! + (clusterRank() % cluster) * rows;
+        const top = corner.at(-2)! + (blockIdxX() % cluster) * rows;
         const isSpare = top >= shape.at(-2)!;
         visit([...corner.slice(0, -2), isSpare ? corner.at(-2)! : top, corner.at(-1)!], isSpare);
       }
