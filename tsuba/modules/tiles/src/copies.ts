@@ -1,9 +1,10 @@
 // Streams without a producer. The whole team copies, several steps ahead of the one that it works on.
 
-import { flowPath, unroll } from "@tsuba/gpu/lang.js";
+import { flowPath } from "@tsuba/gpu/lang.js";
 import { cpAsync, cpAsyncCommit, cpAsyncWait, type Tile as Swizzled, tileAddr } from "@tsuba/gpu/tensorcore.js";
-import type { const_view } from "@tsuba/gpu/types.js";
+import type { const_view, shared_ptr } from "@tsuba/gpu/types.js";
 import { elementOf } from "./elements.js";
+import { times } from "./layout.js";
 import type { Feed } from "./plan.js";
 import { planeOf, type Region } from "./region.js";
 import { currentPass, currentPlan, team } from "./team.js";
@@ -17,18 +18,26 @@ function copyChunks(to: Swizzled<any>, { view, corner, type, shape }: Region): v
   const lanes = Math.min(across, threads);
   const down = Math.floor(threads / lanes);
   const [row, column] = [Math.floor(thread / lanes), (thread % lanes) * chunk];
-  const plane = planeOf(view.withAlignedRows(chunk), corner);
-  const own =
-    corner.length === 1
-      ? plane.slice(corner[0] + column)
-      : plane.slice(corner.at(-2)! + row).slice(corner.at(-1)! + column, undefined, 1);
-  for (const below of unroll(0, rows, down)) {
-    for (const right of unroll(0, shape[1], lanes * chunk)) {
-      const hasRow = (below + down <= rows && threads % lanes === 0) || row < Math.min(down, rows - below);
-      if (hasRow && (right + lanes * chunk <= shape[1] || column + right < shape[1])) {
-        cpAsync(tileAddr(to, row + below, column + right), own, [below, right].slice(-corner.length), chunk);
-      }
-    }
+  const [plane, start] = [planeOf(view.withAlignedRows(chunk), corner), corner.slice(-2)];
+  const moved = (at: number[], by: number[]) => at.map((index, axis) => index + by.slice(-at.length)[axis]);
+
+  function forEachChunk(visit: (into: shared_ptr<any>, offset: number[]) => void): void {
+    times(Math.ceil(rows / down), (band) =>
+      times(Math.ceil(across / lanes), (round) => {
+        const [below, right] = [band * down, round * lanes * chunk];
+        const hasRow = (threads % lanes === 0 || row < down) && (rows % down === 0 || row + below < rows);
+        if (hasRow && (across % lanes === 0 || column + right < shape[1])) {
+          visit(tileAddr(to, row + below, column + right), [below, right]);
+        }
+      }));
+  }
+
+  const first = moved(start, [row, column]);
+  if (moved(start, [...shape]).every((end, axis) => end <= plane.shape[axis])) {
+    forEachChunk((into, offset) => cpAsync(into, plane.addr(...moved(first, offset), chunk), chunk));
+  } else {
+    const own = first.length === 1 ? plane.slice(first[0]) : plane.slice(first[0]).slice(first[1], undefined, 1);
+    forEachChunk((into, offset) => cpAsync(into, own, offset.slice(-first.length), chunk));
   }
 }
 
@@ -96,7 +105,7 @@ export function copyEachStep(
 
   const outer = kept("copy ahead");
   awaitEarlierReads();
-  for (const step of unroll(stages - 1)) start(step);
+  if (stages > 1) times(stages - 1, start);
   for (let step = 0; step < steps; step++) {
     if (stages === 1) start(step);
     awaitCopies(Math.max(stages - 2, 0));

@@ -43,8 +43,8 @@ function launchOf(spec: Spec, body: Body, parameters: unknown[]) {
   const [shape, [rows, columns]] = [spec.over(...parameters), asMatrix(spec.tile)];
   staticAssert(shape.length >= spec.tile.length, `\`over\` has fewer dimensions than the ${spec.tile.length} of \`tile\``);
 
-  function runBody(role: Role, corner: number[], plan?: Plan, rings?: Ring[]): void {
-    keep("pass", { role, parameters, tile: spec.tile, corner, path: flowPath(), plan, rings });
+  function runBody(role: Role, corner: number[], plan?: Plan, rings?: Ring[], isSpare = false): void {
+    keep("pass", { role, parameters, tile: spec.tile, corner, isSpare, path: flowPath(), plan, rings });
     markSettled();
     body(...parameters);
   }
@@ -81,7 +81,7 @@ function runWithProducer({ shape, rows, plan, order, tiles, runBody }: Launch): 
   // After a shuffle the compiler knows that a warp agrees on a number, as the copy engine's operands must.
   const [groups, group, warp] = [threads / GROUP_THREADS, warpgroupId(), shfl(warpId(), 0)];
 
-  /** A cluster's tiles lie above each other, so its last block may find none. That block repeats the last row. */
+  /** A cluster's tiles lie above each other, so its last block may find none. That block repeats the first one's. */
   function forEachTile(visit: (corner: number[], isSpare: boolean) => void): void {
     const [own, all] = [Math.floor(blockIdxX() / cluster), Math.floor(gridDimX() / cluster)];
     // Dealing forwards and backwards in turn evens out uneven work.
@@ -107,8 +107,7 @@ function runWithProducer({ shape, rows, plan, order, tiles, runBody }: Launch): 
     keep("outboxes", makeOutboxes(plan, kept("warp")));
     keep("turns", plan.takesTurns ? turnsOf(group) : undefined);
     forEachTile((corner, isSpare) => {
-      if (isSpare) return runBody("idle", corner, plan, rings);
-      runBody("compute", corner, plan, rings);
+      runBody("compute", corner, plan, rings, isSpare);
       settle();
       for (const ring of rings) if (ring.plan.stream < 0) ring.drop();
     });

@@ -54,11 +54,6 @@ export function makeRing(own: RingPlan, plan: Plan) {
         feeds.forEach((feed, i) => copy(tiles[i][stage], regions[i], feed, plan.cluster, barrier)));
     },
 
-    skip(): void {
-      barriers.take();
-      barriers.release();
-    },
-
     take(): void {
       state.stage = barriers.take();
       if (own.last < 0) state.isHeld = true;

@@ -9,7 +9,7 @@ import { isFirstCopy, isPadded, type Layout, placeOf, slotOf, slotsOf, times } f
 import { claimShared, stageBytesOf, type Use } from "./plan.js";
 import { settle } from "./products.js";
 import type { Ring } from "./rings.js";
-import { currentPlan, roleIs, team } from "./team.js";
+import { currentPass, currentPlan, roleIs, team } from "./team.js";
 import { awaitValues, checkSlice, makeTile, movedBy, type Tile } from "./tile.js";
 import { comesAfter, isLevelWith, nextNumber, note, type Path } from "./tracing.js";
 
@@ -170,7 +170,7 @@ const METHODS = {
   inThreads(this: SharedTile, work: (memory: Swizzled<any>) => void) {
     settle();
     const close = open([this]);
-    if (roleIs("compute")) work(partOf(this));
+    if (roleIs("compute") && !currentPass().isSpare) work(partOf(this));
     close(false);
   },
 };

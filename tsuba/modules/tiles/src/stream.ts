@@ -39,7 +39,6 @@ function begin(regions: readonly Region[], stream: number, steps: number) {
   if (stream < 0 || (rings.length > 0 && currentPlan().stages === 1)) settle();
   for (const ring of rings) {
     if (roleIs("produce")) ring.fill(ring.plan.feeds.map((feed) => regions[numbers.indexOf(feed)]));
-    else if (roleIs("idle")) ring.skip();
     else {
       if (stream < 0) ring.drop();
       if (ring.plan.first < 0) ring.take();

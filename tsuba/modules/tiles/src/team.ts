@@ -11,9 +11,8 @@ import { kept, type Path } from "./tracing.js";
  * - `plan` takes notes, and its code is dropped.
  * - `compute` is the team. In all other roles a tile has a shape and no values.
  * - `produce` is the thread that runs ahead of the team, and drives the copy engine.
- * - `idle` is the team of a block that its cluster has no tile for. It only frees what was copied.
  */
-export type Role = "plan" | "compute" | "produce" | "idle";
+export type Role = "plan" | "compute" | "produce";
 
 export interface Pass {
   readonly role: Role;
@@ -21,6 +20,8 @@ export interface Pass {
   /** The spec's `tile`, and where this block's tile starts. */
   readonly tile: readonly number[];
   readonly corner: readonly number[];
+  /** Its cluster has no tile for this block, which repeats another's to keep in step, and must write nothing. */
+  readonly isSpare: boolean;
   /** The start of the body. */
   readonly path: Path;
   /** Neither is there while the plan is made. */

@@ -13,7 +13,7 @@ import { settle } from "./products.js";
 import { asMatrix, regionOf, shown, type Size, type Source, spansOf } from "./region.js";
 import { rearranged } from "./relayout.js";
 import { readShared, share, type SharedTile } from "./shared.js";
-import { roleIs, team } from "./team.js";
+import { currentPass, roleIs, team } from "./team.js";
 import { keep, kept } from "./tracing.js";
 
 /** A tile of the same shape, or one that has a single row or column and is repeated along it. */
@@ -274,7 +274,7 @@ const METHODS = {
     const forEach: Share<any>["forEach"] = (visit) =>
       forEachSlot(layout, (row, column) =>
         visit(slotOf(layout, row, column), placeOf(layout.axes[0], row), placeOf(layout.axes[1], column)));
-    change(this, [], () => work({ values, forEach }));
+    change(this, [], () => currentPass().isSpare || work({ values, forEach }));
   },
 };
 
@@ -310,5 +310,5 @@ export function zeros<T = f32>(like: any): any {
 /** Runs ordinary kernel code in each of the threads that hold the tiles. `sync` is their barrier. */
 export function inThreads(work: (team: { thread: u32; threads: number; sync: () => void }) => void): void {
   settle();
-  if (roleIs("compute")) work(team());
+  if (roleIs("compute") && !currentPass().isSpare) work(team());
 }

@@ -43,7 +43,14 @@ export function beginAccess({ view, corner, type, shape }: Region, writes: boole
   return number;
 }
 
-export function rowsOf(layout: Layout, { view, corner }: Region): any {
+/** A spare block's region lies past the tensor's last row, or a vector's last element, where nothing is written. */
+function cornerOf({ view, corner }: Region): number[] {
+  const moved = Math.max(corner.length - 2, 0);
+  return corner.map((start, axis) => (axis === moved && currentPass().isSpare ? view.shape[axis] : start));
+}
+
+export function rowsOf(layout: Layout, region: Region): any {
+  const [{ view }, corner] = [region, cornerOf(region)];
   const [top, left] = [0, ...corner].slice(-2);
   return rowsAt(layout, planeOf(view, corner), top, left);
 }
@@ -82,7 +89,7 @@ export function store(target: Source, tile: Tile<any>): void {
   if (!roleIs("compute")) return;
   const { sent, defersStore } = currentPlan();
   if (!sent.includes(number)) return writeAs(region.view, tile, region);
-  const [results, { corner }] = [kept("outboxes")[sent.indexOf(number)], region];
+  const [results, corner] = [kept("outboxes")[sent.indexOf(number)], cornerOf(region)];
   results.put(tile.values, ...corner.slice(0, -2), corner.at(-2)! + 16 * kept("warp"), corner.at(-1)!);
   if (!defersStore) results.sendAll();
 }
