@@ -6,10 +6,11 @@ import type { bool } from "@tsuba/gpu/types.js";
 import { elementOf } from "./elements.js";
 import {
   type Axis, type Digit, isPadded, type Layout, own, placeOf, runsLayout, SINGLE, slotOf, slotsOf, times, valuesOf, WARP,
+  withAxis,
 } from "./layout.js";
 import { registersOf } from "./plan.js";
-import { shown } from "./region.js";
-import { currentPlan } from "./team.js";
+import { asMatrix, shown } from "./region.js";
+import { currentPass, currentPlan } from "./team.js";
 
 /** Where a tile lies along one dimension of its tensor. */
 export interface Span {
@@ -33,7 +34,13 @@ export interface Held {
 /** The layout of every tile of this shape in the kernel. With products it is that of the tensor cores' sums. */
 export function layoutFor([rows, columns]: readonly number[]): Layout {
   const { warps, widest, threads } = currentPlan();
-  if (warps === undefined) return runsLayout(rows, columns, widest, threads);
+  if (warps === undefined) {
+    // A row or a column of the block's tile lies where that tile needs it.
+    const [height, width] = asMatrix(currentPass().tile);
+    if (rows === 1 && columns === width) return withAxis(runsLayout(height, width, widest, threads), 0, SINGLE);
+    if (columns === 1 && rows === height) return withAxis(runsLayout(height, width, widest, threads), 1, SINGLE);
+    return runsLayout(rows, columns, widest, threads);
+  }
   const axisOf = (size: number, digits: Digit[]): Axis =>
     size === 1 ? SINGLE : { size, digits: digits.filter((digit) => digit.size > 1) };
   const [strips, pieces] = [Math.ceil(rows / (16 * warps.down)), Math.ceil(columns / (8 * warps.across))];

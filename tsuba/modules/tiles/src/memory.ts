@@ -21,7 +21,7 @@ export function rowsAt<View extends const_view<any, any>>(
   left: number,
 ): Rows<any> {
   const isVector = from.shape.length === 1;
-  if (isVector && rows.size === 1) return (visit) => visit(0, from.slice(left, left + columns.size));
+  if (isVector && rows.size === 1) return (visit) => visit(0, from.slice(top + left, top + left + columns.size));
   return (visit) =>
     times(slotsOf(rows), (slot) => {
       const place = placeOf(rows, slot);

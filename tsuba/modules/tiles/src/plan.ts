@@ -54,6 +54,8 @@ export interface Access {
   readonly type: string;
   readonly shape: readonly [number, number];
   readonly writes: boolean;
+  /** It is no atomic sum, scatter or strip, so the copy engine could do it. */
+  readonly isPlainStore: boolean;
   readonly repeats: boolean;
   readonly isParameter: boolean;
   /** How many streams have certainly run before it. */
@@ -181,7 +183,7 @@ export function makePlan(tile: readonly number[], tuning: Tuning): Plan {
 
   const groups = Math.max(0, ...products.filter(({ suitsWgmma }) => suitsWgmma).map(({ shape }) => shape[0] / GROUP_ROWS));
   const hasProducer =
-    targetHas("90a") && maxSm >= 90 && aligned && groups >= 1 && groups <= MOST_GROUPS &&
+    targetHas("90a") && maxSm >= 90 && aligned && groups >= 1 && groups <= MOST_GROUPS && !kept("needs numbers") &&
     (tuning.threads ?? 128 * groups) === 128 * groups && feeds.every(({ suitsEngine }) => suitsEngine);
   const warps = hasProducer
     ? { down: 4 * groups, across: 1 }
@@ -193,7 +195,7 @@ export function makePlan(tile: readonly number[], tuning: Tuning): Plan {
   const free = targetSharedBytes() - SPARE_BYTES - (kept("claimed") ?? 0) + stepBytes * (tuning.stages ?? 1);
   const isAlone = (access: Access) => accesses.filter(({ view }) => view === access.view).length === 1;
   const sendable = accesses.flatMap((access, number) =>
-    hasProducer && access.writes && access.isParameter && !access.repeats && isAlone(access) &&
+    hasProducer && access.isPlainStore && access.isParameter && !access.repeats && isAlone(access) &&
     access.shape[0] === groups * GROUP_ROWS && pieceBytesOf(access) > 0 ? [number] : []);
   const outboxBytes = total(sendable.map((number) => 2 * groups * GROUP_ROWS * pieceBytesOf(accesses[number])));
   const sent = outboxBytes + stepBytes * (tuning.stages ?? 2) <= free ? sendable : [];

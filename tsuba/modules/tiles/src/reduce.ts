@@ -1,6 +1,6 @@
 // Reduces along an axis in three steps: within each thread, among a warp's lanes, and among the warps.
 
-import { shflXor, unroll } from "@tsuba/gpu/lang.js";
+import { shfl, shflXor, unroll } from "@tsuba/gpu/lang.js";
 import {
   countOf, type Digit, isFirstCopy, isPadded, type Layout, placeOf, slotOf, slotsOf, times, valueOf, WARP,
 } from "./layout.js";
@@ -69,7 +69,13 @@ export function reduceThreads(layout: Layout, results: Tuples, axis: number, mon
 }
 
 function reduceLanes(tuple: Tuple, lanes: Digit[], monoid: Monoid): Tuple {
-  return lanes
-    .flatMap(({ size, stride }) => doublings(size).map((step) => step * stride))
-    .reduce((total: Tuple, distance) => monoid.combine(total, total.map((value) => shflXor(value, distance))), tuple);
+  const distances = lanes.flatMap(({ size, stride }) => doublings(size).map((step) => step * stride));
+  const total = distances.reduce(
+    (part: Tuple, distance) => monoid.combine(part, part.map((value) => shflXor(value, distance))),
+    tuple,
+  );
+  if (monoid.isSymmetric || distances.length === 0) return total;
+  // The lanes combined in different orders, and must not disagree in the last bits.
+  const first = valueOf({ size: WARP, stride: 1 }) & distances.reduce((mask, distance) => mask - distance, WARP - 1);
+  return total.map((value) => shfl(value, first));
 }

@@ -1,29 +1,227 @@
-// Reductions along an axis.
+// Reductions of tiles and strips. What lies past a tensor's edge is left out.
 
-import { elementOf, sumTypeOf } from "./elements.js";
-import { newValues, WHOLE } from "./held.js";
-import { SINGLE, times, withAxis } from "./layout.js";
+import { gridDimX, staticAssert, targetHas, uniform } from "@tsuba/gpu/lang.js";
+import type { u32 } from "@tsuba/gpu/types.js";
+import { elementOf, isInteger, sumTypeOf } from "./elements.js";
+import { type Spans, WHOLE } from "./held.js";
+import { type Layout, SINGLE, slotsOf, times, withAxis } from "./layout.js";
 import { reduceOwn, reduceThreads } from "./reduce.js";
+import { shown } from "./region.js";
+import { rearranged } from "./relayout.js";
+import { scanned } from "./scan.js";
+import { checkUnchanged, isStrip, type Strip } from "./strip.js";
+import { roleIs } from "./team.js";
 import { awaitValues, makeTile, type Tile } from "./tile.js";
 import { keep } from "./tracing.js";
+import { type Monoid, setTuple, type Tuple, tupleAt, type Tuples } from "./tuples.js";
 
-function reduceRows(tile: Tile<any>, operator: (a: number, b: number) => number, identity: number): any {
-  awaitValues(tile);
+/** 0 goes down the columns, and 1 along the rows. */
+export type AxisNumber = 0 | 1;
+
+type Reducible<T = any, Rows extends number = any, Columns extends number = any> =
+  | Tile<T, Rows, Columns>
+  | Strip<T, Rows, Columns>;
+
+const firstOf = (source: Reducible): Tile<any> => (isStrip(source) ? (source as Strip).first : (source as Tile));
+
+/** Narrow numbers are combined in 32 bits. */
+const totalTypeOf = ({ type }: Tile<any>): string => (type === "bool" ? type : sumTypeOf(type));
+
+function converted(values: any[], type: string): any[] {
+  const { array, convert } = elementOf(type);
+  const results = array(values.length);
+  times(values.length, (index) => (results[index] = convert(values[index])));
+  return results;
+}
+
+function checkOperands(sources: readonly Reducible[], axis: number | undefined, identity: Tuple): void {
+  const tiles = sources.map(firstOf);
+  tiles.forEach((tile) => awaitValues(tile));
+  staticAssert(axis === undefined || axis === 0 || axis === 1, `a tile has the axes 0 and 1, and not ${axis}`);
+  staticAssert(
+    sources.every((source, i) => isStrip(source) === isStrip(sources[0]) && shown(tiles[i].shape) === shown(tiles[0].shape)),
+    `tiles of ${tiles.map(({ shape }) => shown(shape)).join(" and ")} cannot be combined as tuples`,
+    "give them one shape, and make all of them strips or none",
+  );
+  staticAssert(identity.length === tiles.length, `the identity has ${identity.length} members, and there are ${tiles.length} tiles`);
+}
+
+/** The tiles' values, all in the layout of the first. */
+const tuplesOf = (tiles: readonly Tile<any>[]): Tuples =>
+  tiles.map((tile) => converted(rearranged(tile.values, tile.layout, tiles[0].layout), totalTypeOf(tile)));
+
+/** A monoid whose results have these types. */
+const typed = (monoid: Monoid, types: readonly string[]): Monoid => ({
+  ...monoid,
+  combine: (a, b) => monoid.combine(a, b).map((value, i) => elementOf(types[i]).convert(value)),
+  identity: monoid.identity.map((value, i) => elementOf(types[i]).convert(value)),
+});
+
+const lengthOf = (spans: Spans, axis: number) => (spans[axis].end === undefined ? undefined : spans[axis].end - spans[axis].start);
+
+/** Reduces along one axis. Each thread's own elements of a tile are combined in their type, and then in `types`. */
+function reduceAlong(sources: readonly Reducible[], axis: number, monoid: Monoid, types: readonly string[]): Tile<any>[] {
+  const tiles = sources.map(firstOf);
+  const [{ layout, shape, spans }, wide] = [tiles[0], typed(monoid, types)];
   // The plan then keeps each row of a product's sums within one warp.
-  keep("sums rows", true);
-  const type = sumTypeOf(tile.type);
-  return makeTile(type, [tile.shape[0], 1], [tile.spans[0], WHOLE], () => {
-    const [{ start, end }, { convert }] = [tile.spans[1], elementOf(type)];
-    const monoid = { combine: ([a]: any, [b]: any) => [operator(a, b)], identity: [convert(identity)] };
-    const values = newValues(tile.layout, type);
-    times(values.length, (index) => (values[index] = convert(tile.values[index])));
-    const results = reduceOwn(tile.layout, [values], 1, end === undefined ? end : end - start, monoid);
-    reduceThreads(tile.layout, results, 1, monoid);
-    return { layout: withAxis(tile.layout, 1, SINGLE), values: results[0] as any[] };
+  if (axis === 1) keep("sums rows", true);
+
+  function ownTotalsOf(parts: readonly Tile<any>[]): Tuples {
+    if (!roleIs("compute")) return [];
+    const own = reduceOwn(layout, tuplesOf(parts), axis, lengthOf(parts[0].spans, axis), typed(monoid, parts.map(totalTypeOf)));
+    return own.map((values, i) => converted(values as any[], types[i]));
+  }
+
+  const totals = ownTotalsOf(tiles);
+  if (isStrip(sources[0])) {
+    const strips = sources as readonly Strip[];
+    strips.forEach((strip) => checkUnchanged(strip));
+    for (let index = 1; index < strips[0].count; index++) {
+      const more = ownTotalsOf(strips.map((strip) => strip.tileAt(index)));
+      if (roleIs("compute"))
+        times(slotsOf(layout.axes[0]), (row) => setTuple(totals, row, wide.combine(tupleAt(totals, row), tupleAt(more, row))));
+    }
+  }
+  if (roleIs("compute")) reduceThreads(layout, totals, axis, wide);
+  const [left, where]: [number[], Spans] = axis === 1 ? [[shape[0], 1], [spans[0], WHOLE]] : [[1, shape[1]], [WHOLE, spans[1]]];
+  return types.map((type, i) =>
+    makeTile(type, left, where, () => ({ layout: withAxis(layout, axis, SINGLE) as Layout, values: totals[i] as any[] })));
+}
+
+function plainValueOf(tile: Tile<any>): any {
+  keep("needs numbers", true);
+  return roleIs("compute") ? uniform(tile.values[0]) : elementOf(tile.type).convert(gridDimX());
+}
+
+function reduceTuples(sources: readonly Reducible[], axis: number | undefined, monoid: Monoid, totalTypes?: string[]): any[] {
+  checkOperands(sources, axis, monoid.identity);
+  staticAssert(axis !== 0 || !isStrip(sources[0]), "a strip is reduced along its rows, which is axis 1", "reduce each of its tiles");
+  const types = totalTypes ?? sources.map(firstOf).map(totalTypeOf);
+  const results = reduceAlong(sources, axis ?? 1, monoid, types);
+  if (axis !== undefined) return results;
+  return reduceAlong(results, 0, monoid, types).map((tile) => plainValueOf(tile));
+}
+
+/** Hands one tile or several to `work` as tuples. */
+function withTuples(given: any, combine: Function, identity: any, work: (sources: any[], monoid: Monoid) => any[]): any {
+  if (Array.isArray(given)) return work(given, { combine: (a, b) => combine(a, b), identity });
+  return work([given], { combine: ([a], [b]) => [combine(a, b)], identity: [identity] })[0];
+}
+
+type Members<Sources> = { -readonly [I in keyof Sources]: Sources[I] extends Reducible<infer T> ? Computed<T> : never };
+type Computed<T> = T extends boolean ? boolean : number;
+type Tiles<Sources> = { -readonly [I in keyof Sources]: Tile<Members<Sources>[I]> };
+
+/**
+ * Combines the elements along an axis, or all of them to a plain value. `combine` must be associative and commutative,
+ * and `identity` must change nothing. Several tiles are reduced together as tuples.
+ */
+export function reduce<T, Rows extends number>(
+  source: Reducible<T, Rows>,
+  combine: (a: Computed<T>, b: Computed<T>) => Computed<T>,
+  identity: Computed<T>,
+  axis: 1,
+): Tile<Computed<T>, Rows, 1>;
+export function reduce<T, Columns extends number>(
+  source: Tile<T, number, Columns>,
+  combine: (a: Computed<T>, b: Computed<T>) => Computed<T>,
+  identity: Computed<T>,
+  axis: 0,
+): Tile<Computed<T>, 1, Columns>;
+export function reduce<T>(
+  source: Reducible<T>,
+  combine: (a: Computed<T>, b: Computed<T>) => Computed<T>,
+  identity: Computed<T>,
+): Computed<T>;
+export function reduce<const Sources extends readonly Reducible[], const Along extends [AxisNumber] | []>(
+  sources: Sources,
+  combine: (a: Members<Sources>, b: Members<Sources>) => Members<Sources>,
+  identity: Members<Sources>,
+  ...axis: Along
+): Along extends [] ? Members<Sources> : Tiles<Sources>;
+export function reduce(given: any, combine: Function, identity: any, axis?: number) {
+  return withTuples(given, combine, identity, (sources, monoid) => reduceTuples(sources, axis, monoid));
+}
+
+/** Each element combined with all those before it along the axis. `combine` must be associative. */
+export function scan<T, Rows extends number, Columns extends number>(
+  tile: Tile<T, Rows, Columns>,
+  combine: (earlier: Computed<T>, later: Computed<T>) => Computed<T>,
+  identity: Computed<T>,
+  axis?: AxisNumber,
+): Tile<Computed<T>, Rows, Columns>;
+export function scan<const Sources extends readonly Tile<any>[]>(
+  tiles: Sources,
+  combine: (earlier: Members<Sources>, later: Members<Sources>) => Members<Sources>,
+  identity: Members<Sources>,
+  axis?: AxisNumber,
+): Tiles<Sources>;
+export function scan(given: any, combine: Function, identity: any, axis = 1) {
+  return withTuples(given, combine, identity, (tiles: Tile<any>[], monoid) => {
+    checkOperands(tiles, axis, monoid.identity);
+    staticAssert(!isStrip(tiles[0]), "`scan` takes a tile, and not a strip", "scan each of its tiles, and carry their totals");
+    const [{ layout, shape, spans }, types] = [tiles[0], tiles.map(totalTypeOf)];
+    const results = roleIs("compute") ? scanned(layout, tuplesOf(tiles), axis, typed(monoid, types)) : [];
+    return types.map((type, i) => makeTile(type, shape, spans, () => ({ layout, values: results[i] as any[] })));
   });
 }
 
-export const sum = <Rows extends number>(tile: Tile<any, Rows>, _axis: 1): Tile<number, Rows, 1> =>
-  reduceRows(tile, (a, b) => a + b, 0);
-export const max = <Rows extends number>(tile: Tile<any, Rows>, _axis: 1): Tile<number, Rows, 1> =>
-  reduceRows(tile, (a, b) => Math.max(a, b), -Infinity);
+/** A reduction along an axis, or with none to a plain number. */
+export interface Reduction {
+  <Rows extends number>(source: Reducible<any, Rows>, axis: 1): Tile<number, Rows, 1>;
+  <Columns extends number>(tile: Tile<any, number, Columns>, axis: 0): Tile<number, 1, Columns>;
+  (source: Reducible): number;
+}
+
+/** Bools count as 0 and 1. */
+const asNumbers = (source: any): Reducible =>
+  firstOf(source).type === "bool" ? source.map((value: boolean) => (value ? 1 : 0) as u32) : source;
+
+function reduceNumbers(source: Reducible, axis: number | undefined, operator: Function, identity: number, type?: string) {
+  const monoid: Monoid = { combine: ([a], [b]) => [operator(a, b)], identity: [identity], isSymmetric: true };
+  return reduceTuples([asNumbers(source)], axis, monoid, type === undefined ? undefined : [type])[0];
+}
+
+/** The least and the greatest value of the type that the source is reduced in. */
+function limitsOf(source: Reducible): [number, number] {
+  const type = totalTypeOf(firstOf(asNumbers(source)));
+  if (!isInteger(type)) return [-Infinity, Infinity];
+  const half = 2 ** (8 * elementOf(type).bytes - 1);
+  return type.startsWith("u") ? [0, half - 1 + half] : [-half, half - 1];
+}
+
+const plus = (a: number, b: number) => a + b;
+
+export const sum: Reduction = (source: Reducible, axis?: number) => reduceNumbers(source, axis, plus, 0);
+
+/** A sum of floats in f64, which costs little more: only a thread's own few elements are added in f32. */
+export const preciseSum: Reduction = (source: Reducible, axis?: number) =>
+  reduceNumbers(source, axis, plus, 0, targetHas(75) ? "f64" : "f32");
+
+export const max: Reduction = (source: Reducible, axis?: number) =>
+  reduceNumbers(source, axis, (a: number, b: number) => Math.max(a, b), limitsOf(source)[0]);
+
+export const min: Reduction = (source: Reducible, axis?: number) =>
+  reduceNumbers(source, axis, (a: number, b: number) => Math.min(a, b), limitsOf(source)[1]);
+
+/** No tensor has an element at this coordinate. */
+const NOWHERE = 0xffffffff;
+
+function placeOfBest(given: Reducible, axis: number | undefined, isBetter: Function, worst: number): any {
+  const source: any = asNumbers(given);
+  staticAssert(axis !== undefined || firstOf(source).shape[0] === 1, "a tile of several rows needs an axis to find a place along");
+  const places = source.map((_value: number, row: u32, column: u32) => (axis === 0 ? row : column) as u32);
+  const beats = (a: number, b: number) => isBetter(a, b) || (a !== a && b === b);
+  function combine([a, i]: Tuple, [b, j]: Tuple): Tuple {
+    const isSecond = beats(b, a) || (!beats(a, b) && j < i);
+    return [isSecond ? b : a, isSecond ? j : i];
+  }
+  return reduceTuples([source, places], axis, { combine, identity: [worst, NOWHERE], isSymmetric: true })[1];
+}
+
+/** The coordinate in the tensor, as a `u32`, of the first NaN, or else of the first greatest element. */
+export const argmax: Reduction = (source: Reducible, axis?: number) =>
+  placeOfBest(source, axis, (a: number, b: number) => a > b, limitsOf(source)[0]);
+
+export const argmin: Reduction = (source: Reducible, axis?: number) =>
+  placeOfBest(source, axis, (a: number, b: number) => a < b, limitsOf(source)[1]);

@@ -18,6 +18,8 @@ export interface Region<T = any, Rows extends number = any, Columns extends numb
   readonly corner: readonly number[];
   readonly shape: readonly [Rows, Columns];
   readonly type: string;
+  /** Whether the view is a vector that lies along the tile's one column. */
+  readonly isColumn?: boolean;
   /** For tsc alone: it is never set. */
   readonly __element?: T;
 }
@@ -68,13 +70,30 @@ export function tileOf(view: any, start?: readonly number[], shape?: readonly nu
   return { view, corner: [...at], shape: sizes, type: typeIn(view) };
 }
 
+/**
+ * A region of one column, along which the view's last dimension lies. It suits a tensor with one element for each row
+ * of another. Without a start and a length it has the rows of the block's own tile.
+ */
+export function columnOf<T, const Rows extends number = any>(
+  view: AnyView<T>,
+  start?: readonly number[],
+  rows?: Rows,
+): Region<T, Size<Rows>, 1>;
+export function columnOf(view: any, start?: readonly number[], rows?: number): Region {
+  const { corner, tile } = currentPass();
+  const whole = tileOf(view, start ?? corner.slice(-view.shape.length - 1, -1), [rows ?? asMatrix(tile)[0]]);
+  const vector = whole.corner.slice(0, -1).reduce((part, index) => part.row(index), view);
+  return { ...whole, view: vector, corner: whole.corner.slice(-1), shape: [whole.shape[1], 1], isColumn: true };
+}
+
 export const hasField = (value: object, key: string): boolean => Object.keys(value).includes(key);
 
 export const regionOf = (source: Source): Region =>
   hasField(source, "view") ? (source as Region) : tileOf(source as AnyView);
 
-export function spansOf({ view, corner: at }: Region): [Span, Span] {
+export function spansOf({ view, corner: at, isColumn }: Region): [Span, Span] {
   const spans = at.map((start, axis): Span => ({ start, end: view.shape[axis] })).slice(-2);
+  if (isColumn) return [spans[0], { start: 0, end: undefined }];
   return spans.length === 1 ? [{ start: 0, end: undefined }, spans[0]] : [spans[0], spans[1]];
 }
 

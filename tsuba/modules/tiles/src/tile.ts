@@ -11,7 +11,7 @@ import {
 import { isSameAxis, type Layout, placeOf, SINGLE, slotOf, slotsOf, times } from "./layout.js";
 import { settle } from "./products.js";
 import { asMatrix, regionOf, shown, type Size, type Source, spansOf } from "./region.js";
-import { rearranged } from "./relayout.js";
+import { exchanged, rearranged } from "./relayout.js";
 import { readShared, share, type SharedTile } from "./shared.js";
 import { currentPass, roleIs, team } from "./team.js";
 import { keep, kept } from "./tracing.js";
@@ -93,7 +93,7 @@ export function awaitValues(tile: AnyTile): void {
 }
 
 /** The tile's values, where a thread with this layout expects them. */
-function conformed(tile: AnyTile, layout: Layout): Held {
+export function conformed(tile: AnyTile, layout: Layout): Held {
   const axes = tile.layout.axes.map((axis, i) => (axis.size === 1 ? axis : layout.axes[i]));
   if (axes.every((axis, i) => isSameAxis(axis, tile.layout.axes[i]))) return tile;
   const wanted: Layout = { axes: [axes[0], axes[1]], isPaired: false };
@@ -246,7 +246,12 @@ const METHODS = {
   },
 
   transposed(this: AnyTile) {
-    return share(this).transposed().load();
+    awaitValues(this);
+    const shape = this.shape.toReversed();
+    return makeTile(this.type, shape, [this.spans[1], this.spans[0]], () => {
+      const [layout, turned] = [layoutFor(shape), exchanged(this.values, this.layout)];
+      return { layout, values: rearranged(turned.values, turned.layout, layout) };
+    });
   },
   share(this: AnyTile) {
     return share(this);

@@ -9,6 +9,7 @@ import { read, rowsAt, write } from "./memory.js";
 import type { Access, Feed, Plan } from "./plan.js";
 import { isParameter, planeOf, type Region, regionOf, shown, type Source, spansOf } from "./region.js";
 import { READ_AHEAD } from "./stream.js";
+import { isStrip, storeStrip, type Strip } from "./strip.js";
 import { currentPass, currentPlan, roleIs, team } from "./team.js";
 import { awaitValues, makeTile, type Tile } from "./tile.js";
 import { kept, nextNumber, note, notesOf, repeatsAfter } from "./tracing.js";
@@ -20,7 +21,7 @@ const mayOverlap = (earlier: Access, later: Access): boolean =>
     : earlier.writes && !earlier.isParameter && !later.isParameter;
 
 /** Orders an access after those of the team that it could race with. Gives its number in the plan. */
-export function beginAccess({ view, corner, type, shape }: Region, writes: boolean): number {
+export function beginAccess({ view, corner, type, shape }: Region, writes: boolean, isPlainStore = false): number {
   const number = nextNumber("access");
   if (roleIs("plan")) {
     const feeds: Feed[] = notesOf("feeds");
@@ -30,6 +31,7 @@ export function beginAccess({ view, corner, type, shape }: Region, writes: boole
       type,
       shape,
       writes,
+      isPlainStore,
       repeats: repeatsAfter(currentPass().path),
       isParameter: isParameter(view) && corner.length <= 5,
       streamsBefore: notesOf("certain streams").length,
@@ -51,7 +53,7 @@ function cornerOf({ view, corner }: Region): number[] {
 
 export function rowsOf(layout: Layout, region: Region): any {
   const [{ view }, corner] = [region, cornerOf(region)];
-  const [top, left] = [0, ...corner].slice(-2);
+  const [top, left] = region.isColumn ? [corner[0], 0] : [0, ...corner].slice(-2);
   return rowsAt(layout, planeOf(view, corner), top, left);
 }
 
@@ -72,20 +74,31 @@ export function load(source: Source) {
 const writeAs = <T>(_view: view<T, any>, tile: Tile<any>, region: Region) =>
   write<T>(tile.layout, tile.values, rowsOf(tile.layout, region));
 
-/** Converts a tile to the tensor's type and writes it. What lies past the tensor's edge is dropped. */
-export function store<Rows extends number = any, Columns extends number = any>(
-  target: Source<any, Rows, Columns>,
-  tile: Tile<any, NoInfer<Rows>, NoInfer<Columns>>,
-): void;
-export function store(target: Source, tile: Tile<any>): void {
-  const region = regionOf(target);
+/** Stores a tile whose access has begun. */
+export function writeTile(region: Region, tile: Tile<any>): void {
+  if (roleIs("compute")) writeAs(region.view, tile, region);
+}
+
+/** `beginAccess` for a write of this tile. */
+export function beginWrite(region: Region, tile: Tile<any>, isPlainStore = false): number {
   awaitValues(tile);
   staticAssert(
     tile.shape.join() === region.shape.join(),
     `a tile of ${shown(tile.shape)} cannot be stored in a region of ${shown(region.shape)}`,
-    "name the region with `tileOf(view, corner, shape)`",
+    "name the region with `tileOf(view, corner, shape)`, or a vector with `columnOf(view)`",
   );
-  const number = beginAccess(region, true);
+  return beginAccess(region, true, isPlainStore);
+}
+
+/** Converts a tile to the tensor's type and writes it. What lies past the tensor's edge is dropped. */
+export function store<Rows extends number = any, Columns extends number = any>(
+  target: Source<any, Rows, Columns>,
+  tile: Tile<any, NoInfer<Rows>, NoInfer<Columns>> | Strip<any, NoInfer<Rows>, NoInfer<Columns>>,
+): void;
+export function store(target: Source, tile: any): void {
+  if (isStrip(tile)) return storeStrip(target, tile);
+  const region = regionOf(target);
+  const number = beginWrite(region, tile, true);
   if (!roleIs("compute")) return;
   const { sent, defersStore } = currentPlan();
   if (!sent.includes(number)) return writeAs(region.view, tile, region);

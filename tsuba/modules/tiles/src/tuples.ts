@@ -10,6 +10,8 @@ export type Tuples = readonly { [index: number]: any }[];
 export interface Monoid {
   readonly combine: (a: Tuple, b: Tuple) => Tuple;
   readonly identity: Tuple;
+  /** Whether `combine(a, b)` has the very bits of `combine(b, a)`. */
+  readonly isSymmetric?: boolean;
 }
 
 const localLike = <T>(_model: T, count: number) => localArray<T>(count);
