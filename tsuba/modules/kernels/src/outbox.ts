@@ -17,7 +17,7 @@ export function outbox<T extends number>(to: tensor_map<T, number>, warp: u32, w
   const pieces = columns / width;
   const tiles = sharedTiles<T>(2 * warps, 16, width);
   const held = localArray<Packed<T>>(columns / 4);
-  const next = { piece: pieces as u32, corner: localArray<u32>(to.shape.length) };
+  const next = { piece: pieces as u32, corner: to.shape.map(() => 0 as u32) };
 
   /** The warp has two tiles, and fills one while the copy engine empties the other. */
   function send(piece: u32, fill: (tile: Tile<T>) => void): void {

@@ -96,16 +96,14 @@ export function forEachPlace(
   spans: Spans,
   visit: (row: number, column: number, coordinates: number[]) => void,
 ): void {
-  const visitAll = (isRagged: boolean) =>
-    forEachSlot(layout, (row, column) => {
-      const coordinates = [row, column].map((slot, axis) => {
-        const [{ start, end }, place] = [spans[axis], boundedPlaceOf(layout.axes[axis], slot)];
-        return isRagged && end !== undefined ? Math.min(start + place, end - 1) : start + place;
-      });
-      visit(row, column, coordinates);
+  const lasts = spans.map(({ end }) => (end === undefined ? undefined : Math.max(end - 1, 0)));
+  forEachSlot(layout, (row, column) => {
+    const coordinates = [row, column].map((slot, axis) => {
+      const index = spans[axis].start + boundedPlaceOf(layout.axes[axis], slot);
+      return lasts[axis] === undefined ? index : Math.min(index, lasts[axis]);
     });
-  if (isWhole(layout, spans)) visitAll(false);
-  else if (spans.every(({ start, end }) => end === undefined || start < end)) visitAll(true);
+    visit(row, column, coordinates);
+  });
 }
 
 /** A copy of the values, with `filler` where the tensor has none. */

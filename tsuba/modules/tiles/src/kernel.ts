@@ -139,6 +139,8 @@ export function tileKernel(spec: Spec, body: Body) {
         ...(cluster > 1 ? { cluster } : {}),
         ...(spec.minBlocks === undefined || hasProducer ? {} : { minBlocks: spec.minBlocks }),
       });
+      // No block has a tile then. Saying so proves that the last row and column exist.
+      if (launch.shape.some((size) => size <= 0)) return;
       if (hasProducer) runWithProducer(launch);
       else runAlone(launch);
     },

@@ -65,7 +65,7 @@ export function cover(shape: readonly number[], [rows, columns]: readonly number
       if (shape.length === 1) return [number * columns];
       const [plane, row, column] = placeOf(number);
       // The bounds hold anyway. Saying so proves a kernel's own reads at its corner.
-      const bounded = (index: number, count: number) => clamp(index, 0, count - 1);
+      const bounded = (index: number, count: number) => Math.max(Math.min(index, count - 1), 0);
       const indices = indicesOf(plane, leading).map((index, axis) => bounded(index, leading[axis]));
       return [...indices, bounded(row, down) * rows, bounded(column, across) * columns];
     },
