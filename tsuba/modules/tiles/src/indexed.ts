@@ -106,8 +106,9 @@ export function scatterAdd(table: view<any, 1> | view<any, 2>, indices: Tile<any
 export function storeAdd<Rows extends number, Columns extends number>(
   target: Source<any, Rows, Columns>,
   tile: Tile<any, NoInfer<Rows>, NoInfer<Columns>>,
-): void {
+): void;
+export function storeAdd(target: Source, tile: Tile<any>): void {
   const region = regionOf(target);
   beginWrite(region, tile);
-  if (roleIs("compute")) addRows(region.view as any, tile as Tile<any>, rowsOf(tile.layout, region));
+  if (roleIs("compute")) addRows(region.view, tile, rowsOf(tile.layout, region));
 }

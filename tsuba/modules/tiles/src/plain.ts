@@ -65,7 +65,7 @@ export function addPlainProduct<T extends number>(
         return values;
       };
       const [xs, ys] = [along(rows, 0), along(columns, height)];
-      times(xs.length, (i) => times(ys.length, (j) => ((sums[slotOf(layout, i, j)] as number) += xs[i] * ys[j])));
+      times(xs.length, (i) => times(ys.length, (j) => (sums[slotOf(layout, i, j)] = (sums[slotOf(layout, i, j)] + xs[i] * ys[j]) as T)));
     }
     team().sync();
   }

@@ -37,7 +37,7 @@ export function reduceOwn(layout: Layout, values: Tuples, axis: number, length: 
       });
       setTuple(results, line, pairwise(unroll(count).map((chain) => tupleAt(chains, chain)), monoid));
     });
-  if (isPadded(along)) reduceBelow(length ?? along.size);
+  if (isPadded(along)) reduceBelow(Math.min(length ?? along.size, along.size));
   else if (length === undefined || length >= along.size) reduceBelow(undefined);
   else reduceBelow(length);
   return results;
