@@ -9,7 +9,7 @@ import { addPlainProduct, type Factor as PlainFactor } from "./plain.js";
 import type { Product } from "./plan.js";
 import { beforeProduct, settle } from "./products.js";
 import { shown } from "./region.js";
-import { addressIn, open, partOf, share, type SharedTile } from "./shared.js";
+import { elementIn, open, partOf, share, type SharedTile } from "./shared.js";
 import { currentPlan, roleIs } from "./team.js";
 import { isTile, makeTile, type Tile } from "./tile.js";
 import { kept, note } from "./tracing.js";
@@ -76,7 +76,7 @@ function suitsWgmma(left: Factor, right: SharedTile): boolean {
 }
 
 function plainFactorOf(factor: Factor): PlainFactor {
-  if (!isTile(factor)) return (row, column) => addressIn(factor as SharedTile, row, column)[0];
+  if (!isTile(factor)) return (row, column) => elementIn(factor as SharedTile, row, column);
   return { layout: (factor as Tile).layout, values: paddedValues(factor as Tile, 0) };
 }
 

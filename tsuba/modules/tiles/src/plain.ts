@@ -2,26 +2,12 @@
 
 import { localArray, targetHas } from "@tsuba/gpu/lang.js";
 import type { u32 } from "@tsuba/gpu/types.js";
-import { type Axis, isFirstCopy, type Layout, own, placeOf, SINGLE, slotOf, slotsOf, countOf, times } from "./layout.js";
+import { type Axis, countOf, isFirstCopy, type Layout, placeOf, slotOf, slotsOf, times } from "./layout.js";
 import { forEachElement, scratch } from "./relayout.js";
 import { team } from "./team.js";
 
 /** A factor: in registers, or a function that reads any element and gives 0 past the edges. */
 export type Factor = { readonly layout: Layout; readonly values: readonly number[] } | ((row: number, column: number) => number);
-
-/** How many threads share a row of sums. */
-const ACROSS = 16;
-
-/** The layout of sums, in which each thread has patches of up to 4 by 4. It depends on each size alone. */
-export function plainLayout(rows: number, columns: number, threads: number): Layout {
-  function axisOf(size: number, count: number, stride: number): Axis {
-    const slots = Math.ceil(size / count);
-    const run = Math.min(slots & -slots, 4);
-    const digits = [own(run), { size: count, stride }, own(slots / run)];
-    return size === 1 ? SINGLE : { size, digits: digits.filter((digit) => digit.size > 1) };
-  }
-  return { axes: [axisOf(rows, threads / ACROSS, ACROSS), axisOf(columns, ACROSS, 1)], isPaired: false };
-}
 
 /** Adds `a` times `b` to the sums. Thin slices of both go through shared memory, in the type of the sums. */
 export function addPlainProduct<T extends number>(

@@ -123,7 +123,7 @@ export function claimShared(bytes: number): void {
 function splitWarps(products: readonly Product[], threads: number | undefined) {
   const [rows, columns] = [0, 1].map((axis) => Math.min(...products.map(({ shape }) => shape[axis])));
   const sums = total(products.map(({ shape }) => shape[0] * shape[1]));
-  const wanted = Math.min(2 ** Math.ceil(Math.log2(Math.max(sums / (WARP * SUMS_PER_THREAD), 4))), 16);
+  const wanted = Math.min(2 ** Math.ceil(Math.log2(Math.max(sums / (WARP * SUMS_PER_THREAD), 4))), targetHas(75) ? 16 : 8);
   const keepsRows = products.some(({ hasLeftInRegisters }) => hasLeftInRegisters) || kept("sums rows") === true;
   const strips = Math.ceil(rows / WARP_ROWS);
   const warps = threads === undefined ? (keepsRows ? Math.min(wanted, strips) : wanted) : threads / WARP;

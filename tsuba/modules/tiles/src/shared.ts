@@ -8,6 +8,7 @@ import { boundedPlaceOf, forEachSlot, layoutFor, newValues, paddedValues, type S
 import { isFirstCopy, isPadded, type Layout, placeOf, slotOf, slotsOf, times } from "./layout.js";
 import { claimShared, stageBytesOf, type Use } from "./plan.js";
 import { settle } from "./products.js";
+import { planeOf, type Region } from "./region.js";
 import type { Ring } from "./rings.js";
 import { currentPass, currentPlan, roleIs, team } from "./team.js";
 import { awaitValues, checkSlice, makeTile, movedBy, type Tile } from "./tile.js";
@@ -20,6 +21,8 @@ export interface Home {
   readonly path: Path;
   readonly ring: Ring | undefined;
   readonly memory: any;
+  /** With no tensor cores a tile is not copied, but read from here as it is used. So it may have any size. */
+  readonly region?: Region;
 }
 
 export interface SharedTile<T = any, Rows extends number = any, Columns extends number = any> {
@@ -75,6 +78,15 @@ export const partOf = (tile: SharedTile): Swizzled<any> =>
 export const addressIn = (tile: SharedTile, row: number, column: number) =>
   tileAddr(memoryOf(tile), tile.start[0] + row, tile.start[1] + column);
 
+export function elementIn(tile: SharedTile, row: number, column: number): any {
+  const { home: { region }, start, isTransposed } = tile;
+  if (region === undefined) return addressIn(tile, row, column)[0];
+  const places = isTransposed ? [start[1] + column, start[0] + row] : [start[0] + row, start[1] + column];
+  const plane = planeOf(region.view, region.corner);
+  const at = region.corner.slice(-2).map((first, axis, both) => first + places[axis + 2 - both.length]);
+  return at.every((index, axis) => index < plane.shape[axis]) ? plane.get(...at) : elementOf(tile.type).convert(0);
+}
+
 /** Whether the tile starts and ends on whole chunks of 16 bytes. */
 export function hasWholeChunks({ type, start, shape, isTransposed }: SharedTile): boolean {
   const axis = isTransposed ? 0 : 1;
@@ -85,7 +97,7 @@ export function readShared(tile: SharedTile, layout: Layout): any[] {
   const values = newValues(layout, tile.type);
   forEachSlot(layout, (row, column) => {
     const [down, along] = [row, column].map((slot, axis) => boundedPlaceOf(layout.axes[axis], slot));
-    values[slotOf(layout, row, column)] = addressIn(tile, down, along)[0];
+    values[slotOf(layout, row, column)] = elementIn(tile, down, along);
   });
   return values;
 }
@@ -167,7 +179,8 @@ const METHODS = {
     return { ...this, shape, start: this.start.map((at, axis) => at + start[axis]), spans: movedBy(this.spans, start) };
   },
 
-  inThreads(this: SharedTile, work: (memory: Swizzled<any>) => void) {
+  inThreads(this: SharedTile, work: (memory: Swizzled<any>) => void): void {
+    if (this.home.region !== undefined) return share(this.load()).inThreads(work);
     settle();
     const close = open([this]);
     if (roleIs("compute") && !currentPass().isSpare) work(partOf(this));

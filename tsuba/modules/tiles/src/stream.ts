@@ -1,6 +1,6 @@
 // Brings tiles of tensors to shared memory, ahead of their use.
 
-import { askIfAllAgree, flowPath, staticAssert } from "@tsuba/gpu/lang.js";
+import { askIfAllAgree, flowPath, staticAssert, targetHas } from "@tsuba/gpu/lang.js";
 import { copyEachStep, copyOnce } from "./copies.js";
 import { elementOf } from "./elements.js";
 import { type Access, claimShared, type Feed, stageBytesOf } from "./plan.js";
@@ -13,6 +13,8 @@ import { isLevelWith, keep, kept, nextNumber, note, notesOf } from "./tracing.js
 
 export const READ_AHEAD = "a kernel cannot `stream` or `fetch` a tensor that it also stores to, as those read ahead";
 
+const copiesTiles = (): boolean => targetHas(80);
+
 function noteFeed(region: Region, stream: number, steps: number): void {
   const { view, corner, type, shape } = region;
   const rowBytes = shape[1] * elementOf(type).bytes;
@@ -23,7 +25,7 @@ function noteFeed(region: Region, stream: number, steps: number): void {
   );
   const accesses: Access[] = notesOf("accesses");
   staticAssert(!accesses.some((access) => access.writes && access.view === view), READ_AHEAD, "use `load`");
-  claimShared(stageBytesOf(region) * (stream < 0 ? 1 : (kept("stages") ?? 1)));
+  if (copiesTiles()) claimShared(stageBytesOf(region) * (stream < 0 ? 1 : (kept("stages") ?? 1)));
   const hasSwizzle = rowBytes % 32 === 0 && shape[0] % 8 === 0;
   const suitsEngine = isParameter(view) && corner.length <= 5 && (hasSwizzle || Math.max(...shape) <= 256);
   const feed: Feed = { view, type, shape, stream, suitsEngine, isCommon: askIfAllAgree(steps, ...corner) };
@@ -47,7 +49,8 @@ function begin(regions: readonly Region[], stream: number, steps: number) {
   const path = flowPath();
   const tiles = regions.map((region, i) => {
     const ring = rings.find(({ plan }) => plan.feeds.includes(numbers[i]));
-    return sharedTile(region.type, region.shape, spansOf(region), { feed: numbers[i], path, ring, memory: undefined });
+    const home = { feed: numbers[i], path, ring, memory: undefined };
+    return sharedTile(region.type, region.shape, spansOf(region), copiesTiles() ? home : { ...home, region });
   });
   return { tiles, rings };
 }
@@ -61,7 +64,7 @@ export function fetch<T, Rows extends number = any, Columns extends number = any
 export function fetch(source: Source): SharedTile {
   const region = regionOf(source);
   const [tile] = begin([region], -1, 1).tiles;
-  return roleIs("compute") && !currentPlan().hasProducer ? withMemory(tile, copyOnce(region)) : tile;
+  return roleIs("compute") && copiesTiles() && !currentPlan().hasProducer ? withMemory(tile, copyOnce(region)) : tile;
 }
 
 type Copied<Regions> = {
@@ -100,7 +103,7 @@ function run(steps: number, regionsOf: (step: number) => Region[], visit: (tiles
     if (sendsResults) kept("outboxes")[0].sendOne();
   }
 
-  if (roleIs("compute") && !currentPlan().hasProducer) {
+  if (roleIs("compute") && copiesTiles() && !currentPlan().hasProducer) {
     const feeds = currentPlan().feeds.filter((feed) => feed.stream === number);
     copyEachStep(feeds, steps, regionsOf, (memories, step) => runStep(step, memories));
   } else {
