@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 
+from tsuba.races.data import Data
 from tsuba.races.orbits import conjuncts, leaves
 from tsuba.races.order import Frame, Round, Step
 from tsuba.races.threads import START, Common, Thread
 from tsuba.ranges.loops import Head, Loop, head_of
 from tsuba.ranges.paths import Path
-from tsuba.ranges.polynomials import Atom, Poly
+from tsuba.ranges.polynomials import TRUE, Atom, Poly
 from tsuba.ranges.witness import UnknownError
+
+_LARGEST_OF_USE = 1 << 31
 
 
 class ExactThread(Thread):
@@ -19,11 +23,14 @@ class ExactThread(Thread):
     It is in the first round of each loop whose later rounds have no formula. It raises `UnknownError` for data.
     """
 
-    def __init__(self, common: Common, loops: Iterable[Loop], frame: Frame = START) -> None:
+    def __init__(self, common: Common, loops: Iterable[Loop], frame: Frame = START, data: Data | None = None) -> None:
+        """Given `data`, it takes memory to hold whatever passes each test, and an index that is loaded is free too."""
         super().__init__(common, loops)
-        self._frame = frame
-        self.chooses_data = False
-        """Whether to take the data to be such that the thread passes each test of it."""
+        self._frame, self._data = frame, data
+        self.has_chosen = False
+        """It has passed a test in that way."""
+        self.loaded: dict[Atom, None] = {}
+        """The unknowns that stand for data."""
         self.free: dict[Atom, Atom] = {}
         """Each unknown, and the atom that it stands for."""
 
@@ -49,9 +56,11 @@ class ExactThread(Thread):
         return loop in self._own_pace and loop.can_skip_rounds and is_linear
 
     def _unknown(self, atom: Atom, frame: Frame) -> Poly:
-        if atom.kind not in ("index", "round"):
+        is_loaded = atom.kind == "data" and self._data is not None and self._data.decides(atom.poly)
+        if atom.kind not in ("index", "round") and not (is_loaded and math.isfinite(atom.high)):
             raise UnknownError
         value = super()._unknown(atom, frame)
+        self.loaded |= dict.fromkeys(value.atoms if is_loaded else ())
         self.free |= dict.fromkeys(value.atoms, atom)
         return value
 
@@ -63,11 +72,22 @@ class ExactThread(Thread):
                 # A test that holds in the first round and in this one holds in all between.
                 tests.append((head.loop.test, {**frame, head.loop: Round("first", frame)}))
             for test, its_frame in tests:
-                parts = (
-                    part for part in conjuncts(test) if not (self.chooses_data and self.subject.is_up_to_memory(part))
-                )
-                found += [each for part in parts for each in conjuncts(self.value(part, its_frame))]
+                found += self._passes(test, its_frame)
         return found[::-1]
 
     def takes(self, steps: Iterable[Step]) -> list[Poly]:
-        return super().takes(step for step in steps if not step.is_implied)
+        return [part for step in steps if not step.is_implied for part in self._passes(step.holds, step.frame)]
+
+    def _passes(self, test: Poly, frame: Frame) -> list[Poly]:
+        parts = (self._with_best_data(part) for part in conjuncts(test))
+        return [each for part in parts for each in conjuncts(self.value(part, frame))]
+
+    def _with_best_data(self, test: Poly) -> Poly:
+        """What the launch must be for any data to pass it, as `n > 0` is for `x[i] < n`."""
+        if self._data is None or not self._data.decides(test):
+            return test
+        self.has_chosen = True
+        if (atom := test.atom) is None or atom.kind != "ge":
+            return TRUE
+        varying, fixed = atom.operands[0].by_launch()
+        return self.algebra.at_least_zero(fixed + int(varying.high)) if varying.high < _LARGEST_OF_USE else TRUE

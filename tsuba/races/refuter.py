@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import combinations_with_replacement, islice, product
 from typing import NamedTuple
 
 from tsuba.diagnostics import Diagnostic
@@ -9,21 +12,27 @@ from tsuba.ir import nodes as ir
 from tsuba.ir.access import Root
 from tsuba.manifest import LaunchCheck
 from tsuba.races import report
-from tsuba.races.accesses import GROUP_BARRIERS, Access, is_far_signal, is_signal
+from tsuba.races.accesses import Access, is_writable
+from tsuba.races.confirming import Confirming
+from tsuba.races.data import Data
 from tsuba.races.digits import has_own_addresses
-from tsuba.races.faults import leaves_an_array
-from tsuba.races.launches import small_model, usual_blocks, value_in
+from tsuba.races.launches import probes, small_model
 from tsuba.races.overlaps import Overlaps
-from tsuba.races.pairs import Pair, Question
-from tsuba.races.replay import CONTENTS, Replay, Replayed
+from tsuba.races.pairs import Pair, Question, Scope
+from tsuba.races.probing import Probing
+from tsuba.races.replay import Replayer
+from tsuba.races.replay.translation import orders
+from tsuba.races.signals import Signals
+from tsuba.races.solver import Model
 from tsuba.races.subject import Axis, Subject
+from tsuba.races.trials import Trials
 from tsuba.races.twins import Twins
 from tsuba.races.unwritten import unwritten_read
 from tsuba.races.witnesses import Encounter, Witness, best_of, encounters
-from tsuba.ranges.polynomials import TRUE, Poly
+from tsuba.ranges.polynomials import TRUE
 
-_MOST_WITNESSES_FOR_A_PAIR, _MOST_WITNESSES, _MOST_REPLAYS = 6, 24, 4
-_STEPS_FOR_TWO, _STEPS_FOR_A_BLOCK, _STEPS_FOR_A_GUESS = 40_000, 300_000, 1_500
+_MOST_WITNESSES_FOR_A_PAIR, _MOST_WITNESSES, _MOST_PROBED, _MOST_PAIRS = 6, 24, 10, 64
+_STEPS_FOR_A_GUESS, _GUESSES = 1_500, 700
 TOO_LARGE = "the kernel is too large to follow"
 
 
@@ -35,22 +44,21 @@ class Doubt(NamedTuple):
 
 class Refuter:
     def __init__(self, subject: Subject, groups: dict[ir.Effect, int]) -> None:
-        self._subject, self.groups = subject, groups
-        signals = [effect for effect in subject.effects if is_signal(effect)]
-        named = [effect for effect in subject.effects if effect.op in GROUP_BARRIERS]
-        self._signals = [*signals, *(effect for effect in named if signals or effect not in self.groups)]
-        far = [effect for effect in subject.effects if is_far_signal(effect)]
-        self._far_signals = [*far, *self._signals] if far else []
-        self._twins, self._overlaps = Twins(subject, self.is_unordered), Overlaps(subject)
+        self._subject, self._signals, self._data = subject, Signals(subject, groups), Data(subject)
+        replayer = Replayer(subject, self._data)
+        self._trials = Trials(subject, self._data, replayer)
+        self._confirming = Confirming(subject, self._data, replayer)
+        self._twins = Twins(subject, self._signals, self._data, self._confirming)
+        self._overlaps = Overlaps(subject, self._confirming)
         self._witnesses: list[Witness] = []
-        self._replays = 0
-        self.replayed: Replayed | None = None
+        self._open: list[Pair] = []
+        """Some launches have neither a proof nor a witness for these."""
         self.assumed_apart: dict[frozenset[Root], None] = {}
         """The pairs of array arguments that are not proved sound as one buffer."""
 
     @property
-    def witnesses(self) -> list[Witness]:
-        return [*self._twins.witnesses, *self._witnesses, *self._overlaps.witnesses]
+    def replayed(self) -> bool:
+        return self._trials.found is not None
 
     @property
     def has_found(self) -> bool:
@@ -58,41 +66,95 @@ class Refuter:
         return bool(self.replayed or self._certain())
 
     def _certain(self) -> Witness | None:
-        return next((witness for witness in self.witnesses if witness.holds(self._subject.algebra) == TRUE), None)
+        witnesses = (*self._twins.witnesses, *self._witnesses)
+        return next((each for each in witnesses if each.holds(self._subject.algebra) == TRUE), None)
+
+    # Once the prover has ended
 
     def error(self, doubts: list[Doubt]) -> Diagnostic | None:
-        """Once the prover has ended, with these doubts."""
-        subject = self._subject
-        if self.replayed:
-            return report.of_replay(subject, self.replayed)
+        subject, trials = self._subject, self._trials
+        has_given_up = any(doubt.reason == TOO_LARGE for doubt in doubts)
+        if not self.has_found:
+            is_shared = (isinstance(access.root, ir.Allocation) for doubt in doubts for access in doubt[:2])
+            trials.try_small_launches(is_proved=not (has_given_up or any(is_shared)))
+        if trials.found:
+            return report.of_finding(subject, trials.found)
+        if doubts and not self.has_found:
+            self._probe([*self._open, *(self._between_blocks() if has_given_up else ())])
         if certain := self._certain():
             return report.of_witness(subject, certain)
-        read = unwritten_read(subject, self.is_unordered)
+        read = unwritten_read(subject, self._signals)
         return read and report.of_unwritten(subject, read)
 
     def launch_checks(self, doubts: list[Doubt]) -> list[LaunchCheck]:
         """Adds to the doubts what no check can cover."""
-        checks = []
-        for witness in self.witnesses:
+        subject, checks = self._subject, []
+        witnesses = [*self._twins.witnesses, *self._witnesses]
+        if self._overlaps:
+            witnesses += self._overlaps.witnesses(self._encounters, self._probes[::2], witnesses)
+        for witness in witnesses:
             earlier, later = witness.earlier.access, witness.later.access
-            if check := report.launch_check(self._subject, witness):
+            if check := report.check_of_witness(subject, witness):
                 checks.append(check)
             elif earlier.root is later.root:
                 doubts.append(Doubt(earlier, later, "the launches that race take too long to describe"))
-        return checks
+        refusals = (report.check_of_refusal(subject, refusal) for refusal in self._trials.refusals)
+        return [*checks, *filter(None, refusals)]
 
-    def is_unordered(self, access: Access, in_one_block: bool) -> bool:
-        """Whether nothing but the barriers that are followed can order it after another thread's access."""
-        return not self._subject.may_follow(access.stmt, self._signals if in_one_block else self._far_signals)
+    @cached_property
+    def _probes(self) -> list[Model]:
+        return probes(self._subject)
+
+    def _probe(self, pairs: list[Pair]) -> None:
+        if pairs:
+            probing = Probing(self._subject, self._confirming, self._probes, _GUESSES)
+            probing.exclude([*self._twins.witnesses, *self._witnesses])
+            self._witnesses += probing.choose(self._encounters(pairs), _MOST_PROBED)
+
+    def _between_blocks(self) -> Iterator[Pair]:
+        """Those that the prover may not have got to."""
+        families = [each for each in self._subject.accesses.families if not each.is_shared and is_writable(each.root)]
+        scope = Scope(are_in_other_blocks=any(map(orders, self._subject.effects)))
+        for earlier, later in combinations_with_replacement(families[:_MOST_PAIRS], 2):
+            if earlier.root is later.root and (earlier.kind.writes or later.kind.writes):
+                yield Pair(earlier, later, scope)
+
+    def _encounters(self, pairs: Iterable[Pair]) -> Iterator[Encounter]:
+        """The first of each pair, then the second, and so on, as there may not be time for all."""
+        each_pairs = (self._encounters_of(pair) for pair in islice(pairs, _MOST_PAIRS))
+        return _in_turns(each_pairs)
+
+    def _encounters_of(self, pair: Pair) -> Iterator[Encounter]:
+        earlier, later = pair.earlier, pair.later
+        if earlier.kind.doubt or later.kind.doubt:
+            return
+        if earlier.kind.scope and later.kind.scope:
+            if "block" not in (earlier.kind.scope, later.kind.scope) or pair.scope.in_step is not None:
+                return
+            pair = pair._replace(scope=Scope(are_in_other_blocks=True))
+        is_ordered = self._may_be_ordered(pair)
+        # A replay of one launch speaks for the others only if the signals act alike in all.
+        if is_ordered and (earlier.epoch != later.epoch or pair.way.frame) and not self._signals.are_fixed:
+            return
+        for encounter in encounters(self._subject, pair, self.single_axes(pair), self._data):
+            encounter.may_be_ordered = is_ordered
+            if _may_choose(self._subject, encounter):
+                yield encounter
+
+    # For each pair
 
     def single_axes(self, pair: Pair) -> set[Axis]:
         return self._twins.single[pair.earlier] | self._twins.single[pair.later]
 
     def can_witness(self, pair: Pair) -> bool:
-        earlier, later = pair.earlier.members[-1], pair.later.members[-1]
-        if earlier.kind.doubt or later.kind.doubt or (earlier.kind.scope and later.kind.scope):
-            return False
-        return all(self.is_unordered(access, not pair.scope.are_in_other_blocks) for access in (earlier, later))
+        """Whether it is worth a look. A kernel's signals need not order this pair."""
+        return not (pair.earlier.kind.doubt or pair.later.kind.doubt) and not (
+            pair.earlier.is_shared and self._may_be_ordered(pair)
+        )
+
+    def _may_be_ordered(self, pair: Pair) -> bool:
+        ends = product(*((family.first, family.members[-1]) for family in pair[:2]))
+        return any(self._signals.may_order(one, other, not pair.scope.are_in_other_blocks) for one, other in ends)
 
     def test_overlap(self, pair: Pair, single: set[Axis], can_witness: bool) -> None:
         subject, earlier, later = self._subject, pair.earlier, pair.later
@@ -102,19 +164,26 @@ class Refuter:
         if not is_sound:
             self.assumed_apart[frozenset({earlier.root, later.root})] = None
         if can_witness:
-            self._overlaps.look_at(pair, single, is_sound_in_place=is_sound)
+            self._overlaps.add(pair, is_sound_in_place=is_sound)
 
     def look_for_witness(self, pair: Pair, single: set[Axis], can_witness: bool) -> str | None:
         """Gives the reason if some launches are left with neither a proof nor a witness."""
+        reason = self._cover(pair, single, can_witness)
+        if reason and (not pair.earlier.is_shared or not self._subject.kernel.block):
+            self._open.append(pair)
+        return reason
+
+    def _cover(self, pair: Pair, single: set[Axis], can_witness: bool) -> str | None:
         subject = self._subject
         if subject.solver.is_spent:
             return TOO_LARGE
-        if not can_witness:
+        if not can_witness or self._may_be_ordered(pair) or (pair.earlier.kind.scope and pair.later.kind.scope):
             return "atomics, fences or barriers that Tsuba does not follow may order them"
         question = Question(subject, pair, single)
-        if pair.earlier.is_shared and self._replay(pair, question):
+        if pair.earlier.is_shared and self._trials.follow(pair, question):
             return None
-        if (not pair.earlier.is_shared or not subject.kernel.block) and self._refuse(pair, question, single):
+        is_for_launch = not pair.earlier.is_shared or not subject.kernel.block
+        if is_for_launch and not self._open and self._refuse(pair, question, single):
             return None
         if subject.is_data(pair.earlier.base, pair.later.base):
             return "an index depends on data"
@@ -122,6 +191,16 @@ class Refuter:
         if subject.is_data(*tests):
             return "it depends on data whether they happen"
         return "Tsuba found neither a proof nor a launch that races"
+
+    def _next_door(self, pair: Pair) -> Iterator[Encounter]:
+        """Where a thread writes several rows, two that are neighbours meet in the most launches."""
+        own = pair.earlier
+        if own is pair.later and not (pair.way.steps or pair.way.frame):
+            kin = own.root, own.kind, own.epoch, own.loops
+            families = self._subject.accesses.families
+            for other in [each for each in families if (each.root, each.kind, each.epoch, each.loops) == kin][1:2]:
+                if not self._may_be_ordered(pair := pair._replace(later=other)):
+                    yield from islice(encounters(self._subject, pair, self.single_axes(pair)), 1)
 
     def _refuse(self, pair: Pair, question: Question, single: set[Axis]) -> bool:
         """Adds witnesses until no launch is left that races. Gives whether it got there."""
@@ -140,7 +219,7 @@ class Refuter:
                 return False
             model = small_model(subject, conditions) or answer
             indices = [thread.indices_in(model) for thread in question.threads]
-            guesses = guesses or [witness for each in made for witness in each.witnesses()]
+            guesses = guesses or [witness for each in (*made, *self._next_door(pair)) for witness in each.witnesses()]
             subject.solver.spend(_STEPS_FOR_A_GUESS * len(guesses))
             near = (witness for each in made for witness in each.witnesses_near(indices))
             if (witness := best_of(subject, guesses, model) or best_of(subject, near, model)) is None:
@@ -148,41 +227,24 @@ class Refuter:
             self._witnesses.append(witness)
         return False
 
-    def _replay(self, pair: Pair, question: Question) -> bool:
-        subject = self._subject
-        if self._replays == _MOST_REPLAYS or all(subject.is_data(family.base) for family in pair[:2]):
-            return False
-        one, other = question.threads
-        first_rounds: list[Poly] = [
-            subject.algebra.is_zero(one.value(head.atom.poly - head.first))
-            for loop in pair.loops_in_step
-            for head in loop.heads
-        ]
-        # With an open block, it must race in blocks of every usual size.
-        models = [
-            small_model(subject, [*question.whole, *shape, *first_rounds])
-            or small_model(subject, [*question.whole, *shape])
-            for shape in usual_blocks(subject)
-        ]
-        if (model := models[0]) is None or None in models or leaves_an_array(subject, model):
-            return False
-        self._replays += 1
-        indices = [thread.indices_in(model) for thread in (one, other)]
-        block = {axis: indices[0].get(axis.index, 0) for axis in subject.axes if axis.is_of_grid}
-        ops = {f"blockIdx{axis}": 0 for axis in "XYZ"} | {axis.op: index for axis, index in block.items()}
-        ranks = sorted(
-            {
-                value_in(subject.launch.rank, model | {axis.index: its.get(axis.index, 0) for axis in subject.axes})
-                for its in indices
-            }
-        )
-        for contents in CONTENTS:
-            for is_whole in (False, True):
-                replay = Replay(subject, self.groups, model, contents)
-                chosen, steps = (range(replay.threads), _STEPS_FOR_A_BLOCK) if is_whole else (ranks, _STEPS_FOR_TWO)
-                if uses := replay.race(ops, chosen, steps):
-                    self.replayed = Replayed(*uses, block, model)
-                    return True
-            if not subject.is_data(*(step.condition for family in pair[:2] for step in family.first.path.steps())):
-                break
-        return False
+
+def _may_choose(subject: Subject, encounter: Encounter) -> bool:
+    """Whether its data is not chosen too freely. Real data often keeps a promise, such as that ids differ."""
+    one, other = encounter.accesses
+    by_data = [subject.is_data(access.offset) for access in encounter.accesses]
+    if one.root is not other.root:
+        return not all(by_data)
+    if any(by_data):  # Only for a barrier that is missing.
+        return not all(by_data) and encounter.pair.scope.in_step is not None
+    is_counter = one.offset == other.offset and one.offset.is_launch and one.kind.writes != other.kind.writes
+    return is_counter or not all(thread.has_chosen for thread in encounter.threads)
+
+
+def _in_turns(sources: Iterable[Iterator[Encounter]]) -> Iterator[Encounter]:
+    while sources:
+        going = []
+        for source in sources:
+            if encounter := next(source, None):
+                going.append(source)
+                yield encounter
+        sources = going

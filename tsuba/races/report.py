@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 from tsuba.diagnostics import Diagnostic, Note, Position
 from tsuba.ir import nodes as ir
 from tsuba.ir.types import Pointer, innermost
 from tsuba.lower.refusals import fact_names
-from tsuba.manifest import LARGEST_WHOLE, Formula, LaunchCheck, Message
-from tsuba.manifest.checks import joined
-from tsuba.races.accesses import Access
+from tsuba.manifest import Formula, LaunchCheck, Message
+from tsuba.races.accesses import Access, is_block_barrier
+from tsuba.races.checks import check_of
 from tsuba.races.launches import value_in
 from tsuba.races.orbits import leaves
-from tsuba.races.replay import Replayed
 from tsuba.races.solver import Model
 from tsuba.races.subject import Axis, Subject
+from tsuba.races.trials import Finding, Refusal
 from tsuba.races.unwritten import UnwrittenRead
 from tsuba.races.witnesses import Party, Witness
-from tsuba.ranges.formulas import Writer
 from tsuba.ranges.polynomials import ZERO, Poly, number
 
-_LARGEST_FORMULA, _MOST_NAMED = 600, 4
+_MOST_NAMED = 4
+_COPIES = ("tmaLoad", "bulkLoad")
+_ASYNCHRONOUS = (*_COPIES, "cpAsync", "wgmma", "tmaStore")
 _ONE_EACH = "give each thread its own element, let one thread write, or use an atomic"
 
 
@@ -43,14 +47,15 @@ def _triple(subject: Subject, place: dict[Axis, int], *, of_grid: bool) -> str:
 
 def _circumstances(subject: Subject, accesses: list[Access], block: dict[Axis, int], launch: Model) -> str:
     """The values that it takes to get there."""
-    tests = (step.condition for access in accesses for step in access.path.steps() if step.role == "branch")
+    barriers = [subject.analysis.path(effect) for effect in subject.effects if is_block_barrier(effect)]
+    paths = [*(access.path for access in accesses), *barriers]
+    tests = (step.condition for path in paths for step in path.steps() if step.role == "branch")
     sources, names = (
         subject.sources(*(part for access in accesses for part in (access.offset, access.goes_there)), *tests),
         fact_names(subject.kernel),
     )
     parts = []
-    arguments = {atom for atom in launch if isinstance(atom.detail, tuple) and atom.detail[0] == "argument"}
-    for atom in sorted(atom for atom in sources | arguments if atom.kind == "fact"):
+    for atom in sorted(atom for atom in sources if atom.kind == "fact"):
         assert isinstance(atom.detail, tuple)
         kind, index = atom.detail
         name = {"argument": "{}", "length": "{}.length"}.get(kind)
@@ -62,18 +67,54 @@ def _circumstances(subject: Subject, accesses: list[Access], block: dict[Axis, i
     return where + (f", when {listed}" if parts else "")
 
 
-def of_replay(subject: Subject, race: Replayed) -> Diagnostic:
-    earlier, later = sorted(race[:2], key=lambda use: use.access.order)
-    sizes = [value_in(subject.launch.ops[f"blockDim{axis}"], race.launch) for axis in "XY"]
+def of_finding(subject: Subject, finding: Finding) -> Diagnostic:
+    uses = finding.uses
+    if not any(use.access.kind.op in _ASYNCHRONOUS for use in uses):
+        uses = tuple(sorted(uses, key=lambda use: use.access.order))
+    are_in_one_block = uses[0].thread.block == uses[-1].thread.block
+    block = {
+        axis: uses[0].thread.block_index[axis.number] for axis in subject.axes if axis.is_of_grid and are_in_one_block
+    }
+    accesses = [use.access for use in uses]
+    index = max(use.offset for use in uses) // _element_size(accesses[-1])
+    names = [
+        f"thread {use.thread.index}" + f" of block {use.thread.block_index}" * (not are_in_one_block) for use in uses
+    ]
+    if finding.code == "uninitialized":
+        return _unwritten(subject, accesses[0], names[0], f"index {index}", block, finding.launch)
+    when = _circumstances(subject, accesses, block, finding.launch)
+    if finding.code == "deadlock":
+        message = (
+            f"{names[0]} waits for mbarrier {index} of {subject.name_of(accesses[0].root)}, where no thread arrives"
+        )
+        help = "call `mbarrierArrive` on it, in as many threads as `mbarrierInit` was told"
+        return Diagnostic("deadlock", message + when, accesses[0].at, help)
+    help = _way_to_order(subject, accesses[0], accesses[1], finding.is_too_early, are_in_one_block)
+    when += ", with some data" * finding.is_up_to_data
+    return _race(subject, (accesses[0], names[0]), (accesses[1], names[1]), f"index {index}", when, help)
 
-    def thread(rank: int) -> str:
-        return f"thread {rank % sizes[0], rank // sizes[0] % sizes[1], rank // sizes[0] // sizes[1]}"
 
-    index = max(earlier.offset, later.offset) // _element_size(later.access)
-    when = _circumstances(subject, [earlier.access, later.access], race.block, race.launch)
-    return _race(
-        subject, (earlier.access, thread(earlier.rank)), (later.access, thread(later.rank)), f"index {index}", when
-    )
+def _way_to_order(subject: Subject, earlier: Access, later: Access, is_too_early: bool, are_in_one_block: bool) -> str:
+    """If either is asynchronous, `earlier` is the one that started first."""
+    barrier, ops = "`syncthreads()`" if are_in_one_block else "`clusterSync()`", (earlier.kind.op, later.kind.op)
+    if "mbarrier" in ops:
+        return f"call {barrier} between `mbarrierInit` and every other use of the mbarrier"
+    if (not later.kind.writes and ops[0] in _COPIES) or (is_too_early and ops[1] in _COPIES):
+        return "before the read, call `mbarrierWait` on the copy's mbarrier, with the parity of this use of it"
+    if ops[1] in _COPIES:
+        wait = f", after its `{earlier.kind.queue}Wait`" if earlier.kind.queue else ""
+        return (
+            f"before the copy, wait until this memory is free: each thread that uses it arrives at an mbarrier{wait}, "
+            f"and the copy's thread waits for that phase. Or call {barrier} between them"
+        )
+    if queue := earlier.kind.queue or later.kind.queue:
+        return f"wait for the `{queue}`, and then call {barrier}"
+    if earlier.stmt is later.stmt:
+        return _ONE_EACH if earlier is later else f"read into a variable, call {barrier}, and then write"
+    if are_in_one_block and not subject.ops.isdisjoint({"mbarrierWait", "namedBarrierArrive"}):
+        return f"let one thread arrive at a barrier after its access and the other wait for that, or call {barrier}"
+    is_in_loop = not set(earlier.loops).isdisjoint(later.loops)
+    return f"put {barrier} between them" + "; in a loop, one is needed before the next round too" * is_in_loop
 
 
 def of_witness(subject: Subject, witness: Witness) -> Diagnostic:
@@ -87,65 +128,70 @@ def of_witness(subject: Subject, witness: Witness) -> Diagnostic:
     where = "one element"
     if witness.offset is not None and not witness.offset.terms:
         where = f"index {witness.offset.constant // _element_size(witness.earlier.access)}"
-    return _race(subject, thread(witness.earlier), thread(witness.later, moved), where, "")
+    help = _way_to_order(subject, witness.earlier.access, witness.later.access, False, True)
+    return _race(subject, thread(witness.earlier), thread(witness.later, moved), where, "", help)
 
 
-def _race(subject: Subject, first: tuple[Access, str], second: tuple[Access, str], where: str, when: str) -> Diagnostic:
+def _race(
+    subject: Subject, first: tuple[Access, str], second: tuple[Access, str], where: str, when: str, help: str
+) -> Diagnostic:
     (earlier, one), (later, other) = first, second
     message = (
-        f"{one} {earlier.kind.verb}s {where} of {subject.name_of(earlier.root)} on line {own_line(earlier.at)}, and "
-        f"{other} {later.kind.verb}s it on line {own_line(later.at)}, with nothing to order them{when}"
+        f"{_doing(earlier, one)} {where} of {subject.name_of(earlier.root)} on line {own_line(earlier.at)}, and "
+        f"{_doing(later, other)} it on line {own_line(later.at)}, with nothing to order them{when}"
     )
-    if earlier.kind.queue or later.kind.queue:
-        help = f"wait for the `{earlier.kind.queue or later.kind.queue}`, and then call `syncthreads()`"
-    elif earlier.stmt is later.stmt:
-        help = _ONE_EACH if earlier is later else "read into a variable, call `syncthreads()`, and then write"
-    else:
-        help = "put `syncthreads()` between them"
-        help += "; in a loop, one is needed before the next round too" * bool(set(earlier.loops) & set(later.loops))
     help += "; if no launch has such values, say so in `expects`" * ("when" in when)
-    notes = (Note(f"the other thread's {earlier.kind.verb}", earlier.at.span),) * (earlier.at.span != later.at.span)
+    notes = (Note(f"the other {earlier.kind.verb}", earlier.at.span),) * (earlier.at.span != later.at.span)
     return Diagnostic("race", message, later.at, help, notes)
 
 
+def _doing(access: Access, thread: str) -> str:
+    kind = access.kind
+    if kind.op == "mbarrier":
+        return f"{thread} {'sets up' if kind.writes else 'uses'}"
+    return f"the `{kind.op}` of " * (kind.op in _ASYNCHRONOUS) + f"{thread} {kind.verb}s"
+
+
 def of_unwritten(subject: Subject, read: UnwrittenRead) -> Diagnostic:
-    access = read.access
-    where = "an element" if read.offset is None else f"index {read.offset // _element_size(access)}"
+    where = "an element" if read.offset is None else f"index {read.offset // _element_size(read.access)}"
     block = {axis: index for axis, index in read.place.items() if axis.is_of_grid}
+    thread = f"thread {_triple(subject, read.place, of_grid=False)}"
+    return _unwritten(subject, read.access, thread, where, block, read.launch)
+
+
+def _unwritten(
+    subject: Subject, access: Access, thread: str, where: str, block: dict[Axis, int], launch: Model
+) -> Diagnostic:
     writes = [family.first for family in subject.accesses.families if family.root is access.root and family.kind.writes]
-    when = _circumstances(subject, [access, *writes], block, read.launch)
-    message = (
-        f"thread {_triple(subject, read.place, of_grid=False)} reads {where} of {subject.name_of(access.root)}, "
-        f"which no thread has written{when}"
-    )
+    when = _circumstances(subject, [access, *writes], block, launch)
+    message = f"{_doing(access, thread)} {where} of {subject.name_of(access.root)}, which no thread has written{when}"
     help = "shared memory starts with no defined contents: write it, and call `syncthreads()`, before this"
-    return Diagnostic(
-        "uninitialized", message, access.at, help + "; or rule those values out in `expects`" * ("when" in when)
-    )
+    if access.kind.op == "mbarrier":
+        help = "call `mbarrierInit` in one thread, and then `syncthreads()`, before this"
+    help += "; or rule those values out in `expects`" * ("when" in when)
+    return Diagnostic("uninitialized", message, access.at, help)
 
 
-def launch_check(subject: Subject, witness: Witness) -> LaunchCheck | None:
-    """None if its formula would be too long."""
-    writer, condition = Writer(longest=_LARGEST_FORMULA), witness.holds(subject.algebra)
-    fails = writer.value(condition)
-    for fact in leaves(condition):
-        if max(-fact.low, fact.high) > LARGEST_WHOLE:
-            # No host could work it out, and that is no reason to refuse.
-            named: Formula = list(fact.detail) if isinstance(fact.detail, tuple) else 0
-            fails = ["and", ["and", ["le", named, LARGEST_WHOLE], ["ge", named, -LARGEST_WHOLE]], fails]
-    message = joined([f"In kernel `{subject.kernel.name}`, ", *_problem(subject, witness, writer)])
-    # An empty grid runs nothing. Most launches fail the test before this one.
-    fails = ["and", fails, ["and", ["grid", 0], ["and", ["grid", 1], ["grid", 2]]]]
-    span = witness.later.access.at.span
-    check = LaunchCheck(code="race", holds=["not", fails], message=message, file=span.source.name, line=span.line)
-    return None if writer.terms else check
+def check_of_refusal(subject: Subject, refusal: Refusal) -> LaunchCheck | None:
+    error = of_finding(subject, refusal.finding)
+    shape = [value_in(subject.launch.ops[f"blockDim{axis}"], refusal.finding.launch) for axis in "XYZ"]
+    problem, fix = error.message.partition(", when ")[0], str(error.help).partition("; ")[0]
+    message: Message = [
+        f"In kernel `{subject.kernel.name}`, {problem}, when the block is {shape}. "
+        f"Launch with another block, or mend the kernel: {fix}."
+    ]
+    return check_of(error.code, refusal.conditions, refusal.finding.uses[-1].access, lambda _: message)
 
 
-def _problem(subject: Subject, witness: Witness, writer: Writer) -> Message:
+def check_of_witness(subject: Subject, witness: Witness) -> LaunchCheck | None:
+    return check_of("race", [witness.holds(subject.algebra)], witness.later.access, partial(_problem, subject, witness))
+
+
+def _problem(subject: Subject, witness: Witness, formula: Callable[[Poly], Formula]) -> Message:
     def listed(values: list[Poly], brackets: str) -> Message:
         return [
             brackets[0],
-            *[part for each in values for part in (", ", ["number", writer.value(each)])][1:],
+            *[part for each in values for part in (", ", ["number", formula(each)])][1:],
             brackets[1],
         ]
 
@@ -159,18 +205,20 @@ def _problem(subject: Subject, witness: Witness, writer: Writer) -> Message:
 
     earlier, later = witness.earlier.access, witness.later.access
     name, line = subject.name_of(earlier.root), own_line(earlier.at)
+    start = f"In kernel `{subject.kernel.name}`, "
     if witness.axes:
         ignored = " or ".join(f"`{axis.op}()`" for axis in witness.axes)
         shape = [" the grid is ", *sizes("grid"), " and the block is ", *sizes("block")]
         return [
-            f"line {line} writes {name} whatever {ignored} is, so two threads write the same element when", *shape,
+            start, f"line {line} writes {name} whatever {ignored} is, so two threads write the same element when",
+            *shape,
             ". Launch with a size of 1 there, or use that index in the kernel.",
         ]  # fmt: skip
     element: Message = [" an element"]
     if witness.offset is not None and subject.view(earlier.root) is None:
         element = [
             " index ",
-            ["number", writer.value(subject.algebra.floor(witness.offset, number(_element_size(earlier))))],
+            ["number", formula(subject.algebra.floor(witness.offset, number(_element_size(earlier))))],
         ]
     names, facts = fact_names(subject.kernel), (atom.detail for atom in leaves(*witness.conditions))
     scalars = [
@@ -185,8 +233,9 @@ def _problem(subject: Subject, witness: Witness, writer: Writer) -> Message:
         through, help = "", f"Change those values, or {_ONE_EACH}."
     else:
         through, help = f" through {subject.name_of(later.root)}", "Pass arrays that do not overlap."
+    with_data = ", for some contents of the arrays" * witness.is_up_to_data
     return [
-        *party(witness.earlier), *element, f" of {name} on line {line}, and ", *party(witness.later),
+        start, *party(witness.earlier), *element, f" of {name} on line {line}, and ", *party(witness.later),
         f" it{through} on line {own_line(later.at)}, with nothing to order them, when ", *when, "the grid is ",
-        *sizes("grid"), " and the block is ", *sizes("block"), f". {help}",
+        *sizes("grid"), " and the block is ", *sizes("block"), f"{with_data}. {help}",
     ]  # fmt: skip

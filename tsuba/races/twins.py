@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from tsuba.races.accesses import Access, Family
+from tsuba.races.confirming import Confirming
+from tsuba.races.data import Data
 from tsuba.races.digits import substituted
 from tsuba.races.exact import ExactThread
+from tsuba.races.guesses import earliest
 from tsuba.races.launches import all_hold
+from tsuba.races.signals import Signals
 from tsuba.races.subject import Axis, Subject
 from tsuba.races.threads import START, Common, Thread, offset_in
-from tsuba.races.witnesses import Party, Witness, earliest, place_of, settled
+from tsuba.races.witnesses import Party, Witness, place_of, settled
 from tsuba.ranges.polynomials import FALSE, TRUE, ZERO, Atom, Poly, number
 from tsuba.ranges.witness import UnknownError
 
@@ -18,18 +20,21 @@ _MOST_TRIES, _MOST_WITNESSES, _STEPS_FOR_A_CONDITION = 3, 16, 200
 
 
 class Twins:
-    def __init__(self, subject: Subject, is_unordered: Callable[[Access, bool], bool]) -> None:
-        """`is_unordered` tells whether only barriers can order an access, in a block or else between blocks."""
-        self._subject, self._is_unordered = subject, is_unordered
+    def __init__(self, subject: Subject, signals: Signals, data: Data, confirming: Confirming) -> None:
+        self._subject, self._signals, self._data, self._confirming = subject, signals, data, confirming
         self._ignored = {axis for axis in subject.axes if subject.ignores(axis)}
         self.witnesses: list[Witness] = []
         self.single: dict[Family, set[Axis]] = {}
         """In a launch that passes and in which the family writes, these axes have one index."""
-        for family in subject.accesses.families:
+        # A write that every launch makes spares the replays for those that depend on data.
+        for family in sorted(subject.accesses.families, key=self._is_up_to_data):
             is_plain = family.kind.writes and not family.kind.scope and not (family.is_shared and family.kind.doubt)
             subject.solver.spend(_STEPS_FOR_A_CONDITION * is_plain * sum(each.path.depth for each in family.members))
             axes = self._unused_axes(family) if is_plain and not subject.solver.is_spent else ()
             self.single[family] = set(axes) if axes and self._covers(family, axes) else set()
+
+    def _is_up_to_data(self, family: Family) -> bool:
+        return any(step.condition.is_data for step in family.path.steps() if step.role == "branch")
 
     def _unused_axes(self, family: Family) -> tuple[Axis, ...]:
         subject, last = self._subject, family.members[-1]
@@ -42,7 +47,8 @@ class Twins:
             if axis in self._ignored or not (has_data or axis.index in sources)
             # Blocks do not share shared memory, and a race in it that the source fixes is refused at once.
             if not family.is_shared or (not axis.is_of_grid and axis.size.terms and axis.number > 0)
-            if self._is_unordered(last, not axis.is_of_grid) and (axis.size.terms or not has_data)
+            if not self._signals.may_order(family.first, last, not axis.is_of_grid)
+            and (axis.size.terms or not has_data)
         )
 
     def _covers(self, family: Family, axes: tuple[Axis, ...]) -> bool:
@@ -79,17 +85,25 @@ class Twins:
         known = self._arrivals(witness.axes)
         if FALSE in witness.conditions or any(_implies(witness.conditions, other) for other in known):
             return True
-        self.witnesses += [witness][: _MOST_WITNESSES - len(self.witnesses)]
-        return witness is self.witnesses[-1]
+        if len(self.witnesses) == _MOST_WITNESSES or (witness.is_up_to_data and not self._may_happen(witness)):
+            return False
+        self.witnesses.append(witness)
+        return True
+
+    def _may_happen(self, witness: Witness) -> bool:
+        """Only a write that a replay has made can fail the build. One that is out of its reach may refuse a launch."""
+        happens = self._confirming.happens(witness)
+        return witness.holds(self._subject.algebra) != TRUE if happens is None else happens
 
     def _witness(self, access: Access, axes: tuple[Axis, ...], indices: dict[Atom, int] | None) -> tuple[Witness, bool]:
         """Its conditions are those for making the access. Also tells whether any thread that makes it would."""
         subject = self._subject
-        thread = ExactThread(Common(subject, None), access.loops)
-        thread.chooses_data = True
+        thread = ExactThread(Common(subject, None), access.loops, data=self._data)
         thread.fix(axis.index for axis in axes)
         place_of(thread, {})
         conditions = [*thread.conditions(access.path), thread.value(access.goes_there)]
+        if thread.loaded:
+            raise UnknownError
         if indices is None:
             chosen = earliest(subject, conditions, thread.free)
         else:
@@ -100,7 +114,7 @@ class Twins:
         )
         is_first &= all(loop.can_skip_rounds and thread.skips_rounds(loop) for loop in access.loops) or not found
         party = Party(access, place_of(thread, chosen))
-        return Witness(found, party, party, None, axes), is_first
+        return Witness(found, party, party, None, axes, thread.has_chosen), is_first
 
 
 def _only_falls(condition: Poly) -> bool:

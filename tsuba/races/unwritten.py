@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from tsuba.races.digits import solved, substituted
 from tsuba.races.exact import ExactThread
 from tsuba.races.faults import leaves_an_array
 from tsuba.races.launches import in_launch, small_model, usual_blocks, value_in
+from tsuba.races.signals import Signals
 from tsuba.races.solver import Model
 from tsuba.races.subject import Axis, Subject
 from tsuba.races.threads import START, Common, Thread, offset_in
@@ -30,13 +31,13 @@ class UnwrittenRead(NamedTuple):
     launch: Model
 
 
-def unwritten_read(subject: Subject, is_unordered: Callable[[Access, bool], bool]) -> UnwrittenRead | None:
+def unwritten_read(subject: Subject, signals: Signals) -> UnwrittenRead | None:
     if subject.solver.is_spent or not subject.ops.isdisjoint({"clusterStore", "declared"}):
         return None
     shared = [family for family in subject.accesses.families if family.is_shared]
     writes = [family for family in shared if family.kind.writes and family.kind.op in _ONLY_WRITE]
     reads = [family for family in shared if family not in writes and not (family.kind.queue or family.kind.doubt)]
-    tries = [(family, access) for family in reads for access in samples(family) if is_unordered(access, True)]
+    tries = [(family, access) for family in reads for access in samples(family) if not signals.may_precede(access)]
     for family, access in tries[:_MOST_READS]:
         with suppress(UnknownError):
             if found := _Read(subject, access, [each for each in writes if each.root is family.root]).unwritten():

@@ -8,12 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import product
+from copy import copy
+from itertools import islice, product
 from typing import NamedTuple
 
 from tsuba.races.accesses import Access, Family
-from tsuba.races.digits import solved, substituted
+from tsuba.races.data import Data
+from tsuba.races.digits import substituted
 from tsuba.races.exact import ExactThread
+from tsuba.races.guesses import Chosen, earliest, inverted, landmarks
 from tsuba.races.launches import all_hold
 from tsuba.races.pairs import Pair, are_two, gaps, overlap
 from tsuba.races.smt import atoms_under
@@ -24,7 +27,7 @@ from tsuba.ranges.algebra import Algebra
 from tsuba.ranges.polynomials import FALSE, TRUE, ZERO, Atom, Poly, number
 from tsuba.ranges.witness import UnknownError
 
-Chosen = dict[Atom, Poly]
+_MOST_LANDMARKS = 48
 _SIZES, _PROBES = (1, 2, 700, 3, 40, 0, 2, 17, 1, 5000, 64, 33, 257), 39
 
 
@@ -43,6 +46,10 @@ class Witness(NamedTuple):
     """In the earlier access's array. None if it depends on data."""
     axes: tuple[Axis, ...] = ()
     """If there are any, the later thread is the earlier one's neighbour along whichever of them has two indices."""
+    is_up_to_data: bool = False
+    """It takes the arrays to hold what leads there."""
+    loaded: tuple[Poly, ...] = ()
+    """What it takes an index that is loaded to be."""
 
     def holds(self, algebra: Algebra) -> Poly:
         has_twin = algebra.any(algebra.at_least_zero(axis.size - 2) for axis in self.axes) if self.axes else TRUE
@@ -60,26 +67,6 @@ def settled(subject: Subject, conditions: Iterable[Poly], free: Iterable[Atom], 
     return tuple(holds for holds in dict.fromkeys([*found, *map(algebra.at_least_zero, ends)]) if holds != TRUE)
 
 
-def earliest(subject: Subject, conditions: Iterable[Poly], free: Iterable[Atom]) -> Chosen:
-    """The least values that pass the tests from below, such as `x > 0` and `i === n - 1`."""
-    chosen: Chosen = {}
-    left = set(free)
-    for test in (condition.atom for condition in conditions):
-        if test is None or test.kind not in ("ge", "eq") or left.isdisjoint(test.operands[0].atoms):
-            continue
-        value = substituted(subject, test.operands[0], chosen)
-        at_zero = substituted(subject, value, dict.fromkeys(left, ZERO))
-        if test.kind == "ge":
-            rising = [atom for atom in left if value.split(atom)[0].low > 0]
-            if at_zero.low >= 0 or not rising:
-                continue
-            value = substituted(subject, value, dict.fromkeys(left.difference(rising), ZERO))
-            value += subject.algebra.min(at_zero, ZERO) - at_zero
-        chosen |= solved(subject, value, left) if at_zero != ZERO else {}
-        left -= chosen.keys()
-    return dict.fromkeys(left, ZERO) | chosen
-
-
 def place_of(thread: Thread, chosen: Chosen) -> dict[Axis, Poly]:
     subject = thread.subject
     return {axis: substituted(subject, thread.value(axis.index.poly), chosen) for axis in subject.axes}
@@ -90,62 +77,150 @@ def samples(family: Family) -> list[Access]:
     return list(dict.fromkeys([members[0], members[min(1, len(members) - 1)], members[-1]]))
 
 
-class Encounter:
-    """Two accesses, with all that it takes for them to race. Raises `UnknownError` if that depends on data."""
+class Landmark(NamedTuple):
+    """One of an encounter's threads."""
 
-    def __init__(self, subject: Subject, pair: Pair, accesses: Sequence[Access], single: set[Axis]) -> None:
-        self._subject, self._pair, self.accesses = subject, pair, accesses
+    chosen: Chosen
+    conditions: tuple[Poly, ...]
+    offset: Poly
+
+
+class Encounter:
+    """Two accesses, with all that it takes for them to race.
+
+    It raises `UnknownError` if that depends on data. Given `data`, it takes memory to hold whatever leads there.
+    """
+
+    def __init__(
+        self, subject: Subject, pair: Pair, accesses: Sequence[Access], single: set[Axis], data: Data | None = None
+    ) -> None:
+        self._subject, self.pair, self.accesses = subject, pair, accesses
         common, frame = Common(subject, pair.scope.in_step), pair.way.frame
-        self._threads = ExactThread(common, pair.earlier.loops), ExactThread(common, pair.loops_of_later, frame)
-        one, other = self._threads
-        for thread in self._threads:
+        one = ExactThread(common, pair.earlier.loops, data=data)
+        other = ExactThread(common, pair.loops_of_later, frame, data)
+        self.threads = one, other
+        for thread in self.threads:
             thread.fix(axis.index for axis in single)
             place_of(thread, {})
         self.offsets = one.value(accesses[0].offset), other.value(accesses[1].offset, frame)
-        self._arrivals = [*one.arrives(accesses[0]), *other.arrives(accesses[1], frame), *other.takes(pair.way.steps)]
-        self._conditions = [*are_two(pair, one, other), *self._arrivals, *one.facts, *other.facts]
+        self._ways = one.arrives(accesses[0]), [*other.arrives(accesses[1], frame), *other.takes(pair.way.steps)]
+        self._are_two = are_two(pair, one, other)
+        self._conditions = [*self._are_two, *self._ways[0], *self._ways[1], *one.facts, *other.facts]
         self._free = sorted({*one.free, *other.free})
-        self._earliest = earliest(subject, self._arrivals, self._free)
+        self._earliest = earliest(subject, [*self._ways[0], *self._ways[1]], self._free)
+        self._differences = gaps(subject, pair, *self.offsets)
+        self._has_data = data is not None
+        self.may_be_ordered = False
+        """By signals, which its conditions leave out."""
+        self.distance = ZERO
+        """From the later access's array to the earlier one's, in bytes."""
 
-    def witnesses(self, differences: list[Poly] | None = None, premises: Sequence[Poly] = ()) -> Iterator[Witness]:
+    @property
+    def is_exact(self) -> bool:
+        """If not, a replay must confirm its witnesses."""
+        return not (self._has_data or self.may_be_ordered)
+
+    def across(self, distance: Poly, gate: Poly, premises: list[Poly]) -> Encounter:
+        """For two arrays that overlap. A host tests the gate first."""
+        moved = copy(self)
+        moved.distance, moved._differences = distance, [self.offsets[0] + distance - self.offsets[1]]
+        moved._conditions = [gate, *self._conditions, *premises]
+        return moved
+
+    def witnesses(self, *, from_landmarks: bool = False) -> Iterator[Witness]:
         """One thread is an early one or its neighbour, and the other is the one that has its address."""
         start, usual = self._earliest, self._subject.analysis.search.usual
         gap = self.offsets[0] - self.offsets[1]
         weights = {atom: abs(usual.value(part)) if (part := gap.split(atom)[0]).is_launch else 0 for atom in self._free}
         for moved in (None, *self._free[::-1]):
             chosen = start if moved is None else start | {moved: start[moved] + 1}
-            for thread in self._threads:
+            for thread in self.threads:
                 free = frozenset(thread.free.keys() - {moved})
                 in_block = frozenset(atom for atom in free if thread.free[atom] not in self._subject.block_indices)
                 lighter = frozenset(atom for atom in free if moved is None or weights[atom] < weights[moved])
                 for some in dict.fromkeys([lighter, in_block, free]):
-                    yield self._witness(chosen, some, differences, premises)
+                    yield self._witness(chosen, some)
+        if from_landmarks:
+            for marks, thread in zip(self.landmarks(), self.threads[::-1], strict=True):
+                for mark, keeps_row in product(marks[:0:-1], (False, True)):
+                    yield self._witness(start | mark.chosen, thread.free, keeps_row)
 
     def witnesses_near(self, indices: Sequence[dict[Atom, int]]) -> Iterator[Witness]:
         """With one of the threads that the solver found, and then with both."""
-        found = zip(self._threads, indices, strict=True)
+        found = zip(self.threads, indices, strict=True)
         chosen = {atom: number(its.get(meant, 0)) for thread, its in found for atom, meant in thread.free.items()}
-        for free in (*(thread.free for thread in self._threads), ()):
-            yield self._witness(chosen, free, None, ())
+        for free in (*(thread.free for thread in self.threads), ()):
+            yield self._witness(chosen, free)
 
-    def _witness(
-        self, start: Chosen, free: Iterable[Atom], differences: list[Poly] | None, premises: Sequence[Poly]
-    ) -> Witness:
-        subject, (one, other) = self._subject, self._threads
-        differences = differences or gaps(subject, self._pair, *self.offsets)
-        left, found = set(free) - (one.free.keys() & other.free.keys()), dict[Atom, Poly]()
-        for gap in differences:
+    def landmarks(self) -> list[list[Landmark]]:
+        """For each thread. What the two share stays as early as it can be."""
+        subject, sides = self._subject, []
+        offsets = self.offsets[0] + self.distance, self.offsets[1]
+        for thread, way, offset in zip(self.threads, self._ways, offsets, strict=True):
+            own, conditions = sorted(self._own(thread.free)), [*way, *thread.facts]
+            guesses = landmarks(subject, self._earliest, own, [offset, *conditions, *self._are_two])
+            distinct = {tuple(chosen[atom] for atom in own): chosen for chosen in islice(guesses, _MOST_LANDMARKS)}
+            marks = (
+                Landmark(
+                    {atom: chosen[atom] for atom in own},
+                    settled(subject, conditions, own, chosen),
+                    substituted(subject, offset, chosen),
+                )
+                for chosen in distinct.values()
+            )
+            sides.append([mark for mark in marks if FALSE not in mark.conditions and mark.offset.is_launch])
+        return sides
+
+    def may_be_two(self, one: Landmark, other: Landmark) -> bool:
+        return FALSE not in settled(self._subject, self._are_two, (), self._earliest | one.chosen | other.chosen)
+
+    def witness_at(self, one: Landmark, other: Landmark) -> Witness:
+        return self._witness(self._earliest | one.chosen | other.chosen, ())
+
+    def _own(self, free: Iterable[Atom]) -> set[Atom]:
+        return set(free) - (self.threads[0].free.keys() & self.threads[1].free.keys())
+
+    def _witness(self, start: Chosen, free: Iterable[Atom], keeps_row: bool = False) -> Witness:
+        subject, (one, other) = self._subject, self.threads
+        left, found = self._own(free), dict[Atom, Poly]()
+        for gap in self._differences if left else ():
             kept = {atom: value for atom, value in (start | found).items() if atom not in left}
-            found |= solved(subject, substituted(subject, gap, kept), left)
+            found |= inverted(subject, substituted(subject, gap, kept), left, keeps_row)
             left -= found.keys()
         chosen = start | found
-        conditions = [*premises, *self._conditions, *overlap(subject.algebra, self._pair, differences)]
+        conditions = [*self._conditions, *overlap(subject.algebra, self.pair, self._differences)]
         return Witness(
             settled(subject, conditions, self._free, chosen),
             Party(self.accesses[0], place_of(one, chosen)),
             Party(self.accesses[1], place_of(other, chosen)),
             substituted(subject, self.offsets[0], chosen),
+            is_up_to_data=one.has_chosen or other.has_chosen or bool(one.loaded or other.loaded),
+            loaded=tuple(chosen[atom] for atom in (*one.loaded, *other.loaded)),
         )
+
+
+def simplified(algebra: Algebra, witness: Witness) -> Witness:
+    """For the launches in which each divisor of a small number exceeds it. Its formulas are far shorter."""
+    known: Chosen = {}
+    premises: list[Poly] = []
+
+    def plain(value: Poly) -> Poly:
+        for atom in sorted(atom for atom in value.atoms if atom not in known):
+            operands = [plain(operand) for operand in atom.operands]
+            if atom.kind in ("floor", "div", "mod", "rem") and not operands[0].terms and operands[0].constant >= 0:
+                premises.append(algebra.at_least_zero(operands[1] - operands[0] - 1))
+                known[atom] = ZERO if atom.kind in ("floor", "div") else operands[0]
+            else:
+                known[atom] = algebra.remade(atom.kind, operands) if operands else atom.poly
+        return value.replaced({atom: known[atom] for atom in value.atoms})
+
+    conditions, offset = [*map(plain, witness.conditions)], witness.offset and plain(witness.offset)
+    earlier, later = (
+        Party(party.access, {axis: plain(index) for axis, index in party.place.items()})
+        for party in (witness.earlier, witness.later)
+    )
+    kept = tuple(holds for holds in dict.fromkeys([*conditions, *premises]) if holds != TRUE)
+    return witness._replace(conditions=kept, earlier=earlier, later=later, offset=offset)
 
 
 def best_of(subject: Subject, witnesses: Iterable[Witness], model: Model) -> Witness | None:
@@ -167,7 +242,9 @@ def best_of(subject: Subject, witnesses: Iterable[Witness], model: Model) -> Wit
     return max((each for each in distinct if all_hold(each.conditions, model)), key=merit, default=None)
 
 
-def encounters(subject: Subject, pair: Pair, single: set[Axis]) -> Iterator[Encounter]:
+def encounters(subject: Subject, pair: Pair, single: set[Axis], data: Data | None = None) -> Iterator[Encounter]:
     for accesses in product(samples(pair.earlier), samples(pair.later)) if pair.way.is_exact else ():
-        with suppress(UnknownError):
-            yield Encounter(subject, pair, accesses, single)
+        for chosen in dict.fromkeys([None, data]):
+            with suppress(UnknownError):
+                yield Encounter(subject, pair, accesses, single, chosen)
+                break

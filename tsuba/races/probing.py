@@ -1,0 +1,108 @@
+"""Picks the witnesses that refuse the most of a sample of launches, where the solver cannot cover them all."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from tsuba.races import report
+from tsuba.races.confirming import Confirming
+from tsuba.races.launches import usual_value
+from tsuba.races.smt import atoms_under
+from tsuba.races.solver import Model
+from tsuba.races.subject import Subject
+from tsuba.races.witnesses import Encounter, Witness, simplified
+from tsuba.ranges.algebra import value_at
+from tsuba.ranges.polynomials import FALSE, Poly
+
+_MOST_FOR_AN_ENCOUNTER = 6
+Launches = frozenset[int]
+"""By their places in the sample."""
+
+
+class _Candidate(NamedTuple):
+    witness: Witness
+    encounter: Encounter
+    refused: Launches
+    size: int
+
+
+class Probing:
+    def __init__(self, subject: Subject, confirming: Confirming, launches: Sequence[Model], guesses: int) -> None:
+        """It tries about that many guesses."""
+        self._subject, self._confirming, self._launches, self._guesses = subject, confirming, launches, guesses
+        self._known = [dict(launch) for launch in launches]
+        self._open: Launches = frozenset(range(len(launches)))
+
+    def exclude(self, witnesses: Iterable[Witness]) -> None:
+        """Leaves out the launches that these refuse."""
+        for witness in witnesses:
+            self._open -= self._refused([witness.holds(self._subject.algebra)])
+
+    def choose(self, encounters: Iterable[Encounter], most: int) -> list[Witness]:
+        candidates, chosen = self._candidates(encounters), list[Witness]()
+        while len(chosen) < most and (candidates := [each for each in candidates if each.refused & self._open]):
+            best = max(
+                candidates, key=lambda each: (len(each.refused & self._open), each.encounter.is_exact, -each.size)
+            )
+            launches = [self._launches[at] for at in sorted(best.refused)]
+            if best.encounter.is_exact or self._confirming.races(best.witness, best.encounter, launches):
+                chosen.append(best.witness)
+                self._open -= best.refused
+            else:
+                candidates = [each for each in candidates if each.encounter is not best.encounter]
+        return chosen
+
+    def _candidates(self, encounters: Iterable[Encounter]) -> list[_Candidate]:
+        """Half of the guesses are pairs of landmarks, which are cheap to rule out. The rest solve for one thread."""
+        found: dict[tuple[Poly, ...], _Candidate] = {}
+        met, half = [], self._guesses // 2
+        for encounter in encounters:
+            if self._guesses <= half or not self._open:
+                break
+            met.append(encounter)
+            self._gather(encounter, self._at_landmarks(encounter), found)
+        for encounter in met:
+            self._gather(encounter, encounter.witnesses(from_landmarks=True), found)
+        return list(found.values())
+
+    def _gather(
+        self, encounter: Encounter, witnesses: Iterator[Witness], found: dict[tuple[Poly, ...], _Candidate]
+    ) -> None:
+        while self._guesses > 0 and (witness := next(witnesses, None)):
+            self._guesses -= 1
+            if witness.conditions in found or not self._refused(witness.conditions):
+                continue
+            for each in (witness, simplified(self._subject.algebra, witness)):
+                if report.check_of_witness(self._subject, each) and (refused := self._refused(each.conditions)):
+                    found[each.conditions] = _Candidate(each, encounter, refused, len(atoms_under(each.conditions)))
+                    break
+
+    def _at_landmarks(self, encounter: Encounter) -> Iterator[Witness]:
+        """For the pairs of landmarks that have one address in some of the launches."""
+        sides, width = encounter.landmarks(), max(access.kind.size for access in encounter.accesses)
+        self._guesses -= sum(map(len, sides)) // 4
+        at_address: dict[tuple[int, int], tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+        for side, marks in enumerate(sides):
+            for number, mark in enumerate(marks):
+                for at in self._refused(mark.conditions):
+                    at_address[at, value_at(mark.offset, self._known[at], usual_value) // width][side].append(number)
+        meetings: dict[tuple[int, int], set[int]] = defaultdict(set)
+        for (at, _), (mine, theirs) in at_address.items():
+            for both in ((one, other) for one in mine for other in theirs):
+                meetings[both].add(at)
+        covered, count = set[int](), 0
+        for one, other in sorted(meetings, key=lambda both: (-len(meetings[both]), sum(both), both)):
+            if meetings[one, other] <= covered or not encounter.may_be_two(sides[0][one], sides[1][other]):
+                continue
+            yield (witness := encounter.witness_at(sides[0][one], sides[1][other]))
+            covered |= self._refused(witness.conditions)
+            if (count := count + 1) == _MOST_FOR_AN_ENCOUNTER:
+                return
+
+    def _refused(self, conditions: Sequence[Poly]) -> Launches:
+        left = self._open if FALSE not in conditions else frozenset()
+        for condition in conditions:
+            left = frozenset(at for at in left if value_at(condition, self._known[at], usual_value))
+        return left
