@@ -76,6 +76,7 @@ def assert_refused(code, source, sm="90a"):
 
 
 @pytest.mark.parametrize(("code", "line"), REFUSED)
+@pytest.mark.usefixtures("no_race_prover")
 def test_a_wrong_shape_layout_or_type_is_a_compile_error(code, line):
     assert_refused(code, source_of(PARAMS, f"{START}{line} // here", 128))
 
@@ -105,6 +106,7 @@ def test_the_assemblers_complaint_about_products_is_passed_on():
 
 
 @pytest.mark.parametrize("again", [False, True], ids=["once", "in a loop"])
+@pytest.mark.usefixtures("no_race_prover")
 def test_a_loop_that_may_have_no_rounds_does_not_serialize_its_products(again):
     body = """
       for (let k = 0; k < n; k++) {
@@ -120,6 +122,7 @@ def test_a_loop_that_may_have_no_rounds_does_not_serialize_its_products(again):
 
 
 @pytest.mark.parametrize(("small_stores", "large_stores"), [(1, 0), (0, 1), (1, 1)])
+@pytest.mark.usefixtures("no_race_prover")
 def test_any_role_can_store_whatever_its_registers(small_stores, large_stores):
     store = "if (electOne()) { tmaStore(y, [k, n * 64], a); tmaStoreCommit(); }"
     body = f"""

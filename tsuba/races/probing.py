@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from itertools import repeat
+from typing import NamedTuple, TypeVar
 
 from tsuba.races import report
 from tsuba.races.confirming import Confirming
@@ -16,7 +17,8 @@ from tsuba.races.witnesses import Encounter, Witness, simplified
 from tsuba.ranges.algebra import value_at
 from tsuba.ranges.polynomials import FALSE, Poly
 
-_MOST_FOR_AN_ENCOUNTER = 6
+_MOST_FOR_AN_ENCOUNTER, _NEARLY_ALL = 6, 0.9
+_T = TypeVar("_T")
 Launches = frozenset[int]
 """By their places in the sample."""
 
@@ -47,7 +49,11 @@ class Probing:
                 candidates, key=lambda each: (len(each.refused & self._open), each.encounter.is_exact, -each.size)
             )
             launches = [self._launches[at] for at in sorted(best.refused)]
-            if best.encounter.is_exact or self._confirming.races(best.witness, best.encounter, launches):
+            if report.check_of_witness(self._subject, best.witness) is None:
+                candidates.remove(best)
+                if (shorter := simplified(self._subject.algebra, best.witness)).conditions != best.witness.conditions:
+                    candidates.append(self._candidate(shorter, best.encounter))
+            elif best.encounter.is_exact or self._confirming.races(best.witness, best.encounter, launches):
                 chosen.append(best.witness)
                 self._open -= best.refused
             else:
@@ -55,34 +61,35 @@ class Probing:
         return chosen
 
     def _candidates(self, encounters: Iterable[Encounter]) -> list[_Candidate]:
-        """Half of the guesses are pairs of landmarks, which are cheap to rule out. The rest solve for one thread."""
         found: dict[tuple[Poly, ...], _Candidate] = {}
-        met, half = [], self._guesses // 2
-        for encounter in encounters:
-            if self._guesses <= half or not self._open:
+        for encounter, witness in self._guess(encounters) if self._open else ():
+            self._guesses -= 1
+            if witness.conditions not in found and (candidate := self._candidate(witness, encounter)).refused:
+                found[witness.conditions] = candidate
+                if encounter.is_exact and len(candidate.refused) >= _NEARLY_ALL * len(self._open):
+                    break
+            if self._guesses <= 0:
                 break
-            met.append(encounter)
-            self._gather(encounter, self._at_landmarks(encounter), found)
-        for encounter in met:
-            self._gather(encounter, encounter.witnesses(from_landmarks=True), found)
         return list(found.values())
 
-    def _gather(
-        self, encounter: Encounter, witnesses: Iterator[Witness], found: dict[tuple[Poly, ...], _Candidate]
-    ) -> None:
-        while self._guesses > 0 and (witness := next(witnesses, None)):
-            self._guesses -= 1
-            if witness.conditions in found or not self._refused(witness.conditions):
-                continue
-            for each in (witness, simplified(self._subject.algebra, witness)):
-                if report.check_of_witness(self._subject, each) and (refused := self._refused(each.conditions)):
-                    found[each.conditions] = _Candidate(each, encounter, refused, len(atoms_under(each.conditions)))
-                    break
+    def _candidate(self, witness: Witness, encounter: Encounter) -> _Candidate:
+        refused = self._refused(witness.conditions)
+        return _Candidate(witness, encounter, refused, len(atoms_under(witness.conditions)) if refused else 0)
+
+    def _guess(self, encounters: Iterable[Encounter]) -> Iterator[tuple[Encounter, Witness]]:
+        """Half of the guesses are pairs of landmarks, which are cheap to rule out. The rest solve for one thread."""
+        met, half = [], self._guesses // 2
+        for encounter in encounters:
+            met.append(encounter)
+            yield from ((encounter, witness) for witness in self._at_landmarks(encounter))
+            if self._guesses <= half:
+                break
+        yield from in_turns(zip(repeat(each), each.witnesses(from_landmarks=True)) for each in met)
 
     def _at_landmarks(self, encounter: Encounter) -> Iterator[Witness]:
         """For the pairs of landmarks that have one address in some of the launches."""
-        sides, width = encounter.landmarks(), max(access.kind.size for access in encounter.accesses)
-        self._guesses -= sum(map(len, sides)) // 4
+        sides, width = encounter.landmarks, max(access.kind.size for access in encounter.accesses)
+        self._guesses -= sum(map(len, sides)) // 2
         at_address: dict[tuple[int, int], tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
         for side, marks in enumerate(sides):
             for number, mark in enumerate(marks):
@@ -106,3 +113,14 @@ class Probing:
         for condition in conditions:
             left = frozenset(at for at in left if value_at(condition, self._known[at], usual_value))
         return left
+
+
+def in_turns(sources: Iterable[Iterator[_T]]) -> Iterator[_T]:
+    """The first of each, then the second, and so on, as there may not be time for all."""
+    while sources:
+        going = []
+        for source in sources:
+            if item := next(source, None):
+                going.append(source)
+                yield item
+        sources = going

@@ -19,7 +19,7 @@ from tsuba.races.digits import has_own_addresses
 from tsuba.races.launches import probes, small_model
 from tsuba.races.overlaps import Overlaps
 from tsuba.races.pairs import Pair, Question, Scope
-from tsuba.races.probing import Probing
+from tsuba.races.probing import Probing, in_turns
 from tsuba.races.replay import Replayer
 from tsuba.races.replay.translation import orders
 from tsuba.races.signals import Signals
@@ -120,9 +120,7 @@ class Refuter:
                 yield Pair(earlier, later, scope)
 
     def _encounters(self, pairs: Iterable[Pair]) -> Iterator[Encounter]:
-        """The first of each pair, then the second, and so on, as there may not be time for all."""
-        each_pairs = (self._encounters_of(pair) for pair in islice(pairs, _MOST_PAIRS))
-        return _in_turns(each_pairs)
+        return in_turns(map(self._encounters_of, islice(pairs, _MOST_PAIRS)))
 
     def _encounters_of(self, pair: Pair) -> Iterator[Encounter]:
         earlier, later = pair.earlier, pair.later
@@ -238,13 +236,3 @@ def _may_choose(subject: Subject, encounter: Encounter) -> bool:
         return not all(by_data) and encounter.pair.scope.in_step is not None
     is_counter = one.offset == other.offset and one.offset.is_launch and one.kind.writes != other.kind.writes
     return is_counter or not all(thread.has_chosen for thread in encounter.threads)
-
-
-def _in_turns(sources: Iterable[Iterator[Encounter]]) -> Iterator[Encounter]:
-    while sources:
-        going = []
-        for source in sources:
-            if encounter := next(source, None):
-                going.append(source)
-                yield encounter
-        sources = going

@@ -139,11 +139,15 @@ class Trials:
     def _finding(self, findings: Findings, launch: Model, choice: Choice | None) -> Finding | None:
         if race := findings.race:
             return Finding("race", race[:2], launch, race.is_too_early, choice is not None)
-        if findings.unwritten:
+        if findings.unwritten and not self._is_a_dry_run(findings.unwritten.access):
             return Finding("uninitialized", (findings.unwritten,), launch)
         if findings.stuck and not self._is_arrived_at(findings.stuck.access):
             return Finding("deadlock", (findings.stuck,), launch)
         return None
+
+    def _is_a_dry_run(self, read: Access) -> bool:
+        """Products of tiles that nothing ever fills are how one measures the tensor cores."""
+        return read.kind.op == "wgmma" and read.root not in self._subject.accesses.written
 
     def _is_arrived_at(self, barrier: Access) -> bool:
         """Any other wait may be stuck only for scalars that no real launch has."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
+from functools import cached_property
 from itertools import islice, product
 from typing import NamedTuple
 
@@ -108,7 +109,7 @@ class Encounter:
         self._conditions = [*self._are_two, *self._ways[0], *self._ways[1], *one.facts, *other.facts]
         self._free = sorted({*one.free, *other.free})
         self._earliest = earliest(subject, [*self._ways[0], *self._ways[1]], self._free)
-        self._differences = gaps(subject, pair, *self.offsets)
+        self._differences = gaps(subject, pair, *self.offsets) if pair.earlier.root is pair.later.root else []
         self._has_data = data is not None
         self.may_be_ordered = False
         """By signals, which its conditions leave out."""
@@ -141,7 +142,7 @@ class Encounter:
                 for some in dict.fromkeys([lighter, in_block, free]):
                     yield self._witness(chosen, some)
         if from_landmarks:
-            for marks, thread in zip(self.landmarks(), self.threads[::-1], strict=True):
+            for marks, thread in zip(self.landmarks, self.threads[::-1], strict=True):
                 for mark, keeps_row in product(marks[:0:-1], (False, True)):
                     yield self._witness(start | mark.chosen, thread.free, keeps_row)
 
@@ -152,6 +153,7 @@ class Encounter:
         for free in (*(thread.free for thread in self.threads), ()):
             yield self._witness(chosen, free)
 
+    @cached_property
     def landmarks(self) -> list[list[Landmark]]:
         """For each thread. What the two share stays as early as it can be."""
         subject, sides = self._subject, []

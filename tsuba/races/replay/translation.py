@@ -6,6 +6,7 @@ holds only numbers and names made here.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
@@ -28,7 +29,8 @@ PLACES_OF_A_THREAD = (
 SHUFFLES, VOTES = {"shfl", "shflUp", "shflDown", "shflXor"}, {"ballot", "warpAll", "warpAny", "electOne"}
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "bit_and": "&", "bit_or": "|", "bit_xor": "^"}
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-_ORDERS = ("syncwarp", "threadfence", "mbarrier", "namedBarrier", "declared", "tmaLoad", "bulkLoad")
+_ORDERS = ("syncwarp", "threadfence", "mbarrier", "namedBarrier", "tmaLoad", "bulkLoad")
+_BEYOND_REGISTERS = re.compile(r"\[|bar|fence|wait|commit|wgmma|bra|call|ret|exit|trap")
 _NOT_KNOWN, _LOCAL = "UNKNOWN", "local"
 _Jump = tuple[type, ir.Label]
 _Lines = list[str]
@@ -45,6 +47,8 @@ class Program(NamedTuple):
 
 def orders(effect: ir.Effect) -> bool:
     """Whether what other threads may do, or what this one knows, depends on it."""
+    if effect.op == "declared":
+        return bool(effect.touches or _BEYOND_REGISTERS.search(str(effect.options["ptx"])))
     is_known = effect.op.startswith(_ORDERS) or effect.op in COMMITS or effect.op in WAITS or "order" in effect.options
     return is_known or INTRINSICS[effect.op].effect == "barrier"
 
