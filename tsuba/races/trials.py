@@ -146,8 +146,8 @@ class Trials:
         return None
 
     def _is_a_dry_run(self, read: Access) -> bool:
-        """Products of tiles that nothing ever fills are how one measures the tensor cores."""
-        return read.kind.op == "wgmma" and read.root not in self._subject.accesses.written
+        """One measures the tensor cores and the copy engine on tiles that nothing ever fills."""
+        return read.kind.queue is not None and read.root not in self._subject.accesses.written
 
     def _is_arrived_at(self, barrier: Access) -> bool:
         """Any other wait may be stuck only for scalars that no real launch has."""
