@@ -86,13 +86,24 @@ def _descriptors(use: ir.Effect, name: str, operand: int) -> list[str]:
     return lines
 
 
+def _keep_alive(first: int, steps: int) -> list[str]:
+    """Stores of A's registers that never happen.
+
+    The assembler of CUDA 13.0 takes a register for dead after a `wgmma` that is its only reader. In a loop with a
+    branch it then overwrites an A that the next round needs, with no warning.
+    """
+    lines = [".reg .pred never; .reg .b32 blocks; mov.u32 blocks, %%nctaid.x; setp.eq.u32 never, blocks, 0;"]
+    stores = (f"@never st.volatile.shared.v4.b32 [blocks], {registers(first + 4 * step, 4)};" for step in range(steps))
+    return [*lines, *stores]
+
+
 def _wgmma(use: ir.Effect) -> str:
     """Its operands are the accumulators, whether to add to them, B's address, and A's address or registers."""
     options, (total, operands) = use.options, _product_types(use)
     count, steps, in_registers = int(options["updates"]), int(options["steps"]), not options["a_swizzle"]
     lines = [f"{{ .reg .pred adds; .reg .b32 at, low; .reg .b64 a<{steps}>, b<{steps}>;"]
     lines += [f"setp.ne.u32 adds, %{count}, 0;", *_descriptors(use, "b", count + 1)]
-    lines += [] if in_registers else _descriptors(use, "a", count + 2)
+    lines += _keep_alive(count + 2, steps) if in_registers else _descriptors(use, "a", count + 2)
     lines.append("wgmma.fence.sync.aligned;")
     ending = "" if total == "s32" else ", 1, 1"
     if options["b"] in ("f16", "bf16"):
