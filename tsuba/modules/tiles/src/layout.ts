@@ -74,7 +74,9 @@ export function placeOf({ digits }: Axis, slot: number): number {
 export function slotOf({ axes, isPaired }: Layout, row: number, column: number): number {
   const columns = slotsOf(axes[1]);
   if (!isPaired) return row * columns + column;
-  return Math.floor(row / 2) * 2 * columns + Math.floor(column / 2) * 4 + (row % 2) * 2 + (column % 2);
+  const index = Math.floor(row / 2) * 2 * columns + Math.floor(column / 2) * 4 + (row % 2) * 2 + (column % 2);
+  // The remainder changes nothing. It spares the compiler a proof that it does not always find.
+  return index % (slotsOf(axes[0]) * columns);
 }
 
 /** The axis whose places are the runs of `width` places of this one. */
