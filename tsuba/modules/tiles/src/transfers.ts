@@ -4,7 +4,7 @@ import { staticAssert } from "@tsuba/gpu/lang.js";
 import type { const_view, view } from "@tsuba/gpu/types.js";
 import { outbox } from "@tsuba/kernels/outbox.js";
 import { layoutFor, newValues } from "./held.js";
-import { type Layout } from "./layout.js";
+import { inRuns, isPadded, type Layout, placeOf, slotOf, slotsOf, times } from "./layout.js";
 import { read, rowsAt, write } from "./memory.js";
 import type { Access, Feed, Plan } from "./plan.js";
 import { isParameter, planeOf, type Region, regionOf, shown, type Source, spansOf } from "./region.js";
@@ -74,6 +74,24 @@ export function load(source: Source) {
 const writeAs = <T>(_view: view<T, any>, tile: Tile<any>, region: Region) =>
   write<T>(tile.layout, tile.values, rowsOf(tile.layout, region));
 
+/** A product's sums lie in pairs. Their tensor is aligned, as the copy engine needs on Hopper, so no row is tested. */
+function writePairs({ layout, values }: Tile<any>, region: Region): void {
+  const [[rows, columns], corner] = [layout.axes, cornerOf(region)];
+  const [top, left] = corner.slice(-2);
+  const own = planeOf(region.view.withAlignedRows(2), corner).slice(top, top + rows.size).slice(left, left + columns.size, 1);
+  const forEachPair = (visit: (row: number, column: number, pair: number[]) => void) =>
+    times(slotsOf(rows), (slot) =>
+      times(slotsOf(columns) / 2, (pair) =>
+        visit(placeOf(rows, slot), placeOf(inRuns(columns, 2), pair) * 2, [0, 1].map((i) => values[slotOf(layout, slot, 2 * pair + i)]))));
+  if (!isPadded(rows) && !isPadded(columns) && own.shape[0] >= rows.size && own.shape[1] >= columns.size) {
+    return forEachPair((row, column, pair) => own.storeVec(row, column, pair));
+  }
+  forEachPair((row, column, pair) => {
+    if (row < own.shape[0] && column + 1 < own.shape[1]) own.storeVec(row, column, pair);
+    else if (row < own.shape[0] && column < own.shape[1]) own.set(row, column, pair[0]);
+  });
+}
+
 /** Stores a tile whose access has begun. */
 export function writeTile(region: Region, tile: Tile<any>): void {
   if (roleIs("compute")) writeAs(region.view, tile, region);
@@ -100,8 +118,11 @@ export function store(target: Source, tile: any): void {
   const region = regionOf(target);
   const number = beginWrite(region, tile, true);
   if (!roleIs("compute")) return;
-  const { sent, defersStore } = currentPlan();
-  if (!sent.includes(number)) return writeAs(region.view, tile, region);
+  const { sent, defersStore, copiesAsync, feeds } = currentPlan();
+  if (!sent.includes(number)) {
+    const isAligned = copiesAsync && feeds.length > 0 && isParameter(region.view);
+    return isAligned && tile.layout.isPaired ? writePairs(tile, region) : writeAs(region.view, tile, region);
+  }
   const [results, corner] = [kept("outboxes")[sent.indexOf(number)], cornerOf(region)];
   results.put(tile.values, ...corner.slice(0, -2), corner.at(-2)! + 16 * kept("warp"), corner.at(-1)!);
   if (!defersStore) results.sendAll();
