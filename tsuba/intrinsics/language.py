@@ -80,6 +80,14 @@ COMPILE_TIME = [
         ),
     ),
     Intrinsic(
+        "derivative",
+        "derivative",
+        "<A extends unknown[]>(f: (...args: A) => number, by?: number): (...args: A) => number",
+        "The derivative of a pure function by its argument at the position `by`, or else by its first. The compiler "
+        "works it out, so only kernels can call the result.",
+        host='() => kernelOnly("derivative(f)")',
+    ),
+    Intrinsic(
         "uniform",
         "uniform",
         "<T extends number | boolean>(value: T): T",

@@ -8,6 +8,7 @@ from tsuba.check.elaborate.forms import (
     copies,
     debugging,
     declared,
+    derivatives,
     library,
     matrices,
     numbers,
@@ -26,10 +27,11 @@ from tsuba.check.elaborate.invocation import Handler
 from tsuba.intrinsics import INTRINSICS
 
 _FORMS = (
-    bits.FORMS | copies.FORMS | debugging.FORMS | declared.FORMS | matrices.FORMS | numbers.FORMS | packed.FORMS
-    | pipelines.FORMS | pointers.FORMS | spec.FORMS | threads.FORMS | tiles.FORMS | tracing.FORMS | tuning.FORMS
+    bits.FORMS | copies.FORMS | debugging.FORMS | declared.FORMS | derivatives.FORMS | matrices.FORMS
+    | numbers.FORMS | packed.FORMS | pipelines.FORMS | pointers.FORMS | spec.FORMS
+    | threads.FORMS | tiles.FORMS | tracing.FORMS | tuning.FORMS
 )  # fmt: skip
 
 HANDLERS: dict[str, Handler] = {name: _FORMS[record.form] for name, record in INTRINSICS.items() if record.module}
 HANDLERS |= vectors.FUNCTIONS | arrays.FUNCTIONS | library.FUNCTIONS | views.FUNCTIONS | declared.FUNCTIONS
-HANDLERS |= tracing.FUNCTIONS
+HANDLERS |= derivatives.FUNCTIONS | tracing.FUNCTIONS

@@ -174,6 +174,8 @@ class Context:
         self.windows: dict[Hashable, Window] = {}
         self.placed: dict[ir.Var | ir.Allocation, ir.Expr] = {}
         """Once the windows are placed: the address of each variable that has moved to memory."""
+        self.has_derivatives = False
+        self.open_derivatives = 0
         self.is_copying = False
         self.unseen: set[ir.Expr] = set()
         """The addresses of loads and stores that the source does not have, such as those that make a copy."""

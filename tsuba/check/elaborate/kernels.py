@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from tsuba import limits
+from tsuba.check.derivatives import differentiate
 from tsuba.check.elaborate import (
     aggregates,
     aliasing,
@@ -78,6 +79,8 @@ def emit(world: World, head: ir.Kernel, run: Callable[[Context], tuple[ir.Param,
     cx.placed = placement.place_windows(cx)
     aliasing.check(cx, kernel)
     marks.remove(kernel.body)
+    if cx.has_derivatives and not cx.report.failed:
+        differentiate(kernel, cx.report)
     return cx, kernel
 
 

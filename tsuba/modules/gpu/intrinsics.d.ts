@@ -42,6 +42,12 @@ export declare function targetHas(sm: number | string): boolean;
 /** The size in bytes of a scalar, record or tuple type. It is a constant. */
 export declare function sizeOf<T>(): number;
 
+/**
+ * The derivative of a pure function by its argument at the position `by`, or else by its first. The compiler
+ * works it out, so only kernels can call the result.
+ */
+export declare function derivative<A extends unknown[]>(f: (...args: A) => number, by?: number): (...args: A) => number;
+
 /** Promises that every thread of the block has the same value, so that a barrier may depend on it. */
 export declare function uniform<T extends number | boolean>(value: T): T;
 

@@ -88,6 +88,7 @@ export const intrinsics = {
   tuned,
   targetHas,
   sizeOf,
+  derivative: () => kernelOnly("derivative(f)"),
   uniform: (value: unknown) => value,
   warpSize: () => 32,
   ceilDiv,

@@ -99,7 +99,7 @@ def _use(call: Invocation) -> Value:
         raise CompileError("capability", message, call.at, f'put it under `if (targetHas("{needed}"))`')
     given = zip(call.args, operands, call.places, strict=True)
     values = [coercion.coerce(cx, arg, shape, place) for arg, shape, place in given]
-    if target.backend != "cuda":
+    if target.backend != "cuda" or cx.open_derivatives:  # Only the body can be differentiated.
         return calls.call(cx, body, values, call.at)
     args = [arg.expr if isinstance(arg, Typed | Pointer) else coercion.pointer_to(cx, arg, call.at) for arg in values]
     touches = [
