@@ -26,7 +26,7 @@ from tsuba.manifest.format import (
 )
 from tsuba.target import MAX_BLOCK, MAX_GRID
 
-_LARGEST_MAP_SIZE, _LARGEST_MAP_STRIDE = 2**31, 2**40
+LARGEST_MAP_SIZE, _LARGEST_MAP_STRIDE = 2**31, 2**40
 _LIBRARY = "@tsuba/kernels/"
 _FUSED_PRODUCT = f"{_LIBRARY}src/matmul.ts"
 _GRID: list[Formula] = [["grid", axis] for axis in range(3)]
@@ -178,7 +178,7 @@ class _Checks:
         )  # fmt: skip
         self._sum_up(f"`{array.name}`", f"have contiguous rows that lie a multiple of {TENSOR_MAP_ALIGN} bytes apart")
         self._add_for(
-            array, "out-of-range", _fold("and", (["le", size, _LARGEST_MAP_SIZE] for size in shape)),
+            array, "out-of-range", _fold("and", (["le", size, LARGEST_MAP_SIZE] for size in shape)),
             f"{whose} sizes go up to 2^31, and got ", *_listed(shape), ".",
         )  # fmt: skip
         for size, stride in zip(shape[:-1], strides, strict=False):

@@ -63,7 +63,7 @@ def _races_of(subject: Subject, with_hints: bool) -> Races:
         prover.run()
     if error := refuter.error(doubts):
         return Races(error)
-    races = Races(checks=refuter.launch_checks(doubts))
+    races = Races(checks=[*refuter.launch_checks(doubts), *prover.launch_checks])
     for earlier, later, reason in doubts[:1]:
         races.unknown = Unknown(earlier.at, later.at, subject.name_of(earlier.root), reason)
     ordered = (sorted(roots, key=subject.places.roots.index) for roots in refuter.assumed_apart)

@@ -62,7 +62,7 @@ def _is_event(stmt: ir.Stmt) -> bool:
 
 class Kind(NamedTuple):
     size: int
-    """In bytes. It is 0 for a box of a tensor, which is not followed."""
+    """In bytes. For a box of a tensor it is that of one row."""
     writes: bool
     op: str = ""
     """The intrinsic, if there is one."""
@@ -70,6 +70,7 @@ class Kind(NamedTuple):
     """For an atomic: the threads with which it is one."""
     lanes: int = WARP
     """How many of a warp's first lanes give an address that is used."""
+    is_box: bool = False
 
     @property
     def queue(self) -> str | None:
@@ -81,8 +82,8 @@ class Kind(NamedTuple):
 
     @property
     def doubt(self) -> str | None:
-        """Why it is not followed, if it is not."""
-        return _UNFOLLOWED.get(self.op) or (None if self.size else "the copy engine works out its addresses")
+        """Why the barriers of a block cannot tell whether it races, if they cannot."""
+        return _UNFOLLOWED.get(self.op) or ("the copy engine may still be at work on it" if self.is_box else None)
 
 
 @dataclass(eq=False)
@@ -139,7 +140,7 @@ class Family:
 
 
 def uses_in(stmt: ir.Stmt) -> Iterator[tuple[ir.Expr, Kind, Position]]:
-    """The addresses that a statement reads and writes. Any thread may use an mbarrier, so those are left out."""
+    """The addresses that a statement reads and writes. Any thread may use an mbarrier once it is made."""
     for expr in walk.expressions(stmt):
         for load in walk.subexpressions(expr):
             if isinstance(load, ir.Load):
@@ -152,11 +153,12 @@ def uses_in(stmt: ir.Stmt) -> Iterator[tuple[ir.Expr, Kind, Position]]:
 
 
 def kinds_of(effect: ir.Effect) -> Iterator[tuple[ir.Touch, Kind]]:
-    touches = () if effect.op.startswith("mbarrier") else effect.touches
+    touches = () if effect.op.startswith("mbarrier") and effect.op != "mbarrierInit" else effect.touches
     for touch in touches[:2] if effect.op in ("tmaLoad", "bulkLoad") else touches:
         size = touch.size if touch.size_operand is None else int(effect.options["bytes"])
         lanes = _MATRIX_ROWS * int(effect.options["count"]) if effect.op in ("ldmatrix", "stmatrix") else WARP
-        yield touch, Kind(size, touch.writes, effect.op, str(effect.options.get("scope", "")), lanes)
+        row = 0 if size else int(effect.options["columns"]) * touch.align
+        yield touch, Kind(size or row, touch.writes, effect.op, str(effect.options.get("scope", "")), lanes, bool(row))
 
 
 class Accesses:
@@ -164,6 +166,8 @@ class Accesses:
         self._places, self._analysis = places, analysis
         self._families: dict[object, Family] = {}
         self._epoch = self._count = 0
+        self._rows: dict[int, Poly] = {}
+        """Any row of a box, by their number."""
         self.of_place: dict[tuple[ir.Expr, Root], Access] = {}
         self._visit(places.kernel.body, ())
         written = {family.root for family in self._families.values() if family.kind.writes}
@@ -190,6 +194,9 @@ class Accesses:
             return
         offset, chosen, *rows = (analysis.value(arg) for arg in address.args[1:])
         ends = [(index, length - 1) for index, length in zip(rows[::2], rows[1::2], strict=True)]
+        if kind.is_box:
+            assert isinstance(stmt, ir.Effect)
+            offset, ends = self._row_of_box(stmt, kind, offset)
         for root in place.roots:
             goes_there = algebra.is_zero(chosen - self._places.roots.index(root)) if len(place.roots) > 1 else TRUE
             if kind.lanes < WARP:
@@ -203,7 +210,19 @@ class Accesses:
             self._count += 1
             path = analysis.path(address.args[0])
             access = Access(at, stmt, root, kind, offset, path, goes_there, is_inside, loops, self._count)
-            key = self._epoch, root, kind, offset.key, loops, place.is_element_of_view
-            family = self._families.setdefault(key, Family(root, kind, loops, place.is_element_of_view, self._epoch))
+            is_element = place.is_element_of_view or kind.is_box
+            key = self._epoch, root, kind, offset.key, loops, is_element, kind.doubt and stmt
+            family = self._families.setdefault(key, Family(root, kind, loops, is_element, self._epoch))
             family.members.append(access)
             self.of_place[address, root] = access
+
+    def _row_of_box(self, copy: ir.Effect, kind: Kind, start: Poly) -> tuple[Poly, list[tuple[Poly, Poly]]]:
+        """The offset of any of its rows, and each coordinate with the greatest that is not dropped."""
+        rank, columns = int(copy.options["rank"]), int(copy.options["columns"])
+        firsts = -3 * rank - 1, -2 * rank, -rank
+        at, shape, strides = ([*map(self._analysis.value, copy.args[first:][:rank])] for first in firsts)
+        if (rows := int(copy.options["rows"])) > 1:
+            at[int(copy.options["row_axis"])] += self._rows.setdefault(rows, self._analysis.algebra.data(0, rows - 1))
+        offset = sum((index * stride for index, stride in zip(at[:-1], strides, strict=False)), at[-1])
+        ends = [(index, length - 1) for index, length in zip(at[:-1], shape, strict=False)]
+        return start + offset * (kind.size // columns), [*ends, (at[-1] + columns - 1, shape[-1] + columns - 2)]

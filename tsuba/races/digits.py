@@ -44,7 +44,7 @@ def has_own_addresses(subject: Subject, pair: Pair, single: set[Axis]) -> bool:
         proof.known |= subject.block_indices
         if not pair.way.frame:
             heads = (head.atom for loop in pair.loops_in_step for head in loop.heads)
-            proof.known |= {atom for atom in heads if subject.is_agreed(atom, in_step)}
+            proof.known |= {atom for atom in heads if subject.in_block.is_agreed(atom, in_step)}
     proof.known |= {axis.index for axis in single}
     constants = sorted({member.offset.constant for family in (earlier, later) for member in family.members})
     size, step = max(earlier.kind.size, later.kind.size), gcd_of(constants)

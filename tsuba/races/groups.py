@@ -52,7 +52,8 @@ def _branches(thread: Thread, path: Path) -> Poly:
 def _is_reached_together(subject: Subject, barrier: ir.Effect, size: int) -> bool:
     algebra, path = subject.algebra, subject.analysis.path(barrier)
     name = subject.analysis.value(barrier.args[0])
-    if not subject.is_divergent(barrier) and not name.terms:
+    agreement = subject.in_warp if size == WARP else subject.in_block
+    if not name.terms and not agreement.is_divergent(barrier):
         return True
     loops = [head.loop for step in path.steps() if step.round and (head := head_of(step.round))]
     common = Common(subject, frozenset(loops))

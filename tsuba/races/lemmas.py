@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice, permutations
 
+from tsuba.races.smt import atoms_under
 from tsuba.ranges.algebra import Algebra
 from tsuba.ranges.polynomials import ONE, Poly
 
@@ -36,6 +37,13 @@ def _of_products(algebra: Algebra, value: Poly) -> Iterator[Poly]:
             yield implies(algebra, premises, at_least_zero((product * side - size.poly) * sign))
     for part in (rows, rest):
         yield from _of_products(algebra, part)
+
+
+def of_digits(algebra: Algebra, gaps: Iterable[Poly], conditions: Iterable[Poly]) -> Iterator[Poly]:
+    """Two digits are equal, or a whole one apart. Told to try each, Z3 need not search among fractions."""
+    used = set(atoms_under(conditions))
+    for gap in (gap for gap in gaps if used >= gap.atoms):
+        yield algebra.any([algebra.is_zero(gap), algebra.at_least_zero(gap - 1), algebra.at_least_zero(-gap - 1)])
 
 
 def of_quotients(algebra: Algebra, divisions: Iterable[tuple[Poly, Poly]]) -> Iterator[Poly]:

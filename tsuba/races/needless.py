@@ -40,4 +40,4 @@ def _is_harmless(prover: Prover, pair: Pair) -> bool:
         return True
     if earlier.root is not later.root:
         return earlier.is_shared or later.is_shared
-    return prover.is_proved(pair, prover.refuter.single_axes(pair))
+    return prover.is_proved(pair, prover.single_axes(pair))

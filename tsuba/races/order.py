@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from tsuba.ir import nodes as ir
 from tsuba.ir import walk
-from tsuba.races.accesses import COMMITS, WAITS, Family, is_writable
+from tsuba.races.accesses import COMMITS, WAITS, Family
 from tsuba.races.subject import Subject
 from tsuba.ranges.loops import Loop
 from tsuba.ranges.polynomials import FALSE, Poly
@@ -27,9 +27,9 @@ class TooManyWaysError(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Round:
-    """One round of a loop, on a way. `later` is any after the one before."""
+    """One round of a loop, on a way. `later` is any after the one before, and `last` the one before it."""
 
-    kind: Literal["first", "next", "later"]
+    kind: Literal["first", "next", "later", "last"]
     before: Frame
     """The rounds as they were just before it."""
     progress: tuple[object, ...] = ()
@@ -82,16 +82,17 @@ _Part = _Segment | ir.Stmt
 
 
 class Order:
-    def __init__(self, subject: Subject, barriers: set[ir.Stmt], is_false: Callable[[Step], bool]) -> None:
+    def __init__(
+        self, subject: Subject, families: list[Family], barriers: set[ir.Stmt], is_false: Callable[[Step], bool]
+    ) -> None:
         """`is_false` tells the steps that cannot hold."""
         self._subject, self._analysis, self._barriers, self._is_false = subject, subject.analysis, barriers, is_false
         waits = [effect for effect in subject.effects if effect.op in {*WAITS, *COMMITS}]
-        self._events = barriers | {effect for effect in waits if not subject.is_divergent(effect)}
+        self._events = barriers | {effect for effect in waits if not subject.in_block.is_divergent(effect)}
         self._most_pending = max((_pending(effect) for effect in waits if effect.op in WAITS), default=0)
         self._families: dict[ir.Stmt, list[Family]] = {}
-        for family in subject.accesses.families:
-            if is_writable(family.root):
-                self._families.setdefault(family.first.stmt, []).append(family)
+        for family in families:
+            self._families.setdefault(family.first.stmt, []).append(family)
         self._parts: dict[int, list[_Part]] = {}
         self._around: dict[_Segment, set[ir.Stmt]] = {}
         self._split(subject.kernel.body, set())
@@ -119,7 +120,7 @@ class Order:
             jumps = (each for each in inner if isinstance(each, ir.Break | ir.Continue | ir.Return))
             segment.jumps += [jump for jump in jumps if getattr(jump, "label", None) not in labels]
             # Where only some threads get to a jump, the others may be at any place that it skips.
-            segment.falls_through = stmt not in segment.jumps or self._subject.is_divergent(stmt)
+            segment.falls_through = stmt not in segment.jumps or self._subject.in_block.is_divergent(stmt)
 
     def _split_inside(self, stmt: ir.Stmt, around: set[ir.Stmt]) -> None:
         if isinstance(stmt, ir.Loop):
@@ -177,9 +178,9 @@ class _Run:
             self._has_started, ways = True, [self._first]
         for jump in segment.jumps:
             if not isinstance(jump, ir.Return) and jump in self._analysis.paths:
-                steps = () if self._order._subject.is_divergent(jump) else self._analysis.paths[jump].steps()
+                steps = () if self._order._subject.in_block.is_divergent(jump) else self._analysis.paths[jump].steps()
                 taken = self._taking(ways, [(step.condition, step.role != "branch") for step in steps])
-                is_exact = not self._order._subject.is_divergent(jump)
+                is_exact = not self._order._subject.in_block.is_divergent(jump)
                 jumped = self._jumped.setdefault((type(jump), jump.label), [])
                 jumped += [replace(way, is_exact=way.is_exact and is_exact) for way in taken]
         return ways if segment.falls_through else []

@@ -16,6 +16,7 @@ from tsuba.ir.types import BOOL, U32, Array, Pointer, Struct
 from tsuba.lower.block import use_known_block
 from tsuba.lower.bounds import add_checks
 from tsuba.lower.extents import NUMBER, calculate, whole
+from tsuba.races.registers import name_elements
 
 _NULL = -1
 
@@ -43,6 +44,7 @@ class Places:
     def __init__(self, kernel: ir.Kernel) -> None:
         self.kernel = kernel = replace(kernel, body=walk.copy_body(kernel.body))
         use_known_block(kernel)
+        name_elements(kernel)
         add_checks(kernel, on_memory=False)
         self.roots: list[Root] = [*(var for var in kernel.arguments if is_common(var.type)), *kernel.shared]
         """An array's number is its position here."""

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import chain, combinations_with_replacement
 
 from tsuba.ir import nodes as ir
-from tsuba.races.accesses import Family, is_block_barrier, is_writable
+from tsuba.ir.access import Root
+from tsuba.manifest import LaunchCheck
+from tsuba.races.accesses import COMMITS, Family, is_block_barrier, is_writable
 from tsuba.races.digits import is_evident
 from tsuba.races.groups import group_barriers
+from tsuba.races.idle_axes import idle_axes, one_block_along
 from tsuba.races.order import Order, Step, TooManyWaysError
+from tsuba.races.owners import Owners
 from tsuba.races.pairs import Pair, Question, Scope
+from tsuba.races.protocol import Protocol
 from tsuba.races.refuter import TOO_LARGE, Doubt, Refuter
 from tsuba.races.subject import Axis, Subject
 from tsuba.races.threads import Common, Thread
@@ -27,17 +32,32 @@ class Prover:
         self._subject = subject
         self.groups = group_barriers(subject)
         self.barriers: set[ir.Stmt] = {effect for effect in subject.effects if is_block_barrier(effect)}
-        self._never_meet: dict[frozenset[object], bool] = {}
+        self._apart: dict[frozenset[object], bool] = {}
+        self._idle = idle_axes(subject)
+        self.launch_checks: list[LaunchCheck] = []
         self.doubts: list[Doubt] = []
         self.refuter = Refuter(subject, self.groups)
+        self._protocol, self._owners = Protocol(subject, self.groups), Owners(subject)
+        # Copies and rings leave many ways between barriers, or none, so there the protocol is asked first.
+        is_pipelined = any(
+            each.op in COMMITS or each.op.startswith(("mbarrier", "namedBarrierA", "cluster"))
+            for each in subject.effects
+        )
+        roots = dict.fromkeys(
+            family.root
+            for family in subject.accesses.families
+            if family.is_shared and is_pipelined and family.kind.op != "mbarrierInit"
+        )
+        self._cleared = {root for root in roots if self._protocol.clears_all(root)}
 
     def run(self) -> None:
-        families = [family for family in self._subject.accesses.families if is_writable(family.root)]
-        solver = self._subject.solver
+        families, solver = self._left(self._cleared), self._subject.solver
         try:
             if len(families) > _MOST_FAMILIES:
                 raise TooManyWaysError
-            for count, pair in enumerate(chain(self.pairs_in_a_block(self.barriers), self._distant_pairs(families))):
+            for count, pair in enumerate(
+                chain(self.pairs_in_a_block(self.barriers, self._cleared), self._distant_pairs(families))
+            ):
                 if count == _MOST_PAIRS or solver.is_spent:
                     raise TooManyWaysError
                 self._test(pair)
@@ -50,12 +70,16 @@ class Prover:
 
     # Pairs
 
-    def pairs_in_a_block(self, barriers: set[ir.Stmt]) -> Iterator[Pair]:
+    def _left(self, cleared: Collection[Root]) -> list[Family]:
+        return [each for each in self._subject.accesses.families if is_writable(each.root) and each.root not in cleared]
+
+    def pairs_in_a_block(self, barriers: set[ir.Stmt], cleared: Collection[Root] = ()) -> Iterator[Pair]:
         """With a barrier in the kernel, or else with shared memory or an asynchronous access."""
+        families = [family for family in self._left(cleared) if not family.kind.is_box]
         subject, sizes = self._subject, sorted(set(self.groups.values()))
-        for together, apart in zip([*sizes, 0], [0, *sizes], strict=True):
+        for together, apart in zip([*sizes, 0], [0, *sizes], strict=True) if families else ():
             held = barriers | {effect for effect, size in self.groups.items() if together and size >= together}
-            order = Order(subject, held, self._is_false)
+            order = Order(subject, families, held, self._is_false)
             scope = Scope(order.in_step, together, apart)
             for earlier, later, way in order.meetings():
                 if self.barriers or self.groups or earlier.is_shared or way.is_running:
@@ -72,7 +96,7 @@ class Prover:
         families = list({family.likeness: family for family in families[::-1]}.values())[::-1]
         scope = _OTHER_BLOCKS if self.barriers or self.groups else _ANYWHERE
         for earlier, later in combinations_with_replacement([each for each in families if not each.is_shared], 2):
-            yield Pair(earlier, later, scope)
+            yield Pair(earlier, later, _ANYWHERE if earlier.kind.is_box or later.kind.is_box else scope)
         for earlier, later in combinations_with_replacement([each for each in families if each.is_shared], 2):
             if any(family.kind.op in ("clusterLoad", "clusterStore") for family in (earlier, later)):
                 yield Pair(earlier, later, _OTHER_BLOCKS)
@@ -83,25 +107,49 @@ class Prover:
         earlier, later = pair.earlier, pair.later
         if not (earlier.kind.writes or later.kind.writes) or _are_atomic_together(pair):
             return
-        single = self.refuter.single_axes(pair)
+        single = self.single_axes(pair)
         can_witness = self.refuter.can_witness(pair)
         if earlier.root is not later.root:
             if not earlier.is_shared and not later.is_shared:
                 self.refuter.test_overlap(pair, single, can_witness)
-        elif self.doubts and not can_witness:
-            return
-        elif (reason := earlier.kind.doubt or later.kind.doubt) or (
-            not self.is_proved(pair, single) and (reason := self.refuter.look_for_witness(pair, single, can_witness))
+        elif (
+            (self.doubts and not can_witness)
+            or self.is_proved(pair, single)
+            or (earlier.is_shared and self._protocol.clears(earlier, later))
         ):
-            self.doubts.append(Doubt(earlier.first, later.first, reason))
+            return
+        elif reason := self.refuter.look_for_witness(pair, single, can_witness):
+            self.doubts.append(Doubt(earlier.first, later.first, earlier.kind.doubt or later.kind.doubt or reason))
+
+    def single_axes(self, pair: Pair) -> set[Axis]:
+        """Those along which a launch that passes has one index, if it makes these accesses."""
+        single, earlier = self.refuter.single_axes(pair), pair.earlier
+        if earlier is pair.later and not earlier.is_shared and earlier.kind.writes and not self._idle <= single:
+            self.launch_checks = self.launch_checks or [one_block_along(self._subject, self._idle, earlier.first)]
+        return single | self._idle if self.launch_checks else single
 
     def is_proved(self, pair: Pair, single: set[Axis]) -> bool:
-        if pair.earlier.is_shared or pair.way.is_running:
+        """By the barriers of the pair's way alone."""
+        earlier, later = pair.earlier, pair.later
+        if earlier.kind.doubt or later.kind.doubt:
+            # Nothing is known to order these, but two threads may still have boxes of their own.
+            return earlier.kind.op == later.kind.op == "tmaStore" and self._never_meet(earlier, later, single)
+        if earlier.is_shared or pair.way.is_running:
             return self._is_impossible(pair, single)
         # One proof for any two threads at any time spares one for each way between barriers.
-        if (both := frozenset({pair.earlier.likeness, pair.later.likeness})) not in self._never_meet:
-            self._never_meet[both] = self._is_impossible(Pair(pair.earlier, pair.later, _ANYWHERE), single)
-        return self._never_meet[both] or (pair.scope != _ANYWHERE and self._is_impossible(pair, single))
+        return self._never_meet(earlier, later, single) or (
+            pair.scope != _ANYWHERE and self._is_impossible(pair, single)
+        )
+
+    def _never_meet(self, one: Family, other: Family, single: set[Axis]) -> bool:
+        if (both := frozenset({one.likeness, other.likeness})) not in self._apart:
+            pair = Pair(one, other, _ANYWHERE)
+            self._apart[both] = (
+                is_evident(self._subject, pair, single)
+                or self._owners.are_apart(one, other, single)
+                or self._is_impossible(pair, single)
+            )
+        return self._apart[both]
 
     def _is_impossible(self, pair: Pair, single: set[Axis]) -> bool:
         subject = self._subject

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tsuba.ranges.algebra import cases_of
-from tsuba.ranges.polynomials import ONE, Atom, Poly
+from tsuba.ranges.polynomials import ONE, Atom, Monomial, Poly
 
 _CONDITIONS = ("ge", "eq", "all")
 _BITWISE = ("and", "or", "xor")
@@ -38,6 +38,16 @@ def atoms_under(values: Iterable[Poly]) -> list[Atom]:
     return sorted(seen)
 
 
+def about(claims: Iterable[Poly], conditions: Iterable[Poly]) -> list[Poly]:
+    """Those that are about some of the claims' unknowns, and about no others but facts of the launch."""
+    related, found = {atom for atom in atoms_under(claims) if is_leaf(atom)}, []
+    for condition in conditions:
+        unknowns = [atom for atom in atoms_under([condition]) if is_leaf(atom)]
+        if not related.isdisjoint(unknowns) and all(atom.is_launch or atom in related for atom in unknowns):
+            found.append(condition)
+    return found
+
+
 def bits_of(value: Poly) -> float:
     size = max(map(abs, value.range))
     return math.inf if math.isinf(size) else int(size).bit_length()
@@ -55,7 +65,7 @@ def question(conditions: Sequence[Poly]) -> Question:
     is_in_bits = (are_small and (bool(products) or divisions > _FEW_DIVISIONS)) or (
         has_masks and width <= _WIDEST and all(bits_of(product) <= _WIDEST_PRODUCT for product in products)
     )
-    writer = _Bits(atoms, int(width)) if is_in_bits else _Integers(atoms)
+    writer = _Bits(atoms, int(width)) if is_in_bits else Integers(atoms)
     for atom in atoms:
         writer.define(atom)
     writer.claims += map(writer.condition, conditions)
@@ -63,12 +73,12 @@ def question(conditions: Sequence[Poly]) -> Question:
     return Question(writer.text(), unknowns, is_in_bits)
 
 
-class _Integers:
+class Integers:
     plus, times, at_least = "+", "*", ">="
 
     def __init__(self, atoms: list[Atom]) -> None:
         self.names = {atom: f"a{number}" for number, atom in enumerate(atoms)}
-        self._declarations: list[str] = []
+        self.declarations: list[str] = []
         self._definitions: list[str] = []
         self.claims: list[str] = []
         self._quotients: dict[tuple[Poly, ...], str] = {}
@@ -76,7 +86,7 @@ class _Integers:
     def text(self) -> str:
         """Z3 would keep a `define-fun` for later questions, so definitions are `let`s."""
         lets = [f"(let (({definition}))" for definition in self._definitions]
-        return "\n".join([*self._declarations, "(assert", *lets, "(and", *self.claims, ")" * (len(lets) + 2)])
+        return "\n".join([*self.declarations, "(assert", *lets, "(and", *self.claims, ")" * (len(lets) + 2)])
 
     def number(self, value: int) -> str:
         return str(value) if value >= 0 else f"(- {-value})"
@@ -84,9 +94,12 @@ class _Integers:
     def value(self, value: Poly) -> str:
         terms = []
         for monomial, factor in sorted(value.items()):
-            parts = [*[self.number(factor)] * (factor != 1 or not monomial), *map(self._operand, monomial)]
+            parts = [*[self.number(factor)] * (factor != 1 or not monomial), *self.product(monomial)]
             terms.append(f"({self.times} {' '.join(parts)})" if len(parts) > 1 else parts[0])
         return f"({self.plus} {' '.join(terms)})" if len(terms) > 1 else terms[0] if terms else self.number(0)
+
+    def product(self, monomial: Monomial) -> list[str]:
+        return list(map(self._operand, monomial))
 
     def _operand(self, atom: Atom) -> str:
         name = self.names[atom]
@@ -111,7 +124,7 @@ class _Integers:
             self.claims.append(f"({self.at_least} {self.number(int(atom.high))} {name})")
 
     def _declare(self, atom: Atom) -> None:
-        self._declarations.append(f"(declare-const {self.names[atom]} Int)")
+        self.declarations.append(f"(declare-const {self.names[atom]} Int)")
 
     def _step(self, atom: Atom) -> str | None:
         """None if only its range is kept."""
@@ -135,15 +148,15 @@ class _Integers:
             for power in range(least + 1, most + 1):
                 text = f"(ite ({self.at_least} {a} {self.number(power)}) {self.number(1 << power)} {text})"
             return text
-        return a if kind in ("same", "end") else self._own_step(atom, a, b)
+        return a if kind in ("same", "end") else self.own_step(atom, a, b)
 
-    def _own_step(self, atom: Atom, a: str, b: str) -> str | None:
+    def own_step(self, atom: Atom, a: str, b: str) -> str | None:
         if atom.kind == "wrap":
             least, most = (part.constant for part in atom.operands[1:])
             return f"(+ (mod (- {a} {self.number(least)}) {most - least + 1}) {self.number(least)})"
         if atom.kind not in _DIVISIONS:
             return None
-        floor, mod = self._divided(atom, a, b)
+        floor, mod = self.divided(atom, a, b)
         is_rounded_away = f"(and (distinct {mod} 0) (< {floor} 0))"
         return {
             "floor": floor,
@@ -152,7 +165,7 @@ class _Integers:
             "rem": f"(ite {is_rounded_away} (- {mod} {b}) {mod})",
         }[atom.kind]
 
-    def _divided(self, atom: Atom, a: str, b: str) -> tuple[str, str]:
+    def divided(self, atom: Atom, a: str, b: str) -> tuple[str, str]:
         """The quotient that rounds down, and its remainder."""
         divisor = atom.operands[1]
         if not divisor.terms and divisor.constant > 0:
@@ -161,7 +174,7 @@ class _Integers:
         floor = self._quotients.setdefault(atom.operands, f"{self.names[atom]}q")
         mod = f"{floor}r"
         if is_new:
-            self._declarations += [f"(declare-const {name} Int)" for name in (floor, mod)]
+            self.declarations += [f"(declare-const {name} Int)" for name in (floor, mod)]
             self.claims += [
                 f"(ite (= {b} 0) (and (= {floor} {a}) (= {mod} 0)) (= {a} (+ (* {b} {floor}) {mod})))",
                 f"(=> (> {b} 0) (and (<= 0 {mod}) (< {mod} {b})))",
@@ -171,7 +184,7 @@ class _Integers:
         return floor, mod
 
 
-class _Bits(_Integers):
+class _Bits(Integers):
     """Every value has one width, which holds them all with their signs."""
 
     plus, times, at_least = "bvadd", "bvmul", "bvsge"
@@ -186,10 +199,10 @@ class _Bits(_Integers):
     def _declare(self, atom: Atom) -> None:
         name, own = self.names[atom], int(bits_of(atom.poly)) + (atom.low < 0) or 1
         extension = f"(_ {'sign' if atom.low < 0 else 'zero'}_extend {self._width - own})"
-        self._declarations.append(f"(declare-const {name}_ (_ BitVec {own}))")
+        self.declarations.append(f"(declare-const {name}_ (_ BitVec {own}))")
         self._definitions.append(f"{name} ({extension} {name}_)")
 
-    def _own_step(self, atom: Atom, a: str, b: str) -> str | None:
+    def own_step(self, atom: Atom, a: str, b: str) -> str | None:
         kind = atom.kind
         if kind in _BITWISE:
             return f"(bv{kind} {a} {b})"

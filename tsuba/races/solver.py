@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Literal
 
 from tsuba.races.smt import Question, question
@@ -23,7 +24,6 @@ class Solver:
 
     def __init__(self, name: str) -> None:
         self._name, self._steps = name, _STEPS_FOR_A_KERNEL
-        self._stored: dict[str, _Kept] | None = None
         self._asked: dict[str, _Kept] = {}
         self._z3: _Z3 | None = None
 
@@ -39,16 +39,14 @@ class Solver:
         """Little more is worth spending once a proof is out of reach."""
         self._steps = min(self._steps, _STEPS_FOR_A_QUESTION)
 
-    def solve(self, conditions: Iterable[Poly]) -> Answer:
+    def solve(self, conditions: Iterable[Poly], write: Callable[[list[Poly]], Question] = question) -> Answer:
         """Values for which they all hold."""
         parts = [condition for condition in dict.fromkeys(conditions) if condition != TRUE]
         if FALSE in parts or not parts:
             return "impossible" if parts else {}
         if self.is_spent:
             return "too hard"
-        if self._stored is None:
-            self._stored = Cache().get(self._key) or {}
-        asked = question(parts)
+        asked = write(parts)
         if (key := digest(asked.text)) not in self._asked:
             self._asked[key] = self._stored.get(key) or self._run(asked)
             self._steps -= self._asked[key][1]
@@ -60,12 +58,22 @@ class Solver:
         self._z3 = self._z3 or _Z3()
         return self._z3.run(asked)
 
-    def rules_out(self, conditions: Iterable[Poly]) -> bool:
-        return self.solve(conditions) == "impossible"
+    def rules_out(self, conditions: Iterable[Poly], write: Callable[[list[Poly]], Question] = question) -> bool:
+        return self.solve(conditions, write) == "impossible"
+
+    def is_proved(self, claim: str, prove: Callable[[], bool]) -> bool:
+        """For a slow proof that needs no Z3. Its outcome is kept with the answers."""
+        if claim not in self._asked:
+            self._asked[claim] = self._stored.get(claim) or ("impossible" if prove() else "too hard", 0)
+        return self._asked[claim][0] == "impossible"
 
     def save(self) -> None:
-        if self._stored is not None and not self._asked.keys() <= self._stored.keys():
+        if self._asked and not self._asked.keys() <= self._stored.keys():
             Cache().put(self._key, self._stored | self._asked)
+
+    @cached_property
+    def _stored(self) -> dict[str, _Kept]:
+        return Cache().get(self._key) or {}
 
     @property
     def _key(self) -> str:

@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from tsuba.check.rules import uniformity
 from tsuba.intrinsics import INTRINSICS
 from tsuba.ir import nodes as ir
 from tsuba.ir import walk
 from tsuba.ir.access import Root
 from tsuba.ir.printer import print_kernel
+from tsuba.ir.tensor_maps import tile_copies
 from tsuba.lower.bounds import name_of
 from tsuba.lower.extents import array_params
 from tsuba.manifest import facts_in
+from tsuba.manifest.checks import LARGEST_MAP_SIZE
 from tsuba.races.accesses import Accesses
+from tsuba.races.agreement import BlockAgreement, WarpAgreement
+from tsuba.races.nesting import Nesting
 from tsuba.races.orbits import State, leaves, states_of
 from tsuba.races.places import Places
 from tsuba.races.solver import Solver
 from tsuba.ranges import Analysis
 from tsuba.ranges.launch import Launch
 from tsuba.ranges.loops import Loop, head_of
-from tsuba.ranges.polynomials import Atom, Poly
+from tsuba.ranges.polynomials import Atom, Poly, number
 
 
 @dataclass(frozen=True)
@@ -43,17 +46,6 @@ class View(NamedTuple):
     strides: list[Poly]
 
 
-class _Uniformity(uniformity.Values):
-    def __init__(self, kernel: ir.Kernel) -> None:
-        super().__init__(kernel)
-        self.before: dict[ir.Stmt, frozenset[ir.Var]] = {}
-        self.after: dict[ir.Stmt, frozenset[ir.Var]] = {}
-
-    def transfer(self, stmt: ir.Stmt, state: frozenset[ir.Var]) -> frozenset[ir.Var]:
-        self.before[stmt], self.after[stmt] = state, super().transfer(stmt, state)
-        return self.after[stmt]
-
-
 class Subject:
     def __init__(self, given: ir.Kernel) -> None:
         self.places = Places(given)
@@ -64,17 +56,42 @@ class Subject:
         views = (param for _, param in self._params.values() if param.kind == "view")
         strides = {("argument", positions[var]) for view in views for var in view.parts[2].leaves()}
         apart = [each for each in kernel.expects if strides & set(facts_in([each["holds"]]))]
-        self.analysis = Analysis(replace(kernel, expects=[each for each in kernel.expects if each not in apart]))
+        self.analysis = self._analyse(replace(kernel, expects=[each for each in kernel.expects if each not in apart]))
         self.algebra, self.launch = self.analysis.algebra, self.analysis.launch
         self.expected = [*self.launch.expected, *(self.launch.condition(each["holds"]) for each in apart)]
+        for axis, size in zip("XYZ", kernel.cluster or (), strict=False):
+            self.expected.append(
+                self.algebra.is_zero(self.algebra.mod(self.launch.ops[f"gridDim{axis}"], number(size)))
+            )
+        self.expected += dict.fromkeys(self._limits_of_maps(given))
         self.accesses = Accesses(self.places, self.analysis)
         self.effects = [effect for effect in walk.effects(kernel.body) if effect in self.analysis.paths]
         self.axes = _axes(self.launch)
         self.block_indices = {axis.index for axis in self.axes if axis.is_of_grid}
-        self.solver = Solver(repr((print_kernel(given), given.block, [each["holds"] for each in given.expects])))
+        spec = given.block, given.cluster, [each["holds"] for each in given.expects]
+        self.solver = Solver(repr((print_kernel(given), spec)))
         self._states: dict[Loop, list[State]] = {}
-        self._owners: dict[Atom, Loop | None] = {}
-        self._agreed: dict[object, bool] = {}
+        self.nesting = Nesting(self.analysis.loops.values())
+        self.in_block = BlockAgreement(kernel, self.analysis, self.nesting)
+
+    def _limits_of_maps(self, given: ir.Kernel) -> Iterator[Poly]:
+        for position in (position for _, position in tile_copies(given) if position is not None):
+            for size in view.shape if (view := self.view(self.kernel.arguments[position])) else ():
+                yield self.algebra.at_least_zero(number(LARGEST_MAP_SIZE) - size)
+
+    def _analyse(self, kernel: ir.Kernel) -> Analysis:
+        """`electOne` chooses lane 0 if that is there."""
+        elections = [effect for effect in walk.effects(kernel.body) if effect.op == "electOne"]
+        if elections:
+            analysis = Analysis(kernel, elects_lane_zero=True)
+            if not any(map((warps := WarpAgreement(kernel, analysis)).is_divergent, elections)):
+                self.in_warp = warps
+                return analysis
+        return Analysis(kernel)
+
+    @cached_property
+    def in_warp(self) -> WarpAgreement:
+        return WarpAgreement(self.kernel, self.analysis)
 
     def name_of(self, root: Root) -> str:
         return name_of(root) if isinstance(root, ir.Allocation) else f"`{self._params[root][0]}`"
@@ -93,23 +110,6 @@ class Subject:
         if loop not in self._states:
             self._states[loop] = states_of(loop)
         return self._states[loop]
-
-    def owner(self, atom: Atom) -> Loop | None:
-        """The innermost loop in each of whose rounds it is another value. For a loop's round, that is the loop."""
-        if atom not in self._owners:
-            around = (loop for loop in self.analysis.loops.values() if loop.round <= atom <= loop.newest)
-            self._owners[atom] = max(around, key=lambda loop: loop.round, default=None)
-        return self._owners[atom]
-
-    @cached_property
-    def parents(self) -> dict[Loop, Loop | None]:
-        found: dict[Loop, Loop | None] = {}
-        around: list[Loop] = []
-        for loop in self.analysis.loops.values():
-            around = [outer for outer in around if loop.round <= outer.newest]
-            found[loop] = around[-1] if around else None
-            around.append(loop)
-        return found
 
     def sources(self, *values: Poly) -> set[Atom]:
         """The indices, the facts and the data that they follow from, through any number of rounds."""
@@ -170,50 +170,6 @@ class Subject:
         places = self._places_in_text
         return any(places[other].start < places[stmt].stop for other in others)
 
-    # What the threads of a block agree on
-
-    @cached_property
-    def _uniformity(self) -> _Uniformity:
-        found = _Uniformity(self.kernel)
-        uniformity.analyse(self.kernel, found)
-        return found
-
-    @cached_property
-    def _statement_of(self) -> dict[ir.Expr, ir.Stmt]:
-        statements = walk.statements(self.kernel.body)
-        return {
-            part: stmt for stmt in statements for expr in walk.expressions(stmt) for part in walk.subexpressions(expr)
-        }
-
-    def is_divergent(self, stmt: ir.Stmt) -> bool:
-        return stmt in self._uniformity.divergent
-
-    def is_agreed(self, atom: Atom, in_step: frozenset[Loop]) -> bool:
-        """Whether a block's threads have one value for it, in the same round of its loop or once that has ended.
-
-        `in_step` are the loops whose rounds they are known to take together.
-        """
-        if (atom, in_step) not in self._agreed:
-            self._agreed[atom, in_step] = _all_reached(atom, lambda part: self._agrees_if(part, in_step))
-        return self._agreed[atom, in_step]
-
-    def _agrees_if(self, atom: Atom, in_step: frozenset[Loop]) -> list[Atom] | None:
-        """The atoms on which they must agree for that. None if they do not in any case."""
-        if atom.kind in ("fact", "index"):
-            return [] if atom.kind == "fact" or atom in self.block_indices else None
-        needed, loop = [], self.owner(atom)
-        if loop and loop not in in_step:
-            if loop.has_other_exits:
-                return None
-            outer = self.parents[loop]
-            needed += [loop.round, *leaves(loop.test), *([outer.round] if outer else [])]
-        if head := head_of(atom):
-            return needed + leaves(head.first, head.next or head.first)
-        source, found = self.analysis.sources.get(atom), self._uniformity
-        if isinstance(source, ir.Effect):
-            return needed if found.after[source].isdisjoint(source.results) else None
-        return needed if source and not found.varies(source, found.before[self._statement_of[source]]) else None
-
     @cached_property
     def ops(self) -> set[str]:
         """The intrinsics that it calls."""
@@ -229,7 +185,8 @@ class Subject:
         sees_lanes = any(
             each.effect == "warp" or each.name in ("laneId", "warpId", "warpgroupId") for each in intrinsics
         )
-        return self.ops.isdisjoint({axis.op, "declared", "clusterRank"}) and (axis.is_of_grid or not sees_lanes)
+        is_in_rank = "clusterRank" in self.ops and (self.kernel.cluster or (0, 0, 0))[axis.number] != 1
+        return self.ops.isdisjoint({axis.op, "declared"}) and not (is_in_rank if axis.is_of_grid else sees_lanes)
 
 
 def _axes(launch: Launch) -> list[Axis]:
@@ -240,13 +197,3 @@ def _axes(launch: Launch) -> list[Axis]:
         for number, letter in enumerate("XYZ")
         if (index := launch.ops[f"{name}{letter}"].atom)
     ]
-
-
-def _all_reached(start: Atom, needs: Callable[[Atom], list[Atom] | None]) -> bool:
-    seen, pending = {start}, [start]
-    while pending:
-        if (needed := needs(pending.pop())) is None:
-            return False
-        pending += set(needed) - seen
-        seen.update(needed)
-    return True

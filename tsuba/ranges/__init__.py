@@ -8,6 +8,7 @@ Answers      needs are conditions on the launch, witness finds a thread that goe
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from itertools import islice
 
 from tsuba.ir import nodes as ir
@@ -31,11 +32,13 @@ _MOST_PREMISES, _MOST_STEPS_BACK = 4, 32
 class Analysis:
     """Of a kernel in which no expression but a constant stands in two places: see `walk.copy`."""
 
-    def __init__(self, kernel: ir.Kernel) -> None:
+    def __init__(self, kernel: ir.Kernel, *, elects_lane_zero: bool = False) -> None:
         self.algebra = Algebra()
         self.search = Search(self.algebra)
         self.survey = Survey(kernel.body)
         self.launch = launch = Launch(self.algebra, kernel)
+        if elects_lane_zero:
+            launch.ops["electOne"] = self.algebra.is_zero(launch.ops["laneId"])
         values = Values(self.search, launch, self.survey)
         for var, position in launch.positions.items():
             if (value := launch.argument(position)) is not None:
@@ -54,6 +57,10 @@ class Analysis:
 
     def value(self, expr: ir.Expr | ir.Effect) -> Poly:
         return number(int(expr.value)) if isinstance(expr, ir.Const) else self._found[expr][0]
+
+    def values(self) -> Iterable[tuple[Poly, Path]]:
+        """That of each expression, and what holds there."""
+        return self._found.values()
 
     def path(self, expr: ir.Expr | ir.Effect) -> Path:
         return self._start if isinstance(expr, ir.Const) else self._found[expr][1]

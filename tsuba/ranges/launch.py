@@ -42,13 +42,16 @@ class Launch:
             atom.high, rank = MAX_THREADS - 1, atom.poly
         self.rank = rank
         """A thread's place in its block."""
-        blocks = _LARGEST_CLUSTER if not kernel.cluster else kernel.cluster[0] * kernel.cluster[1] * kernel.cluster[2]
         self.ops |= {
             "laneId": algebra.mod(rank, number(_WARP)),
             "warpId": self.quotient(rank, number(_WARP)),
             "warpgroupId": self.quotient(rank, number(_WARPGROUP)),
-            "clusterRank": algebra.data(0, blocks - 1) if blocks > 1 else ZERO,
+            "clusterRank": self._rank_in(kernel.cluster) if kernel.cluster else algebra.data(0, _LARGEST_CLUSTER - 1),
         }
+
+    def _rank_in(self, cluster: tuple[int, int, int]) -> Poly:
+        x, y, z = (self._algebra.mod(self.ops[f"blockIdx{'XYZ'[axis]}"], number(cluster[axis])) for axis in range(3))
+        return (z * cluster[1] + y) * cluster[0] + x
 
     def quotient(self, dividend: Poly, divisor: Poly) -> Poly:
         """`floor`, knowing that the lanes of a warp agree on the number of their warp."""

@@ -71,7 +71,7 @@ export function taskOf<T>(index: u32, operands: Operands<T>, { causal, rows, key
   if (causal) {
     const bandHeads = ceilDiv(BAND, tiles);
     const [band, place] = [Math.floor(index / (bandHeads * tiles)), index % (bandHeads * tiles)];
-    const headsLeft: u32 = batches * heads - band * bandHeads;
+    const headsLeft = batches * heads - band * bandHeads;
     const width = clamp(headsLeft, 1, bandHeads);
     const level = Math.floor(place / width);
     flatHead = band * bandHeads + (place % width);

@@ -43,14 +43,14 @@ export function formForSm90a<T extends number>(size: number, options: AttentionO
       const [group, warp] = [warpgroupId(), shfl(warpId(), 0)];
 
       /** Tiles are dealt to the blocks forwards and backwards in turn, which evens out their work. */
-      const indexIn = (round: u32): u32 =>
+      const indexIn = (round: number) =>
         round * gridDimX() + (round % 2 === 0 ? blockIdxX() : gridDimX() - 1 - blockIdxX());
-      const hasTask = (round: u32) => indexIn(round) < countTasks(q, rows);
-      const taskIn = (round: u32) => taskOf(indexIn(round), operands, { causal, rows, keys });
+      const hasTask = (round: number) => indexIn(round) < countTasks(q, rows);
+      const taskIn = (round: number) => taskOf(indexIn(round), operands, { causal, rows, keys });
 
       /** The producer passes each task on with its queries, so that the consumers need not do its divisions. */
       function fetchQueries(): void {
-        for (let round: u32 = 0; hasTask(round); round++) {
+        for (let round = 0; hasTask(round); round++) {
           const task = taskIn(round);
           tasks[round % 2] = task;
           const at = [task.batch, task.head, task.top, 0];
@@ -59,7 +59,7 @@ export function formForSm90a<T extends number>(size: number, options: AttentionO
       }
 
       function fetchSlices(ring: typeof keyRing, tiles: Several<Tile<T>>, from: const_tensor_map<T, 4>): void {
-        for (let round: u32 = 0; hasTask(round); round++) {
+        for (let round = 0; hasTask(round); round++) {
           const { batch, keyHead, slices } = taskIn(round);
           for (let key: u32 = 0; key < slices * keys; key += keys) {
             const at = [batch, keyHead, key, 0];
@@ -86,7 +86,7 @@ export function formForSm90a<T extends number>(size: number, options: AttentionO
       }
 
       function storeResults(): void {
-        for (let round: u32 = 0; hasTask(round); round++) {
+        for (let round = 0; hasTask(round); round++) {
           const { batch, head, top } = taskIn(round);
           for (const of of unroll(0, groups)) namedBarrierArrive(emptied(of), HANDOVER);
           for (const of of unroll(0, groups)) {
@@ -111,7 +111,7 @@ export function formForSm90a<T extends number>(size: number, options: AttentionO
         }
 
         if (group === 1) passTurn();
-        for (let round: u32 = 0; hasTask(round); round++) {
+        for (let round = 0; hasTask(round); round++) {
           // Keeping the queries in registers frees their tile early, and saves shared memory's bandwidth.
           queryRing.take();
           const task = tasks[round % 2];

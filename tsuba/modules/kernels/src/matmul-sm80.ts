@@ -24,6 +24,7 @@ export function formForSm80<T extends number, Out extends number>(options: Matmu
     run(a, b, result, epilogue?) {
       // Asked for here, a wrong layout is refused before anything is written.
       const c = result.withAlignedRows(2);
+      if (blockIdxX() >= countTiles(c, rows, columns)) return;
       const depth = 64 / sizeOf<T>();
       const ofA = sharedTiles<T>(stages, rows, depth);
       const ofB = transposedB ? sharedTiles<T>(stages, columns, depth) : sharedTiles<T>(stages, depth, columns);

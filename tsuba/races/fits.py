@@ -1,0 +1,61 @@
+"""Finds the conversions and clamps that change nothing, such as `as u32` on a tile's corner. They hinder proofs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property, reduce
+
+from tsuba.races.linear import linear_question
+from tsuba.races.smt import about, atoms_under
+from tsuba.races.subject import Subject
+from tsuba.races.threads import Common, Fit, Thread
+from tsuba.ranges.loops import head_of
+from tsuba.ranges.paths import Path, last_in_common
+from tsuba.ranges.polynomials import Atom, Poly
+
+
+class Fits:
+    def __init__(self, subject: Subject, addresses: Iterable[Poly]) -> None:
+        """Only what these addresses follow from is looked at."""
+        self._subject, self._addresses = subject, list(addresses)
+        self._fits: dict[Atom, Fit | None] = {}
+
+    @cached_property
+    def _places(self) -> dict[Atom, Path]:
+        """What holds wherever each is worked out."""
+        heads = filter(None, map(head_of, atoms_under(self._addresses)))
+        atoms = atoms_under([*self._addresses, *(head.next for head in heads if head.next and head.linear is None)])
+        asked = {atom for atom in atoms if atom.kind in ("wrap", "min", "max") and not atom.is_launch}
+        found: dict[Atom, list[Path]] = defaultdict(list)
+        for value, path in self._subject.analysis.values() if asked else ():
+            for atom in asked & value.atoms:
+                found[atom].append(path)
+        return {atom: reduce(last_in_common, paths) for atom, paths in found.items()}
+
+    def fit_of(self, atom: Atom) -> Fit | None:
+        if atom not in self._fits and atom in self._places:
+            self._fits[atom] = None
+            self._fits[atom] = next(filter(self._holds, _guesses(atom, self._places[atom])), None)
+        return self._fits.get(atom)
+
+    def _holds(self, fit: Fit) -> bool:
+        subject, algebra, rounds = self._subject, self._subject.algebra, {step.round for step in fit.path.steps()}
+        loops = [loop for loop in subject.analysis.loops.values() if loop.round in rounds]
+        thread = Thread(Common(subject, None, self.fit_of), loops)
+        fails = algebra.any(algebra.at_least_zero(-thread.value(margin) - 1) for margin in fit.margins)
+        found = [fails, *thread.history(fit.path)]
+        found += about(found, [*thread.conditions(fit.path), *thread.facts, *subject.expected])
+        return subject.solver.rules_out(found, linear_question)
+
+
+def _guesses(atom: Atom, path: Path) -> Iterator[Fit]:
+    if atom.kind == "wrap":
+        value, least, most = atom.operands
+        yield Fit((value - least, most - value), path, value)
+        if least.constant < 0:
+            yield Fit((value, most - least - value), path, None)
+        return
+    for kept, other in (atom.operands, atom.operands[::-1]):
+        if not kept.is_launch:
+            yield Fit((other - kept if atom.kind == "min" else kept - other,), path, kept)

@@ -1,0 +1,33 @@
+"""Holds a launch to one block along an axis that neither the kernel nor its `grid` uses.
+
+A second block there would repeat every write of the first. This covers the kernels for which no formula of the launch
+can tell whether there is a write, such as those that store a tile in a later round.
+"""
+
+from __future__ import annotations
+
+from tsuba.manifest import Formula, LaunchCheck
+from tsuba.races.accesses import Access
+from tsuba.races.subject import Axis, Subject
+
+
+def idle_axes(subject: Subject) -> set[Axis]:
+    sizes = [*subject.kernel.grid, 1, 1] if subject.kernel.grid else [0, 0, 0]
+    return {axis for axis in subject.axes if axis.is_of_grid and sizes[axis.number] == 1 and subject.ignores(axis)}
+
+
+def one_block_along(subject: Subject, axes: set[Axis], write: Access) -> LaunchCheck:
+    ordered = sorted(axes, key=lambda axis: axis.number)
+    is_empty: Formula = ["not", ["and", ["grid", 0], ["and", ["grid", 1], ["grid", 2]]]]
+    is_single: Formula = 1
+    for axis in ordered:
+        is_single = ["and", ["eq", ["grid", axis.number], 1], is_single]
+    message = (
+        f"In kernel `{subject.kernel.name}`, {subject.name_of(write.root)} is written whatever "
+        f"{' or '.join(f'`{axis.op}()`' for axis in ordered)} is, so a second block there would write "
+        "the same elements. Launch with the kernel's own grid."
+    )
+    span = [write.at.span, *write.at.callers()][-1]
+    return LaunchCheck(
+        code="race", holds=["or", is_single, is_empty], message=[message], file=span.source.name, line=span.line
+    )
