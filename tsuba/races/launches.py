@@ -63,6 +63,8 @@ def small_model(subject: Subject, conditions: list[Poly]) -> Model | None:
         ends = [algebra.at_least_zero(side) for atom in large for side in (atom.poly, number(most) - atom.poly)]
         if not isinstance(model := subject.solver.solve([*conditions, *ends]), str):
             return model
+        if model == "too hard":
+            break
     return anything
 
 
@@ -112,6 +114,11 @@ def launch_of(subject: Subject, size: int, shape: Shape, conditions: Sequence[Po
     return None if found is None else wanted | found
 
 
+def reshaped(subject: Subject, launch: Model, shape: Shape) -> Model | None:
+    sizes = (subject.launch.ops[f"blockDim{axis}"].atom for axis in "XYZ")
+    return _mended(launch | {size: side for size, side in zip(sizes, shape, strict=True) if size}, subject.expected)
+
+
 def probes(subject: Subject) -> list[Model]:
     """A fixed sample of the launches that pass `expects`, smallest first. Their sizes are related, as real ones are."""
     dice, shapes, found = Random(0), [*usual_shapes(subject), *other_shapes(subject)], []
@@ -122,16 +129,8 @@ def probes(subject: Subject) -> list[Model]:
 
     for base in _PROBED_SIZES:
         near = base, base, base, base - 1, base + 1, base // 2, 2 * base, 4 * base, base * base, 1, 2, 3, 4, 8
-        for sizes in (
-            (base,),
-            (base,),
-            (base, base, base - 1),
-            (base, base, base // 2),
-            (base, 2, 4),
-            near,
-            near,
-            near,
-        ):
+        mixes = (base, base, base - 1), (base, base, base // 2), (base, 2, 4), (base, 0, 1, 2, 3, 5)
+        for sizes in ((base,), (base,), *mixes, near, near):
             wanted = _launch(subject, partial(pick, sizes), pick(shapes), partial(pick, _PROBED_GRIDS))
             wanted |= {fact: pick(values) for fact, values in modes.items()}
             if (launch := _mended(wanted, subject.expected)) is not None:

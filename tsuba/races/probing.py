@@ -10,10 +10,11 @@ from typing import NamedTuple, TypeVar
 from tsuba.races import report
 from tsuba.races.confirming import Confirming
 from tsuba.races.launches import usual_value
+from tsuba.races.shortening import shortened
 from tsuba.races.smt import atoms_under
 from tsuba.races.solver import Model
 from tsuba.races.subject import Subject
-from tsuba.races.witnesses import Encounter, Witness, simplified
+from tsuba.races.witnesses import Encounter, Witness
 from tsuba.ranges.algebra import value_at
 from tsuba.ranges.polynomials import FALSE, Poly
 
@@ -28,6 +29,8 @@ class _Candidate(NamedTuple):
     encounter: Encounter
     refused: Launches
     size: int
+    is_short: bool = False
+    """It is known to make a check."""
 
 
 class Probing:
@@ -49,16 +52,24 @@ class Probing:
                 candidates, key=lambda each: (len(each.refused & self._open), each.encounter.is_exact, -each.size)
             )
             launches = [self._launches[at] for at in sorted(best.refused)]
-            if report.check_of_witness(self._subject, best.witness) is None:
+            if not best.is_short:
                 candidates.remove(best)
-                if (shorter := simplified(self._subject.algebra, best.witness)).conditions != best.witness.conditions:
-                    candidates.append(self._candidate(shorter, best.encounter))
+                candidates += self._short_form(best)
             elif best.encounter.is_exact or self._confirming.races(best.witness, best.encounter, launches):
                 chosen.append(best.witness)
                 self._open -= best.refused
             else:
                 candidates = [each for each in candidates if each.encounter is not best.encounter]
         return chosen
+
+    def _short_form(self, candidate: _Candidate) -> list[_Candidate]:
+        subject = self._subject
+        launches = [self._known[at] for at in sorted(candidate.refused)]
+        if report.check_of_witness(subject, candidate.witness) is None:
+            candidate = self._candidate(shortened(subject.algebra, candidate.witness, launches), candidate.encounter)
+            if report.check_of_witness(subject, candidate.witness) is None:
+                return []
+        return [candidate._replace(is_short=True)]
 
     def _candidates(self, encounters: Iterable[Encounter]) -> list[_Candidate]:
         found: dict[tuple[Poly, ...], _Candidate] = {}

@@ -222,6 +222,8 @@ class Refuter:
             near = (witness for each in made for witness in each.witnesses_near(indices))
             if (witness := best_of(subject, guesses, model) or best_of(subject, near, model)) is None:
                 return False
+            if report.check_of_witness(subject, witness) is None:
+                return False
             self._witnesses.append(witness)
         return False
 

@@ -14,6 +14,7 @@ from tsuba.races.launches import (
     Shape,
     launch_of,
     other_shapes,
+    reshaped,
     scalars_in,
     small_model,
     usual_blocks,
@@ -68,16 +69,16 @@ class Trials:
             return False
         heads = (head for loop in pair.loops_in_step for head in loop.heads)
         first_rounds = [subject.algebra.is_zero(one.value(head.atom.poly - head.first)) for head in heads]
-        self._leads, findings = self._leads + 1, []
-        for shape in usual_blocks(subject):
-            conditions = [*question.whole, *shape]
-            model = small_model(subject, [*conditions, *first_rounds]) or small_model(subject, conditions)
-            if model is None:
-                return False
-            indices = one.indices_in(model)
-            along = {axis.number: indices.get(axis.index, 0) for axis in subject.axes if axis.is_of_grid}
-            x, y, z = (along.get(axis, 0) for axis in range(3))
-            if (finding := self._try(Run(model, _WORK, [(x, y, z)]), is_thorough=True)) is None:
+        conditions = [*question.whole, *usual_blocks(subject)[0]]
+        self._leads += 1
+        model = small_model(subject, [*conditions, *first_rounds]) or small_model(subject, conditions)
+        if model is None:
+            return False
+        along = {axis.number: one.indices_in(model).get(axis.index, 0) for axis in subject.axes if axis.is_of_grid}
+        block, findings = (along.get(0, 0), along.get(1, 0), along.get(2, 0)), []
+        facts = {atom: value for atom, value in model.items() if atom.kind == "fact"}
+        for launch in (reshaped(subject, facts, shape) for shape in usual_shapes(subject)):
+            if launch is None or (finding := self._try(Run(launch, _WORK, [block]), is_thorough=True)) is None:
                 return False
             findings.append(finding)
         self.found = findings[0]
@@ -131,7 +132,8 @@ class Trials:
 
         yield (findings := self._replayer.run(run, shared, counts)), None
         if is_thorough and self._has_signals:
-            yield self._replayer.run(run._replace(is_backwards=True), shared, counts), None
+            yield self._replayer.run(run._replace(turns="last ahead"), shared, counts), None
+            yield self._replayer.run(run._replace(turns="first ahead"), shared, counts), None
         if is_thorough and findings.has_met_unknown:
             for choice in self._data.choices(scalars_in(run.launch)):
                 yield self._replayer.run(run._replace(choice=choice), shared, counts_with_data), choice

@@ -201,30 +201,6 @@ class Encounter:
         )
 
 
-def simplified(algebra: Algebra, witness: Witness) -> Witness:
-    """For the launches in which each divisor of a small number exceeds it. Its formulas are far shorter."""
-    known: Chosen = {}
-    premises: list[Poly] = []
-
-    def plain(value: Poly) -> Poly:
-        for atom in sorted(atom for atom in value.atoms if atom not in known):
-            operands = [plain(operand) for operand in atom.operands]
-            if atom.kind in ("floor", "div", "mod", "rem") and not operands[0].terms and operands[0].constant >= 0:
-                premises.append(algebra.at_least_zero(operands[1] - operands[0] - 1))
-                known[atom] = ZERO if atom.kind in ("floor", "div") else operands[0]
-            else:
-                known[atom] = algebra.remade(atom.kind, operands) if operands else atom.poly
-        return value.replaced({atom: known[atom] for atom in value.atoms})
-
-    conditions, offset = [*map(plain, witness.conditions)], witness.offset and plain(witness.offset)
-    earlier, later = (
-        Party(party.access, {axis: plain(index) for axis, index in party.place.items()})
-        for party in (witness.earlier, witness.later)
-    )
-    kept = tuple(holds for holds in dict.fromkeys([*conditions, *premises]) if holds != TRUE)
-    return witness._replace(conditions=kept, earlier=earlier, later=later, offset=offset)
-
-
 def best_of(subject: Subject, witnesses: Iterable[Witness], model: Model) -> Witness | None:
     """Of those that hold in this launch, the one that seems to hold in most others."""
 

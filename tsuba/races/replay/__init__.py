@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from tsuba.ir import nodes as ir
 from tsuba.ir.access import Root
@@ -42,8 +42,8 @@ class Run(NamedTuple):
     """The rest of their clusters run too."""
     choice: Choice | None = None
     """Without one, all data is unknown, so whatever is found does not depend on it."""
-    is_backwards: bool = False
-    """The last thread starts."""
+    turns: Literal["fair", "first ahead", "last ahead"] = "fair"
+    """Which threads run on as far as they can."""
     starts: Mapping[Root, int] = {}
     """For arguments that lie in one buffer, where each starts."""
 
@@ -74,7 +74,8 @@ class Replayer:
                 threads.append(thread := Thread(rank, (x, y, z), number, block_index, machine.numbers))
                 places = x, y, z, *block_index, *block, *grid, rank % WARP, rank // WARP, rank // WARPGROUP
                 thread.running = program.start(machine, thread, *given, *places, cluster_rank)
-        machine.run(threads[::-1] if run.is_backwards else threads)
+        machine.is_hasty = run.turns != "fair"
+        machine.run(threads[::-1] if run.turns == "last ahead" else threads)
         self._work -= work - machine.work
         return findings
 

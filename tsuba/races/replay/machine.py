@@ -50,6 +50,8 @@ class Machine:
         work: int,
     ) -> None:
         """`threads` is a block's size. The blocks of a cluster are numbered in a row."""
+        self.is_hasty = False
+        """A thread goes on past an mbarrier if it can, so one role gets as far ahead of another as it may."""
         self._places, self._accesses, self._arrays, self._findings = places, accesses, arrays, findings
         self._threads, self._cluster, self.work = threads, math.prod(places.kernel.cluster or ()), work
         self.numbers = count()
@@ -251,7 +253,7 @@ class Machine:
             passed_on = thread.release() if order in ("release", "acq_rel") else 0
             memory.released[at] = memory.released.get(at, 0) | thread.fenced | passed_on
             memory.updated[at] = memory.updated.get(at, 0) | 1 << number
-            new = args[1]
+            new = args[1] if access.kind.size == of.size else UNKNOWN
             if op in _UPDATES:
                 is_known = all(value is not UNKNOWN and value == value for value in (old, *args[1:]))
                 new = convert(_UPDATES[op](old, *args[1:]), of) if is_known else UNKNOWN
@@ -312,7 +314,7 @@ class Machine:
         use, barrier = self._look_at(thread, block, args[0])
         if op == "mbarrierArrive":
             self._meetings.at_mbarrier(barrier, thread.release(), 1, _known(args[1]))
-            return self._pause(thread)
+            return not self.is_hasty and self._pause(thread)
         is_open = barrier.phases % 2 != _known(args[1])
         thread.result = [int(is_open)]
         if is_open:
@@ -320,7 +322,7 @@ class Machine:
         elif op == "mbarrierWait":
             barrier.waiting.append(use)
             return True
-        return self._pause(thread)
+        return not (is_open and self.is_hasty) and self._pause(thread)
 
     def _see_new_barriers(self, _: ir.Effect, arrivals: Arrivals) -> None:
         for thread in arrivals:

@@ -321,6 +321,8 @@ class _Writer:
             return op
         if op.startswith("check.") or op == "view.end":
             return self._value(expr.args[0])
+        if op == "skew":
+            return "0"  # Every array is aligned.
         if not expr.args or not isinstance(of, Scalar) or op == "pointers":
             return self._unused(expr)
         source = expr.args[0].type

@@ -1,0 +1,68 @@
+"""Shortens a witness's formulas, by narrowing it to the launches in which its quotients and choices come out as usual."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from tsuba.races.launches import usual_value
+from tsuba.races.solver import Model
+from tsuba.races.witnesses import Party, Witness
+from tsuba.ranges.algebra import Algebra, value_at
+from tsuba.ranges.polynomials import TRUE, Atom, Poly
+
+
+def shortened(algebra: Algebra, witness: Witness, launches: Sequence[Model]) -> Witness:
+    """It holds in those launches, and will hold in most of them still."""
+    plain = _Plain(algebra, launches)
+    conditions, offset = [*map(plain.value, witness.conditions)], witness.offset and plain.value(witness.offset)
+    earlier, later = (
+        Party(party.access, {axis: plain.value(index) for axis, index in party.place.items()})
+        for party in (witness.earlier, witness.later)
+    )
+    kept = tuple(holds for holds in dict.fromkeys([*conditions, *plain.premises]) if holds != TRUE)
+    return witness._replace(conditions=kept, earlier=earlier, later=later, offset=offset)
+
+
+class _Plain:
+    def __init__(self, algebra: Algebra, launches: Sequence[Model]) -> None:
+        self._algebra, self._launches = algebra, launches
+        self._known: dict[Atom, Poly] = {}
+        self.premises: list[Poly] = []
+        """Where these hold, the values are unchanged."""
+
+    def value(self, value: Poly) -> Poly:
+        for atom in sorted(value.atoms):
+            if atom not in self._known:
+                self._known[atom] = self._step(atom, [*map(self.value, atom.operands)]) if atom.operands else atom.poly
+        return value.replaced({atom: self._known[atom] for atom in value.atoms})
+
+    def _step(self, atom: Atom, operands: list[Poly]) -> Poly:
+        algebra, kind, first, last = self._algebra, atom.kind, operands[0], operands[-1]
+        if kind == "wrap" and self._assume(first - operands[1], last - first):
+            return first
+        if kind in ("min", "max"):
+            for low, high in ((first, last), (last, first)):
+                if self._assume(high - low):
+                    return low if kind == "min" else high
+        if kind == "choice":
+            for holds, case in zip(operands[::2], operands[1::2], strict=True):
+                if self._assume(holds - 1):
+                    return case
+        if kind in ("div", "rem") and self._assume(first, last - 1):
+            kind = "floor" if kind == "div" else "mod"
+        if kind in ("floor", "mod") and last.terms:
+            quotient = algebra.floor(first, last)
+            ((usual, _),) = Counter(value_at(quotient, each, usual_value) for each in self._launches).most_common(1)
+            if self._assume(rest := first - last * usual, last - rest - 1):
+                return Poly({}, usual) if kind == "floor" else rest
+        return algebra.remade(kind, operands)
+
+    def _assume(self, *margins: Poly) -> bool:
+        """That they are at least 0, if they are in most of the launches."""
+        left = [each for each in self._launches if all(value_at(margin, each, usual_value) >= 0 for margin in margins)]
+        if 3 * len(left) < 2 * len(self._launches):
+            return False
+        self._launches = left
+        self.premises += map(self._algebra.at_least_zero, margins)
+        return True
