@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from itertools import islice, product
 
@@ -13,7 +14,7 @@ from tsuba.races.solver import Model
 from tsuba.races.subject import Subject
 from tsuba.races.witnesses import Encounter, Party, Witness
 
-_WORK, _SIZE, _MOST_BLOCKS = 60_000, 64, 9
+_WORK, _SIZE, _MOST_BLOCKS = 80_000, 64, 4
 
 
 class Confirming:
@@ -22,6 +23,7 @@ class Confirming:
 
     def races(self, witness: Witness, encounter: Encounter, launches: Sequence[Model]) -> bool:
         """Whether its accesses do race, in the smallest of these launches. With signals, in a middling one too."""
+        launches = [each for each in launches if math.prod(self._grid(each)) <= _MOST_BLOCKS] or launches
         tried = sorted({0, len(launches) // 3 * encounter.may_be_ordered})
         return all(self._races_in(witness, encounter, launches[at]) for at in tried)
 
@@ -40,7 +42,7 @@ class Confirming:
 
         blocks = [self._block(party, launch) for party in parties]
         if encounter.may_be_ordered and blocks[0] != blocks[1]:  # They may wait for the other blocks.
-            x, y, z = (range(value_in(self._subject.launch.ops[f"gridDim{axis}"], launch)) for axis in "XYZ")
+            x, y, z = map(range, self._grid(launch))
             blocks += islice(product(x, y, z), _MOST_BLOCKS)
         run = Run(launch, _WORK, blocks, starts=starts)
         return any(self._replayer.run(run._replace(choice=choice), roots, counts).race for choice in choices)
@@ -61,6 +63,9 @@ class Confirming:
                 return None
             verdict = False if findings.is_whole else verdict
         return verdict
+
+    def _grid(self, launch: Model) -> list[int]:
+        return [value_in(self._subject.launch.ops[f"gridDim{axis}"], launch) for axis in "XYZ"]
 
     def _block(self, party: Party, launch: Model) -> Triple:
         along = {axis.number: value_in(index, launch) for axis, index in party.place.items() if axis.is_of_grid}

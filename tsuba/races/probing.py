@@ -66,7 +66,8 @@ class Probing:
         subject = self._subject
         launches = [self._known[at] for at in sorted(candidate.refused)]
         if report.check_of_witness(subject, candidate.witness) is None:
-            candidate = self._candidate(shortened(subject.algebra, candidate.witness, launches), candidate.encounter)
+            short = shortened(subject.algebra, candidate.witness, launches, candidate.encounter.gate)
+            candidate = self._candidate(short, candidate.encounter)
             if report.check_of_witness(subject, candidate.witness) is None:
                 return []
         return [candidate._replace(is_short=True)]

@@ -1,4 +1,4 @@
-"""Shortens a witness's formulas, by narrowing it to the launches in which its quotients and choices come out as usual."""
+"""Shortens a witness, by narrowing it to the launches in which its quotients and choices come out as usual."""
 
 from __future__ import annotations
 
@@ -12,10 +12,11 @@ from tsuba.ranges.algebra import Algebra, value_at
 from tsuba.ranges.polynomials import TRUE, Atom, Poly
 
 
-def shortened(algebra: Algebra, witness: Witness, launches: Sequence[Model]) -> Witness:
-    """It holds in those launches, and will hold in most of them still."""
+def shortened(algebra: Algebra, witness: Witness, launches: Sequence[Model], gate: Poly) -> Witness:
+    """It holds in those launches, and will hold in most of them still. The gate among its conditions stays as it is."""
     plain = _Plain(algebra, launches)
-    conditions, offset = [*map(plain.value, witness.conditions)], witness.offset and plain.value(witness.offset)
+    conditions = [holds if holds == gate else plain.value(holds) for holds in witness.conditions]
+    offset = witness.offset and plain.value(witness.offset)
     earlier, later = (
         Party(party.access, {axis: plain.value(index) for axis, index in party.place.items()})
         for party in (witness.earlier, witness.later)

@@ -65,15 +65,12 @@ class Trials:
     def follow(self, pair: Pair, question: Question) -> bool:
         """Replays the launch in which the solver says that these two may meet. Gives whether there is a race."""
         subject, one = self._subject, question.threads[0]
-        if self._leads == _MOST_LEADS or all(subject.is_data(family.base) for family in pair[:2]):
+        if self._leads >= _MOST_LEADS or all(subject.is_data(family.base) for family in pair[:2]):
             return False
-        heads = (head for loop in pair.loops_in_step for head in loop.heads)
-        first_rounds = [subject.algebra.is_zero(one.value(head.atom.poly - head.first)) for head in heads]
-        conditions = [*question.whole, *usual_blocks(subject)[0]]
+        if (model := small_model(subject, [*question.whole, *usual_blocks(subject)[0]])) is None:
+            self._leads += _MOST_LEADS // 2  # A question that is too hard takes far longer than a replay.
+            return False
         self._leads += 1
-        model = small_model(subject, [*conditions, *first_rounds]) or small_model(subject, conditions)
-        if model is None:
-            return False
         along = {axis.number: one.indices_in(model).get(axis.index, 0) for axis in subject.axes if axis.is_of_grid}
         block, findings = (along.get(0, 0), along.get(1, 0), along.get(2, 0)), []
         facts = {atom: value for atom, value in model.items() if atom.kind == "fact"}

@@ -115,6 +115,7 @@ class Encounter:
         """By signals, which its conditions leave out."""
         self.distance = ZERO
         """From the later access's array to the earlier one's, in bytes."""
+        self.gate = TRUE
 
     @property
     def is_exact(self) -> bool:
@@ -125,7 +126,7 @@ class Encounter:
         """For two arrays that overlap. A host tests the gate first."""
         moved = copy(self)
         moved.distance, moved._differences = distance, [self.offsets[0] + distance - self.offsets[1]]
-        moved._conditions = [gate, *self._conditions, *premises]
+        moved.gate, moved._conditions = gate, [gate, *self._conditions, *premises]
         return moved
 
     def witnesses(self, *, from_landmarks: bool = False) -> Iterator[Witness]:
