@@ -7,6 +7,7 @@ import { layoutFor, newValues, type Spans, valueAt } from "./held.js";
 import { isFirstCopy, isWithin, type Layout, placeOf, slotOf, slotsOf, times } from "./layout.js";
 import { accumulate, read, type Rows, write } from "./memory.js";
 import { type AnyView, type Region, regionOf, shown, type Source, spansOf, tileOf } from "./region.js";
+import { isStrip, sendStrip, type Strip } from "./strip.js";
 import { currentPass, roleIs } from "./team.js";
 import { awaitValues, conformed, makeTile, type Tile } from "./tile.js";
 import { beginAccess, beginWrite, rowsOf } from "./transfers.js";
@@ -105,10 +106,15 @@ export function scatterAdd(table: view<any, 1> | view<any, 2>, indices: Tile<any
 /** Like `store`, but adds atomically, so many blocks may add to one place. */
 export function storeAdd<Rows extends number, Columns extends number>(
   target: Source<any, Rows, Columns>,
-  tile: Tile<any, NoInfer<Rows>, NoInfer<Columns>>,
+  tile: Tile<any, NoInfer<Rows>, NoInfer<Columns>> | Strip<any, NoInfer<Rows>, NoInfer<Columns>>,
 ): void;
-export function storeAdd(target: Source, tile: Tile<any>): void {
+export function storeAdd(target: Source, tile: any): void {
+  if (isStrip(tile)) return sendStrip(target, tile, addTile);
   const region = regionOf(target);
   beginWrite(region, tile);
+  addTile(region, tile);
+}
+
+function addTile(region: Region, tile: Tile<any>): void {
   if (roleIs("compute")) addRows(region.view, tile, rowsOf(tile.layout, region));
 }

@@ -9,7 +9,7 @@ import { reduceOwn, reduceThreads } from "./reduce.js";
 import { shown } from "./region.js";
 import { rearranged } from "./relayout.js";
 import { scanned } from "./scan.js";
-import { checkUnchanged, isStrip, type Strip } from "./strip.js";
+import { checkUnchanged, isStrip, type Strip, stripsOf } from "./strip.js";
 import { roleIs } from "./team.js";
 import { awaitValues, makeTile, type Tile } from "./tile.js";
 import { keep } from "./tracing.js";
@@ -95,8 +95,8 @@ function plainValueOf(tile: Tile<any>): any {
 
 function reduceTuples(sources: readonly Reducible[], axis: number | undefined, monoid: Monoid, totalTypes?: string[]): any[] {
   checkOperands(sources, axis, monoid.identity);
-  staticAssert(axis !== 0 || !isStrip(sources[0]), "a strip is reduced along its rows, which is axis 1", "reduce each of its tiles");
   const types = totalTypes ?? sources.map(firstOf).map(totalTypeOf);
+  if (axis === 0 && isStrip(sources[0])) return stripsOf(sources as Strip[], (tiles) => reduceAlong(tiles, 0, monoid, types));
   const results = reduceAlong(sources, axis ?? 1, monoid, types);
   if (axis !== undefined) return results;
   return reduceAlong(results, 0, monoid, types).map((tile) => plainValueOf(tile));
@@ -128,6 +128,12 @@ export function reduce<T, Columns extends number>(
   identity: Computed<T>,
   axis: 0,
 ): Tile<Computed<T>, 1, Columns>;
+export function reduce<T, Columns extends number>(
+  source: Strip<T, number, Columns>,
+  combine: (a: Computed<T>, b: Computed<T>) => Computed<T>,
+  identity: Computed<T>,
+  axis: 0,
+): Strip<Computed<T>, 1, Columns>;
 export function reduce<T>(
   source: Reducible<T>,
   combine: (a: Computed<T>, b: Computed<T>) => Computed<T>,
@@ -170,6 +176,7 @@ export function scan(given: any, combine: Function, identity: any, axis = 1) {
 export interface Reduction {
   <Rows extends number>(source: Reducible<any, Rows>, axis: 1): Tile<number, Rows, 1>;
   <Columns extends number>(tile: Tile<any, number, Columns>, axis: 0): Tile<number, 1, Columns>;
+  <Columns extends number>(strip: Strip<any, number, Columns>, axis: 0): Strip<number, 1, Columns>;
   (source: Reducible): number;
 }
 

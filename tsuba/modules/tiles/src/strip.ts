@@ -10,7 +10,7 @@ import { type AnyView, hasField, type Region, regionOf, shown, type Source } fro
 import { roleIs, team } from "./team.js";
 import { isTile, type Tile } from "./tile.js";
 import { notesOf } from "./tracing.js";
-import { beginWrite, load, writeTile } from "./transfers.js";
+import { beginWrite, load } from "./transfers.js";
 
 /** A strip of the same rows or of one, or a tile of one column. */
 type Beside<T, Rows extends number, Columns extends number> = Strip<T, Rows | 1, Columns> | Tile<T, Rows | 1, 1>;
@@ -123,17 +123,29 @@ export function checkUnchanged({ origins }: AnyStrip): void {
   );
 }
 
-/** Stores a strip from the target's corner on. */
-export function storeStrip(target: Source, strip: AnyStrip): void {
+/** The strips of what `work` makes of each set of these strips' tiles. */
+export function stripsOf(strips: readonly AnyStrip[], work: (tiles: AnyTile[]) => AnyTile[]): AnyStrip[] {
+  const origins = strips.flatMap((strip) => strip.origins);
+  const tilesAt = (index: number) => work(strips.map((strip) => strip.tileAt(index)));
+  return work(strips.map(({ first }) => first)).map((first, member) => ({
+    ...strips[0],
+    origins,
+    first,
+    tileAt: (index) => tilesAt(index)[member],
+  }));
+}
+
+/** Has `send` write a strip's tiles, from the target's corner on. */
+export function sendStrip(target: Source, strip: AnyStrip, send: (region: Region, tile: AnyTile) => void): void {
   const region = regionOf(target);
   checkUnchanged(strip);
   const isInPlace = strip.origins.some(({ view }) => view === region.view);
   // The tiles do not overlap each other, so they count as one access.
   beginWrite(region, strip.first);
-  writeTile(region, strip.first);
+  send(region, strip.first);
   for (let index = 1; index < strip.count; index++) {
     const tile = strip.tileAt(index);
     if (isInPlace && roleIs("compute")) team().sync();
-    writeTile(rightOf(region, index), tile);
+    send(rightOf(region, index), tile);
   }
 }

@@ -9,7 +9,7 @@ import { read, rowsAt, write } from "./memory.js";
 import type { Access, Feed, Plan } from "./plan.js";
 import { isParameter, planeOf, type Region, regionOf, shown, type Source, spansOf } from "./region.js";
 import { READ_AHEAD } from "./stream.js";
-import { isStrip, storeStrip, type Strip } from "./strip.js";
+import { isStrip, sendStrip, type Strip } from "./strip.js";
 import { currentPass, currentPlan, roleIs, team } from "./team.js";
 import { awaitValues, makeTile, type Tile } from "./tile.js";
 import { kept, nextNumber, note, notesOf, repeatsAfter } from "./tracing.js";
@@ -93,7 +93,7 @@ function writePairs({ layout, values }: Tile<any>, region: Region): void {
 }
 
 /** Stores a tile whose access has begun. */
-export function writeTile(region: Region, tile: Tile<any>): void {
+function writeTile(region: Region, tile: Tile<any>): void {
   if (roleIs("compute")) writeAs(region.view, tile, region);
 }
 
@@ -114,7 +114,7 @@ export function store<Rows extends number = any, Columns extends number = any>(
   tile: Tile<any, NoInfer<Rows>, NoInfer<Columns>> | Strip<any, NoInfer<Rows>, NoInfer<Columns>>,
 ): void;
 export function store(target: Source, tile: any): void {
-  if (isStrip(tile)) return storeStrip(target, tile);
+  if (isStrip(tile)) return sendStrip(target, tile, writeTile);
   const region = regionOf(target);
   const number = beginWrite(region, tile, true);
   if (!roleIs("compute")) return;
