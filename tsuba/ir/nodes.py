@@ -298,6 +298,8 @@ class Kernel:
     """Once it is lowered: for each pointer argument whose length the code reads, an i64 that the launch adds."""
     skewed: frozenset[Var] = frozenset()
     """Once it is lowered: the pointer arguments that `isAligned` asks about, which need no alignment for vectors."""
+    unit_strides: dict[Var, Position] = field(default_factory=dict)
+    """The strides that the fast form takes to be 1, and where `preferUnitStride` asked for that."""
     has_guards: bool = False
     """Once it is lowered: it or its other form can record a fault, so both take the place of the record."""
     dynamic_shared_bytes: int = 0

@@ -68,8 +68,23 @@ class Lowering:
         fitting = Fitting(self.analysis, conditions, has_128_bits=self._has_128_bits)
         widths = Widths(self.kernel, fitting, safety, is_checked=self._is_checked)
         made = replace(self.kernel, body=widths.run())
+        if conditions is not None:
+            self._assume_unit_strides(made, conditions)
         made.has_guards = any(verdict.how == "guarded" for verdict in safety.verdicts)
         return made, safety, widths
+
+    def _assume_unit_strides(self, made: ir.Kernel, conditions: Conditions) -> None:
+        launch, strides = self.analysis.launch, self.kernel.unit_strides
+        for var, at in strides.items():
+            stride = launch.argument(launch.positions[var])
+            assert stride is not None
+            conditions.add(frozenset({frozenset({self.analysis.algebra.is_zero(stride - 1) - 1})}), at)
+
+        def assume(expr: ir.Expr) -> ir.Expr:
+            return ir.Const(I64, expr.at, 1) if isinstance(expr, ir.Read) and expr.var in strides else expr
+
+        if strides:
+            walk.rewrite_body(made.body, assume)
 
 
 def _is_float_as_index(expr: ir.Expr) -> bool:

@@ -196,6 +196,7 @@ class Context:
         self.flow_numbers: dict[object, int] = {}
         self.launch: ir.Kernel | None = None
         """Holds what `launchWith` was given."""
+        self.unit_strides: dict[ir.Var, Position] = {}
         self._visits: Counter[tuple[Site, Hashable]] = Counter()
         self._steps = 0
         self._statements = 0

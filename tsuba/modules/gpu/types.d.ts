@@ -37,6 +37,8 @@ export interface const_view<T, Rank extends number> {
   slice(start: number, end?: number, dimension?: number): const_view<T, Rank>;
   /** The same view, whose last stride must be 1. Its elements' addresses then take one multiplication fewer. */
   withUnitStride(): const_view<T, Rank>;
+  /** Has the fast form take the last stride to be 1. A launch with another one runs the general form. */
+  preferUnitStride(): void;
   /** The same view, whose last stride must be 1, and whose other strides must be multiples of the constant `count`. */
   withAlignedRows(count: number): const_view<T, Rank>;
 }

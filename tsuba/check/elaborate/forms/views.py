@@ -215,6 +215,13 @@ def _unit_stride(call: Invocation) -> Value:
     return _as_value(call, _with_unit_stride(call, _view_in(call, call.receiver)))
 
 
+def _prefer_unit_stride(call: Invocation) -> Value:
+    call.takes(0)
+    if isinstance(stride := _view_in(call, call.receiver).strides[-1], ir.Read):
+        call.cx.unit_strides.setdefault(stride.var, call.at)
+    return UNDEFINED
+
+
 def _aligned_rows(call: Invocation) -> Value:
     call.takes(1)
     view = _view_in(call, call.receiver)
@@ -288,5 +295,6 @@ FUNCTIONS: dict[str, Handler] = {
     "view#row": _row,
     "view#slice": _slice,
     "view#withUnitStride": _unit_stride,
+    "view#preferUnitStride": _prefer_unit_stride,
     "view#withAlignedRows": _aligned_rows,
 }

@@ -9,6 +9,7 @@ import type { bool, const_view, u32, view } from "@tsuba/gpu/types.js";
 import {
   inRuns, isFirstCopy, isWithin, type Layout, placeOf, runOf, slotOf, slotsOf, times, valuesOf, VECTOR_BYTES,
 } from "./layout.js";
+import { currentPlan } from "./team.js";
 
 /** Calls `visit` for each of this thread's rows that the view has, with its slot and the part that the tile covers. */
 export type Rows<Vector> = (visit: (slot: number, row: Vector) => void) => void;
@@ -21,6 +22,8 @@ export function rowsAt<View extends const_view<any, any>>(
   left: number,
 ): Rows<any> {
   const isVector = from.shape.length === 1;
+  // Addresses for any stride cost several instructions and registers each, but a product's speed lies elsewhere.
+  if (columns.size > 1 && currentPlan().warps === undefined) from.preferUnitStride();
   if (isVector && rows.size === 1) return (visit) => visit(0, from.slice(top + left, top + left + columns.size));
   return (visit) =>
     times(slotsOf(rows), (slot) => {
