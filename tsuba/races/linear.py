@@ -92,6 +92,8 @@ class _Linear(Integers):
             f"(=> (> {b} 0) (and (<= 0 {mod}) (< {mod} {b})))",
             f"(=> (> {b} 0) (ite (>= {a} 0) (and (<= 0 {floor} {a}) (<= {mod} {a})) (< {floor} 0)))",
         ]
+        if divisor.low < 0:
+            self.claims.append(f"(=> (< {b} 0) (and (< {b} {mod}) (<= {mod} 0)))")
         if (whole := self._floors.pop(atom.operands, None)) is not None:
             self.claims.append(f"(or (= {b} 0) (= {a} (+ {self.value(whole.poly * divisor)} {mod})))")
             self._by_sizes.append(whole)
@@ -100,11 +102,11 @@ class _Linear(Integers):
     def orders(self) -> Iterator[str]:
         """`size * rows` is 0, or at least a whole size away from it, on the side that `rows` is."""
         for size, rows in dict.fromkeys(self._compared()):
-            size *= -1 if size.high <= 0 else 1
-            count, least, product = (Integers.value(self, each) for each in (rows, size, size * rows))
-            below = f"(ite (< {count} 0) (<= (+ {product} {least}) 0) (= {product} 0))"
-            yield f"(=> (>= {least} 0) (ite (> {count} 0) (>= {product} {least}) {below}))"
-            yield f"(=> (= {least} 0) (= {product} 0))"
+            for sign in (sign for sign in (1, -1) if (size * sign).high > 0):
+                count, least, product = (Integers.value(self, each) for each in (rows, size * sign, size * sign * rows))
+                below = f"(ite (< {count} 0) (<= (+ {product} {least}) 0) (= {product} 0))"
+                yield f"(=> (>= {least} 0) (ite (> {count} 0) (>= {product} {least}) {below}))"
+                yield f"(=> (= {least} 0) (= {product} 0))"
 
     def _compared(self) -> Iterator[tuple[Poly, Poly]]:
         """Sizes, each with something that is multiplied by it, or the difference of two such."""

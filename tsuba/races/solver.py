@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
+import importlib.util
+import os
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
 from tsuba.races.smt import Question, question
@@ -84,6 +88,10 @@ class _Z3:
     """Each kernel has its own, so that an answer does not depend on which kernels were checked before."""
 
     def __init__(self) -> None:
+        # Mesa puts another Z3 into the process. Unless this one binds to its own symbols first, the process aborts.
+        package = importlib.util.find_spec("z3")
+        for library in Path(package.origin).parent.glob("lib/libz3.so.*") if package and package.origin else ():
+            ctypes.CDLL(str(library), os.RTLD_DEEPBIND)
         import z3  # Most kernels need none of it, and it is slow to load.
 
         self._z3, self._context, self._steps = z3, z3.Context(), 0

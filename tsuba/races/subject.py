@@ -127,27 +127,6 @@ class Subject:
     def is_data(self, *values: Poly) -> bool:
         return any(atom.kind in ("data", "lane") for atom in self.sources(*values))
 
-    def is_up_to_memory(self, condition: Poly) -> bool:
-        """Whether it depends on something loaded, and not only on what the ranges do not follow, such as floats."""
-        sources = [self.analysis.sources[atom] for atom in self.sources(condition) if atom in self.analysis.sources]
-        return any(isinstance(source, ir.Effect) or self._is_loaded(source, self._loaded) for source in sources)
-
-    @cached_property
-    def _loaded(self) -> set[ir.Var]:
-        found = {result for effect in self.effects if effect.touches for result in effect.results}
-        definitions = walk.definitions(self.kernel.body)
-        while more := {
-            var
-            for var, values in definitions.items()
-            if var not in found and any(self._is_loaded(value, found) for value in values)
-        }:
-            found |= more
-        return found
-
-    def _is_loaded(self, expr: ir.Expr, loaded: set[ir.Var]) -> bool:
-        parts = walk.subexpressions(expr)
-        return any(isinstance(part, ir.Load) or (isinstance(part, ir.Read) and part.var in loaded) for part in parts)
-
     @cached_property
     def index_sources(self) -> set[Atom]:
         """Of the indices and sizes of views."""

@@ -163,8 +163,9 @@ class Script:
         """Whether a thread may make an access of the one after one of the other, in passing the node once."""
         if later is earlier:
             return False
-        around = set(self._text.outwards(earlier.first.stmt)).difference(list(self._text.outwards(node.stmt))[1:])
-        if any(isinstance(stmt, ir.Loop) for stmt in around):
+        outer = list(self._text.outwards(node.stmt))[1:]
+        inner = set(self._text.outwards(earlier.first.stmt)).intersection(self._text.outwards(later.first.stmt))
+        if any(isinstance(stmt, ir.Loop) for stmt in inner.difference(outer)):
             return True
         taken = {step.condition for step in earlier.path.steps()}
         is_other_way = any(self.analysis.algebra.negation(step.condition) in taken for step in later.path.steps())
