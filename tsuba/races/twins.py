@@ -8,6 +8,7 @@ from tsuba.races.data import Data
 from tsuba.races.digits import substituted
 from tsuba.races.exact import ExactThread
 from tsuba.races.guesses import earliest
+from tsuba.races.idle_axes import idle_axes
 from tsuba.races.launches import all_hold
 from tsuba.races.signals import Signals
 from tsuba.races.subject import Axis, Subject
@@ -16,13 +17,14 @@ from tsuba.races.witnesses import Party, Witness, place_of, settled
 from tsuba.ranges.polynomials import FALSE, TRUE, ZERO, Atom, Poly, number
 from tsuba.ranges.witness import UnknownError
 
-_MOST_TRIES, _MOST_WITNESSES, _STEPS_FOR_A_CONDITION = 3, 16, 200
+_MOST_TRIES, _MOST_WITNESSES, _FEW_MEMBERS, _STEPS_FOR_A_CONDITION = 3, 16, 4, 200
 
 
 class Twins:
     def __init__(self, subject: Subject, signals: Signals, data: Data, confirming: Confirming) -> None:
         self._subject, self._signals, self._data, self._confirming = subject, signals, data, confirming
         self._ignored = {axis for axis in subject.axes if subject.ignores(axis)}
+        self._idle = idle_axes(subject)
         self.witnesses: list[Witness] = []
         self.single: dict[Family, set[Axis]] = {}
         """In a launch that passes and in which the family writes, these axes have one index."""
@@ -40,7 +42,7 @@ class Twins:
         subject, last = self._subject, family.members[-1]
         tests = {step.condition for member in family.members for step in member.path.steps() if step.role == "branch"}
         sources = subject.sources(family.base, *(member.goes_there for member in family.members), *tests)
-        has_data = not family.kind.size or any(atom.kind in ("data", "lane") for atom in sources)
+        has_data = family.kind.is_box or any(atom.kind in ("data", "lane") for atom in sources)
         return tuple(
             axis
             for axis in subject.axes
@@ -56,6 +58,10 @@ class Twins:
         subject, algebra = self._subject, self._subject.algebra
         if () in self._arrivals(axes):
             return True
+        # The kernel's own `grid` gives a simpler check, so only a witness that comes cheaply is worth having.
+        is_optional = self._idle.issuperset(axes)
+        if is_optional and len(family.members) > _FEW_MEMBERS:
+            return False
         try:
             found = [self._witness(member, axes, None) for member in family.members]
         except UnknownError:
@@ -63,6 +69,8 @@ class Twins:
         if all(is_first for _, is_first in found):
             weakest = _weakest([witness for witness, _ in found])
             return all(self._add(witness) for witness in weakest)
+        if is_optional:
+            return False
         witness, anyone = found[0][0], Thread(Common(subject, None), family.loops)
         _, limits, way = offset_in(family, anyone, START)
         arrives = [*limits, *way, *anyone.invariants(family.path), *anyone.facts, *subject.expected]

@@ -1,4 +1,4 @@
-"""Finds a read of shared memory that no thread has written."""
+"""Asks the solver for arguments with which a thread reads shared memory that no thread has written."""
 
 from __future__ import annotations
 
@@ -19,8 +19,18 @@ from tsuba.races.witnesses import place_of, samples, settled
 from tsuba.ranges.polynomials import FALSE, TRUE, ZERO, Poly, number
 from tsuba.ranges.witness import UnknownError
 
-_ONLY_WRITE = ("", "storeVec", "atomicStore", "atomicExch", "cpAsync", "stmatrix", "tmaLoad", "bulkLoad")
-_MOST_READS, _MOST_WRITERS = 24, 32
+_ONLY_WRITE = (
+    "",
+    "storeVec",
+    "atomicStore",
+    "atomicExch",
+    "cpAsync",
+    "stmatrix",
+    "tmaLoad",
+    "bulkLoad",
+    "mbarrierInit",
+)
+_MOST_ACCESSES, _MOST_READS, _MOST_WRITERS = 80, 24, 32
 
 
 class UnwrittenRead(NamedTuple):
@@ -35,6 +45,8 @@ def unwritten_read(subject: Subject, signals: Signals) -> UnwrittenRead | None:
     if subject.solver.is_spent or not subject.ops.isdisjoint({"clusterStore", "declared"}):
         return None
     shared = [family for family in subject.accesses.families if family.is_shared]
+    if sum(len(family.members) for family in shared) > _MOST_ACCESSES:
+        return None  # The replays will have to do.
     writes = [family for family in shared if family.kind.writes and family.kind.op in _ONLY_WRITE]
     reads = [family for family in shared if family not in writes and not (family.kind.queue or family.kind.doubt)]
     tries = [(family, access) for family in reads for access in samples(family) if not signals.may_precede(access)]

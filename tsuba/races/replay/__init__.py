@@ -31,8 +31,8 @@ from tsuba.ranges.polynomials import TRUE, ZERO
 
 __all__ = ["Findings", "Race", "Replayer", "Run", "Triple", "Use"]
 
-_WORK_FOR_A_KERNEL = 1_500_000
-"""Each step takes about a microsecond."""
+_WORK_FOR_A_KERNEL = 1_000_000
+"""Each step takes a microsecond or two."""
 
 
 class Run(NamedTuple):

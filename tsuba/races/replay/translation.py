@@ -78,7 +78,6 @@ def _indented(lines: _Lines) -> _Lines:
 
 
 def _work(lines: _Lines) -> int:
-    """About a microsecond each."""
     return 1 + sum(len(line) for line in lines) // 50
 
 
