@@ -158,8 +158,10 @@ class _Inserter:
         """In the terms of `_aligned`, so that the test proves the checks under it."""
         assert self.extents is not None and isinstance(size, ir.Const)
         extent = self.extents.of(pointer).counting(int(size.value))
-        rest = calculate("rem", extent.position, int(size.value) // extent.unit)
-        return calculate("eq", rest, 0)
+        # Only the low bits matter, so the position need not fit any type.
+        at, low_bits = pointer.at, make.convert(extent.position, U32)
+        rest = make.op("bit_and", at, low_bits, make.const(int(size.value) // extent.unit - 1, U32, at))
+        return make.op("eq", at, rest, make.const(0, U32, at))
 
     def _check(self, check: Check, op: str, value: ir.Expr, *numbers: ir.Expr | int) -> ir.Expr:
         operands = [self.value(whole(number, check.at)) for number in numbers]

@@ -233,12 +233,6 @@ class Widths:
 
     def _comparison(self, expr: ir.Op) -> ir.Expr:
         op, at = expr.op, expr.at
-        match expr:
-            case ir.Op(op="eq" | "ne", args=(ir.Op(op="rem", args=(value, ir.Const(value=int(unit)))), ir.Const(value=0))):
-                # A test of alignment needs only the low bits, however large the position may be.
-                if 0 < unit <= 1 << 31 and unit.bit_count() == 1 and word_of(ir.scalar_of(value)).bits == 64:
-                    rest = make.op("bit_and", at, self._low(value, U32), make.const(unit - 1, U32, at))
-                    return make.op(op, at, rest, make.const(0, U32, at))
         if self._fitting.has_128_bits or self._fitting.holder(expr.args, at):
             return make.op(op, at, *self._observed(expr.args, at))
         # No one type holds both a u64 and a negative number, so each side gets its own.
