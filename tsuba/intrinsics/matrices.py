@@ -93,8 +93,9 @@ def _keep_alive(first: int, steps: int) -> list[str]:
     branch it then overwrites an A that the next round needs, with no warning.
     """
     lines = [".reg .pred never; .reg .b32 blocks; mov.u32 blocks, %%nctaid.x; setp.eq.u32 never, blocks, 0;"]
-    stores = (f"@never st.volatile.shared.v4.b32 [blocks], {registers(first + 4 * step, 4)};" for step in range(steps))
-    return [*lines, *stores]
+    for step in range(steps):
+        lines.append(f"@never st.shared.v4.b32 [blocks+{16 * step}], {registers(first + 4 * step, 4)};")
+    return lines
 
 
 def _wgmma(use: ir.Effect) -> str:

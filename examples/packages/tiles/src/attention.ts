@@ -1,6 +1,8 @@
 import { fast, targetHas } from "@tsuba/gpu/lang.js";
 import type { const_view, f16, f32, view } from "@tsuba/gpu/types.js";
-import { corner, dot, fetch, full, max, store, stream, sum, tileKernel, tileOf, zeros } from "@tsuba/tiles/index.js";
+import {
+  corner, dot, fetch, forRowsWhere, full, max, store, stream, sum, tileKernel, tileOf, zeros,
+} from "@tsuba/tiles/index.js";
 
 /** `[batch, heads, tokens, 128]` */
 type Heads = const_view<f16, 4>;
@@ -25,18 +27,27 @@ export function makeAttention(name: string, isCausal: boolean) {
       const slice = (of: Heads, step: number) => tileOf(of, [batch, head, step * keysPerStep, 0], [keysPerStep, 128]);
 
       stream(ceilDiv(reach, keysPerStep), (step) => [slice(k, step), slice(v, step)]).forEach(([keys, values], step) => {
-        const scores = dot(queries, keys.transposed()).padded(-Infinity);
+        const scores = dot(queries, keys.transposed()).padded(-Infinity, 1);
         if (isCausal && step * keysPerStep >= top) {
           scores.update((score, query, key) => (key <= query ? score : -Infinity));
         }
-        // A peak may lag by 2 ** 8, so the factors are nearly always 1.
-        const raised = peaks.zip(max(scores, 1).mul(toPower), (peak, most) => (most > peak + 8 ? most : peak));
-        const factors = peaks.sub(raised).map((power) => fast.exp2(power));
-        sums.scale(factors);
-        peaks.set(raised);
-        const weights = scores.zip(peaks, (score, peak) => fast.exp2(score * toPower - peak));
-        totals.set(totals.mul(factors).add(sum(weights, 1)));
-        sums.addDot(weights.to<f16>(), values);
+        const powers = () => scores.zip(peaks, (score, peak) => fast.exp2(score * toPower - peak));
+        const raised = () => peaks.zip(max(scores, 1), (peak, most) => Math.max(peak, most * toPower));
+        if (step === 0) peaks.set(raised());
+        const tried = powers();
+        const [weights, added] = [tried.to<f16>(), sum(tried, 1)];
+        // Any peak will do that keeps the weights in range, so it is raised only when they come out too heavy.
+        forRowsWhere(added.map((total) => total > 2 ** 15), () => {
+          const higher = raised();
+          const factors = peaks.sub(higher).map((power) => fast.exp2(power));
+          for (const earlier of [sums, totals]) earlier.set(earlier.mul(factors));
+          peaks.set(higher);
+          const again = powers();
+          weights.set(again);
+          added.set(sum(again, 1));
+        });
+        totals.set(totals.add(added));
+        sums.addDot(weights, values);
       });
       store(out, sums.mul(totals.map((total) => 1 / total)));
     },

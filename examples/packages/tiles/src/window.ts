@@ -1,6 +1,8 @@
 import { fast, targetHas } from "@tsuba/gpu/lang.js";
 import type { const_view, f16, f32, u32, view } from "@tsuba/gpu/types.js";
-import { corner, dot, fetch, full, max, store, stream, sum, tileKernel, tileOf, zeros } from "@tsuba/tiles/index.js";
+import {
+  corner, dot, fetch, forRowsWhere, full, max, store, stream, sum, tileKernel, tileOf, zeros,
+} from "@tsuba/tiles/index.js";
 
 /** `[batch, heads, tokens, 128]` */
 type Heads = const_view<f16, 4>;
@@ -27,18 +29,27 @@ export const windowAttention = tileKernel(
 
     stream(steps, (step) => [slice(k, step), slice(v, step)]).forEach(([keys, values], step) => {
       const capped = dot(queries, keys.transposed()).map((score) => fast.tanh(score * toRatio));
-      const [scores, left] = [capped.padded(-Infinity), first + step * KEYS];
+      const [scores, left] = [capped.padded(-Infinity, 1), first + step * KEYS];
       if (left + KEYS > top || left + window < top + 128) {
         scores.update((score, query, key) => (key <= query && query < key + window ? score : -Infinity));
       }
-      // A peak may lag by 2 ** 8, so the factors are nearly always 1.
-      const raised = peaks.zip(max(scores, 1).mul(toPower), (peak, most) => (most > peak + 8 ? most : peak));
-      const factors = peaks.sub(raised).map((power) => fast.exp2(power));
-      sums.scale(factors);
-      peaks.set(raised);
-      const weights = scores.zip(peaks, (score, peak) => fast.exp2(score * toPower - peak));
-      totals.set(totals.mul(factors).add(sum(weights, 1)));
-      sums.addDot(weights.to<f16>(), values);
+      const powers = () => scores.zip(peaks, (score, peak) => fast.exp2(score * toPower - peak));
+      const raised = () => peaks.zip(max(scores, 1), (peak, most) => Math.max(peak, most * toPower));
+      if (step === 0) peaks.set(raised());
+      const tried = powers();
+      const [weights, added] = [tried.to<f16>(), sum(tried, 1)];
+      // Any peak will do that keeps the weights in range, so it is raised only when they come out too heavy.
+      forRowsWhere(added.map((total) => total > 2 ** 15), () => {
+        const higher = raised();
+        const factors = peaks.sub(higher).map((power) => fast.exp2(power));
+        for (const earlier of [sums, totals]) earlier.set(earlier.mul(factors));
+        peaks.set(higher);
+        const again = powers();
+        weights.set(again);
+        added.set(sum(again, 1));
+      });
+      totals.set(totals.add(added));
+      sums.addDot(weights, values);
     });
     store(out, sums.mul(totals.map((total) => 1 / total)));
   },

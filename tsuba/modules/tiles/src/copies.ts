@@ -33,10 +33,10 @@ function copyChunks(to: Swizzled<any>, { view, corner, type, shape }: Region): v
   }
 
   const first = moved(start, [row, column]);
+  const own = first.length === 1 ? plane.slice(first[0]) : plane.slice(first[0]).slice(first[1], undefined, 1);
   if (moved(start, [...shape]).every((end, axis) => end <= plane.shape[axis])) {
-    forEachChunk((into, offset) => cpAsync(into, plane.addr(...moved(first, offset), chunk), chunk));
+    forEachChunk((into, offset) => cpAsync(into, own.addr(...offset.slice(-first.length), chunk), chunk));
   } else {
-    const own = first.length === 1 ? plane.slice(first[0]) : plane.slice(first[0]).slice(first[1], undefined, 1);
     forEachChunk((into, offset) => cpAsync(into, own, offset.slice(-first.length), chunk));
   }
 }

@@ -60,11 +60,12 @@ export function addByMma({ layout, values }: Held, left: SharedTile | Packed<any
         Math.floor(matrix / 2),
         matrix % 2,
       ]));
-    for (const slot of unroll(0, slotsOf(rows), 2)) {
+    const ofRows = unroll(0, slotsOf(rows), 2).map((slot) => {
       const first = (slot * depth) / 8 + k / 4;
-      const ofRows = Array.isArray(left) ? left.slice(first, first + 4) : fragmentsOfRows(left, firstOfWarp(rows, slot), k);
-      mma(values, ofRows, ofColumns, slotOf(layout, slot, 0));
-    }
+      return Array.isArray(left) ? left.slice(first, first + 4) : fragmentsOfRows(left, firstOfWarp(rows, slot), k);
+    });
+    // The first fragments arrive while the copies are started.
     if (k === 0) copyAhead();
+    ofRows.forEach((fragment, strip) => mma(values, fragment, ofColumns, slotOf(layout, 2 * strip, 0)));
   }
 }

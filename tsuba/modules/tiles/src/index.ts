@@ -1,5 +1,6 @@
 // Tiles: kernels that say what a block computes. docs/tiles.md is the manual.
 
+export { forRowsWhere } from "./branches.js";
 export { productDepth, productTiles } from "./defaults.js";
 export { dot, type DotOptions } from "./dot.js";
 export { gather, scatter, scatterAdd, storeAdd } from "./indexed.js";

@@ -10,7 +10,7 @@ import { claimShared, stageBytesOf, type Use } from "./plan.js";
 import { settle } from "./products.js";
 import { planeOf, type Region } from "./region.js";
 import type { Ring } from "./rings.js";
-import { currentPass, currentPlan, roleIs, team } from "./team.js";
+import { currentPass, currentPlan, needWholeTeam, roleIs, team } from "./team.js";
 import { awaitValues, checkSlice, makeTile, movedBy, type Tile } from "./tile.js";
 import { comesAfter, isLevelWith, nextNumber, note, type Path } from "./tracing.js";
 
@@ -53,6 +53,7 @@ export function sharedTile(type: string, shape: readonly number[], spans: Spans,
 
 /** Waits for the tiles' copies. Call the result after their use, to free those that nothing uses later. */
 export function open(tiles: readonly SharedTile[]): (isRunning: boolean) => void {
+  needWholeTeam("the use of a shared tile");
   const operation = nextNumber("operation");
   for (const { home } of tiles) {
     staticAssert(comesAfter(home.path), "a shared tile lasts only until the end of the step or branch that made it");

@@ -8,7 +8,7 @@ import { settle } from "./products.js";
 import { isParameter, type Region, regionOf, type Source, spansOf } from "./region.js";
 import type { Ring } from "./rings.js";
 import { type SharedTile, sharedTile } from "./shared.js";
-import { currentPass, currentPlan, roleIs } from "./team.js";
+import { currentPass, currentPlan, needWholeTeam, roleIs } from "./team.js";
 import { isLevelWith, keep, kept, nextNumber, note, notesOf } from "./tracing.js";
 
 export const READ_AHEAD = "a kernel cannot `stream` or `fetch` a tensor that it also stores to, as those read ahead";
@@ -34,6 +34,7 @@ function noteFeed(region: Region, stream: number, steps: number): void {
 
 /** Starts one copy of each region. Gives their tiles, and the rings that hold them. */
 function begin(regions: readonly Region[], stream: number, steps: number) {
+  needWholeTeam("a copy to shared memory");
   const numbers = regions.map(() => nextNumber("feed"));
   if (roleIs("plan")) regions.forEach((region) => noteFeed(region, stream, steps));
   const rings: Ring[] = (currentPass().rings ?? []).filter((ring) => numbers.includes(ring.plan.feeds[0]));

@@ -38,12 +38,18 @@ export function currentPass(): Pass {
 export const roleIs = (role: Role): boolean => currentPass().role === role;
 export const currentPlan = (): Plan => currentPass().plan!;
 
+/** For an operation that takes the whole team, which `forRowsWhere` may have split. */
+export function needWholeTeam(what: string): void {
+  staticAssert(kept("in rows") !== true, `${what} takes all rows, so it cannot be in \`forRowsWhere\``, "move it out");
+}
+
 /** Named barriers 1 and 2 are the turns of `products.ts`. */
 const TEAM_BARRIER = 3;
 
 /** Waits for the whole team, and for the products that it has started. */
 function sync(): void {
-  const { hasProducer, threads } = currentPlan();
+  const { hasProducer, threads, warps } = currentPlan();
+  if (warps?.across === 1) needWholeTeam("this");
   settle();
   if (hasProducer) namedBarrierSync(TEAM_BARRIER, threads);
   else syncthreads();

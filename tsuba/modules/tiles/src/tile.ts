@@ -1,6 +1,6 @@
 // A tile in registers, and the work that is done on each of its elements.
 
-import { rehearse, staticAssert, targetHas, threadIdxX, typeName, warpAny } from "@tsuba/gpu/lang.js";
+import { rehearse, staticAssert, targetHas, threadIdxX, typeName } from "@tsuba/gpu/lang.js";
 import type { Packed } from "@tsuba/gpu/tensorcore.js";
 import type { f32, u32 } from "@tsuba/gpu/types.js";
 import { addProduct, type DotOptions, type Factor } from "./dot.js";
@@ -45,8 +45,8 @@ export interface Tile<T = number, Rows extends number = any, Columns extends num
   div(other: Fitting<number, Rows, Columns> | number): Tile<number, Rows, Columns>;
   /** Converts each element, as `as` does. */
   to<U extends number>(): Tile<U, Rows, Columns>;
-  /** Has `filler` past the tensor's edges, and those elements count from then on. */
-  padded(filler: number): Tile<T, Rows, Columns>;
+  /** Has `filler` past the tensor's edges, or past the end of one axis. Those elements count from then on. */
+  padded(filler: number, axis?: 0 | 1): Tile<T, Rows, Columns>;
   /** A part of constant place and size. */
   slice<const R extends number, const C extends number>(start: readonly [number, number], shape: readonly [R, C]): Tile<T, R, C>;
   transposed(): Tile<T, Columns, Rows>;
@@ -57,8 +57,6 @@ export interface Tile<T = number, Rows extends number = any, Columns extends num
   update(f: (value: T, row: u32, column: u32) => number | boolean): void;
   /** Takes another tile's values. */
   set(other: Fitting<unknown, Rows, Columns>): void;
-  /** Multiplies in place by a row or a column. It costs almost nothing where the factors are 1. */
-  scale(factors: Tile<number, Rows, 1> | Tile<number, 1, Columns>): void;
   /** Adds the matrix product of `left` and `right`, in place. */
   addDot<Element, Depth extends number>(
     left: Factor<Element, Rows, Depth>,
@@ -221,12 +219,14 @@ const METHODS = {
     });
   },
 
-  padded(this: AnyTile, filler: number) {
+  padded(this: AnyTile, filler: number, axis?: number) {
     awaitValues(this);
-    const [rows, columns] = this.spans.map(({ start }) => ({ start, end: undefined }));
+    const isPadded = (along: number) => axis === undefined || axis === along;
+    const [rows, columns] = this.spans.map((span, along) => (isPadded(along) ? { start: span.start, end: undefined } : span));
+    const [above, beside] = this.spans.map((span, along) => (isPadded(along) ? span : WHOLE));
     return makeTile(this.type, this.shape, [rows, columns], () => ({
       layout: this.layout,
-      values: paddedValues(this, filler),
+      values: paddedValues({ ...this, spans: [above, beside] }, filler),
     }));
   },
 
@@ -262,13 +262,6 @@ const METHODS = {
   },
   set(this: AnyTile, other: AnyTile) {
     change(this, [other], () => computeInto(this, [other], (value: any) => value));
-  },
-  scale(this: AnyTile, factors: AnyTile) {
-    change(this, [factors], () => {
-      const own = { ...factors, ...conformed(factors, this.layout) };
-      const matters = own.values.some((factor) => factor !== 1);
-      if (targetHas(75) ? warpAny(matters) : matters) computeInto(this, [this, own], (a: number, b: number) => a * b);
-    });
   },
   addDot(this: AnyTile, left: any, right: any, options: DotOptions = {}) {
     addProduct(this, left, right, options, true);

@@ -10,7 +10,7 @@ import type { Access, Feed, Plan } from "./plan.js";
 import { isParameter, planeOf, type Region, regionOf, shown, type Source, spansOf } from "./region.js";
 import { READ_AHEAD } from "./stream.js";
 import { isStrip, sendStrip, type Strip } from "./strip.js";
-import { currentPass, currentPlan, roleIs, team } from "./team.js";
+import { currentPass, currentPlan, needWholeTeam, roleIs, team } from "./team.js";
 import { awaitValues, makeTile, type Tile } from "./tile.js";
 import { kept, nextNumber, note, notesOf, repeatsAfter } from "./tracing.js";
 
@@ -22,6 +22,7 @@ const mayOverlap = (earlier: Access, later: Access): boolean =>
 
 /** Orders an access after those of the team that it could race with. Gives its number in the plan. */
 export function beginAccess({ view, corner, type, shape }: Region, writes: boolean, isPlainStore = false): number {
+  if (writes) needWholeTeam("a store");
   const number = nextNumber("access");
   if (roleIs("plan")) {
     const feeds: Feed[] = notesOf("feeds");
