@@ -92,10 +92,9 @@ def _keep_alive(first: int, steps: int) -> list[str]:
     The assembler of CUDA 13.0 takes a register for dead after a `wgmma` that is its only reader. In a loop with a
     branch it then overwrites an A that the next round needs, with no warning.
     """
-    lines = [".reg .pred never; .reg .b32 blocks; mov.u32 blocks, %%nctaid.x; setp.eq.u32 never, blocks, 0;"]
-    for step in range(steps):
-        lines.append(f"@never st.shared.v4.b32 [blocks+{16 * step}], {registers(first + 4 * step, 4)};")
-    return lines
+    stores = [f"st.shared.v4.b32 [blocks+{16 * step}], {registers(first + 4 * step, 4)};" for step in range(steps)]
+    always = ".reg .pred always; .reg .b32 blocks; mov.u32 blocks, %%nctaid.x; setp.ne.u32 always, blocks, 0;"
+    return [always, "@always bra kept;", *stores, "kept:"]
 
 
 def _wgmma(use: ir.Effect) -> str:
@@ -103,8 +102,9 @@ def _wgmma(use: ir.Effect) -> str:
     options, (total, operands) = use.options, _product_types(use)
     count, steps, in_registers = int(options["updates"]), int(options["steps"]), not options["a_swizzle"]
     lines = [f"{{ .reg .pred adds; .reg .b32 at, low; .reg .b64 a<{steps}>, b<{steps}>;"]
+    lines += _keep_alive(count + 2, steps) if in_registers else []
     lines += [f"setp.ne.u32 adds, %{count}, 0;", *_descriptors(use, "b", count + 1)]
-    lines += _keep_alive(count + 2, steps) if in_registers else _descriptors(use, "a", count + 2)
+    lines += [] if in_registers else _descriptors(use, "a", count + 2)
     lines.append("wgmma.fence.sync.aligned;")
     ending = "" if total == "s32" else ", 1, 1"
     if options["b"] in ("f16", "bf16"):
