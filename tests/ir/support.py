@@ -14,10 +14,10 @@ def kernel_of(body, spec=""):
     return checked_kernel(text)
 
 
-def checked_kernel(text):
-    report = Report()
+def checked_kernel(text, target=None):
+    report, target = Report(), target or Target("cuda", 80)
     program = Program(None, report)
-    package = check_package(program, [program.load_text(text, "main.ts")], [Target("cuda", 80)], report)
+    package = check_package(program, [program.load_text(text, "main.ts")], [target], report)
     assert not report.failed, [found.message for found in report]
     (kernel,) = package.kernels[0].variants.values()
     return kernel

@@ -6,11 +6,12 @@ That shows with no solver that most threads have addresses of their own, and fin
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from tsuba.races.orbits import conjuncts
 from tsuba.races.pairs import Pair, coordinates
+from tsuba.races.radices import QUOTIENTS, are_digits
 from tsuba.races.subject import Axis, Subject
 from tsuba.races.threads import gcd_of
 from tsuba.ranges.loops import head_of
@@ -63,6 +64,19 @@ def has_own_addresses(subject: Subject, pair: Pair, single: set[Axis]) -> bool:
     return all(axis.index in proof.known for axis in subject.axes)
 
 
+def own_counters(subject: Subject, pair: Pair, single: set[Axis]) -> list[Atom]:
+    """Those that no two threads of a block have the same value of, such as one that steps by the block's size."""
+    found = []
+    is_in_block = pair.scope.in_step is not None and not (pair.may_be_one_thread or pair.way.frame)
+    for loop in (loop for loop in pair.earlier.loops if loop in pair.later.loops and is_in_block):
+        for head in (head for head in loop.heads if head.linear and any(len(term) > 1 for term in head.linear.terms)):
+            proof = _Digits(subject, last_in_common(pair.earlier.path, pair.later.path))
+            proof.known |= subject.block_indices | {axis.index for axis in single}
+            proof.learn(head.atom.poly, 1)
+            found += [head.atom] * all(axis.index in proof.known for axis in subject.axes)
+    return found
+
+
 class _Digits:
     def __init__(self, subject: Subject, path: Path) -> None:
         self._subject, self.path = subject, path
@@ -88,6 +102,9 @@ class _Digits:
         search = self._subject.analysis.search
         if not all(weight.is_launch for weight in weights.values()):
             return
+        if weights and are_digits(self._subject, self.path, weights, size):
+            self.known.update(weights)
+            return
         signed = (
             _Digit(atom, weight if search.usual.value(weight) > 0 else -weight) for atom, weight in weights.items()
         )
@@ -105,14 +122,27 @@ class _Digits:
 
     def join_parts(self) -> None:
         """A quotient and its remainder give the dividend."""
-        pending = [atom for atom in sorted(self.known) if atom.kind == "floor"]
-        while pending:
-            dividend, divisor = pending.pop().operands
-            rest = self._subject.algebra.mod(dividend, divisor)
-            if divisor.is_launch and all(map(self._is_known, rest.atoms)):
-                before = set(self.known)
-                self.learn(dividend, 1)
-                pending += [atom for atom in sorted(self.known - before) if atom.kind == "floor"]
+        algebra, joined, before = self._subject.algebra, set[Atom](), 0
+        while before < len(self.known):
+            before = len(self.known)
+            for atom in sorted(atom for atom in self.known - joined if atom.kind in QUOTIENTS):
+                dividend, divisor = atom.operands
+                rest = algebra.remade(QUOTIENTS[atom.kind], atom.operands)
+                if divisor.is_launch and all(map(self._is_known, rest.atoms)):
+                    joined.add(atom)
+                    self.learn(dividend, 1)
+                self.known.update(list(self._in_two_steps(atom)))
+
+    def _in_two_steps(self, whole: Atom) -> Iterator[Atom]:
+        """`i / (a * b)` is also `i / a / b`, which goes with a known `i / a % b`."""
+        dividend, divisor = whole.operands
+        for rest in [atom for atom in self.known if atom.kind == QUOTIENTS[whole.kind]]:
+            first, by = rest.operands[0].atom, rest.operands[1]
+            is_quotient = first is not None and first.kind == whole.kind
+            if first and is_quotient and (first.operands[0], first.operands[1] * by) == (dividend, divisor):
+                is_alike = whole.kind == "div" or by.low >= 0
+                if is_alike and (second := self._subject.algebra.remade(whole.kind, rest.operands).atom):
+                    yield second
 
 
 def _by_rounds(value: Poly) -> Poly:

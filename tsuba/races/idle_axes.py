@@ -12,7 +12,9 @@ from tsuba.races.subject import Axis, Subject
 
 
 def idle_axes(subject: Subject) -> set[Axis]:
-    sizes = [*subject.kernel.grid, 1, 1] if subject.kernel.grid else [0, 0, 0]
+    """Without a `grid`, more blocks along x may be meant as a load, and those that add with atomics may mean to."""
+    has_atomics = any(family.kind.scope for family in subject.accesses.families)
+    sizes = [*subject.kernel.grid, 1, 1] if subject.kernel.grid else [0, *[int(not has_atomics)] * 2]
     return {axis for axis in subject.axes if axis.is_of_grid and sizes[axis.number] == 1 and subject.ignores(axis)}
 
 
@@ -25,7 +27,7 @@ def one_block_along(subject: Subject, axes: set[Axis], write: Access) -> LaunchC
     message = (
         f"In kernel `{subject.kernel.name}`, {subject.name_of(write.root)} is written whatever "
         f"{' or '.join(f'`{axis.op}()`' for axis in ordered)} is, so a second block there would write "
-        "the same elements. Launch with the kernel's own grid."
+        "the same elements. Launch with a size of 1 there, or use that index in the kernel."
     )
     span = [write.at.span, *write.at.callers()][-1]
     return LaunchCheck(

@@ -64,7 +64,7 @@ def _is_power_of_two(atom: Atom, assumed: frozenset[Atom]) -> bool:
     if head := head_of(atom):
         return is_power_of_two(head.first, assumed) and is_power_of_two(head.next or head.first, assumed | {atom})
     if atom.kind == "wrap":
-        return atom.operands[1].constant == 0 and is_power_of_two(atom.operands[0], assumed)
+        return atom.low >= 0 and is_power_of_two(atom.operands[0], assumed)
     return atom.kind in ("floor", "div") and all(is_power_of_two(operand, assumed) for operand in atom.operands)
 
 

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from tsuba.ir import nodes as ir
 from tsuba.ir.types import Pointer
 from tsuba.races.accesses import Family
-from tsuba.races.lemmas import implies, of_products, of_quotients
+from tsuba.races.lemmas import implies, of_digits, of_products, of_quotients
+from tsuba.races.linear import linear_question
 from tsuba.races.order import Way
-from tsuba.races.smt import atoms_under, bits_of
+from tsuba.races.smt import about, atoms_under, bits_of, has_large_products
 from tsuba.races.subject import Axis, Subject
 from tsuba.races.threads import START, Common, Thread, offset_in
 from tsuba.ranges.algebra import Algebra
 from tsuba.ranges.loops import Loop
-from tsuba.ranges.polynomials import TRUE, ZERO, Poly, number
+from tsuba.ranges.polynomials import TRUE, ZERO, Atom, Poly, number
 
 _SMALL_BITS = 22
 
@@ -109,10 +111,11 @@ def overlap(algebra: Algebra, pair: Pair, differences: list[Poly]) -> list[Poly]
 
 
 class Question:
-    def __init__(self, subject: Subject, pair: Pair, single: set[Axis]) -> None:
-        """Along the axes `single`, the launch is known to have one index."""
+    def __init__(self, subject: Subject, pair: Pair, single: set[Axis], counters: Collection[Atom] = ()) -> None:
+        """Along the axes `single`, the launch has one index. Two threads of a block differ in each of `counters`."""
         algebra, (earlier, later, scope, way) = subject.algebra, pair
         self.common = common = Common(subject, scope.in_step)
+        common.counters = counters
         self.threads = one, other = Thread(common, earlier.loops), Thread(common, pair.loops_of_later)
         for thread in self.threads:
             thread.fix(axis.index for axis in single)
@@ -120,6 +123,9 @@ class Question:
         theirs, their_limits, their_way = offset_in(later, other, way.frame)
         differences = gaps(subject, pair, mine, theirs)
         self.core = [*overlap(algebra, pair, differences), *are_two(pair, one, other), *my_limits, *their_limits]
+        for counter in counters:
+            gap = one.value(counter.poly) - other.value(counter.poly, way.frame)
+            self.core.append(algebra.negation(algebra.is_zero(gap)))
         self.rest = [*my_way, *their_way, *other.takes(way.steps), *subject.expected]
         self.rest += [*one.invariants(earlier.path), *other.invariants(later.path, way.frame)]
         if way.frame:
@@ -139,18 +145,30 @@ class Question:
                 quotients = algebra.floor(a, by) - algebra.floor(b, by)
                 differences += [a - b, quotients * by]
         self.lemmas = [lemma for gap in differences for lemma in of_products(algebra, gap)]
-        self.lemmas += [lemma for thread in self.threads for lemma in of_quotients(algebra, thread.divisions.values())]
+        divisions = (thread.divisions.values() for thread in self.threads)
+        self._of_quotients = [lemma for each in divisions for lemma in of_quotients(algebra, each)]
+        self.lemmas += self._of_quotients
 
     @property
     def whole(self) -> list[Poly]:
         return [*self.core, *self.rest, *self.lemmas]
+
+    def is_ruled_out_plainly(self, more: Sequence[Poly] = ()) -> bool:
+        """Given some more conditions, by a proof that knows little about products. It is quick if there is one."""
+        (one, other), conditions = self.threads, [*self.core, *more]
+        conditions += about(conditions, self.rest)
+        if not has_large_products(conditions):
+            return False
+        conditions += of_digits(one.algebra, one.differences_from(other), conditions)
+        return one.subject.solver.rules_out([*conditions, *self._of_quotients], linear_question)
 
     @property
     def small_part(self) -> list[Poly] | None:
         """Without the conditions on large numbers, if the addresses are small. It is much quicker to settle."""
 
         def is_small(condition: Poly) -> bool:
-            return all(bits_of(atom.poly) <= _SMALL_BITS for atom in atoms_under([condition]))
+            values = (atom.operands[0] if atom.kind == "wrap" else atom.poly for atom in atoms_under([condition]))
+            return all(bits_of(value) <= _SMALL_BITS for value in values)
 
         return [*self.core, *filter(is_small, self.rest)] if all(map(is_small, self.core)) else None
 

@@ -10,7 +10,7 @@ from tsuba.ir import nodes as ir
 from tsuba.ir.access import Root
 from tsuba.manifest import LaunchCheck
 from tsuba.races.accesses import COMMITS, Family, is_block_barrier, is_writable
-from tsuba.races.digits import is_evident
+from tsuba.races.digits import is_evident, own_counters
 from tsuba.races.groups import group_barriers
 from tsuba.races.idle_axes import idle_axes, one_block_along
 from tsuba.races.order import Order, Step, TooManyWaysError
@@ -158,12 +158,16 @@ class Prover:
             return True
         if subject.solver.is_spent:
             return False
+        counters = own_counters(subject, pair, single)
+        without_products = Question(subject, pair, single, counters).small_part if counters else None
+        if without_products is not None and subject.solver.rules_out(without_products):
+            return True
         question = Question(subject, pair, single)
         subject.solver.spend(_STEPS_FOR_A_CONDITION * len(question.whole))
         small_part = question.small_part
-        return (small_part is not None and subject.solver.rules_out(small_part)) or subject.solver.rules_out(
-            question.whole
-        )
+        if small_part is not None and subject.solver.rules_out(small_part):
+            return True
+        return question.is_ruled_out_plainly() or subject.solver.rules_out(question.whole)
 
 
 def _are_atomic_together(pair: Pair) -> bool:

@@ -53,13 +53,23 @@ def bits_of(value: Poly) -> float:
     return math.inf if math.isinf(size) else int(size).bit_length()
 
 
+def has_large_products(conditions: Sequence[Poly]) -> bool:
+    return any(bits_of(product) > _WIDEST_PRODUCT for product in _products(atoms_under(conditions)))
+
+
+def _products(atoms: list[Atom]) -> list[Poly]:
+    """With the dividends of divisions by unknowns."""
+    values = (part for atom in atoms if not is_leaf(atom) for part in atom.operands)
+    products = [Poly({monomial: 1}) for value in values for monomial in value.terms if len(monomial) > 1]
+    return products + [atom.operands[0] for atom in atoms if atom.kind in _DIVISIONS and atom.operands[1].terms]
+
+
 def question(conditions: Sequence[Poly]) -> Question:
     """Can they all hold?"""
     atoms = atoms_under(conditions)
     values = [*(atom.poly for atom in atoms), *(part for atom in atoms if not is_leaf(atom) for part in atom.operands)]
     width = max(map(bits_of, values), default=0) + 2
-    products = [Poly({monomial: 1}) for value in values for monomial in value.terms if len(monomial) > 1]
-    products += [atom.operands[0] for atom in atoms if atom.kind in _DIVISIONS and atom.operands[1].terms]
+    products = _products(atoms)
     divisions = sum(atom.kind in _DIVISIONS for atom in atoms)
     has_masks, are_small = any(atom.kind in _BITWISE for atom in atoms), width <= _WIDEST_PRODUCT
     is_in_bits = (are_small and (bool(products) or divisions > _FEW_DIVISIONS)) or (

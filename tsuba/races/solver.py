@@ -18,7 +18,7 @@ Model = dict[Atom, int]
 Answer = Model | Literal["impossible", "too hard"]
 
 _STEPS_FOR_A_QUESTION, _STEPS_FOR_A_KERNEL = 600_000, 4_000_000
-_STEPS_TO_START = 4_000
+_STEPS_TO_START, _COST_OF_BITS = 4_000, 2
 _Kept = tuple[dict[str, int] | Literal["impossible", "too hard"], int]
 """An answer by the names of the unknowns, and the steps that it took."""
 
@@ -53,7 +53,7 @@ class Solver:
         asked = write(parts)
         if (key := digest(asked.text)) not in self._asked:
             self._asked[key] = self._stored.get(key) or self._run(asked)
-            self._steps -= self._asked[key][1]
+            self._steps -= self._asked[key][1] * (_COST_OF_BITS if asked.is_in_bits else 1)
         self._steps -= _STEPS_TO_START + len(asked.text)
         answer = self._asked[key][0]
         return answer if isinstance(answer, str) else {atom: answer[name] for name, atom in asked.unknowns.items()}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from tsuba.races.accesses import Access, Family
@@ -42,6 +42,8 @@ class Common:
         """`fit_of` tells which wraps and clamps can be left out."""
         self.subject, self.in_step, self.fit_of = subject, in_step, fit_of
         self.unknowns: dict[_Key, Poly] = {}
+        self.counters: Collection[Atom] = ()
+        """Variables of loops that are left as unknowns, though they have a formula."""
         self.last_frames: dict[Loop, Frame] = {}
 
 
@@ -108,7 +110,7 @@ class Thread:
         return self._in_any_round(head, frame) if head else self._unknown(atom, frame)
 
     def _in_any_round(self, head: Head, frame: Frame) -> Poly:
-        if head.linear is None:
+        if head.linear is None or head.atom in self.common.counters:
             if not frame and head.atom is not head.loop.round:
                 self._carried.append(head)
             return self._unknown(head.atom, frame)

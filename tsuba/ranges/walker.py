@@ -17,6 +17,8 @@ from tsuba.ranges.polynomials import ZERO, Atom, Poly
 from tsuba.ranges.survey import SHUFFLES, is_tracked
 from tsuba.ranges.values import Values
 
+_ANSWERS = ("electOne", "mbarrierTest")
+"""They give 0 or 1."""
 _MOST_CONDITIONS = 8
 """Of those that tell one way to a place from the others."""
 
@@ -84,7 +86,7 @@ class Walker:
             if effect.op in self.values.launch.ops:
                 value = self.values.launch.ops[effect.op]
             elif first is None or not (effect.op in SHUFFLES or effect.op == "uniform"):
-                value = self.values.unknown(result.type)
+                value = self.values.unknown(BOOL if effect.op in _ANSWERS else result.type)
                 self.values.sources[self.algebra.atoms[-1]] = effect
             elif effect.op == "uniform" or all(atom.is_warp_uniform for atom in first.atoms):
                 value = first

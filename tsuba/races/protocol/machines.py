@@ -48,7 +48,9 @@ class Machine:
         """The numbers of threads that it gives to named barriers."""
         self._starts = [frozenset({_State(outline.start, Knowledge(frozenset(values.items()))).at(outline.start)})]
         self._numbers = {self._starts[0]: 0}
-        self.graph = smallest(list(map(self._stretch, self._starts)))
+        graph = smallest(list(map(self._stretch, self._starts)))
+        running = frozenset(use for each in graph if each.may_end for use in each.uses if use.family.kind.queue)
+        self.graph = *graph, Stretch(running, True, ())
 
     def _stretch(self, starts: frozenset[_State]) -> Stretch:
         """It adds the starts of those that follow."""

@@ -18,7 +18,7 @@ class Stretch(NamedTuple):
 
 
 Graph = tuple[Stretch, ...]
-"""A thread starts in the first."""
+"""A thread starts in the first. The last is for one that is known to have ended."""
 
 
 def smallest(stretches: Sequence[Stretch]) -> Graph:

@@ -155,7 +155,7 @@ class Team:
             stretch = other.graph[at]
             passed = [to for step, to in stretch.exits if step == meet]
             if meet.reach == "cluster":  # A block that has ended counts as having come.
-                options.append(passed + [at] * (stretch.may_end and other.block != one.block))
+                options.append(passed + [len(other.graph) - 1] * (stretch.may_end and other.block != one.block))
             else:
                 is_near = one.block == other.block and (meet.reach == "block" or one.warp == other.warp)
                 options.append(passed if is_near else [at])
