@@ -55,7 +55,7 @@ RINGS = {
           «¦stage = 0;»
           for (let k = 0; k < n; k++) {{
             if (t >= 64) {{
-              mbarrierWait(empty[stage], «parity ^ 1¦parity»);
+              mbarrierWait(empty[stage], «parity ^ 1¦1»);
               for (let i = laneId(); i < «64¦65»; i += 32) s[stage * 64 + i] = k;
               mbarrierArrive(full[stage]);
             }} else {{
