@@ -248,7 +248,15 @@ class Writer:
             [f"clusterStore(addr(s, t), {there}, k);", first, "v += s[63 - t];"],
         )
         start = ["const s = sharedArray<u32>(64);", "s[t] = 0; clusterSync();"]
-        return [*start, "for (let k: u32 = 0; k < n; k++) {", *exchange, second, "} clusterSync(); out[i] = v;"]
+        return [
+            *start,
+            "for (let k: u32 = 0; k < n; k++) {",
+            *exchange,
+            second,
+            "}",
+            self.usually("clusterSync();", ""),
+            "out[i] = v;",
+        ]
 
     def products(self):
         self.block, stages = 128, self.any(1, 2)

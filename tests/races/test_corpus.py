@@ -22,13 +22,22 @@ def test_sound_launches_are_accepted():
     assert [outcome.error for outcome in try_out(cases)] == [None] * 3
 
 
-def test_no_racing_form_is_called_sound_and_most_are_refused():
-    # A verdict may assume that two arrays are apart, so one buffer for both is left to the benchmark.
-    every = [form for case in PROVABLE for form in forms_of(case) if form.kind != "one buffer"]
-    forms = random.Random(0).sample(every, 14)
+def _let_through(forms):
+    """How many of them race, and the verdicts on those that are not refused."""
     racing = [form for form, fault in zip(forms, judge([form.case for form in forms]), strict=True) if fault in RACING]
     outcomes = zip(racing, try_out([form.case for form in racing]), strict=True)
-    let_through = {form.name: outcome.verdict for form, outcome in outcomes if outcome.error not in RACING}
-    assert len(racing) >= 6
-    assert "none" not in let_through.values(), let_through
-    assert len(let_through) <= len(racing) / 4, let_through
+    return len(racing), {form.name: outcome.verdict for form, outcome in outcomes if outcome.error not in RACING}
+
+
+def test_no_racing_form_is_called_sound_and_nearly_all_are_refused():
+    count, let_through = _let_through(
+        random.Random(0).sample([form for case in PROVABLE for form in forms_of(case)], 14)
+    )
+    assert count >= 6
+    assert "none" not in let_through.values() and len(let_through) <= 1, let_through
+
+
+def test_one_buffer_for_two_parameters_is_refused_where_it_races():
+    cases = [case for case in CASES if case.name in ("assignClusters", "scanByTree", "randomWalks")]
+    count, let_through = _let_through([form for case in cases for form in forms_of(case) if form.kind == "one buffer"])
+    assert count >= 3 and let_through == {}

@@ -14,6 +14,7 @@ from tsuba.races.accesses import Access, is_block_barrier
 from tsuba.races.checks import check_of
 from tsuba.races.launches import value_in
 from tsuba.races.orbits import leaves
+from tsuba.races.replay.machine import COPIES
 from tsuba.races.solver import Model
 from tsuba.races.subject import Axis, Subject
 from tsuba.races.trials import Finding, Refusal
@@ -22,8 +23,7 @@ from tsuba.races.witnesses import Party, Witness
 from tsuba.ranges.polynomials import ZERO, Poly, number
 
 _MOST_NAMED = 4
-_COPIES = ("tmaLoad", "bulkLoad")
-_ASYNCHRONOUS = (*_COPIES, "cpAsync", "wgmma", "tmaStore")
+_ASYNCHRONOUS = (*COPIES, "cpAsync", "wgmma", "tmaStore")
 _ONE_EACH = "give each thread its own element, let one thread write, or use an atomic"
 
 
@@ -89,6 +89,10 @@ def of_finding(subject: Subject, finding: Finding) -> Diagnostic:
         )
         help = "call `mbarrierArrive` on it, in as many threads as `mbarrierInit` was told"
         return Diagnostic("deadlock", message + when, accesses[0].at, help)
+    if len(uses) == 1:
+        message = f"{_doing(accesses[0], names[0])} index {index} of {subject.name_of(accesses[0].root)}"
+        help = "wait for every copy to land, and end a kernel whose blocks reach each other with `clusterSync()`"
+        return Diagnostic("race", f"{message} in a block that may have ended by then{when}", accesses[0].at, help)
     help = _way_to_order(subject, accesses[0], accesses[1], finding.is_too_early, are_in_one_block)
     when += ", with some data" * finding.is_up_to_data
     return _race(subject, (accesses[0], names[0]), (accesses[1], names[1]), f"index {index}", when, help)
@@ -99,9 +103,9 @@ def _way_to_order(subject: Subject, earlier: Access, later: Access, is_too_early
     barrier, ops = "`syncthreads()`" if are_in_one_block else "`clusterSync()`", (earlier.kind.op, later.kind.op)
     if "mbarrier" in ops:
         return f"call {barrier} between `mbarrierInit` and every other use of the mbarrier"
-    if (not later.kind.writes and ops[0] in _COPIES) or (is_too_early and ops[1] in _COPIES):
+    if (not later.kind.writes and ops[0] in COPIES) or (is_too_early and ops[1] in COPIES):
         return "before the read, call `mbarrierWait` on the copy's mbarrier, with the parity of this use of it"
-    if ops[1] in _COPIES:
+    if ops[1] in COPIES:
         wait = f", after its `{earlier.kind.queue}Wait`" if earlier.kind.queue else ""
         return (
             f"before the copy, wait until this memory is free: each thread that uses it arrives at an mbarrier{wait}, "

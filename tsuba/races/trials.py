@@ -24,6 +24,7 @@ from tsuba.races.launches import (
 from tsuba.races.orbits import conjuncts
 from tsuba.races.pairs import Pair, Question
 from tsuba.races.replay import Findings, Replayer, Run, Triple, Use
+from tsuba.races.replay.machine import COPIES
 from tsuba.races.replay.translation import orders
 from tsuba.races.solver import Model
 from tsuba.races.subject import Subject
@@ -35,7 +36,7 @@ _WORK, _WORK_IF_PROVED = 200_000, 80_000
 
 
 class Finding(NamedTuple):
-    """A race, a read of what nobody has written, or a wait that never ends."""
+    """A race, a read of what nobody has written, or a wait that never ends. A race with a block's end has one use."""
 
     code: str
     uses: tuple[Use, ...]
@@ -57,7 +58,8 @@ class Trials:
         self._has_signals = any(map(is_signal, subject.effects))
         self._leads = 0
         self._before_faults: list[Finding | None] = []
-        self._has_faulted = False
+        self._has_faulted = self._has_ended = False
+        self._has_visits = bool(subject.kernel.cluster) or not subject.ops.isdisjoint(COPIES)
         self.found: Finding | None = None
         """One that fails the build. If the spec has no block, blocks of every usual size have one."""
         self.refusals: list[Refusal] = []
@@ -93,7 +95,7 @@ class Trials:
             if any(findings) and not self.refusals:
                 findings += (self._try_shape(size, shape, is_proved) for shape in other_shapes(subject))
                 self.refusals = [refusal for each in findings if each and (refusal := self._widened(each))]
-            if is_proved and not self._has_faulted:
+            if is_proved and not self._has_faulted and (self._has_ended or not self._has_visits):
                 return
         # A launch that faults is no witness, unless all do, and all race before that.
         if self._before_faults and all(self._before_faults):
@@ -110,7 +112,7 @@ class Trials:
             finding = self._finding(findings, run.launch, choice)
             if choice is None:
                 faults |= findings.has_faulted or (finding is not None and leaves_an_array(self._subject, run.launch))
-                found = found or finding
+                found, self._has_ended = found or finding, findings.is_whole
             if findings.race and (faults or not findings.has_faulted):
                 found = finding
                 break
@@ -140,9 +142,10 @@ class Trials:
             return Finding("race", race[:2], launch, race.is_too_early, choice is not None)
         if findings.unwritten and not self._is_a_dry_run(findings.unwritten.access):
             return Finding("uninitialized", (findings.unwritten,), launch)
-        if findings.stuck and not self._is_arrived_at(findings.stuck.access):
-            return Finding("deadlock", (findings.stuck,), launch)
-        return None
+        if findings.too_late:
+            return Finding("race", (findings.too_late,), launch)
+        stuck = (use for use in findings.stuck if not self._is_arrived_at(use.access))
+        return next((Finding("deadlock", (use,), launch) for use in stuck), None)
 
     def _is_a_dry_run(self, read: Access) -> bool:
         """One measures the tensor cores and the copy engine on tiles that nothing ever fills."""

@@ -26,6 +26,7 @@ from tsuba.races.replay.threads import Clock, Thread
 from tsuba.races.replay.tiles import chunks_of_product, is_inside_tensor
 from tsuba.races.replay.translation import SHUFFLES, orders
 
+COPIES = ("tmaLoad", "bulkLoad")
 WARPGROUP, _MATRIX_ROWS = 128, 8
 _EVERY_LANE, _CELLS_FOR_A_STEP, _LONGEST_TURN = (1 << WARP) - 1, 2, 400
 _UPDATES: dict[str, Callable[..., Any]] = {
@@ -59,13 +60,15 @@ class Machine:
         self._meetings = Meetings(self._ready, threads)
         self._mbarriers: dict[tuple[Memory, int], Mbarrier] = {}
         self._new_barriers: Clock = 0
+        self._visits: dict[tuple[int, int], Use] = {}
+        """By copies and by threads of other blocks: for the block and the number of each."""
         self._changes: dict[ir.Stmt, list[ir.Expr] | None] = {}
         self._thread: Thread | None = None
         self._end_of_turn = 0
 
     def run(self, threads: Sequence[Thread]) -> None:
         """A thread that is lost or faults just stays where it is, so all that happens could happen on a device."""
-        ready, is_whole = self._ready, True
+        ready, is_whole, left = self._ready, True, len(threads)
         ready.extend(threads)
         while ready and self.work > 0:
             self._thread = thread = ready.popleft()
@@ -75,13 +78,20 @@ class Machine:
                 next(thread.running)
             except StopIteration:
                 self._meetings.end(thread)
+                left -= 1
             except LostError:
                 self._findings.has_met_unknown, is_whole = True, False
             except FaultError:
                 self._findings.has_faulted, is_whole = True, False
         if is_whole and not ready:
             self._findings.is_whole = True
-            self._findings.stuck = next((use for each in self._mbarriers.values() for use in each.waiting), None)
+            self._findings.stuck = [barrier.waiting[0] for barrier in self._mbarriers.values() if barrier.waiting]
+        if not left:
+            known = dict.fromkeys((thread.block for thread in threads), 0)
+            for thread in threads:
+                known[thread.block] |= thread.knows
+            unseen = (use for (block, number), use in self._visits.items() if not known[block] >> number & 1)
+            self._findings.too_late = next(unseen, None)
 
     # What the translated code calls
 
@@ -192,7 +202,7 @@ class Machine:
             thread.wait(WAITS[op], int(effect.options["pending"]))
         elif op.startswith("threadfence"):
             thread.fence()
-        elif op in ("tmaLoad", "bulkLoad"):
+        elif op in COPIES:
             self._deliver(thread, effect, args)
         elif op in ("cpAsync", "tmaStore"):
             if op == "tmaStore":
@@ -221,6 +231,8 @@ class Machine:
             return self._miss(place[0]) if values else None
         access, memory, cells = found
         memory.use(thread, thread.stretch, access, cells)
+        if block != thread.block:
+            self._visits[block, thread.stretch] = Use(access, thread, cells.start)
         self.work -= 3 * len(cells)
         of = effect.args[-1].type if values else effect.results[0].type
         assert isinstance(of, Scalar)
@@ -268,6 +280,8 @@ class Machine:
         memory.use(thread, number := next(self.numbers), access, cells)
         if access.kind.writes:
             memory.put(cells, None, UNKNOWN)
+        if access.kind.op in COPIES:
+            self._visits[block, number] = Use(access, thread, cells.start)
         self.work -= len(cells) // _CELLS_FOR_A_STEP
         return number, access.kind.size
 
@@ -313,6 +327,8 @@ class Machine:
         block = self._in_cluster(thread, args[2]) if effect.options.get("remote") else thread.block
         use, barrier = self._look_at(thread, block, args[0])
         if op == "mbarrierArrive":
+            if block != thread.block:
+                self._visits[block, thread.stretch] = use
             self._meetings.at_mbarrier(barrier, thread.release(), 1, _known(args[1]))
             return not self.is_hasty and self._pause(thread)
         is_open = barrier.phases % 2 != _known(args[1])
@@ -325,8 +341,10 @@ class Machine:
         return not (is_open and self.is_hasty) and self._pause(thread)
 
     def _see_new_barriers(self, _: ir.Effect, arrivals: Arrivals) -> None:
+        """A barrier that orders no other memory still keeps every block alive until all threads have come."""
         for thread in arrivals:
             thread.knows |= self._new_barriers
+        self._visits = {key: use for key, use in self._visits.items() if use.access.kind.op in COPIES}
 
 
 def _known(value: Any) -> int:

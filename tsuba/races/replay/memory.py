@@ -36,8 +36,10 @@ class Findings:
     """Whether a race of these two is of interest."""
     race: Race | None = None
     unwritten: Use | None = None
-    stuck: Use | None = None
-    """A wait for an mbarrier that never opened."""
+    stuck: list[Use] = field(default_factory=list)
+    """The waits for mbarriers that never opened."""
+    too_late: Use | None = None
+    """A copy, or another block's thread, that may get to a block's shared memory when the block has ended."""
     has_faulted: bool = False
     is_whole: bool = False
     """Every thread has gone as far as it can."""
