@@ -109,3 +109,14 @@ def test_a_product_beyond_53_bits_refuses_nothing():
 def test_a_fault_that_needs_a_large_block_refuses_only_those(body, code):
     found = analysed(f"const s = sharedArray<u32>(1024); {body}", None)
     assert [refusal(found, block=(threads, 1, 1)) for threads in (16, 32, 128, 256)] == [None, None, code, code]
+
+
+@pytest.mark.parametrize("body", ["a[x[i]] = 1;", "if (i < n) b[i] = a[i + 1];"])
+def test_a_verdict_is_kept_until_a_line_moves(body, monkeypatch):
+    first = analysed(body)
+    with monkeypatch.context() as patch:
+        patch.setattr(races, "Subject", None)
+        again = analysed.__wrapped__(body)
+    assert (again.verdict, again.checks, again.assumed_apart) == (first.verdict, first.checks, first.assumed_apart)
+    assert first.unknown is None or again.unknown.later.span.text == first.unknown.later.span.text
+    assert {check["line"] - 1 for check in analysed(f"\n{body}").checks} == {check["line"] for check in first.checks}

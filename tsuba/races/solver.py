@@ -65,12 +65,6 @@ class Solver:
     def rules_out(self, conditions: Iterable[Poly], write: Callable[[list[Poly]], Question] = question) -> bool:
         return self.solve(conditions, write) == "impossible"
 
-    def is_proved(self, claim: str, prove: Callable[[], bool]) -> bool:
-        """For a slow proof that needs no Z3. Its outcome is kept with the answers."""
-        if claim not in self._asked:
-            self._asked[claim] = self._stored.get(claim) or ("impossible" if prove() else "too hard", 0)
-        return self._asked[claim][0] == "impossible"
-
     def save(self) -> None:
         if self._asked and not self._asked.keys() <= self._stored.keys():
             Cache().put(self._key, self._stored | self._asked)

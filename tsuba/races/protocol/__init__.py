@@ -46,8 +46,7 @@ class Protocol:
         return suspects is not None and frozenset({one, other}) not in suspects
 
     def clears_all(self, root: Root) -> bool:
-        claim = f"a race in array {self._subject.places.roots.index(root)}"
-        return self._subject.solver.is_proved(claim, lambda: self._suspects_in(root) == set())
+        return self._suspects_in(root) == set()
 
     @cached_property
     def _script(self) -> Script:

@@ -230,7 +230,7 @@ class _Writer:
         self.lines.append(f"{', '.join(results)} = verdict({', '.join(['grid', 'block', *keys])})")
         for fact in self.plan.fields:
             self.read_once(*fact)
-        self.require(*[formulas.source_of(holds, in_launcher) for holds in on_addresses] or ["True"])
+        self.require(*[formulas.source_of(holds, in_launcher) for holds in _by_first_test(on_addresses)] or ["True"])
         head = [
             f"@{self.name(lru_cache(_REMEMBERED_VERDICTS))}",
             f"def verdict(grid, block, {', '.join(keys.values())}):",
@@ -249,6 +249,18 @@ class _Writer:
             return []
         bump = f"{self.name(version_bumper())}(({', '.join(self.written_tensors)},))"
         return [f"if not (watchers and {self.name(is_watched)}()): {bump}"]
+
+
+def _by_first_test(conditions: list[Formula]) -> list[Formula]:
+    """Joins neighbours that pass by the same first test, so that a launch makes it once."""
+    joined: list[Formula] = []
+    for holds in conditions:
+        match joined[-1:], holds:
+            case [["or", first, rest]], ["or", again, more] if first == again:
+                joined[-1] = ["or", first, ["and", rest, more]]
+            case _:
+                joined.append(holds)
+    return joined
 
 
 def _choice_of_form(general: GeneralForm, fact: Callable[[str, int], str], *, is_general: bool) -> list[str]:
