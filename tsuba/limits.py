@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from _thread import allocate_lock
 from collections.abc import Iterator
@@ -37,22 +38,27 @@ MAX_LOCAL_BYTES = 512 * 1024
 MAX_ARGUMENT_BYTES = 4_096
 
 _PYTHON_FRAMES = 1_000_000
+_OBJECTS_PER_COLLECTION = 500_000
 _lock = allocate_lock()
 _users = 0
 _usual_frames = 0
+_usual_pace = gc.get_threshold()
 
 
 @contextmanager
 def deep_recursion() -> Iterator[None]:
     """Lets Python recurse as deep as the limits allow. It nests, and the last thread to leave restores the setting.
 
+    It also collects garbage rarely, as the compiler makes many objects and drops few that need the collector.
+
     Only plain calls from Python to Python are free of the C stack: do not recurse through `map`, a generator or `*args`
     along a chain.
     """
-    global _users, _usual_frames
+    global _users, _usual_frames, _usual_pace
     with _lock:
         if _users == 0:
-            _usual_frames = sys.getrecursionlimit()
+            _usual_frames, _usual_pace = sys.getrecursionlimit(), gc.get_threshold()
+            gc.set_threshold(_usual_pace[0] and max(_usual_pace[0], _OBJECTS_PER_COLLECTION), *_usual_pace[1:])
             sys.setrecursionlimit(max(_usual_frames, _PYTHON_FRAMES))
         _users += 1
     try:
@@ -62,3 +68,4 @@ def deep_recursion() -> Iterator[None]:
             _users -= 1
             if _users == 0:
                 sys.setrecursionlimit(_usual_frames)
+                gc.set_threshold(*_usual_pace)

@@ -8,7 +8,8 @@ TRACING = [
         "remember",
         "(key: string, value: unknown): void",
         "Keeps a value while the kernel is compiled. It acts once, in the order of the text, whatever run-time "
-        "branches and loops are around it.",
+        "branches and loops are around it. The spec's `grid` and `expects` can recall constants whose key starts with "
+        '`"spec."`.',
     ),
     Intrinsic("recall", "recall", "<T>(key: string): T | undefined", "What `remember` last kept under the key."),
     Intrinsic(

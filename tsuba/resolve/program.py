@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import gc
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from types import MappingProxyType
 
 from tsuba.diagnostics import CompileError, Report, Source
+from tsuba.limits import deep_recursion
 from tsuba.parse import tree
 from tsuba.parse.parser import parse_module
 from tsuba.parse.recycling import Recycler
@@ -22,22 +21,6 @@ from tsuba.resolve.names import Names
 from tsuba.resolve.scopes import Declarer
 from tsuba.resolve.shipped import ShippedExports
 from tsuba.workspace import Inputs, Package, Workspace, is_source_file, is_test_file, source_from_text
-
-_RARELY = (200_000, 20, 100)
-
-
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    """Loading makes many objects and drops few, so collecting at the usual pace would make it up to 3 times slower."""
-    usual = gc.get_threshold()
-    if not 0 < usual[0] < _RARELY[0]:
-        yield
-        return
-    gc.set_threshold(*_RARELY)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
 
 
 class Program:
@@ -86,7 +69,7 @@ class Program:
         return self.load_files(sorted(paths))
 
     def load_files(self, paths: Sequence[Path]) -> list[Module]:
-        with _rare_collections():
+        with deep_recursion():
             modules = [self._load_file(path) for path in paths]
             self._finish()
         return [module for module in dict.fromkeys(modules) if module]
@@ -98,7 +81,7 @@ class Program:
         except CompileError as error:
             self._report.add(error.diagnostic)
             source = Source(name, name, "")
-        with _rare_collections():
+        with deep_recursion():
             module = self._add(source, None, "")
             self._finish()
         return module

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NoReturn
 
 from tsuba import limits
 from tsuba.check.elaborate import (
     aggregates,
     annotated,
+    answers,
     coercion,
     conformance,
     copying,
@@ -46,8 +48,8 @@ from tsuba.check.elaborate.values import (
     Value,
     constant_of,
     describe,
-    is_numeric,
     is_run_time,
+    is_scalar,
     is_undefined,
     is_zero,
     lookup_of,
@@ -162,9 +164,10 @@ class _Call:
                 cx.recover(self._run_later)
             raise cx.refuse("an async function or a generator", self.at)
         if cx.static:
-            return self._run_now()
+            return self._run_in_attempt() if type(cx.owner) is Attempt else self._run_now()
         site = cx.site((self.at.span, "call"))
-        if not any(map(is_run_time, self.args)) and not cx.inference.knows("inline", site):
+        is_hopeless = cx.hopeless.get(site) is self.function or cx.inference.knows("inline", site)
+        if not is_hopeless and not any(map(is_run_time, self.args)):
             if (known := self._attempt(site)) is not None:
                 return known
         return self._inline(site)
@@ -174,6 +177,36 @@ class _Call:
             message = f"calls at compile time are more than {limits.MAX_CALL_DEPTH:,} deep"
             raise Runaway(CompileError("limit", message, self.at.span, "look for a recursion that never ends"))
         return self._run(Frame(self.function, self.at, -1))
+
+    def _run_in_attempt(self) -> Value:
+        cx, visits, span = self.cx, self.cx.frame.visits, self.at.span
+        visit = visits[span] = visits.get(span, 0) + 1
+        try:
+            return self._recall_or_run()
+        except NotConstant:
+            cx.failed_calls.append((span, visit, self.function))
+            raise
+
+    def _recall_or_run(self) -> Value:
+        cx = self.cx
+        values = [self.closure, self.this or UNDEFINED, *self.args]
+        given = None if cx.observer else answers.key_of(cx, values)
+        if given is None:
+            return self._run_now()
+        key = given, tuple(self.type_args)
+        if key in cx.answers:
+            return cx.answers[key] or self._fail()
+        try:
+            result = self._run_now()
+        except NotConstant:
+            cx.answers[key] = None
+            raise
+        if answers.key_of(cx, [result]) is not None:
+            cx.answers[key] = result
+        return result
+
+    def _fail(self) -> NoReturn:
+        raise NotConstant("not-constant", "this call has no value at compile time", self.at)
 
     def _run_later(self) -> Value:
         """Runs an async function or a generator, only to find the kernels that it makes."""
@@ -186,15 +219,21 @@ class _Call:
         outer_owner, outer_began = cx.owner, cx.began
         began = cx.now()
         cx.static, cx.owner, cx.began = True, Attempt(site), began
+        cx.failed_calls.clear()
         try:
-            result = self._run(Frame(self.function, self.at, site))
+            result = self._recall_or_run()
         except NotConstant:
+            # Inlining comes to the same calls that were running, and each would fail in the same way.
+            while cx.failed_calls:
+                span, visit, function = cx.failed_calls.pop()
+                site = cx.inference.site(site, (span, "call"), visit)
+                cx.hopeless[site] = function
             return None
         finally:
             cx.static, cx.owner, cx.began = False, outer_owner, outer_began
-        if _holds_closure(result, began, set()):
-            # The closure may share the result's arrays, so they are not adopted. Writing one has the call inlined.
-            return result
+        if closures := _closures_in(result, began, set()):
+            # They may share the result's arrays, so those are not adopted. Writing one has the call inlined.
+            return None if any(_keeps_state(cx, closure.function) for closure in closures) else result
         return _adopt(cx, result, began, site, self.at, {})
 
     def _inline(self, site: Site) -> Value:
@@ -352,13 +391,25 @@ def typed_as(
     return converted, shape
 
 
-def _holds_closure(value: Value, since: int, seen: set[Value]) -> bool:
+def _closures_in(value: Value, since: int, seen: set[Value]) -> list[Closure]:
     if isinstance(value, Closure):
-        return value.born > since
+        return [value] * (value.born > since)
     if not isinstance(value, Record | Array) or value.born < since or value in seen:
-        return False
+        return []
     seen.add(value)
-    return any(_holds_closure(slot.value, since, seen) for slot in slots_of(value).values())
+    return [found for slot in slots_of(value).values() for found in _closures_in(slot.value, since, seen)]
+
+
+def _keeps_state(cx: Context, function: tree.Function) -> bool:
+    """Whether it assigns to a variable of a function around it, which must then be a variable of the kernel."""
+    if function not in cx.world.keeps_state:
+        nodes = set(tree.walk(function))
+        bindings = (cx.program.values.get(node) for node in nodes if isinstance(node, tree.Name))
+        cx.world.keeps_state[function] = any(
+            isinstance(binding, Binding) and binding.function not in nodes and not nodes.isdisjoint(binding.assignments)
+            for binding in bindings
+        )
+    return cx.world.keeps_state[function]
 
 
 def _adopt(cx: Context, value: Value, since: int, site: Site, at: Position, adopted: dict[Value, Value]) -> Value:
@@ -384,4 +435,4 @@ def _adopt(cx: Context, value: Value, since: int, site: Site, at: Position, adop
 
 def _is_blank(array: Array) -> bool:
     values = [slot.value for slot in array.slots]
-    return bool(values) and all(is_numeric(value) and is_zero(constant_of(value)) for value in values)
+    return bool(values) and all(is_scalar(value) and is_zero(constant_of(value)) for value in values)

@@ -70,6 +70,27 @@ def coerce(cx: Context, value: Value, shape: Shape, at: Position, how: How = "im
         if shape.rank not in (None, aggregates.length_of(slots.sample(value.slots["shape"], at))):
             raise CompileError("type-mismatch", f"expected {shape}, but this view has another rank", at)
         return _with_shapes(cx, value, {"data": shape.data}, at, how)
+    # A record that has a name, and that needed no conversion once, needs none the next time.
+    if (value, id(shape)) in cx.conforming:
+        return value
+    result = _to_aggregate(cx, value, shape, at, how)
+    if result is value and how == "implicit" and _is_settled(cx, value):
+        cx.conforming[value, id(shape)] = shape
+    return result
+
+
+def _is_settled(cx: Context, value: Value) -> bool:
+    """Whether none of its parts can still be replaced, or change its type."""
+    if not isinstance(value, Record | Array):
+        return False
+    owner = value.identity.owner
+    is_running = cx.static and owner is cx.owner
+    return not is_running and (value.named or owner is not cx.first_owner)
+
+
+def _to_aggregate(
+    cx: Context, value: Value, shape: RecordShape | TupleShape | ArrayShape, at: Position, how: How
+) -> Value:
     if isinstance(shape, RecordShape):
         return _to_record(cx, value, shape, at, how)
     if (lent := slices.slice_type(value)) and isinstance(shape, ArrayShape) and shape.length is None:

@@ -65,6 +65,9 @@ class World:
         """The lazily evaluated names outside any running function."""
         self.initialising: list[Binding] = []
         self.shapes: dict[tree.Node, Shape] = {}
+        self.annotations: dict[tree.Type, Shape] = {}
+        self.uses_of_scope = 0
+        """How often a type has depended on a type parameter or on a value."""
         self.makes_kernels: set[tree.Node] = set()
         """Each node that holds a call of `kernel` or of a factory."""
         self.kernel_calls: set[tree.Node] = set()
@@ -77,6 +80,9 @@ class World:
         """The statements of factories that no kernel depends on."""
         self.exploring: Module | None = None
         self.has_run: set[tree.Function] = set()
+        self.kept_for_spec: dict[KernelValue, dict[str, Value]] = {}
+        """What each kernel's body has remembered for its `grid` and `expects`."""
+        self.keeps_state: dict[tree.Function, bool] = {}
         self.clock = count(1)
         self.nobody = Owner()
         """Owns what can never change."""
@@ -114,7 +120,7 @@ class JumpTarget:
     """Set in a factory if only the host knows whether a jump to it is taken."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Frame:
     """One call."""
 
@@ -132,6 +138,8 @@ class Frame:
     spoiled: Unknown | None = None
     """Stands for the result, if a failed statement may have returned."""
     began: int = 0
+    visits: dict[Span, int] = field(default_factory=dict)
+    """In an attempt: how often it has made each call."""
 
 
 class Attempt(Owner):
@@ -174,6 +182,14 @@ class Context:
         self.windows: dict[Hashable, Window] = {}
         self.placed: dict[ir.Var | ir.Allocation, ir.Expr] = {}
         """Once the windows are placed: the address of each variable that has moved to memory."""
+        self.answers: dict[Hashable, Value | None] = {}
+        """See `answers.py`. None stands for a call that needed a thread."""
+        self.failed_calls: list[tuple[Span, int, tree.Function]] = []
+        """The calls that a failing attempt has left so far, each with the number of its visit."""
+        self.hopeless: dict[Site, tree.Function] = {}
+        """The calls that are known to need a thread."""
+        self.conforming: dict[tuple[Value, int], Shape] = {}
+        """The records and arrays that have a shape already, by its `id`. Hashing a large shape is slow."""
         self.has_derivatives = False
         self.open_derivatives = 0
         self.is_copying = False
@@ -202,7 +218,7 @@ class Context:
         self._statements = 0
 
     def at(self, node: tree.Node) -> Position:
-        return Position(node.span, self.frame.call)
+        return tuple.__new__(Position, (node.span, self.frame.call))  # It takes half the time of `Position(...)`.
 
     @property
     def is_always_reached(self) -> bool:

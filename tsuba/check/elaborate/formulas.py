@@ -95,6 +95,7 @@ def _evaluate(
 
     def run(cx: Context) -> tuple[ir.Param, ...]:
         cx.multiprocessors = ir.Var("multiprocessors", U32)
+        cx.remembered = dict(world.kept_for_spec.get(value, {}))
         params, arguments = kernels.declare_params(cx, value)
         found.clear()
         cx.recover(partial(call, cx, arguments))

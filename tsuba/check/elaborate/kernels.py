@@ -66,6 +66,7 @@ def elaborate(world: World, value: KernelValue, report: Report, run: _Run | None
         cx.observer.keep(cx, kernel)
     tidy(kernel.body)
     doubts.resolve(cx, kernel)
+    world.kept_for_spec[value] = {key: kept for key, kept in cx.remembered.items() if key.startswith("spec.")}
     report.extend(cx.report)
     return kernel
 

@@ -328,6 +328,7 @@ def make_writable(
     if is_fixed(slot) or cx.inference.knows("addressed", slot.site):
         cx.inference.learn("addressed" if by_address else "written", slot.site)
     if is_fixed(slot):
+        cx.answers.clear()
         _make_variable(cx, slot, at)
 
 

@@ -66,6 +66,16 @@ _DEEPEST_ALIAS = 64
 
 
 def resolve(cx: Context, node: tree.Type, depth: int = 0) -> Shape:
+    """An annotation that depends on no type parameter and no value is worked out only once."""
+    if depth or (shape := cx.world.annotations.get(node)) is None:
+        uses = cx.world.uses_of_scope
+        shape = _resolve(cx, node, depth)
+        if not depth and uses == cx.world.uses_of_scope:
+            cx.world.annotations[node] = shape
+    return shape
+
+
+def _resolve(cx: Context, node: tree.Type, depth: int) -> Shape:
     match node:
         case tree.TypeName():
             return _named(cx, node, depth)
@@ -191,6 +201,7 @@ def _indexed(shape: Shape, index: tree.Type) -> Shape:
 
 
 def _of_value(cx: Context, node: tree.TypeValue) -> Shape:
+    cx.world.uses_of_scope += node.form != "literal"
     if node.form == "arithmetic":
         return Loose("number", _warn_of_arithmetic(cx, cx.evaluate(node.value), node))
     if node.form == "literal" and isinstance(node.value, tree.Keyword):
@@ -249,6 +260,8 @@ def _named(cx: Context, node: tree.TypeName, depth: int) -> Shape:
         scope = cx.scope
         while scope and referent not in scope.types:
             scope = scope.parent
+        # A generic type's own parameter stands for an argument, which has been counted.
+        cx.world.uses_of_scope += not (depth and isinstance(referent.scope, tree.TypeDecl))
         return scope.types[referent] if scope else ANY
     if isinstance(referent.declaration, tree.TypeDecl):
         return _declared(cx, referent, args, depth)
@@ -259,6 +272,7 @@ def _named(cx: Context, node: tree.TypeName, depth: int) -> Shape:
         is_all_words = len(words) == len(referent.declaration.members) and not referent.merged
         return one_of(words) if is_all_words else ANY
     if referent.kind in ("const", "let", "param"):
+        cx.world.uses_of_scope += 1
         return Loose("number", _warn_of_arithmetic(cx, names.type_operand(cx, referent, node), node))
     return ANY
 
@@ -273,7 +287,7 @@ def _declared(cx: Context, binding: Binding, args: Sequence[Shape], depth: int) 
     cx.world.shapes[first] = ANY  # A type that holds itself has no size.
     try:
         with cx.scoped() as scope:
-            bind_type_params(cx, scope, first.type_params, args)
+            bind_type_params(cx, scope, first.type_params, args, depth + 1)
             written = [part for declaration in declarations for part in (*declaration.extends, declaration.type)]
             parts = [resolve(cx, part, depth + 1) for part in written]
     finally:
@@ -288,14 +302,16 @@ def _declared(cx: Context, binding: Binding, args: Sequence[Shape], depth: int) 
     return shape
 
 
-def bind_type_params(cx: Context, scope: Scope, params: Sequence[tree.TypeParam], args: Sequence[Shape]) -> None:
+def bind_type_params(
+    cx: Context, scope: Scope, params: Sequence[tree.TypeParam], args: Sequence[Shape], depth: int = 0
+) -> None:
     for index, param in enumerate(params):
         binding = cx.program.types[param.name]
         assert isinstance(binding, Binding)
         if index < len(args):
             scope.types[binding] = args[index]
         elif binding not in scope.types:
-            scope.types[binding] = resolve(cx, param.default) if param.default else ANY
+            scope.types[binding] = resolve(cx, param.default, depth) if param.default else ANY
 
 
 def _global(name: str, args: list[Shape], at: Position) -> Shape:

@@ -341,7 +341,7 @@ export declare function staticAssert(condition: unknown, message?: string, help?
 
 /**
  * Keeps a value while the kernel is compiled. It acts once, in the order of the text, whatever run-time branches
- * and loops are around it.
+ * and loops are around it. The spec's `grid` and `expects` can recall constants whose key starts with `"spec."`.
  */
 export declare function remember(key: string, value: unknown): void;
 

@@ -17,7 +17,8 @@ export function outbox<T extends number>(to: tensor_map<T, number>, warp: u32, w
   const pieces = columns / width;
   const tiles = sharedTiles<T>(2 * warps, 16, width);
   const held = localArray<Packed<T>>(columns / 4);
-  const next = { piece: pieces as u32, corner: to.shape.map(() => 0 as u32) };
+  let nextPiece: u32 = pieces;
+  const nextCorner = localArray<u32>(to.shape.length);
 
   /** The warp has two tiles, and fills one while the copy engine empties the other. */
   function send(piece: u32, fill: (tile: Tile<T>) => void): void {
@@ -29,7 +30,7 @@ export function outbox<T extends number>(to: tensor_map<T, number>, warp: u32, w
     syncwarp();
     if (electOne()) {
       // With a named width, a coordinate needs no test that it fits, which would cost registers.
-      tmaStore(to, [...next.corner.slice(0, -1), (next.corner.at(-1)! + piece * width) as u32], tile);
+      tmaStore(to, [...nextCorner.slice(0, -1), (nextCorner.at(-1)! + piece * width) as u32], tile);
       tmaStoreCommit();
     }
   }
@@ -45,16 +46,16 @@ export function outbox<T extends number>(to: tensor_map<T, number>, warp: u32, w
 
   /** Sends one piece, if any is left. */
   function sendOne(): void {
-    if (!holds || next.piece === pieces) return;
+    if (!holds || nextPiece === pieces) return;
     // Registers can only be named by constants, so each piece has a branch of its own.
-    send(next.piece, (tile) => {
-      for (const piece of unroll(pieces)) if (next.piece === piece) writeHeld(tile, piece);
+    send(nextPiece, (tile) => {
+      for (const piece of unroll(pieces)) if (nextPiece === piece) writeHeld(tile, piece);
     });
-    next.piece++;
+    nextPiece++;
   }
 
   function sendAll(): void {
-    while (holds && next.piece < pieces) sendOne();
+    while (holds && nextPiece < pieces) sendOne();
   }
 
   return {
@@ -63,10 +64,10 @@ export function outbox<T extends number>(to: tensor_map<T, number>, warp: u32, w
 
     /** Takes the results that start at `corner`. All earlier ones must have been sent. */
     put(results: number[], ...corner: number[]): void {
-      corner.forEach((start, axis) => (next.corner[axis] = start as u32));
+      corner.forEach((start, axis) => (nextCorner[axis] = start as u32));
       if (holds) {
         for (let i = 0; i < held.length; i++) held[i] = pack<T>(results[2 * i], results[2 * i + 1]);
-        next.piece = 0;
+        nextPiece = 0;
         return;
       }
       for (const piece of unroll(pieces)) {

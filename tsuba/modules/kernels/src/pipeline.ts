@@ -9,13 +9,13 @@ import type { u32 } from "@tsuba/gpu/types.js";
 
 /** A place in the ring. The parity flips on each lap, which is how a barrier tells one lap from the next. */
 function cursor(stages: number) {
-  const at = { stage: 0 as u32, parity: 0 as u32 };
+  let stage: u32 = 0, parity: u32 = 0;
   function advance(): void {
-    if (++at.stage < stages) return;
-    at.stage = 0;
-    at.parity ^= 1;
+    if (++stage < stages) return;
+    stage = 0;
+    parity ^= 1;
   }
-  return { at, advance };
+  return { at: () => ({ stage, parity }), advance };
 }
 
 /**
@@ -35,7 +35,7 @@ export function pipeline(stages: number, warps: number, blocks = 1) {
   return {
     /** Waits until the next stage is free. Then `copy` must start copies of `bytes` in all. One thread calls this. */
     fill(bytes: number, copy: (stage: u32, barrier: Mbarrier) => void): void {
-      const { stage, parity } = filled.at;
+      const { stage, parity } = filled.at();
       mbarrierWait(empty[stage], parity ^ 1);
       mbarrierArrive(full[stage], { bytes });
       copy(stage, full[stage]);
@@ -44,7 +44,7 @@ export function pipeline(stages: number, warps: number, blocks = 1) {
 
     /** Waits until the next stage's data has landed, and gives the stage's number. Every lane of a warp calls this. */
     take(): u32 {
-      const { stage, parity } = taken.at;
+      const { stage, parity } = taken.at();
       mbarrierWait(full[stage], parity);
       taken.advance();
       return stage;
@@ -54,7 +54,7 @@ export function pipeline(stages: number, warps: number, blocks = 1) {
     release(): void {
       // One lane speaks for the warp, so the others must have finished their reads.
       syncwarp();
-      if (laneId() < blocks) mbarrierArrive(empty[released.at.stage], blocks > 1 ? { block: laneId() } : {});
+      if (laneId() < blocks) mbarrierArrive(empty[released.at().stage], blocks > 1 ? { block: laneId() } : {});
       released.advance();
     },
   };

@@ -25,27 +25,27 @@ const elementFor = <T extends number>(): Element => ({
   sharedTiles: (count, rows, columns) => sharedTiles<T>(count, rows, columns),
 });
 
-const MAKERS: Record<string, () => Element> = {
-  f32: () => elementFor<f32>(),
-  f16: () => elementFor<f16>(),
-  bf16: () => elementFor<bf16>(),
-  f64: () => elementFor<f64>(),
-  f8e4m3: () => elementFor<f8e4m3>(),
-  f8e5m2: () => elementFor<f8e5m2>(),
-  i8: () => elementFor<i8>(),
-  u8: () => elementFor<u8>(),
-  i16: () => elementFor<i16>(),
-  u16: () => elementFor<u16>(),
-  i32: () => elementFor<i32>(),
-  u32: () => elementFor<u32>(),
-  i64: () => elementFor<i64>(),
-  u64: () => elementFor<u64>(),
-  bool: () => ({ ...elementFor<u8>(), array: (length) => localArray<bool>(length), convert: (value) => !!value }),
+const ELEMENTS: Record<string, Element> = {
+  f32: elementFor<f32>(),
+  f16: elementFor<f16>(),
+  bf16: elementFor<bf16>(),
+  f64: elementFor<f64>(),
+  f8e4m3: elementFor<f8e4m3>(),
+  f8e5m2: elementFor<f8e5m2>(),
+  i8: elementFor<i8>(),
+  u8: elementFor<u8>(),
+  i16: elementFor<i16>(),
+  u16: elementFor<u16>(),
+  i32: elementFor<i32>(),
+  u32: elementFor<u32>(),
+  i64: elementFor<i64>(),
+  u64: elementFor<u64>(),
+  bool: { ...elementFor<u8>(), array: (length) => localArray<bool>(length), convert: (value) => !!value },
 };
 
 export function elementOf(type: string): Element {
-  staticAssert(MAKERS[type] !== undefined, "a tile holds numbers of a sized type, such as f32, or bools");
-  return MAKERS[type]();
+  staticAssert(ELEMENTS[type] !== undefined, "a tile holds numbers of a sized type, such as f32, or bools");
+  return ELEMENTS[type];
 }
 
 export const isInteger = (type: string): boolean => type.startsWith("i") || type.startsWith("u");

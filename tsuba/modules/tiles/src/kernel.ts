@@ -1,8 +1,8 @@
 // Makes a kernel from a body that says what one block computes.
 
 import {
-  blockIdxX, flowPath, gridDimX, type Kernel, kernel, launchWith, multiprocessorCount, rehearse, shfl, staticAssert,
-  syncthreads, targetHas, warpId,
+  blockIdxX, flowPath, gridDimX, type Kernel, kernel, launchWith, multiprocessorCount, recall, rehearse, remember,
+  shfl, staticAssert, syncthreads, targetHas, warpId,
 } from "@tsuba/gpu/lang.js";
 import { clusterSyncRelaxed, electOne, setmaxnreg, warpgroupId } from "@tsuba/gpu/tensorcore.js";
 import { WARP } from "./layout.js";
@@ -50,9 +50,15 @@ function launchOf(spec: Spec, body: Body, parameters: unknown[]) {
   }
 
   // Only the row differs from block to block here, which shows the copies that blocks above each other have in common.
-  keep("stages", spec.stages);
-  rehearse(() => runBody("plan", shape.map((_, axis) => (axis === shape.length - 2 ? blockIdxX() : gridDimX()))));
-  const plan = makePlan(spec.tile, shape.length > 1 ? spec : { ...spec, cluster: 1 });
+  function rehearsed(): Plan {
+    keep("stages", spec.stages);
+    rehearse(() => runBody("plan", shape.map((_, axis) => (axis === shape.length - 2 ? blockIdxX() : gridDimX()))));
+    return makePlan(spec.tile, shape.length > 1 ? spec : { ...spec, cluster: 1 });
+  }
+
+  // The grid is worked out after the body, and takes the body's plan.
+  const plan = recall<Plan>("spec.plan") ?? rehearsed();
+  remember("spec.plan", plan);
   const order = spec.order ?? (plan.warps === undefined || plan.takesTurns ? "rows" : "bands");
   return { shape, rows, plan, order, runBody, tiles: cover(shape, [rows * plan.cluster, columns], order) };
 }

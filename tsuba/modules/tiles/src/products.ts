@@ -11,18 +11,18 @@ const BOTH_GROUPS = 256;
 
 /** Each warpgroup waits for its turn at its own barrier, and the other arrives there to pass the turn. */
 export function turnsOf(group: number) {
-  const state = { hasTurn: false };
+  let hasTurn = false;
   const handOver = () => namedBarrierArrive(2 - group, BOTH_GROUPS);
   const receive = () => namedBarrierSync(1 + group, BOTH_GROUPS);
   if (group === 1) handOver();
   return {
     take(): void {
-      if (!state.hasTurn) receive();
-      state.hasTurn = true;
+      if (!hasTurn) receive();
+      hasTurn = true;
     },
     pass(): void {
-      if (state.hasTurn) handOver();
-      state.hasTurn = false;
+      if (hasTurn) handOver();
+      hasTurn = false;
     },
     /** The last turn that is passed must be taken too. */
     finish(): void {

@@ -34,19 +34,22 @@ export function makeRing(own: RingPlan, plan: Plan) {
   const feeds = own.feeds.map((number) => plan.feeds[number]);
   const tiles = feeds.map(({ type, shape }) => elementOf(type).sharedTiles(own.stages, shape[0], shape[1]));
   const barriers = pipeline(own.stages, plan.threads / WARP, own.blocks);
-  /** `isOwed`: running products are all that still read a stage. `isHeld`: the end of the step has a stage to free. */
-  const state = { stage: 0 as u32, isOwed: false, isHeld: false };
+  let taken: u32 = 0;
+  /** Whether running products are all that still read a stage. */
+  let isOwed = false;
+  /** Whether the end of the step has a stage to free. */
+  let isHeld = false;
 
   function productsEnded(): void {
     if (own.last < 0) return;
-    if (state.isOwed) barriers.release();
-    state.isOwed = false;
+    if (isOwed) barriers.release();
+    isOwed = false;
   }
 
   return {
     plan: own,
     productsEnded,
-    tileOf: (feed: number): Swizzled<any> => tiles[own.feeds.indexOf(feed)][own.stages > 1 ? state.stage : 0],
+    tileOf: (feed: number): Swizzled<any> => tiles[own.feeds.indexOf(feed)][own.stages > 1 ? taken : 0],
 
     /** The producer's part. `regions` has one for each of the ring's feeds. */
     fill(regions: readonly Region[]): void {
@@ -55,8 +58,8 @@ export function makeRing(own: RingPlan, plan: Plan) {
     },
 
     take(): void {
-      state.stage = barriers.take();
-      if (own.last < 0) state.isHeld = true;
+      taken = barriers.take();
+      if (own.last < 0) isHeld = true;
     },
 
     /** After the last use of a stage, which may be a product that still runs. */
@@ -67,15 +70,15 @@ export function makeRing(own: RingPlan, plan: Plan) {
         wgmmaWait(1);
         productsEnded();
       }
-      state.isOwed = true;
+      isOwed = true;
     },
 
     /** Frees a stage that has no certain last use. */
     drop(): void {
       if (own.last >= 0) return;
       settle();
-      if (state.isHeld) barriers.release();
-      state.isHeld = false;
+      if (isHeld) barriers.release();
+      isHeld = false;
     },
   };
 }
