@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import tsuba
-from tests.modules.kernels.running import TYPES, Blank, assert_close, assert_refused, launch, random
+from tests.modules.kernels.running import TYPES, Blank, assert_close, assert_refused, random
 from tests.modules.kernels.test_matmul import FORMS, library
 from tests.sources import DEVICES
 from tests.tensorcore.support import build_for_cuda
+from tsuba.workspace import SHIPPED
 
 IMPORTS = """
 import { makeAttention } from "@tsuba/kernels/attention.js";
@@ -17,26 +18,18 @@ import type { bf16, f16 } from "@tsuba/gpu/types.js";
 """
 
 
-# On a Hopper card the library always takes the other form.
-SM80_ON_ANY_CARD = """
-import { kernel } from "@tsuba/gpu/lang.js";
-import type { const_tensor_map, tensor_map } from "@tsuba/gpu/tensorcore.js";
-import type { bf16, f16, f32 } from "@tsuba/gpu/types.js";
-import { formForSm80 } from "@tsuba/kernels/attention-sm80.js";
-type Input = const_tensor_map<KIND, 4>;
-const form = formForSm80<KIND>(SIZE, { causal: CAUSAL });
-export const made = kernel(
-  { name: "made", block: form.block, grid: (q) => form.grid(q) },
-  (q: Input, k: Input, v: Input, out: tensor_map<KIND, 4>, scale: f32) => form.run({ q, k, v, out, scale }),
-);
-"""
+def without_wgmma():
+    """The library's source with the choices for sm_80, which on a Hopper card it never makes itself."""
+    source = (SHIPPED / "kernels/src/attention.ts").read_text("utf-8").partition("function forHeads")[0]
+    source = source.replace('"./', '"@tsuba/kernels/').replace('targetHas("90a")', "false")
+    return source.replace("threads: 128", "maxSm: 80, threads: 128")
 
 
 @cache
 def attention_for(device, sm, causal, kind, size):
     if (device, sm) == ("cuda", 80):
-        source = SM80_ON_ANY_CARD.replace("KIND", kind).replace("SIZE", str(size))
-        return tsuba.compile(source.replace("CAUSAL", str(causal).lower())).made
+        made = f'makeAttention<{kind}>("made", {size}, {{ causal: {str(causal).lower()} }})'
+        return tsuba.compile(f"{without_wgmma()}export const made = {made};").made
     if device == "cpu" and (sm, causal) != ("90a", True):
         # Small tiles are the same code, and compile far sooner for the CPU.
         options = f"{{ causal: {str(causal).lower()}, rows: 64, keys: 16 }}"
@@ -116,30 +109,6 @@ def test_a_query_of_nan_spoils_only_its_own_result(device, sm):
 def test_a_block_takes_any_number_of_tiles(device, grid):
     kernel = kernel_for(device, "90a", True)
     assert_attends(kernel, *operands("f16", 128, 1, 3, 1, 129, 129), "f16", True, grid=grid)
-
-
-@pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(("batch", "heads", "tiles"), [(1, 3, 5), (3, 13, 32), (2, 1, 600), (11, 100, 1)])
-def test_causal_tiles_come_once_each_and_end_with_the_lightest(device, batch, heads, tiles):
-    shaped = np.zeros((batch, heads, tiles, 1), np.float32)
-    tasks = tsuba.gather(launch(task_lister(device), shaped, Blank((batch * heads * tiles, 3), "u32"))[1])
-    assert sorted(map(tuple, tasks)) == list(np.ndindex(batch, heads, tiles))
-    assert tasks[-1, 2] == 0 and np.abs(np.diff(tasks[:, 2].astype(int))).max() <= 1
-
-
-@cache
-def task_lister(device):
-    source = """
-    import { kernel } from "@tsuba/gpu/lang.js";
-    import type { f32, u32, view } from "@tsuba/gpu/types.js";
-    import { taskOf } from "@tsuba/kernels/attention-parts.js";
-    export const made = kernel({ name: "made", block: 1, grid: () => 1 }, (q: view<f32, 4>, tasks: view<u32, 2>) => {
-      for (let i: u32 = 0; i < tasks.shape[0]; i++) {
-        const task = taskOf(i, { q, k: q, v: q, out: q, scale: 1 }, { causal: true, rows: 1, keys: 1 });
-        [task.batch, task.head, task.top].forEach((field, at) => tasks.set(i, at, field));
-      }
-    });"""
-    return tsuba.compile(source, device=device, checked=device == "cpu").made
 
 
 @FORMS

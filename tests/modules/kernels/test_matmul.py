@@ -61,23 +61,6 @@ def test_ragged_and_empty_sizes(device, sm, family, name):
         assert_rounded(run(kernel, a, b, poisoned(name, m, n), grid=None)[2], product(a, b), name)
 
 
-@pytest.mark.gpu
-def test_the_form_for_sm80_runs_on_any_card():
-    """On Hopper the library itself always chooses the other form."""
-    source = """
-      import { kernel } from "@tsuba/gpu/lang.js";
-      import type { bf16, const_view, view } from "@tsuba/gpu/types.js";
-      import { formForSm80 } from "@tsuba/kernels/matmul-sm80.js";
-      const form = formForSm80<bf16, bf16>({});
-      export const made = kernel(
-        { name: "made", ...form.spec, grid: (_a, _b, c) => form.grid(c) },
-        (a: const_view<bf16, 2>, b: const_view<bf16, 2>, c: view<bf16, 2>) => form.run(a, b, c));"""
-    kernel = tsuba.compile(source, device="cuda").made
-    for m, n, k in [(1, 8, 8), (300, 264, 328), (129, 16, 0)]:
-        a, b = normal("bf16", m, k), normal("bf16", k, n)
-        assert_rounded(run(kernel, a, b, poisoned("bf16", m, n), grid=None)[2], product(a, b), "bf16")
-
-
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_block_takes_many_tiles_in_several_bands(device):
     """The width is ragged, so threads store the last columns themselves while the next tile's products run."""

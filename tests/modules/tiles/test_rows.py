@@ -9,7 +9,9 @@ from tests.modules.tiles.trials import Trial, assert_same, blank, trials
 
 def per_tile(x, size, axis, work):
     """Joins what `work` gives for each tile's worth of `x` along an axis, and its start."""
-    parts = [work(np.take(x, range(at, min(at + size, x.shape[axis])), axis), at) for at in range(0, x.shape[axis], size)]
+    parts = [
+        work(np.take(x, range(at, min(at + size, x.shape[axis])), axis), at) for at in range(0, x.shape[axis], size)
+    ]
     return np.concatenate(parts, axis) if parts else x.astype(np.float64)
 
 
@@ -29,7 +31,9 @@ def test_moves_and_broadcasts(device, seed):
         outputs = blank(m, n, kind=trial.kind), blank(m, n), blank(n, m, kind=trial.kind)
         *_, copy, mixed, turned = trial.launch(x, row, column, *outputs)
         assert_same(copy, x)
-        assert_same(mixed, x.astype("f8") * row + column.astype("f8")[:, None] + np.arange(m)[:, None] * 3 + np.arange(n))
+        assert_same(
+            mixed, x.astype("f8") * row + column.astype("f8")[:, None] + np.arange(m)[:, None] * 3 + np.arange(n)
+        )
         assert_same(turned, x.T)
 
 

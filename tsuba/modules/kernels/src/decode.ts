@@ -9,9 +9,8 @@ import {
 } from "@tsuba/gpu/lang.js";
 import { loadCached, mma, pack } from "@tsuba/gpu/tensorcore.js";
 import type { bf16, const_view, f16, f32, i32, u32, view } from "@tsuba/gpu/types.js";
-import { hasWholeGroups } from "./attention-parts.js";
 import { greater, plus, WARP, warpReduce } from "./collectives.js";
-import { sameShape } from "./runs.js";
+import { hasWholeGroups, sameShape } from "./runs.js";
 
 /** A warp takes this many keys at a time, for up to this many query heads. */
 const [KEYS, HEADS] = [16, 8];

@@ -1,17 +1,27 @@
-// `c = a * b` on the tensor cores, with sums in f32. The form is chosen by the target, at compile time.
+// `c = a * b` on the tensor cores, with sums in f32.
 
-import { fast, kernel, targetHas } from "@tsuba/gpu/lang.js";
+import { fast } from "@tsuba/gpu/lang.js";
 import type { const_tensor_map, tensor_map } from "@tsuba/gpu/tensorcore.js";
 import type { bf16, bool, const_view, f16, f32, u32 } from "@tsuba/gpu/types.js";
-import type { Form, MatmulOptions } from "./matmul-parts.js";
-import { formForSm80 } from "./matmul-sm80.js";
-import { formForSm90a } from "./matmul-sm90a.js";
+import { corner, productDepth, productTiles, store, stream, tileKernel, tileOf, zeros } from "@tsuba/tiles/index.js";
 import { hasRuns } from "./runs.js";
 
-export type { MatmulOptions };
+export interface MatmulOptions {
+  /** `b` lies as N by K, like a linear layer's weights. Types that are not 16 bits wide are faster so. */
+  readonly transposedB?: boolean;
+  /** The tile of the result that a block computes at a time. */
+  readonly rows?: number;
+  readonly columns?: number;
+  /** How many slices along K are in shared memory, or on their way there. */
+  readonly stages?: number;
+  /** On sm_90a: how many blocks, one above the other, share each slice of `b`. */
+  readonly cluster?: number;
+}
 
-function formFor<T extends number, Out extends number>(options: MatmulOptions): Form<T, Out> {
-  return targetHas("90a") ? formForSm90a<T, Out>(options) : formForSm80<T, Out>(options);
+function specOf(name: string, options: MatmulOptions) {
+  const best = productTiles()[0];
+  const { rows = best[0], columns = best[1], stages, cluster } = options;
+  return { name, tile: [rows, columns], stages, cluster };
 }
 
 function canMultiply<T, Out>(a: const_view<T, 2>, b: const_view<T, 2>, c: const_view<Out, 2>, transposedB = false) {
@@ -19,16 +29,26 @@ function canMultiply<T, Out>(a: const_view<T, 2>, b: const_view<T, 2>, c: const_
   return a.shape[1] === k && c.shape[0] === a.shape[0] && c.shape[1] === n;
 }
 
+/** The block's tile of `a * b`. */
+function multiply<T, Out>(a: const_view<T, 2>, b: const_view<T, 2>, c: const_view<Out, 2>, transposedB = false) {
+  const [[top, left], sums, depth] = [corner(), zeros(c), productDepth<T>()];
+  const [rows, columns] = sums.shape;
+  stream(ceilDiv(a.shape[1], depth), (step) => [
+    tileOf(a, [top, step * depth], [rows, depth]),
+    transposedB ? tileOf(b, [left, step * depth], [columns, depth]) : tileOf(b, [step * depth, left], [depth, columns]),
+  ]).forEach(([x, y]) => sums.addDot(x, transposedB ? y.transposed() : y, { tf32: true }));
+  return sums;
+}
+
 export function makeMatmul<T extends number, Out extends number = T>(name: string, options: MatmulOptions = {}) {
-  const form = formFor<T, Out>(options);
-  return kernel(
+  return tileKernel(
     {
-      name,
-      ...form.spec,
-      grid: (_a, _b, c) => form.grid(c),
+      ...specOf(name, options),
+      over: (_a, _b, c) => c.shape,
       expects: (a, b, c) => canMultiply(a, b, c, options.transposedB),
     },
-    (a: const_tensor_map<T, 2>, b: const_tensor_map<T, 2>, c: tensor_map<Out, 2>) => form.run(a, b, c),
+    (a: const_tensor_map<T, 2>, b: const_tensor_map<T, 2>, c: tensor_map<Out, 2>) =>
+      store(c, multiply(a, b, c, options.transposedB)),
   );
 }
 
@@ -45,16 +65,16 @@ export function makeFusedMatmul<T extends number, Extra, Out extends number = T>
   { epilogue, expects: suits = () => true }: Fusion<Extra>,
   options: MatmulOptions = {},
 ) {
-  const form = formFor<T, Out>(options);
-  return kernel(
+  return tileKernel(
     {
-      name,
-      ...form.spec,
-      grid: (_a, _b, _extra, c) => form.grid(c),
+      ...specOf(name, options),
+      over: (_a, _b, _extra, c) => c.shape,
       expects: (a, b, extra, c) => canMultiply(a, b, c, options.transposedB) && suits(extra, c.shape[0], c.shape[1]),
     },
-    (a: const_tensor_map<T, 2>, b: const_tensor_map<T, 2>, extra: Extra, c: tensor_map<Out, 2>) =>
-      form.run(a, b, c, (sum, row, column) => epilogue(sum, row, column, extra)),
+    (a: const_tensor_map<T, 2>, b: const_tensor_map<T, 2>, extra: Extra, c: tensor_map<Out, 2>) => {
+      const sums = multiply(a, b, c, options.transposedB);
+      store(c, sums.map((sum, row, column) => epilogue(sum, row, column, extra)));
+    },
   );
 }
 

@@ -150,3 +150,8 @@ export function hasRuns({ shape, strides }: Tensor): bool {
 }
 
 export const sameShape = (a: Tensor, b: Tensor): bool => a.shape.every((size, axis) => size === b.shape[axis]);
+
+/** Whether each key head serves the same number of query heads. The heads are the second dimension of both. */
+export function hasWholeGroups(q: Tensor, k: const_view<unknown, 4>): bool {
+  return k.shape[1] === 0 ? q.shape[1] === 0 : q.shape[1] % k.shape[1] === 0;
+}
