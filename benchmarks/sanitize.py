@@ -100,6 +100,17 @@ def attention(library: Any, arrays: Arrays) -> None:
         family.f16[128].launch(q, k, k, arrays.blank(q.shape, "f16"), 0.1)
 
 
+def tiles(_: Any, arrays: Arrays) -> None:
+    from benchmarks.suites.tiles import compile_example, compile_window
+
+    a, b, c = arrays.normal("bf16", 259, 328), arrays.normal("bf16", 328, 264), arrays.blank((259, 264), "bf16")
+    for most_sm in (80, 90):
+        compile_example("gemm", f'makeGemm("made", (sum) => sum, {most_sm})').launch(a, b, c)
+    q, out = arrays.normal("f16", 1, 2, 333, 128), arrays.blank((1, 2, 333, 128), "f16")
+    compile_example("attention", 'makeAttention("made", true)').launch(q, q, q, out, 0.1)
+    compile_window().launch(q, q, q, out, 0.1, 100, 20)
+
+
 def decode(library: Any, arrays: Arrays) -> None:
     q, k, out = arrays.normal("f16", 2, 8, 128), arrays.normal("f16", 2, 2, 333, 128), arrays.blank((2, 8, 128), "f16")
     kernels, lengths = library.decode.f16[128], arrays.upload(np.array([333, 70], np.int32))
@@ -108,7 +119,9 @@ def decode(library: Any, arrays: Arrays) -> None:
     kernels.merge.launch(parts, out)
 
 
-GROUPS = {group.__name__: group for group in (plain, rows, vectors, sort, layouts, products, fused, attention, decode)}
+GROUPS = {
+    group.__name__: group for group in (plain, rows, vectors, sort, layouts, products, fused, attention, tiles, decode)
+}
 
 if __name__ == "__main__":
     gpu = tsuba.device("cuda")

@@ -92,8 +92,8 @@ def tsuba(root: Path, command: str) -> Run:
 
 
 @contextmanager
-def workspace(packages: dict[str, dict[str, str]]) -> Iterator[Path]:
-    gpu = {"cuda": {"sm": 80, "nvrtc": metadata.version("nvidia-cuda-nvrtc")}}
+def workspace(packages: dict[str, dict[str, str]], sm: int | str = 80) -> Iterator[Path]:
+    gpu = {"cuda": {"sm": sm, "nvrtc": metadata.version("nvidia-cuda-nvrtc")}}
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
         (root / "tsuba.workspace.json").write_text(json.dumps({"schema": 1, "gpu": gpu}))

@@ -59,7 +59,8 @@ class Verdicts:
 
 def _is_the_librarys(kernel: ir.Kernel) -> bool:
     """Not so for one that the user's code makes with a factory of the library."""
-    return all(span.source.name.startswith("@tsuba/kernels/") for span in [kernel.at.span, *kernel.at.callers()])
+    spans = [kernel.at.span, *kernel.at.callers()]
+    return all(span.source.name.startswith(("@tsuba/kernels/", "@tsuba/tiles/")) for span in spans)
 
 
 def _barriers(kernel: ir.Kernel) -> set[Span]:
