@@ -16,9 +16,9 @@ from tsuba.races.solver import Model
 from tsuba.races.subject import Subject
 from tsuba.races.witnesses import Encounter, Witness
 from tsuba.ranges.algebra import value_at
-from tsuba.ranges.polynomials import FALSE, Poly
+from tsuba.ranges.polynomials import FALSE, TRUE, Poly
 
-_MOST_FOR_AN_ENCOUNTER, _NEARLY_ALL = 6, 0.9
+_MOST_FOR_AN_ENCOUNTER, _MOST_SHORTENED, _NEARLY_ALL = 6, 8, 0.9
 _T = TypeVar("_T")
 Launches = frozenset[int]
 """By their places in the sample."""
@@ -44,6 +44,20 @@ class Probing:
         """Leaves out the launches that these refuse."""
         for witness in witnesses:
             self._open -= self._refused([witness.holds(self._subject.algebra)])
+
+    def best_for(self, launch: Model, guesses: Iterable[Witness]) -> Witness | None:
+        """Of those that refuse this launch, the one that refuses most others, in a form that suits the solver."""
+        known, algebra = dict(launch), self._subject.algebra
+        distinct = {witness.conditions: witness for witness in guesses}.values()
+        fitting = [each for each in distinct if all(value_at(holds, known, usual_value) for holds in each.conditions)]
+
+        def merit(witness: Witness) -> tuple[int, int, int]:
+            refused = self._refused(witness.conditions, frozenset(range(len(self._launches))))
+            return len(refused & self._open), len(refused), -len(atoms_under(witness.conditions))
+
+        best = sorted(fitting, key=merit, reverse=True)[:_MOST_SHORTENED]
+        plain = (shortened(algebra, each, [known], TRUE) if _divides_by_size(each) else each for each in best)
+        return max(plain, key=merit, default=None)
 
     def choose(self, encounters: Iterable[Encounter], most: int) -> list[Witness]:
         candidates, chosen = self._candidates(encounters), list[Witness]()
@@ -120,11 +134,16 @@ class Probing:
             if (count := count + 1) == _MOST_FOR_AN_ENCOUNTER:
                 return
 
-    def _refused(self, conditions: Sequence[Poly]) -> Launches:
-        left = self._open if FALSE not in conditions else frozenset()
+    def _refused(self, conditions: Sequence[Poly], among: Launches | None = None) -> Launches:
+        left = frozenset() if FALSE in conditions else among or self._open
         for condition in conditions:
             left = frozenset(at for at in left if value_at(condition, self._known[at], usual_value))
         return left
+
+
+def _divides_by_size(witness: Witness) -> bool:
+    divisions = (atom for atom in atoms_under(witness.conditions) if atom.kind in ("floor", "mod", "div", "rem"))
+    return any(atom.operands[1].terms for atom in divisions)
 
 
 def in_turns(sources: Iterable[Iterator[_T]]) -> Iterator[_T]:

@@ -28,7 +28,7 @@ from tsuba.races.subject import Axis, Subject
 from tsuba.races.trials import Trials
 from tsuba.races.twins import Twins
 from tsuba.races.unwritten import unwritten_read
-from tsuba.races.witnesses import Encounter, Witness, best_of, encounters
+from tsuba.races.witnesses import Encounter, Witness, encounters
 from tsuba.ranges.polynomials import TRUE
 
 _MOST_WITNESSES_FOR_A_PAIR, _MOST_WITNESSES, _MOST_PROBED, _MOST_PAIRS = 6, 24, 10, 64
@@ -105,11 +105,15 @@ class Refuter:
     def _probes(self) -> list[Model]:
         return probes(self._subject)
 
+    @cached_property
+    def _probing(self) -> Probing:
+        probing = Probing(self._subject, self._confirming, self._probes, _GUESSES)
+        probing.exclude(self._twins.witnesses)
+        return probing
+
     def _probe(self, pairs: list[Pair]) -> None:
         if pairs:
-            probing = Probing(self._subject, self._confirming, self._probes, _GUESSES)
-            probing.exclude([*self._twins.witnesses, *self._witnesses])
-            self._witnesses += probing.choose(self._encounters(pairs), _MOST_PROBED)
+            self._witnesses += self._probing.choose(self._encounters(pairs), _MOST_PROBED)
 
     def _between_blocks(self) -> Iterator[Pair]:
         """Those that the prover may not have got to."""
@@ -205,26 +209,27 @@ class Refuter:
         subject, algebra = self._subject, self._subject.algebra
         made: list[Encounter] = []
         guesses: list[Witness] = []
-        for _ in range(_MOST_WITNESSES_FOR_A_PAIR + 1):
-            passes = [
-                algebra.negation(each.holds(subject.algebra)) for each in (*self._twins.witnesses, *self._witnesses)
-            ]
+        for count in range(_MOST_WITNESSES_FOR_A_PAIR + 1):
+            passes = [algebra.negation(each.holds(algebra)) for each in (*self._twins.witnesses, *self._witnesses)]
+            if self._witnesses and question.is_ruled_out_plainly(passes):
+                return True
             conditions = [*question.whole, *passes]
             if isinstance(answer := subject.solver.solve(conditions), str):
                 return answer == "impossible"
-            made = made or list(encounters(subject, pair, single))
-            if not made or len(self._witnesses) == _MOST_WITNESSES:
-                return False
+            if count == _MOST_WITNESSES_FOR_A_PAIR or len(self._witnesses) == _MOST_WITNESSES:
+                break
+            if not made:
+                made = list(encounters(subject, pair, single))
+                guesses = [witness for each in (*made, *self._next_door(pair)) for witness in each.witnesses()]
+                subject.solver.spend(_STEPS_FOR_A_GUESS * len(guesses))
             model = small_model(subject, conditions) or answer
             indices = [thread.indices_in(model) for thread in question.threads]
-            guesses = guesses or [witness for each in (*made, *self._next_door(pair)) for witness in each.witnesses()]
-            subject.solver.spend(_STEPS_FOR_A_GUESS * len(guesses))
-            near = (witness for each in made for witness in each.witnesses_near(indices))
-            if (witness := best_of(subject, guesses, model) or best_of(subject, near, model)) is None:
-                return False
-            if report.check_of_witness(subject, witness) is None:
-                return False
+            near = [witness for each in made for witness in each.witnesses_near(indices)]
+            witness = self._probing.best_for(model, [*guesses, *near])
+            if witness is None or report.check_of_witness(subject, witness) is None:
+                break
             self._witnesses.append(witness)
+            self._probing.exclude([witness])
         return False
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import reduce
 
 from tsuba.races.launches import usual_value
 from tsuba.races.solver import Model
 from tsuba.races.witnesses import Party, Witness
 from tsuba.ranges.algebra import Algebra, value_at
-from tsuba.ranges.polynomials import TRUE, Atom, Poly
+from tsuba.ranges.polynomials import TRUE, ZERO, Atom, Poly, number
 
 
 def shortened(algebra: Algebra, witness: Witness, launches: Sequence[Model], gate: Poly) -> Witness:
@@ -53,11 +54,22 @@ class _Plain:
         if kind in ("div", "rem") and self._assume(first, last - 1):
             kind = "floor" if kind == "div" else "mod"
         if kind in ("floor", "mod") and last.terms:
-            quotient = algebra.floor(first, last)
-            ((usual, _),) = Counter(value_at(quotient, each, usual_value) for each in self._launches).most_common(1)
-            if self._assume(rest := first - last * usual, last - rest - 1):
-                return Poly({}, usual) if kind == "floor" else rest
+            quotient = self._quotient(first, last)
+            return quotient if kind == "floor" else first - quotient * last
         return algebra.remade(kind, operands)
+
+    def _quotient(self, dividend: Poly, divisor: Poly) -> Poly:
+        """`(rows * size + column) / size` is `rows`, and a small carry."""
+        algebra, rows, factor = self._algebra, ZERO, 1
+        if len(divisor.items()) == 1 and divisor.low >= 0:
+            ((sizes, factor),) = divisor.items()
+            rows, divisor = reduce(lambda part, size: part.split(size)[0], sizes, dividend), divisor.shrunk(factor)
+        rest = dividend - rows * divisor
+        carries = Counter(value_at(algebra.floor(rest, divisor), each, usual_value) for each in self._launches)
+        ((carry, _),) = carries.most_common(1)
+        if self._assume(left := rest - divisor * carry, divisor - left - 1):
+            return algebra.floor(rows + carry, number(factor))
+        return algebra.floor(dividend, divisor * factor)
 
     def _assume(self, *margins: Poly) -> bool:
         """That they are at least 0, if they are in most of the launches."""

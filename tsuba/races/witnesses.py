@@ -18,18 +18,15 @@ from tsuba.races.data import Data
 from tsuba.races.digits import substituted
 from tsuba.races.exact import ExactThread
 from tsuba.races.guesses import Chosen, earliest, inverted, landmarks
-from tsuba.races.launches import all_hold
 from tsuba.races.pairs import Pair, are_two, gaps, overlap
-from tsuba.races.smt import atoms_under
-from tsuba.races.solver import Model
 from tsuba.races.subject import Axis, Subject
 from tsuba.races.threads import Common, Thread
 from tsuba.ranges.algebra import Algebra
 from tsuba.ranges.polynomials import FALSE, TRUE, ZERO, Atom, Poly, number
 from tsuba.ranges.witness import UnknownError
+from tsuba.target import MAX_THREADS
 
 _MOST_LANDMARKS = 48
-_SIZES, _PROBES = (1, 2, 700, 3, 40, 0, 2, 17, 1, 5000, 64, 33, 257), 39
 
 
 class Party(NamedTuple):
@@ -131,9 +128,7 @@ class Encounter:
 
     def witnesses(self, *, from_landmarks: bool = False) -> Iterator[Witness]:
         """One thread is an early one or its neighbour, and the other is the one that has its address."""
-        start, usual = self._earliest, self._subject.analysis.search.usual
-        gap = self.offsets[0] - self.offsets[1]
-        weights = {atom: abs(usual.value(part)) if (part := gap.split(atom)[0]).is_launch else 0 for atom in self._free}
+        start, weights = self._earliest, self._weights
         for moved in (None, *self._free[::-1]):
             chosen = start if moved is None else start | {moved: start[moved] + 1}
             for thread in self.threads:
@@ -142,17 +137,37 @@ class Encounter:
                 lighter = frozenset(atom for atom in free if moved is None or weights[atom] < weights[moved])
                 for some in dict.fromkeys([lighter, in_block, free]):
                     yield self._witness(chosen, some)
+        for thread in self.threads:  # The end of one tile's last row reaches into the next tile's first.
+            for row in (atom for atom in sorted(self._own(thread.free)) if weights[atom] > atom.high):
+                if row.high < MAX_THREADS:
+                    lighter = frozenset(atom for atom in thread.free if weights[atom] < weights[row])
+                    yield self._witness(start | {row: number(int(row.high))}, lighter)
         if from_landmarks:
             for marks, thread in zip(self.landmarks, self.threads[::-1], strict=True):
                 for mark, keeps_row in product(marks[:0:-1], (False, True)):
                     yield self._witness(start | mark.chosen, thread.free, keeps_row)
 
     def witnesses_near(self, indices: Sequence[dict[Atom, int]]) -> Iterator[Witness]:
-        """With one of the threads that the solver found, and then with both."""
+        """With one of the threads that the solver found, and with both."""
         found = zip(self.threads, indices, strict=True)
         chosen = {atom: number(its.get(meant, 0)) for thread, its in found for atom, meant in thread.free.items()}
         for free in (*(thread.free for thread in self.threads), ()):
             yield self._witness(chosen, free)
+        # The nearest threads that lie the same way round as those.
+        steps = dict(self._earliest)
+        for thread, own, others in zip(self.threads, indices, indices[::-1], strict=True):
+            steps |= {
+                atom: steps[atom] + 1 for atom, meant in thread.free.items() if own.get(meant, 0) > others.get(meant, 0)
+            }
+        for thread in self.threads:
+            for most in sorted({self._weights[atom] for atom in thread.free} - {0}):
+                yield self._witness(steps, [atom for atom in thread.free if self._weights[atom] <= most])
+
+    @cached_property
+    def _weights(self) -> dict[Atom, int]:
+        """How far each index and round moves its address, in a usual launch."""
+        usual, gap = self._subject.analysis.search.usual, self.offsets[0] - self.offsets[1]
+        return {atom: abs(usual.value(part)) if (part := gap.split(atom)[0]).is_launch else 0 for atom in self._free}
 
     @cached_property
     def landmarks(self) -> list[list[Landmark]]:
@@ -200,25 +215,6 @@ class Encounter:
             is_up_to_data=one.has_chosen or other.has_chosen or bool(one.loaded or other.loaded),
             loaded=tuple(chosen[atom] for atom in (*one.loaded, *other.loaded)),
         )
-
-
-def best_of(subject: Subject, witnesses: Iterable[Witness], model: Model) -> Witness | None:
-    """Of those that hold in this launch, the one that seems to hold in most others."""
-
-    def merit(witness: Witness) -> tuple[int, int]:
-        atoms = atoms_under(witness.conditions)
-        facts = [atom for atom in atoms if atom.kind == "fact"]
-        launches = (
-            {
-                atom: int(min(max(_SIZES[(atom * seed * 7 + seed // 3) % len(_SIZES)], atom.low), atom.high))
-                for atom in facts
-            }
-            for seed in range(_PROBES)
-        )
-        return sum(all_hold(witness.conditions, launch) for launch in launches), -len(atoms)
-
-    distinct = {witness.conditions: witness for witness in witnesses}.values()
-    return max((each for each in distinct if all_hold(each.conditions, model)), key=merit, default=None)
 
 
 def encounters(subject: Subject, pair: Pair, single: set[Axis], data: Data | None = None) -> Iterator[Encounter]:
