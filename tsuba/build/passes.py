@@ -2,7 +2,8 @@
 
 1. Load: parse every module and link the names. A constant in any module can decide what a kernel is.
 2. Check the kernels, which gives IR. It is done for each target, as compile-time branches make the IR depend on it.
-   Races come last, as their proofs take the barriers to be sound.
+   Races come last, as their proofs take the barriers to be sound. A build proves them during pass 6, as no code
+   depends on them.
 3. Check the host code. A launch is checked against its kernel's parameters, so this follows pass 2.
 4. Verify the toolchain, before any other NVRTC than the pinned one can compile something.
 5. Lower each kernel to its forms, and emit them. Only IR with no errors comes this far, so nothing is refused.
@@ -81,11 +82,14 @@ def compile_units(
         compiling = []
         for unit in units:
             progress(f"Checking {unit.name}")
+            unit.verdicts.waits = True
             with Contained(unit.report):
                 checked = check_unit(unit, targets, request.every_card)
                 toolchain = backend.toolchain(unit.report)
                 jobs = [] if unit.report.failed else _start_compiling(checked, backend, threads, unit.report)
                 compiling.append(_Compiling(unit, checked.exports, toolchain, jobs))
+        for unit in units:
+            unit.verdicts.catch_up()
         if not any(unit.report.failed for unit in units):
             meanwhile()
             outputs = [_plan(started, request, progress) for started in compiling]
@@ -166,6 +170,7 @@ def _plan(compiling: _Compiling, request: Request, progress: Progress) -> Output
                 unit.report.extend(binary.warnings)
                 files |= binary.files
             variant = binary.variant
+            variant["launch_checks"] += job.kernel.race_checks
             variant["sha256"] = sha256(files[variant["binary"]]).hexdigest()
             if general := variant.get("general"):
                 general["sha256"] = sha256(files[general["binary"]]).hexdigest()

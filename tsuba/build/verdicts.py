@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING
 
-from tsuba import races
 from tsuba.check.result import CheckedPackage
 from tsuba.check.reuse import Reuse
 from tsuba.diagnostics import Diagnostic, Position, Report, Span
@@ -16,6 +17,9 @@ from tsuba.ir import walk
 from tsuba.parse import editing
 from tsuba.resolve import Module
 
+if TYPE_CHECKING:
+    from tsuba.races import Races
+
 
 @dataclass
 class Verdicts:
@@ -23,14 +27,29 @@ class Verdicts:
     """Whether to look for needless barriers too, which a build has no use for."""
     with_library: bool = False
     """Whether to analyse the kernels that the library itself makes. They take seconds, and only a report needs them."""
-    by_kernel: dict[ir.Kernel, races.Races] = field(default_factory=dict)
+    by_kernel: dict[ir.Kernel, Races] = field(default_factory=dict)
+    waits: bool = False
+    """Whether `check` leaves its work to `catch_up`, so that a build can start its compilers first."""
+    _waiting: list[Callable[[], None]] = field(default_factory=list)
 
     def check(self, checked: CheckedPackage, modules: Sequence[Module], report: Report, reuse: Reuse | None) -> None:
         """For a package that has passed its other checks. `modules` are its own."""
+        self._waiting.append(partial(self._prove, checked, modules, report, reuse))
+        if not self.waits:
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        while self._waiting:
+            self._waiting.pop(0)()
+
+    def _prove(self, checked: CheckedPackage, modules: Sequence[Module], report: Report, reuse: Reuse | None) -> None:
         kernels = dict.fromkeys(kernel for each in checked.kernels for kernel in each.variants.values())
         fresh = [kernel for kernel in kernels if not (reuse and kernel in reuse.analysed)]
         fresh = [kernel for kernel in fresh if self.with_library or not _is_the_librarys(kernel)]
         for kernel in fresh:
+            # The prover is a quarter of the compiler, so even its import is worth leaving until the compilers run.
+            from tsuba import races
+
             with Contained(report, kernel.at):
                 found = self.by_kernel[kernel] = races.analyse(kernel, with_hints=self.with_hints)
                 report.extend([found.error] if found.error else [])

@@ -84,7 +84,6 @@ def plan_variant(forms: Forms, target: Target, binary: str, symbol: str, checked
         variant["grid"] = kernel.grid
     span = kernel.at.span
     variant["launch_checks"] = derive_checks(kernel.name, span.source.name, span.line, variant, kernel.expects)
-    variant["launch_checks"] += kernel.race_checks
     return variant
 
 

@@ -75,7 +75,9 @@ def emit(world: World, head: ir.Kernel, run: Callable[[Context], tuple[ir.Param,
     """Gives the IR of what `run` evaluates, not yet tidied, and the context, whose report has any errors."""
     cx, params = _infer(world, head, run)
     kernel = replace(head, params=params, body=cx.block, shared=cx.shared, tables=list(cx.tables.values()))
-    kernel.unit_strides = {var: cx.unit_strides[var] for param in params for var in param.leaves() if var in cx.unit_strides}
+    kernel.unit_strides = {
+        var: cx.unit_strides[var] for param in params for var in param.leaves() if var in cx.unit_strides
+    }
     if launch := cx.launch:
         kernel = replace(kernel, block=launch.block, cluster=launch.cluster, min_blocks=launch.min_blocks)
     cx.placed = placement.place_windows(cx)
