@@ -12,8 +12,9 @@ from tsuba.target import Target
 TOP = f"""{IMPORTS}
 import {{
   bulkLoad, clusterLoad, clusterRank, clusterSync, clusterSyncRelaxed, cpAsync, cpAsyncCommit, cpAsyncWait, electOne,
-  mbarrierArrive, mbarrierInit, mbarriers, mbarrierTest, mbarrierWait, namedBarrierArrive, namedBarrierSync, sharedTiles,
-  subtile, tileAddr, tmaLoad, tmaStore, tmaStoreCommit, tmaStoreWait, transposed, wgmma, wgmmaCommit, wgmmaWait,
+  mbarrierArrive, mbarrierInit, mbarriers, mbarrierTest, mbarrierWait, namedBarrierArrive, namedBarrierSync,
+  sharedTiles, subtile, tileAddr, tmaLoad, tmaStore, tmaStoreCommit, tmaStoreWait, transposed, wgmma, wgmmaCommit,
+  wgmmaWait,
 }} from "@tsuba/gpu/tensorcore.js";
 """
 STAGES = "const s = sharedArray<f32>(3 * 64, { align: 16 }), [full, empty] = [mbarriers(3), mbarriers(3)];"

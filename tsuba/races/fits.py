@@ -6,6 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property, reduce
 
+from tsuba.ir import nodes as ir
+from tsuba.ir import walk
+from tsuba.ir.operators import LAZY
 from tsuba.races.linear import linear_question
 from tsuba.races.smt import about, atoms_under
 from tsuba.races.subject import Subject
@@ -13,6 +16,7 @@ from tsuba.races.threads import Common, Fit, Thread
 from tsuba.ranges.loops import head_of
 from tsuba.ranges.paths import Path, last_in_common
 from tsuba.ranges.polynomials import Atom, Poly
+from tsuba.ranges.survey import is_tracked
 
 
 class Fits:
@@ -28,9 +32,12 @@ class Fits:
         atoms = atoms_under([*self._addresses, *(head.next for head in heads if head.next and head.linear is None)])
         asked = {atom for atom in atoms if atom.kind in ("wrap", "min", "max") and not atom.is_launch}
         found: dict[Atom, list[Path]] = defaultdict(list)
-        for value, path in self._subject.analysis.values() if asked else ():
-            for atom in asked & value.atoms:
-                found[atom].append(path)
+        analysis = self._subject.analysis
+        for expr in walk.all_expressions(self._subject.kernel.body) if asked else ():
+            if isinstance(expr, ir.Op) and expr.op not in LAZY and analysis.reaches(expr):
+                given = {atom for arg in expr.args if is_tracked(arg.type) for atom in analysis.value(arg).atoms}
+                for atom in asked.intersection(_made_in(analysis.value(expr), given)):
+                    found[atom].append(analysis.path(expr))
         return {atom: reduce(last_in_common, paths) for atom, paths in found.items()}
 
     def fit_of(self, atom: Atom) -> Fit | None:
@@ -47,6 +54,12 @@ class Fits:
         found = [fails, *thread.history(fit.path)]
         found += about(found, [*thread.conditions(fit.path), *thread.facts, *subject.expected])
         return subject.solver.rules_out(found, linear_question)
+
+
+def _made_in(value: Poly, given: set[Atom]) -> Iterator[Atom]:
+    for atom in value.atoms - given:
+        yield atom
+        yield from (inner for operand in atom.operands if not atom.is_launch for inner in _made_in(operand, given))
 
 
 def _guesses(atom: Atom, path: Path) -> Iterator[Fit]:

@@ -9,7 +9,7 @@ from tsuba.races.fits import Fits
 from tsuba.races.lemmas import of_digits
 from tsuba.races.linear import linear_question
 from tsuba.races.pairs import Pair, Scope, are_two, gaps, overlap
-from tsuba.races.regions import regions_of
+from tsuba.races.regions import has_coordinates, regions_of
 from tsuba.races.smt import about
 from tsuba.races.subject import Axis, Subject
 from tsuba.races.threads import Common, Thread
@@ -27,6 +27,8 @@ class Owners:
 
     def are_apart(self, one: Family, other: Family, single: set[Axis]) -> bool:
         """Whether two threads can never meet there, at any time. Along the axes `single` the launch has one index."""
+        if has_coordinates(self._subject, one) != has_coordinates(self._subject, other):
+            return False
         pair = Pair(self._regions[one], self._regions[other], Scope())
         if (key := (frozenset(pair[:2]), frozenset(single))) not in self._known:
             conditions = self.conditions(pair, single)

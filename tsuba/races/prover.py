@@ -16,7 +16,7 @@ from tsuba.races.idle_axes import idle_axes, one_block_along
 from tsuba.races.order import Order, Step, TooManyWaysError
 from tsuba.races.owners import Owners
 from tsuba.races.pairs import Pair, Question, Scope
-from tsuba.races.protocol import Protocol
+from tsuba.races.protocol import Protocol, is_made_in_time
 from tsuba.races.refuter import TOO_LARGE, Doubt, Refuter
 from tsuba.races.subject import Axis, Subject
 from tsuba.races.threads import Common, Thread
@@ -52,6 +52,9 @@ class Prover:
 
     def run(self) -> None:
         families, solver = self._left(self._cleared), self._subject.solver
+        for made in {each.root: each.first for each in families if each.kind.op == "mbarrierInit"}.values():
+            if not is_made_in_time(self._subject, made.root):
+                self.doubts.append(Doubt(made, made, "a thread may use the mbarrier before it is made"))
         try:
             if len(families) > _MOST_FAMILIES:
                 raise TooManyWaysError

@@ -21,10 +21,15 @@ def regions_of(subject: Subject, families: list[Family]) -> dict[Family, Family]
     for family in families:
         parts, kind = _parts(subject, family, family.base), family.kind
         manner = kind.writes, kind.scope, kind.doubt, kind.queue
-        alike[family.root, family.loops, family.is_element_of_view, manner, *(part.key for part in parts)].append(
-            family
-        )
+        alike[
+            family.root, family.loops, has_coordinates(subject, family), manner, *(part.key for part in parts)
+        ].append(family)
     return {family: region for group in alike.values() for region in [_joined(subject, group)] for family in group}
+
+
+def has_coordinates(subject: Subject, family: Family) -> bool:
+    """If so, only those of its region are right, and not the offset that they add up to."""
+    return family.is_element_of_view and coordinates(subject, family, family.base) is not None
 
 
 def _parts(subject: Subject, family: Family, offset: Poly) -> list[Poly]:

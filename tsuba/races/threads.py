@@ -182,6 +182,8 @@ class Thread:
         for head in self._carried:
             if head.next is None or (loop := head.loop).again is None or self._feeds_on_others(head):
                 continue
+            if not _leads_past(ends[id(START)][1], loop.entry):
+                continue
             last = self.common.last_frames.setdefault(loop, {loop: Round("last", START)})
             is_first, own = algebra.is_zero(self.value(loop.round.poly)), self.value(head.atom.poly)
             if id(last) not in ends:
@@ -191,7 +193,7 @@ class Thread:
             found.append(algebra.any([is_first, algebra.is_zero(own - self.value(head.next, last))]))
         for place, holds, frame in self._fits:
             is_void, steps = ends.get(id(frame or START), (TRUE, set()))
-            if steps.issuperset(step for step in place.steps() if step.role == "branch"):
+            if _leads_past(steps, place):
                 found.append(algebra.any([is_void, holds]))
         return found
 
@@ -216,6 +218,11 @@ class Thread:
         """Its indices and rounds in the solver's answer."""
         known = (self._unknowns | self.common.unknowns).items()
         return {key[0]: model.get(value.atom, 0) for key, value in known if value.atom and not any(key[1])}
+
+
+def _leads_past(steps: set[Path], place: Path) -> bool:
+    """Whether a thread that has taken these steps has passed every test on the way to the place."""
+    return steps.issuperset(step for step in place.steps() if step.role == "branch")
 
 
 def offset_in(family: Family, thread: Thread, frame: Frame) -> tuple[Poly, list[Poly], list[Poly]]:

@@ -58,10 +58,6 @@ class Analysis:
     def value(self, expr: ir.Expr | ir.Effect) -> Poly:
         return number(int(expr.value)) if isinstance(expr, ir.Const) else self._found[expr][0]
 
-    def values(self) -> Iterable[tuple[Poly, Path]]:
-        """That of each expression, and what holds there."""
-        return self._found.values()
-
     def path(self, expr: ir.Expr | ir.Effect) -> Path:
         return self._start if isinstance(expr, ir.Const) else self._found[expr][1]
 

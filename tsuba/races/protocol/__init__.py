@@ -22,14 +22,15 @@ from tsuba.ir.access import Root
 from tsuba.races.accesses import Family, Kind
 from tsuba.races.protocol.casting import Casting
 from tsuba.races.protocol.crews import Crew, Role
-from tsuba.races.protocol.discipline import find_sound_banks
+from tsuba.races.protocol.discipline import find_sound_banks, is_made_in_time
 from tsuba.races.protocol.footprints import Footprints
+from tsuba.races.protocol.machines import UnknownBarrierError
 from tsuba.races.protocol.script import Cut, Script, TooLongError
 from tsuba.races.protocol.signals import COPIES, Use
 from tsuba.races.protocol.spans import Evaluator
 from tsuba.races.subject import Subject
 
-__all__ = ["Protocol"]
+__all__ = ["Protocol", "is_made_in_time"]
 
 _Clash = tuple[Use, Use]
 _Suspects = set[frozenset[Family]]
@@ -61,7 +62,7 @@ class Protocol:
         if root not in self._suspects:
             self._suspects[root] = None
             if isinstance(root, ir.Allocation) and self._subject.kernel.block:
-                with suppress(TooLongError):
+                with suppress(TooLongError, UnknownBarrierError):
                     # Those that one ring fills are best followed together.
                     filled = self._script.banks_of
                     roots = frozenset(other for other, banks in filled.items() if banks == filled.get(root)) | {root}

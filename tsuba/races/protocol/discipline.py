@@ -7,14 +7,16 @@ from collections.abc import Iterator
 
 from tsuba.ir import nodes as ir
 from tsuba.ir import walk
+from tsuba.ir.access import Root
 from tsuba.races.accesses import is_block_barrier
 from tsuba.races.protocol.casting import Casting
 from tsuba.races.protocol.machines import UnknownBarrierError
 from tsuba.races.protocol.script import Cut, Script
-from tsuba.races.protocol.signals import NAMED, Bank, Barrier, Give
+from tsuba.races.protocol.signals import NAMED, Bank, Barrier, Give, barrier_operand, is_remote
 from tsuba.races.protocol.spans import Evaluator, Value, span_of
 from tsuba.races.protocol.stretches import Graph
 from tsuba.races.protocol.teams import Member, Share
+from tsuba.races.subject import Subject
 
 
 def find_sound_banks(script: Script, casting: Casting) -> None:
@@ -39,19 +41,23 @@ def _first_unsound(script: Script, casting: Casting) -> Bank | None:
 
 
 def _is_set_up(script: Script, bank: Bank) -> bool:
-    """Between making an mbarrier and using it comes a barrier of the block, or of the cluster if that uses it."""
-    subject = script.subject
-    uses = [effect for effect, signal in script.signals.items() if signal.bank == bank]
-    if bank == NAMED:
-        return not any(map(subject.in_warp.is_divergent, uses))
-    is_far = any(script.signals[effect].blocks is not None for effect in uses)
-    makers = set(_makers(script, bank))
+    if isinstance(bank, str):
+        uses = (effect for effect, signal in script.signals.items() if signal.bank == bank)
+        return not any(map(script.subject.in_warp.is_divergent, uses))
+    return bank not in script.unclear and is_made_in_time(script.subject, bank)
+
+
+def is_made_in_time(subject: Subject, bank: Root) -> bool:
+    """Between making these mbarriers and using them comes a barrier of the block, or of a cluster that uses them."""
+    places = ((effect, barrier_operand(effect)) for effect in subject.effects)
+    uses = [effect for effect, place in places if place and bank in subject.places.found[place].roots]
+    is_far, makers = any(map(is_remote, uses)), set(_makers(subject, bank))
     for body in _bodies_outside_loops(subject.kernel.body):
         for place, stmt in enumerate(body):
-            if isinstance(stmt, ir.Effect) and (stmt.op.startswith("clusterSync") or (is_block_barrier(stmt) > is_far)):
+            if isinstance(stmt, ir.Effect) and (stmt.op.startswith("clusterSync") or is_block_barrier(stmt) > is_far):
                 before, after = (set(walk.effects(part)) for part in (body[:place], body[place:]))
                 if before >= makers and after.issuperset(uses):
-                    return bank not in script.unclear and (bool(subject.kernel.cluster) or not is_far)
+                    return bool(subject.kernel.cluster) or not is_far
     return False
 
 
@@ -62,15 +68,15 @@ def _bodies_outside_loops(body: ir.Body) -> Iterator[ir.Body]:
             yield from _bodies_outside_loops(inner)
 
 
-def _makers(script: Script, bank: Bank) -> list[ir.Effect]:
-    effects = (effect for effect in script.subject.effects if effect.op == "mbarrierInit")
-    return [effect for effect in effects if bank in script.subject.places.found[effect.args[0]].roots]
+def _makers(subject: Subject, bank: Bank) -> list[ir.Effect]:
+    effects = (effect for effect in subject.effects if effect.op == "mbarrierInit")
+    return [effect for effect in effects if bank in subject.places.found[effect.args[0]].roots]
 
 
 def _arrivals_of(script: Script, barrier: Barrier) -> set[Value]:
     """The numbers that `mbarrierInit` may give it."""
     value, evaluate, found = script.analysis.value, Evaluator({}, {}), set[Value]()
-    for effect in _makers(script, barrier.bank):
+    for effect in _makers(script.subject, barrier.bank):
         numbers = span_of(evaluate(value(walk.operands(effect.args[0])[1])))
         if numbers.low <= barrier.number <= numbers.high and (barrier.number - numbers.rest) % (numbers.step or 1) == 0:
             found.add(evaluate(value(effect.args[1])))

@@ -86,6 +86,10 @@ def barrier_operand(effect: ir.Effect) -> ir.Expr | None:
     return effect.args[_BARRIER_OPERAND[effect.op]] if effect.op in _BARRIER_OPERAND else None
 
 
+def is_remote(effect: ir.Effect) -> bool:
+    return bool(effect.options.get("remote") or effect.options.get("multicast"))
+
+
 def signal_of(effect: ir.Effect, bank: Root | None, analysis: Analysis) -> Signal | None:
     """`bank` is the array of its mbarrier, if it has one."""
     op, args = effect.op, effect.args
@@ -94,7 +98,6 @@ def signal_of(effect: ir.Effect, bank: Root | None, analysis: Analysis) -> Signa
     if bank is None or not isinstance(place := barrier_operand(effect), ir.Op):
         return None
     number = analysis.value(place.args[1])
-    is_remote = effect.options.get("remote") or effect.options.get("multicast")
-    blocks = analysis.value(args[2]) if is_remote else None
+    blocks = analysis.value(args[2]) if is_remote(effect) else None
     gives = op in (*COPIES, "mbarrierArrive")
     return Signal(bank, number, ZERO if op in COPIES else analysis.value(args[1]), blocks, gives, not gives)
