@@ -12,6 +12,7 @@ from typing import NamedTuple
 from tsuba.races.orbits import conjuncts
 from tsuba.races.pairs import Pair, coordinates
 from tsuba.races.radices import QUOTIENTS, are_digits
+from tsuba.races.smt import is_leaf
 from tsuba.races.subject import Axis, Subject
 from tsuba.races.threads import gcd_of
 from tsuba.ranges.loops import head_of
@@ -178,7 +179,7 @@ def substituted(subject: Subject, value: Poly, chosen: dict[Atom, Poly], known: 
     known = {} if known is None else known
     for atom in sorted(value.atoms):
         if atom not in known:
-            if atom in chosen or atom.is_launch or not atom.operands:
+            if atom in chosen or atom.is_launch or is_leaf(atom):
                 known[atom] = chosen.get(atom, atom.poly)
             else:
                 operands = [substituted(subject, operand, chosen, known) for operand in atom.operands]

@@ -30,6 +30,7 @@ class Fits:
         """What holds wherever each is worked out."""
         heads = filter(None, map(head_of, atoms_under(self._addresses)))
         atoms = atoms_under([*self._addresses, *(head.next for head in heads if head.next and head.linear is None)])
+        atoms += atoms_under(atom.operands[0] for atom in atoms if atom.kind == "lane")
         asked = {atom for atom in atoms if atom.kind in ("wrap", "min", "max") and not atom.is_launch}
         found: dict[Atom, list[Path]] = defaultdict(list)
         analysis = self._subject.analysis

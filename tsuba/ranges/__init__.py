@@ -8,7 +8,6 @@ Answers      needs are conditions on the launch, witness finds a thread that goe
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from itertools import islice
 
 from tsuba.ir import nodes as ir

@@ -14,8 +14,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import combinations_with_replacement
+from operator import attrgetter
 
 from tsuba.ir import nodes as ir
 from tsuba.ir.access import Root
@@ -89,6 +90,7 @@ class _Arrays:
         self._families = [family for family in script.families if family.root in roots]
         self._copies = [each for each in script.signals if each in script.copies and script.copies[each].root in roots]
         self._banks = frozenset(script.signals[copy].bank for copy in self._copies)
+        self._order_of = cache(attrgetter("order"))
         self._made: dict[Role, set[Kind]] = {}
         self._footprints = Footprints(script, self._families)
         self._clashes: dict[object, _Clashes] = {}
@@ -161,7 +163,7 @@ class _Arrays:
             at_once = own.union((use, other) for (one, use), (two, other) in pairs if (one, two) == (0, last))
             if found is None:
                 near = (clash for clash in at_once if self._may_clash(crews, *clash))
-                found = sorted(near, key=lambda clash: (clash[0].order, clash[1].order))
+                found = sorted(near, key=lambda clash: tuple(map(self._order_of, clash)))
             yield (found := [clash for clash in found if clash in at_once or (not last and clash[::-1] in at_once)])
 
     def _may_clash(self, crews: Sequence[Crew], use: Use, other: Use) -> bool:

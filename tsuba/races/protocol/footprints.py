@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 from tsuba.ir import nodes as ir
 from tsuba.races.accesses import Family
+from tsuba.races.digits import substituted
 from tsuba.races.protocol.crews import Crew
 from tsuba.races.protocol.relevance import is_own
 from tsuba.races.protocol.script import Script
 from tsuba.races.protocol.signals import Use
 from tsuba.races.protocol.spans import Evaluator, Span, Value, plus, span_of, tidied
-from tsuba.ranges.polynomials import Atom, Poly
+from tsuba.ranges.polynomials import Atom, Poly, number
 
 _LARGEST_CELL, _STEPS_FOR_A_THREAD = 16, 4
 
@@ -117,13 +118,20 @@ class Footprints:
 
     def _find_shapes(self, family: Family, values: frozenset[tuple[Atom, Value]]) -> list[_Shape]:
         assert isinstance(family.root, ir.Allocation)
-        shapes = []
-        for conditions, constants in self._script.conditions_of(family).items():
-            common = Evaluator(dict(values), {})
+        shapes, subject = [], self._script.subject
+        # With the numbers put in, the copies of one piece of code come out alike.
+        known = {atom: number(value) for atom, value in values if isinstance(value, int)}
+        done: dict[Atom, Poly] = {}
+        base = substituted(subject, family.base, known, done)
+        for tests, constants in self._script.conditions_of(family).items():
+            common, conditions = (
+                Evaluator(dict(values), {}),
+                [substituted(subject, each, known, done) for each in tests],
+            )
             left = tuple(each for each in conditions if common(each) != 1 and self._varies(each))
             if common.assume(conditions):
-                terms = {key: by for key, by in family.base.terms.items() if self._varies(Poly({key: 1}), common)}
-                starts = tuple(common(family.base - Poly(terms) + constant) for constant in constants)
+                terms = {key: by for key, by in base.terms.items() if self._varies(Poly({key: 1}), common)}
+                starts = tuple(common(base - Poly(terms) + constant) for constant in constants)
                 needed = self._needs(Poly(terms), *left)
                 kept = frozenset(item for item in values if item[0] in needed)
                 shapes.append(_Shape(Poly(terms), starts, left, kept, family.kind.size, family.root.layout.size))
