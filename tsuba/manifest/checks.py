@@ -123,6 +123,9 @@ def _derive(kernel: str, file: str, line: int, variant: Variant, expects: Iterab
     for expectation in expects:
         checks.expectation(expectation)
     checks.grid()
+    # Builds do not search the library's own kernels for races.
+    if file.startswith(_LIBRARY):
+        checks.idle_axes()
     checks.block()
     checks.cluster()
     return checks
@@ -262,6 +265,17 @@ class _Checks:
         if sizes := self._variant.get("grid"):
             checks[0]["takes_grid"] = True
             checks[0]["unworkable"] = joined([f"`grid` of {self._whose} ", ["problem"], *self._got(sizes)])
+
+    def idle_axes(self) -> None:
+        sizes = [*self._variant.get("grid", [0, 0, 0]), 1, 1]
+        if axes := [axis for axis in (1, 2) if sizes[axis] == 1]:
+            along = " and ".join("xyz"[axis] for axis in axes)
+            self._add(
+                "race", _fold("and", (["le", _GRID[axis], 1] for axis in axes)),
+                f"`grid` of {self._whose} is ", *_listed(_GRID), f", and it takes one block along {along}. "
+                "More would write the same elements.",
+            )  # fmt: skip
+            self._sum_up("the grid", f"have one block along {along}")
 
     def block(self) -> None:
         if fixed := self._variant["block"]:
