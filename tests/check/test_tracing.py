@@ -70,3 +70,13 @@ def test_agreement_follows_data_and_control(text, agrees):
     out[0] = recall<() => boolean>("answer")!() ? 1 : 0;
     """
     assert result_of(body) == agrees
+
+
+def test_a_view_leads_back_to_its_parameter():
+    source = f"""{HEAD}import {{ originOf }} from "@tsuba/gpu/lang.js"; import type {{ view }} from "@tsuba/gpu/types.js";
+    export const made = wrap((x: view<i32, 1>, out: view<i32, 1>) => [out, x, x.slice(1), out.withUnitStride()].forEach(
+      (part, i) => out.set(i, (originOf(part).name === originOf(x).name ? 2 : 0) + (originOf(part).isParameter ? 1 : 0))));
+    """
+    out = np.zeros(4, np.int32)
+    tsuba.compile(source, device="cpu").made.launch(np.zeros(2, np.int32), out)
+    assert out.tolist() == [1, 3, 2, 0]

@@ -40,6 +40,12 @@ TRACING = [
         'on integers of up to 32 bits gives `"integer"`, and an untyped number or anything else an empty string.',
     ),
     Intrinsic(
+        "originOf",
+        "origin-of",
+        "(view: { readonly shape: readonly number[] }): { name: string; isParameter: boolean }",
+        "Names the parameter that a view is, or is made from, and tells which. Both are constants.",
+    ),
+    Intrinsic(
         "targetSharedBytes",
         "target-shared-bytes",
         "(): number",

@@ -121,3 +121,25 @@ def test_each_tile_comes_once(device, sm, order):
     kernel = build(device, sm, ["c: view<i32, 3>"], "store(c, load(c).add(1));", (256, 1), f'order: "{order}"')
     for shape in [(1, 1, 1), (3, 2500, 5), (70, 2100, 1)]:
         assert (launch(kernel, np.zeros(shape, np.int32)) == 1).all()
+
+
+@forms()
+def test_data_may_choose_the_tiles(device, sm):
+    """Each group of rows has weights of its own, and its last tile must leave the next group's rows alone."""
+    params = ["ends: const_ptr<u32>", "given: { a: const_view<f16, 2>; by: f32 }", "b: const_view<f16, 3>", PARAMS[2]]
+    body = """
+    const group = corner()[0];
+    const [first, end] = [(group > 0 ? ends[group - 1] : 0) + top, ends[group]];
+    if (first >= end) return;
+    const sums = zeros([128, 32]);
+    stream(ceilDiv(b.shape[1], 32), (step) => [
+      tileOf(given.a, [first, 32 * step], [128, 32]),
+      tileOf(b, [group, 32 * step, left], [32, 32]),
+    ]).forEach(([x, y]) => sums.addDot(x, y));
+    store(tileOf(c.slice(0, end), [first, left]), sums.mul(given.by));"""
+    kernel = build(device, sm, params, body, (128, 32), over="[b.shape[0], ...c.shape]")
+    generator, ends = np.random.default_rng(8), np.array([100, 100, 401, 700], np.uint32)
+    a, b = whole_numbers(generator, "f16", 700, 72), whole_numbers(generator, "f16", 4, 72, 40)
+    given = {"a": kernel.device.upload(a), "by": 2}
+    found = launch(kernel, kernel.device.upload(ends), given, b, np.zeros((700, 40), np.float32))
+    np.testing.assert_array_equal(found, 2 * np.concatenate(list(map(product, np.split(a, ends[:-1]), b))))

@@ -369,6 +369,9 @@ export declare function flowPath(): number[];
  */
 export declare function typeName<T>(value?: T): string;
 
+/** Names the parameter that a view is, or is made from, and tells which. Both are constants. */
+export declare function originOf(view: { readonly shape: readonly number[] }): { name: string; isParameter: boolean };
+
 /** The most shared memory that a block can have on the target. It is a constant. */
 export declare function targetSharedBytes(): number;
 

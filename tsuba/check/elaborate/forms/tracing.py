@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
-from tsuba.check.elaborate import calls
+from tsuba.check.elaborate import aggregates, calls
 from tsuba.check.elaborate.agreement import Question, answer_questions
 from tsuba.check.elaborate.conversions import numeric
 from tsuba.check.elaborate.forms.spec import read_launch
 from tsuba.check.elaborate.invocation import Handler, Invocation
 from tsuba.check.elaborate.typenames import shape_of
-from tsuba.check.elaborate.values import UNDEFINED, Builtin, Number, Text, Typed, Value, boolean, constant_of
+from tsuba.check.elaborate.values import (
+    UNDEFINED,
+    Builtin,
+    Number,
+    Pointer,
+    Record,
+    Text,
+    Typed,
+    Value,
+    boolean,
+    constant_of,
+    describe,
+)
 from tsuba.diagnostics import CompileError
+from tsuba.ir import nodes as ir
 from tsuba.ir import types
 
 
@@ -86,6 +99,21 @@ def _type_name(call: Invocation) -> Value:
     return Text("integer" if shape.is_exact and declared.bits <= 32 else declared.name)
 
 
+def _origin_of(call: Invocation) -> Value:
+    _start(call, 1)
+    view, at = call.args[0], call.places[0]
+    if not isinstance(view, Record) or not view.is_view:
+        raise CompileError("type-mismatch", f"expected a view, but this is {describe(view)}", at)
+    data = aggregates.fields(call.cx, view, at)["data"]
+    address = data.expr if isinstance(data, Pointer) else None
+    while isinstance(address, ir.Reinterpret):
+        address = address.base
+    # A view that a method makes keeps its address in a temporary, which has no name.
+    is_parameter = isinstance(address, ir.Read) and bool(address.var.name) and not address.var.mutable
+    fields = {"name": Text(view.view_name.rpartition(" of ")[2]), "isParameter": boolean(is_parameter, at)}
+    return aggregates.new_record(call.cx, fields, call.site(), at)
+
+
 def _target_shared_bytes(call: Invocation) -> Value:
     call.takes(0)
     return Number(call.cx.world.ask_for_target().shared_bytes)
@@ -104,6 +132,7 @@ FORMS: dict[str, Handler] = {
     "ask-if-all-agree": _ask_if_all_agree,
     "flow-path": _flow_path,
     "type-name": _type_name,
+    "origin-of": _origin_of,
     "target-shared-bytes": _target_shared_bytes,
     "launch-with": _launch_with,
 }

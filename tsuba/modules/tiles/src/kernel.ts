@@ -44,7 +44,7 @@ function launchOf(spec: Spec, body: Body, parameters: unknown[]) {
   staticAssert(shape.length >= spec.tile.length, `\`over\` has fewer dimensions than the ${spec.tile.length} of \`tile\``);
 
   function runBody(role: Role, corner: number[], plan?: Plan, rings?: Ring[], isSpare = false): void {
-    keep("pass", { role, parameters, tile: spec.tile, corner, isSpare, path: flowPath(), plan, rings });
+    keep("pass", { role, tile: spec.tile, corner, isSpare, path: flowPath(), plan, rings });
     markSettled();
     body(...parameters);
   }

@@ -3,7 +3,7 @@
 import { staticAssert, targetHas, targetSharedBytes } from "@tsuba/gpu/lang.js";
 import { elementOf } from "./elements.js";
 import { threadsFor, WARP } from "./layout.js";
-import { type AnyView, asMatrix } from "./region.js";
+import { type AnyView, asMatrix, shareTensor } from "./region.js";
 import { keep, kept, notesOf } from "./tracing.js";
 
 /** The keys of a spec that change how a kernel runs, and never what it computes. */
@@ -193,7 +193,7 @@ export function makePlan(tile: readonly number[], tuning: Tuning): Plan {
   const streamed = feeds.filter(({ stream }) => stream >= 0);
   const stepBytes = total(streamed.map(stageBytesOf));
   const free = targetSharedBytes() - SPARE_BYTES - (kept("claimed") ?? 0) + stepBytes * (tuning.stages ?? 1);
-  const isAlone = (access: Access) => accesses.filter(({ view }) => view === access.view).length === 1;
+  const isAlone = (access: Access) => accesses.filter(({ view }) => shareTensor(view, access.view)).length === 1;
   const sendable = accesses.flatMap((access, number) =>
     hasProducer && access.isPlainStore && access.isParameter && !access.repeats && isAlone(access) &&
     access.shape[0] === groups * GROUP_ROWS && pieceBytesOf(access) > 0 ? [number] : []);

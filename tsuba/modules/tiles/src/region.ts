@@ -1,6 +1,6 @@
 // A region names a tile's worth of a tensor. Nothing is read or written until it is passed on.
 
-import { staticAssert, typeName } from "@tsuba/gpu/lang.js";
+import { originOf, staticAssert, typeName } from "@tsuba/gpu/lang.js";
 import type { const_view } from "@tsuba/gpu/types.js";
 import type { Span } from "./held.js";
 import { currentPass } from "./team.js";
@@ -102,4 +102,9 @@ export const planeOf = (view: any, corner: readonly number[]): any =>
   corner.length > 2 ? planeOf(view.row(corner[0]), corner.slice(1)) : view;
 
 /** The copy engine reaches only a parameter itself, and no row or slice of one. */
-export const isParameter = (view: AnyView): boolean => currentPass().parameters.some((given) => given === view);
+export const isParameter = (view: AnyView): boolean => originOf(view).isParameter;
+
+/** Whether two views are parts of one parameter, and so may overlap. */
+export const shareTensor = (a: AnyView, b: AnyView): boolean => originOf(a).name === originOf(b).name;
+
+export const isSameParameter = (a: AnyView, b: AnyView): boolean => isParameter(a) && isParameter(b) && shareTensor(a, b);

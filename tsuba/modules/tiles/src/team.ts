@@ -16,7 +16,6 @@ export type Role = "plan" | "compute" | "produce";
 
 export interface Pass {
   readonly role: Role;
-  readonly parameters: readonly unknown[];
   /** The spec's `tile`, and where this block's tile starts. */
   readonly tile: readonly number[];
   readonly corner: readonly number[];

@@ -14,7 +14,7 @@ import { asMatrix, regionOf, shown, type Size, type Source, spansOf } from "./re
 import { exchanged, rearranged } from "./relayout.js";
 import { readShared, share, type SharedTile } from "./shared.js";
 import { currentPass, roleIs, team } from "./team.js";
-import { keep, kept } from "./tracing.js";
+import { keep, kept, type Unread } from "./tracing.js";
 
 /** A tile of the same shape, or one that has a single row or column and is repeated along it. */
 export type Fitting<T, Rows extends number, Columns extends number> = Tile<T, Rows | 1, Columns | 1>;
@@ -27,7 +27,10 @@ export interface Share<T> {
   forEach(visit: (index: number, row: u32, column: u32) => void): void;
 }
 
-export interface Tile<T = number, Rows extends number = any, Columns extends number = any> extends Held {
+/** A matrix whose elements are spread over the registers of a block's threads. */
+export type Tile<T = number, Rows extends number = any, Columns extends number = any> = Unread<InRegisters<T, Rows, Columns>>;
+
+interface InRegisters<T, Rows extends number, Columns extends number> extends Held {
   readonly shape: readonly [Rows, Columns];
   /** Halves as the tensor cores take them, if they have been made. */
   readonly packed: Packed<any>[] | undefined;

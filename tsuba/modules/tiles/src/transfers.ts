@@ -7,18 +7,16 @@ import { layoutFor, newValues } from "./held.js";
 import { inRuns, isPadded, type Layout, placeOf, slotOf, slotsOf, times } from "./layout.js";
 import { read, rowsAt, write } from "./memory.js";
 import type { Access, Feed, Plan } from "./plan.js";
-import { isParameter, planeOf, type Region, regionOf, shown, type Source, spansOf } from "./region.js";
+import {
+  isParameter, isSameParameter, planeOf, type Region, regionOf, shareTensor, shown, type Source, spansOf,
+} from "./region.js";
 import { READ_AHEAD } from "./stream.js";
 import { isStrip, sendStrip, type Strip } from "./strip.js";
 import { currentPass, currentPlan, needWholeTeam, roleIs, team } from "./team.js";
 import { awaitValues, makeTile, type Tile } from "./tile.js";
 import { kept, nextNumber, note, notesOf, repeatsAfter } from "./tracing.js";
 
-/** Only parameters can be told apart. */
-const mayOverlap = (earlier: Access, later: Access): boolean =>
-  earlier.view === later.view
-    ? earlier.writes || later.writes
-    : earlier.writes && !earlier.isParameter && !later.isParameter;
+const mayRace = (a: Access, b: Access): boolean => (a.writes || b.writes) && shareTensor(a.view, b.view);
 
 /** Orders an access after those of the team that it could race with. Gives its number in the plan. */
 export function beginAccess({ view, corner, type, shape }: Region, writes: boolean, isPlainStore = false): number {
@@ -26,7 +24,7 @@ export function beginAccess({ view, corner, type, shape }: Region, writes: boole
   const number = nextNumber("access");
   if (roleIs("plan")) {
     const feeds: Feed[] = notesOf("feeds");
-    staticAssert(!writes || feeds.every((feed) => feed.view !== view), READ_AHEAD, "use `load` for it");
+    staticAssert(!writes || feeds.every((feed) => !isSameParameter(feed.view, view)), READ_AHEAD, "use `load` for it");
     const access: Access = {
       view,
       type,
@@ -41,7 +39,7 @@ export function beginAccess({ view, corner, type, shape }: Region, writes: boole
   } else if (roleIs("compute")) {
     const accesses: Access[] = notesOf("accesses");
     const mayComeFirst = (other: Access, i: number) => i < number || (other.repeats && accesses[number].repeats);
-    if (accesses.some((other, i) => mayComeFirst(other, i) && mayOverlap(other, accesses[number]))) team().sync();
+    if (accesses.some((other, i) => mayComeFirst(other, i) && mayRace(other, accesses[number]))) team().sync();
   }
   return number;
 }
