@@ -108,10 +108,7 @@ class Observer:
 
 
 class _Variation(Values):
-    """The barrier rule's analysis, which also remembers each variable that varies anywhere.
-
-    IR that is not yet tidied has many temporaries, so the state holds only the variables that can change.
-    """
+    """The barrier rule's analysis, which also remembers each variable that varies anywhere."""
 
     def __init__(self, kernel: ir.Kernel, placed: dict[ir.Var | ir.Allocation, ir.Expr]) -> None:
         super().__init__(kernel)
@@ -122,12 +119,7 @@ class _Variation(Values):
         after = super().transfer(stmt, state)
         made = (stmt.var,) if isinstance(stmt, ir.Let | ir.Assign) else getattr(stmt, "results", ())
         self._ever.update(after.intersection(made))
-        return after if all(var.mutable for var in made) else state
-
-    def varies(self, expr: ir.Expr, state: frozenset[ir.Var]) -> bool:
-        if isinstance(expr, ir.Read) and not expr.var.mutable:
-            return expr.var in self._ever
-        return super().varies(expr, state)
+        return after
 
     @cached_property
     def _at_the_end(self) -> frozenset[ir.Var]:

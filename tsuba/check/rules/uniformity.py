@@ -48,7 +48,10 @@ def analyse(kernel: ir.Kernel, values: Values) -> Values:
 
 
 class Values(Forward[_Varying]):
-    """Finds the variables whose values may differ between a block's threads."""
+    """Finds the variables whose values may differ between a block's threads.
+
+    A `Let` whose variable never changes is kept out of the state, which would otherwise be copied for each.
+    """
 
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__()
@@ -56,6 +59,7 @@ class Values(Forward[_Varying]):
         self.arrays: set[Root] = set()
         """Local arrays whose contents vary."""
         self.divergent: dict[ir.Stmt, Position] = {}
+        self.varying_constants: set[ir.Var] = set()
         self._origins = Origins(kernel)
         self._fixed = walk.fixed_values(kernel.body)
         sizes = kernel.block or MAX_BLOCK
@@ -66,8 +70,13 @@ class Values(Forward[_Varying]):
         return left | right
 
     def transfer(self, stmt: ir.Stmt, state: _Varying) -> _Varying:
+        if isinstance(stmt, ir.Let) and stmt.var in self.varying_constants:
+            return state
         varies = any(self.varies(expr, state) for expr in walk.expressions(stmt))
         if isinstance(stmt, ir.Let | ir.Assign):
+            if not stmt.var.mutable:
+                self.varying_constants.update([stmt.var] * varies)
+                return state
             varies |= isinstance(stmt, ir.Assign) and stmt in self.divergent
             return state if varies == (stmt.var in state) else state ^ {stmt.var}
         if isinstance(stmt, ir.Store) and (varies or stmt in self.divergent):
@@ -93,7 +102,7 @@ class Values(Forward[_Varying]):
 
     def varies(self, expr: ir.Expr, state: _Varying) -> bool:
         if isinstance(expr, ir.Read):
-            return expr.var in state
+            return expr.var in state or expr.var in self.varying_constants
         if isinstance(expr, ir.Load) and self._holds_varying(expr.address):
             return True
         if isinstance(expr, ir.Op):
