@@ -118,9 +118,13 @@ def place_of(address: int) -> str:
     """The name of the device whose memory this is."""
     start()
     names = api.CUpointer_attribute
-    wanted = [names.CU_POINTER_ATTRIBUTE_MEMORY_TYPE, names.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL]
-    memory_type, index = call("cuPointerGetAttributes", len(wanted), wanted, address)
-    return f"cuda:{index}" if int(memory_type) else HOST
+    wanted = (ctypes.c_int * 2)(names.CU_POINTER_ATTRIBUTE_MEMORY_TYPE, names.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
+    memory_type, index = ctypes.c_int(), ctypes.c_int()
+    answers = (ctypes.c_void_p * 2)(ctypes.addressof(memory_type), ctypes.addressof(index))
+    # Some versions of the bindings, such as 13.2, give 0 for the device of every pointer.
+    if status := native("cuPointerGetAttributes", release_gil=False)(2, wanted, answers, ctypes.c_uint64(address)):
+        raise failure(status, "cuPointerGetAttributes")
+    return f"cuda:{index.value}" if memory_type.value else HOST
 
 
 @cache
