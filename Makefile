@@ -19,7 +19,7 @@ demo: $(VENV)/.installed
 	$(BIN)/tsuba test $(DEMO) --device cpu
 
 test: lint webgpu-tools node_modules/.package-lock.json
-	$(BIN)/python -m pytest --numprocesses 2
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 # The WebGPU tests skip, and say why, where these cannot be installed.
 webgpu-tools:

@@ -25,9 +25,11 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def isolated_cache(tmp_path_factory):
-    """Keeps the user's cache, and their choice of colours, out of the tests."""
-    folder = tmp_path_factory.mktemp("cache")
+def isolated_cache(tmp_path_factory, request):
+    """Keeps the user's cache, and their choice of colours, out of the tests. The workers of one run share theirs."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if hasattr(request.config, "workerinput") else base) / "cache"
+    folder.mkdir(exist_ok=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(folder))
         for name in ("TSUBA_CACHE_DIR", "TSUBA_CACHE_SIZE", "FORCE_COLOR", "NO_COLOR"):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from types import MappingProxyType
 
@@ -21,6 +22,13 @@ from tsuba.resolve.names import Names
 from tsuba.resolve.scopes import Declarer
 from tsuba.resolve.shipped import ShippedExports
 from tsuba.workspace import Inputs, Package, Workspace, is_source_file, is_test_file, source_from_text
+
+
+@cache
+def _parse_shipped(path: str, name: str, text: str) -> tuple[Source, tree.Module, Report]:
+    """Once for each process, as every package and every kernel of the library is loaded into a program of its own."""
+    source, found = Source(path, name, text), Report()
+    return source, parse_module(source, found), found
 
 
 class Program:
@@ -127,8 +135,10 @@ class Program:
         return self._by_file[key]
 
     def _add(self, source: Source, path: Path | None, package: str) -> Module:
-        found = Report()
-        syntax = parse_module(source, found, self._recycler)
+        if source.is_shipped and self._recycler is None:
+            source, syntax, found = _parse_shipped(source.path, source.name, source.text)
+        else:
+            syntax = parse_module(source, found := Report(), self._recycler)
         module = Module(source, syntax, package, path is not None and is_test_file(path))
         self._report.extend(found)
         self.modules.append(module)
