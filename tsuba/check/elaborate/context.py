@@ -205,6 +205,7 @@ class Context:
         self.readings = Readings()
         self.multiprocessors: ir.Var | None = None
         """Set in a spec's `grid` and `expects`."""
+        self.view_parameters: set[Identity] = set()
         self.remembered: dict[str, Value] = {}
         self.questions: list[Question] = []
         self.around: list[tuple[object, bool]] = []

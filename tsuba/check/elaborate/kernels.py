@@ -212,6 +212,7 @@ def _param(cx: Context, name: str, path: str, shape: Shape, site: Site, at: Posi
     if isinstance(shape, TupleShape | ArrayShape):
         return ir.Param(name, "tuple", parts=parts), aggregates.array_of(cx, list(record.slots.values()))
     if isinstance(shape, ViewShape):
+        cx.view_parameters.add(record.identity)
         return ir.Param(name, "view", parts=parts), aggregates.as_view(record, f"`{name}`")
     return ir.Param(name, "record", parts=parts), record
 

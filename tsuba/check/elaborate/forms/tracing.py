@@ -12,7 +12,6 @@ from tsuba.check.elaborate.values import (
     UNDEFINED,
     Builtin,
     Number,
-    Pointer,
     Record,
     Text,
     Typed,
@@ -22,7 +21,6 @@ from tsuba.check.elaborate.values import (
     describe,
 )
 from tsuba.diagnostics import CompileError
-from tsuba.ir import nodes as ir
 from tsuba.ir import types
 
 
@@ -104,12 +102,7 @@ def _origin_of(call: Invocation) -> Value:
     view, at = call.args[0], call.places[0]
     if not isinstance(view, Record) or not view.is_view:
         raise CompileError("type-mismatch", f"expected a view, but this is {describe(view)}", at)
-    data = aggregates.fields(call.cx, view, at)["data"]
-    address = data.expr if isinstance(data, Pointer) else None
-    while isinstance(address, ir.Reinterpret):
-        address = address.base
-    # A view that a method makes keeps its address in a temporary, which has no name.
-    is_parameter = isinstance(address, ir.Read) and bool(address.var.name) and not address.var.mutable
+    is_parameter = view.identity in call.cx.view_parameters
     fields = {"name": Text(view.view_name.rpartition(" of ")[2]), "isParameter": boolean(is_parameter, at)}
     return aggregates.new_record(call.cx, fields, call.site(), at)
 

@@ -16,9 +16,12 @@ export function outbox<T extends number>(to: tensor_map<T, number>, warp: u32, w
   const width = [128, 64, 32].find((bytes) => (columns * sizeOf<T>()) % bytes === 0)! / sizeOf<T>();
   const pieces = columns / width;
   const tiles = sharedTiles<T>(2 * warps, 16, width);
-  const held = localArray<Packed<T>>(columns / 4);
+  const holds = sizeOf<T>() === 2;
+  const held = holds ? localArray<Packed<T>>(columns / 4) : [];
   let nextPiece: u32 = pieces;
-  const nextCorner = localArray<u32>(to.shape.length);
+  // The last coordinate is a variable, in which the compiler can see that it is aligned.
+  let left: u32 = 0;
+  const others = localArray<u32>(to.shape.length - 1);
 
   /** The warp has two tiles, and fills one while the copy engine empties the other. */
   function send(piece: u32, fill: (tile: Tile<T>) => void): void {
@@ -30,7 +33,7 @@ export function outbox<T extends number>(to: tensor_map<T, number>, warp: u32, w
     syncwarp();
     if (electOne()) {
       // With a named width, a coordinate needs no test that it fits, which would cost registers.
-      tmaStore(to, [...nextCorner.slice(0, -1), (nextCorner.at(-1)! + piece * width) as u32], tile);
+      tmaStore(to, [...others, (left + piece * width) as u32], tile);
       tmaStoreCommit();
     }
   }
@@ -41,8 +44,6 @@ export function outbox<T extends number>(to: tensor_map<T, number>, warp: u32, w
       stmatrix(tileAddr(tile, laneId() % 16, column + (laneId() >> 4) * 8), held.slice(first, first + 4));
     }
   }
-
-  const holds = sizeOf<T>() === 2;
 
   /** Sends one piece, if any is left. */
   function sendOne(): void {
@@ -64,7 +65,8 @@ export function outbox<T extends number>(to: tensor_map<T, number>, warp: u32, w
 
     /** Takes the results that start at `corner`. All earlier ones must have been sent. */
     put(results: number[], ...corner: number[]): void {
-      corner.forEach((start, axis) => (nextCorner[axis] = start as u32));
+      corner.slice(0, -1).forEach((start, axis) => (others[axis] = start as u32));
+      left = corner.at(-1)! as u32;
       if (holds) {
         for (let i = 0; i < held.length; i++) held[i] = pack<T>(results[2 * i], results[2 * i + 1]);
         nextPiece = 0;

@@ -196,6 +196,7 @@ export function makePlan(tile: readonly number[], tuning: Tuning): Plan {
   const isAlone = (access: Access) => accesses.filter(({ view }) => shareTensor(view, access.view)).length === 1;
   const sendable = accesses.flatMap((access, number) =>
     hasProducer && access.isPlainStore && access.isParameter && !access.repeats && isAlone(access) &&
+    number >= (kept("accesses before threads") ?? 0) &&
     access.shape[0] === groups * GROUP_ROWS && pieceBytesOf(access) > 0 ? [number] : []);
   const outboxBytes = total(sendable.map((number) => 2 * groups * GROUP_ROWS * pieceBytesOf(accesses[number])));
   const sent = outboxBytes + stepBytes * (tuning.stages ?? 2) <= free ? sendable : [];

@@ -14,7 +14,7 @@ import { asMatrix, regionOf, shown, type Size, type Source, spansOf } from "./re
 import { exchanged, rearranged } from "./relayout.js";
 import { readShared, share, type SharedTile } from "./shared.js";
 import { currentPass, roleIs, team } from "./team.js";
-import { keep, kept, type Unread } from "./tracing.js";
+import { keep, kept, notesOf, type Unread } from "./tracing.js";
 
 /** A tile of the same shape, or one that has a single row or column and is repeated along it. */
 export type Fitting<T, Rows extends number, Columns extends number> = Tile<T, Rows | 1, Columns | 1>;
@@ -310,6 +310,8 @@ export function zeros<T = f32>(like: any): any {
 
 /** Runs ordinary kernel code in each of the threads that hold the tiles. `sync` is their barrier. */
 export function inThreads(work: (team: { thread: u32; threads: number; sync: () => void }) => void): void {
+  // The work may read what was stored before, which the copy engine would not have written yet.
+  if (roleIs("plan")) keep("accesses before threads", notesOf("accesses").length);
   settle();
   if (roleIs("compute") && !currentPass().isSpare) work(team());
 }
