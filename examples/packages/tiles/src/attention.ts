@@ -7,8 +7,9 @@ import {
 /** `[batch, heads, tokens, 128]` */
 type Heads = const_view<f16, 4>;
 
+const KEYS = targetHas("90a") ? 128 : 64;
+
 export function makeAttention(name: string, isCausal: boolean) {
-  const keysPerStep = targetHas("90a") ? 128 : 64;
   return tileKernel(
     {
       name,
@@ -24,11 +25,11 @@ export function makeAttention(name: string, isCausal: boolean) {
       const [sums, totals, peaks] = [zeros(out), zeros([128, 1]), full([128, 1], -1e30)];
       const toPower = scale * Math.LOG2E;
       const reach = isCausal ? Math.min(top + 128, k.shape[2]) : k.shape[2];
-      const slice = (of: Heads, step: number) => tileOf(of, [batch, head, step * keysPerStep, 0], [keysPerStep, 128]);
+      const slice = (of: Heads, step: number) => tileOf(of, [batch, head, step * KEYS, 0], [KEYS, 128]);
 
-      stream(ceilDiv(reach, keysPerStep), (step) => [slice(k, step), slice(v, step)]).forEach(([keys, values], step) => {
+      stream(ceilDiv(reach, KEYS), (step) => [slice(k, step), slice(v, step)]).forEach(([keys, values], step) => {
         const scores = dot(queries, keys.transposed()).padded(-Infinity, 1);
-        if (isCausal && step * keysPerStep >= top) {
+        if (isCausal && step * KEYS >= top) {
           scores.update((score, query, key) => (key <= query ? score : -Infinity));
         }
         const powers = () => scores.zip(peaks, (score, peak) => fast.exp2(score * toPower - peak));

@@ -16,7 +16,8 @@ export const windowAttention = tileKernel(
     tile: [128, 128],
     over: (q) => q.shape,
     expects: (q, k, v, out, _scale, window, cap) =>
-      q.shape[3] === 128 && window > 0 && cap > 0 && [k, v, out].every((x) => x.shape.every((n, i) => n === q.shape[i])),
+      q.shape[3] === 128 && window > 0 && cap > 0 &&
+      [k, v, out].every((x) => x.shape.every((size, i) => size === q.shape[i])),
   },
   (q: Heads, k: Heads, v: Heads, out: view<f16, 4>, scale: f32, window: u32, cap: f32) => {
     const [batch, head, top] = corner();

@@ -22,9 +22,11 @@ function copyChunks(to: Swizzled<any>, { view, corner, type, shape }: Region): v
   const moved = (at: number[], by: number[]) => at.map((index, axis) => index + by.slice(-at.length)[axis]);
 
   function forEachChunk(visit: (into: shared_ptr<any>, offset: number[]) => void): void {
-    times(Math.ceil(rows / down), (band) =>
-      times(Math.ceil(across / lanes), (round) => {
-        const [below, right] = [band * down, round * lanes * chunk];
+    const [bands, rounds] = [Math.ceil(rows / down), Math.ceil(across / lanes)];
+    times(bands, (band) =>
+      times(rounds, (round) => {
+        // The remainders change nothing. They spare the compiler a proof that it does not always find.
+        const [below, right] = [(band % bands) * down, (round % rounds) * lanes * chunk];
         const hasRow = (threads % lanes === 0 || row < down) && (rows % down === 0 || row + below < rows);
         if (hasRow && (across % lanes === 0 || column + right < shape[1])) {
           visit(tileAddr(to, row + below, column + right), [below, right]);
