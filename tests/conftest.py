@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import gc
 
 import pytest
 
@@ -17,6 +18,12 @@ def has_gpu():
         return False
     count = ctypes.c_int()
     return driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value > 0
+
+
+def pytest_collection_finish():
+    # At its usual pace the collector would walk all that is imported, PyTorch included, again and again.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
 
 
 def pytest_runtest_setup(item):

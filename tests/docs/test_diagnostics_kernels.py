@@ -38,6 +38,7 @@ BUILT = {
     "diagnostics.md#ambiguous-conversion ts": BODY,
     "diagnostics.md#assertion ts": BODY,
     "diagnostics.md#capability ts": BODY,
+    "diagnostics.md#derivative ts": in_kernel(after="out[1] = slope(out[0]);", spec='{ name: "k", block: 1 }'),
     "diagnostics.md#divergent-barrier ts": BODY,
     "diagnostics.md#kernel-spec ts": "BLOCK",
     "diagnostics.md#limit ts": BODY,

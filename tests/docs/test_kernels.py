@@ -24,6 +24,14 @@ def test_language(device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
+def test_derivatives(device):
+    kernel, x = tsuba.compile(block("language.md#derivatives ts"), device=device).siluBackward, np.linspace(-9, 9, 300)
+    share = 1 / (1 + np.exp(-x))
+    got = run(kernel, x.astype("f4"), np.full(300, 2, "f4"), grid=2)[1]
+    np.testing.assert_allclose(got, 2 * share * (1 + x * (1 - share)), atol=2e-6)
+
+
+@pytest.mark.parametrize("device", DEVICES)
 def test_safety(device):
     look_up = tsuba.compile(block("safety.md#safety ts"), device=device).lookUp
     table, ids = np.arange(50, dtype="f4"), np.arange(100, dtype="u4") // 2

@@ -46,11 +46,12 @@ test("pure intrinsics work on the host, and the others say why not", () => {
     { rtol: 1e-13 },
   );
   refused("kernel-only", "threadIdxX", () => hidden(lang).threadIdxX());
+  refused("kernel-only", "derivative", () => lang.derivative(Math.sin)(0));
 });
 
 test("a module knows where it is, and workers run TypeScript", async () => {
   assert.match(import.meta.url, /\/packages\/app\/src\/modules\.ts$/);
-  assert.match(new Error().stack!, /modules\.ts:53:/);
+  assert.match(new Error().stack!, /modules\.ts:54:/);
   expectEqual(await once(new Worker(new URL("./worker.ts", import.meta.url)), "message"), [[2]]);
 });
 
