@@ -20,10 +20,17 @@ TRACING = [
     ),
     Intrinsic(
         "askIfAllAgree",
-        "ask-if-all-agree",
+        "ask",
         "(...values: number[]): () => boolean",
         "In a rehearsal, asks whether all threads of the grid get here equally often, with the same values. Call the "
         "result after the rehearsal for the answer, which is false when in doubt.",
+    ),
+    Intrinsic(
+        "askIfForeseeable",
+        "ask",
+        "(...values: number[]): () => boolean",
+        "Asks in the same way whether the values depend on nothing that the body of the loop around them changes, so "
+        "that they could be worked out rounds ahead.",
     ),
     Intrinsic(
         "flowPath",

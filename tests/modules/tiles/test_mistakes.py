@@ -22,6 +22,8 @@ MISTAKES = {
     "tileOf(a, [0], [8, 8]);": "this view has 2 dimensions",
     "zeros(c).slice([60, 0], [8, 8]);": "does not lie in a tile of 64 by 64",
     "store(c, fetch(c).load());": "cannot `stream` or `fetch` a tensor that it also stores to",
+    "let at = 0; stream(4, () => [tileOf(a, [at, 0])]).forEach(() => { at += 64; });": "several steps ahead",
+    "let at = 0; stream(4, () => [tileOf(a, [at++, 0])]).forEach(() => {});": "several steps ahead",
     "forRowsWhere(full<bool>([64, 1], true), () => store(c, zeros(c)));": "a store takes all rows",
 }
 

@@ -358,6 +358,12 @@ export declare function rehearse(work: () => void): void;
 export declare function askIfAllAgree(...values: number[]): () => boolean;
 
 /**
+ * Asks in the same way whether the values depend on nothing that the body of the loop around them changes, so
+ * that they could be worked out rounds ahead.
+ */
+export declare function askIfForeseeable(...values: number[]): () => boolean;
+
+/**
  * A constant number for each run-time branch and loop around this place, and for each `return`, `break` and
  * `continue` that may skip it. Those of loops are negative.
  */

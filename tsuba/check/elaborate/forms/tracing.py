@@ -55,15 +55,16 @@ def _rehearse(call: Invocation) -> Value:
     return UNDEFINED
 
 
-def _ask_if_all_agree(call: Invocation) -> Value:
+def _ask(call: Invocation) -> Value:
     _start(call, 0, len(call.args))
     cx = call.cx
     given = (numeric(value, place) for value, place in zip(call.args, call.places, strict=True))
     values = [value for value in given if constant_of(value) is None]
-    question = Question(call.at, [value.expr if isinstance(value, Typed) else None for value in values])
+    exprs = [value.expr if isinstance(value, Typed) else None for value in values]
+    question = Question(call.at, exprs, is_about_loop=call.name == "askIfForeseeable")
     cx.block.append(question)
     cx.questions.append(question)
-    return Builtin("askIfAllAgree#answer", Number(len(cx.questions) - 1))
+    return Builtin("ask#answer", Number(len(cx.questions) - 1))
 
 
 def _answer(call: Invocation) -> Value:
@@ -122,11 +123,11 @@ FORMS: dict[str, Handler] = {
     "remember": _remember,
     "recall": _recall,
     "rehearse": _rehearse,
-    "ask-if-all-agree": _ask_if_all_agree,
+    "ask": _ask,
     "flow-path": _flow_path,
     "type-name": _type_name,
     "origin-of": _origin_of,
     "target-shared-bytes": _target_shared_bytes,
     "launch-with": _launch_with,
 }
-FUNCTIONS: dict[str, Handler] = {"askIfAllAgree#answer": _answer}
+FUNCTIONS: dict[str, Handler] = {"ask#answer": _answer}

@@ -89,7 +89,7 @@ function addByArithmetic(sums: Tile<any>, left: Factor, right: Factor): void {
   close(false);
 }
 
-/** Without `accumulates` the sums must be zeros, which the product may then overwrite. */
+/** Without `accumulates` the sums must be zeros, which the product overwrites, and the team waits for it. */
 export function addProduct(sums: Tile<any>, given: Factor, other: Factor, options: DotOptions, accumulates: boolean): void {
   check(sums, given, other);
   const hasInstruction = targetHas(isFloat8(given.type) ? 89 : 80);
@@ -110,14 +110,15 @@ export function addProduct(sums: Tile<any>, given: Factor, other: Factor, option
   const runsAlone = isComputed && product.suitsWgmma && currentPlan().hasProducer && sums.shape[0] * 2 === currentPlan().threads;
   const packed = isComputed && staysInRegisters ? packedOf(left as Tile) : undefined;
   if (isComputed && !runsAlone) settle();
-  const close = open(staysInRegisters ? [right] : [left as SharedTile, right]);
+  const close = open(staysInRegisters ? [right] : [left as SharedTile, right], accumulates);
   if (runsAlone) {
     beforeProduct();
     const rows = packed ?? subtile(partOf(left as SharedTile), 64 * kept("group"), 0, 64, left.shape[1]);
     wgmma(sums.values, rows, partOf(right), { accumulate: accumulates });
     wgmmaCommit();
   } else if (isComputed) addByMma(sums, packed ?? (left as SharedTile), right);
-  close(runsAlone);
+  if (!accumulates) settle();
+  close(runsAlone && accumulates);
 }
 
 function packedOf(tile: Tile<any>) {
@@ -139,6 +140,5 @@ export function dot(left: any, right: any, options: DotOptions = {}) {
     return { layout, values: newValues(layout, type) };
   });
   addProduct(sums, left, right, options, false);
-  settle();
   return sums;
 }

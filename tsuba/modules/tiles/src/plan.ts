@@ -39,6 +39,8 @@ export interface Use {
   readonly operation: number;
   /** It happens exactly once for each copy. */
   readonly isCertain: boolean;
+  /** It is a product that the team does not wait for at once. */
+  readonly mayRunOn: boolean;
 }
 
 export interface Product {
@@ -70,6 +72,8 @@ export interface RingPlan {
   /** The operations that wait for a stage and that free it, or -1 for the start and the end of the step. */
   readonly first: number;
   readonly last: number;
+  /** The last one may still run when the team goes on. */
+  readonly mayRunOn: boolean;
   readonly blocks: number;
   /** Each step waits for its products anyway. */
   readonly settles: boolean;
@@ -151,6 +155,7 @@ function planRings(feeds: readonly Feed[], stages: number, cluster: number): Rin
       stages: feed.stream < 0 ? 1 : stages,
       first: operationOf(own[0]),
       last: operationOf(own.at(-1)),
+      mayRunOn: operationOf(own.at(-1)) >= 0 && own.at(-1)!.mayRunOn,
       blocks: isMulticast(feed, cluster) ? cluster : 1,
       settles: settling.includes(feed.stream),
     };

@@ -41,7 +41,7 @@ export function makeRing(own: RingPlan, plan: Plan) {
   let isHeld = false;
 
   function productsEnded(): void {
-    if (own.last < 0) return;
+    if (!own.mayRunOn) return;
     if (isOwed) barriers.release();
     isOwed = false;
   }

@@ -52,12 +52,12 @@ export function sharedTile(type: string, shape: readonly number[], spans: Spans,
 }
 
 /** Waits for the tiles' copies. Call the result after their use, to free those that nothing uses later. */
-export function open(tiles: readonly SharedTile[]): (isRunning: boolean) => void {
+export function open(tiles: readonly SharedTile[], mayRunOn = false): (isRunning: boolean) => void {
   needWholeTeam("the use of a shared tile");
   const operation = nextNumber("operation");
   for (const { home } of tiles) {
     staticAssert(comesAfter(home.path), "a shared tile lasts only until the end of the step or branch that made it");
-    const use: Use = { feed: home.feed, operation, isCertain: isLevelWith(home.path) };
+    const use: Use = { feed: home.feed, operation, isCertain: isLevelWith(home.path), mayRunOn };
     if (roleIs("plan")) note("uses", use);
   }
   const rings = tiles.flatMap(({ home: { ring } }, i) =>

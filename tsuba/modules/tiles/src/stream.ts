@@ -1,6 +1,6 @@
 // Brings tiles of tensors to shared memory, ahead of their use.
 
-import { askIfAllAgree, flowPath, staticAssert, targetHas } from "@tsuba/gpu/lang.js";
+import { askIfAllAgree, askIfForeseeable, flowPath, staticAssert, targetHas } from "@tsuba/gpu/lang.js";
 import { copyEachStep, copyOnce } from "./copies.js";
 import { elementOf } from "./elements.js";
 import { type Access, claimShared, type Feed, stageBytesOf } from "./plan.js";
@@ -96,9 +96,20 @@ function run(steps: number, regionsOf: (step: number) => Region[], visit: (tiles
   const sendsResults = isCertain && nextNumber("certain stream") === 0 && roleIs("compute") && currentPlan().defersStore;
   if (isCertain && roleIs("plan")) note("certain streams", number);
 
+  staticAssert(
+    roleIs("plan") || kept(`stream ${number} is foreseeable`)(),
+    "a stream's regions are worked out several steps ahead, so they cannot depend on what its steps change",
+    "compute their corners from the number of the step",
+  );
+
   function runStep(step: number, memories?: readonly unknown[]): void {
     keep("step", { stream: number, path: flowPath() });
-    const { tiles, rings } = begin(regionsOf(step), number, steps);
+    const regions = regionsOf(step);
+    if (roleIs("plan")) {
+      const places = regions.flatMap(({ view, corner }) => [...corner, ...view.shape]);
+      keep(`stream ${number} is foreseeable`, askIfForeseeable(steps, ...places));
+    }
+    const { tiles, rings } = begin(regions, number, steps);
     visit(memories ? tiles.map((tile, i) => withMemory(tile, memories[i])) : tiles, step);
     if (roleIs("compute")) for (const ring of rings) ring.drop();
     if (sendsResults) kept("outboxes")[0].sendOne();
