@@ -41,3 +41,8 @@ def test_one_buffer_for_two_parameters_is_refused_where_it_races():
     cases = [case for case in CASES if case.name in ("assignClusters", "scanByTree", "randomWalks")]
     count, let_through = _let_through([form for case in cases for form in forms_of(case) if form.kind == "one buffer"])
     assert count >= 3 and let_through == {}
+
+
+def test_checks_cover_every_launch_whose_rows_overlap():
+    cases = [case for case in CASES if case.name in ("factorInterior", "alignSequences")]
+    assert [check(case).verdict for case in cases] == ["none", "none"]

@@ -53,7 +53,7 @@ def landmarks(subject: Subject, start: Chosen, free: Collection[Atom], values: I
             value = substituted(subject, atom.operands[0], others)
             if atom.kind != "ge" and not atom.operands[1].is_launch:
                 continue
-            for zero in [value] if atom.kind == "ge" else [value - atom.operands[1] + step for step in (1, 0)]:
+            for zero in [value] if atom.kind == "ge" else [value - atom.operands[1] + step for step in (1, 0, -1)]:
                 yield start | inverted(subject, zero, used)
 
 

@@ -21,7 +21,7 @@ from tsuba.ranges.survey import is_tracked
 
 _LONG, _SMALL_SIZES = 1 << 20, (4, 64, 4096)
 _PROBED_SIZES, _PROBED_GRIDS, _LARGEST_POWER = (8, 20, 33, 48, 64, 256, 1000), (1, 2, 2, 3, 4, 9), 16
-_MOST_MODES = 8
+_MOST_MODES, _MOST_TRIED = 8, 16
 Shape = tuple[int, int, int]
 _USUAL_SHAPES = {1: [(32, 1, 1), (8, 1, 1), (256, 1, 1)], 2: [(4, 4, 1), (16, 16, 1)], 3: [(2, 2, 2), (8, 8, 8)]}
 _OTHER_SHAPES = {
@@ -66,6 +66,26 @@ def small_model(subject: Subject, conditions: list[Poly]) -> Model | None:
         if model == "too hard":
             break
     return anything
+
+
+def model_among(subject: Subject, conditions: list[Poly], launches: Iterable[Model]) -> Model | None:
+    """In a given launch no two unknowns are multiplied, so this works where the whole question is too hard."""
+    on_launch = [condition for condition in conditions if condition.is_launch]
+    for launch in islice((each for each in launches if all_hold(on_launch, each)), _MOST_TRIED):
+        if not isinstance(model := subject.solver.solve(in_launch(subject, conditions, launch)), str):
+            return model
+    return None
+
+
+def neighbours(launch: Model) -> list[Model]:
+    """Each has another value for one fact."""
+    facts = {atom: value for atom, value in launch.items() if atom.kind == "fact"}
+    return [
+        facts | {atom: other}
+        for atom, value in facts.items()
+        for other in dict.fromkeys([value - 1, value + 1, value // 2, value * 2, value * 5 + 3, value // 100])
+        if other == _within(atom, other) != value
+    ]
 
 
 def can_name_launches(subject: Subject) -> bool:

@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeVar
 
 from tsuba.races import report
 from tsuba.races.confirming import Confirming
-from tsuba.races.launches import usual_value
-from tsuba.races.shortening import shortened
+from tsuba.races.launches import neighbours, usual_value
+from tsuba.races.shortening import is_plain, shortened
 from tsuba.races.smt import atoms_under
 from tsuba.races.solver import Model
 from tsuba.races.subject import Subject
@@ -51,12 +51,15 @@ class Probing:
         distinct = {witness.conditions: witness for witness in guesses}.values()
         fitting = [each for each in distinct if all(value_at(holds, known, usual_value) for holds in each.conditions)]
 
+        near = neighbours(launch)
+
         def merit(witness: Witness) -> tuple[int, int, int]:
             refused = self._refused(witness.conditions, frozenset(range(len(self._launches))))
-            return len(refused & self._open), len(refused), -len(atoms_under(witness.conditions))
+            nearby = sum(all(value_at(holds, each, usual_value) for holds in witness.conditions) for each in near)
+            return len(refused & self._open) + nearby, len(refused), -len(atoms_under(witness.conditions))
 
         best = sorted(fitting, key=merit, reverse=True)[:_MOST_SHORTENED]
-        plain = (shortened(algebra, each, [known], TRUE) if _divides_by_size(each) else each for each in best)
+        plain = (each if is_plain(each) else shortened(algebra, each, [known], TRUE) for each in best)
         return max(plain, key=merit, default=None)
 
     def choose(self, encounters: Iterable[Encounter], most: int) -> list[Witness]:
@@ -139,11 +142,6 @@ class Probing:
         for condition in conditions:
             left = frozenset(at for at in left if value_at(condition, self._known[at], usual_value))
         return left
-
-
-def _divides_by_size(witness: Witness) -> bool:
-    divisions = (atom for atom in atoms_under(witness.conditions) if atom.kind in ("floor", "mod", "div", "rem"))
-    return any(atom.operands[1].terms for atom in divisions)
 
 
 def in_turns(sources: Iterable[Iterator[_T]]) -> Iterator[_T]:

@@ -16,7 +16,7 @@ from tsuba.races.accesses import Access, is_writable
 from tsuba.races.confirming import Confirming
 from tsuba.races.data import Data
 from tsuba.races.digits import has_own_addresses
-from tsuba.races.launches import probes, small_model
+from tsuba.races.launches import model_among, neighbours, probes, small_model
 from tsuba.races.overlaps import Overlaps
 from tsuba.races.pairs import Pair, Question, Scope
 from tsuba.races.probing import Probing, in_turns
@@ -83,7 +83,8 @@ class Refuter:
             self._probe([*self._open, *(self._between_blocks() if has_given_up else ())])
         if certain := self._certain():
             return report.of_witness(subject, certain)
-        read = unwritten_read(subject, self._signals)
+        with subject.solver.briefly():
+            read = unwritten_read(subject, self._signals)
         return read and report.of_unwritten(subject, read)
 
     def launch_checks(self, doubts: list[Doubt]) -> list[LaunchCheck]:
@@ -209,20 +210,24 @@ class Refuter:
         subject, algebra = self._subject, self._subject.algebra
         made: list[Encounter] = []
         guesses: list[Witness] = []
+        model: Model = {}
         for count in range(_MOST_WITNESSES_FOR_A_PAIR + 1):
             passes = [algebra.negation(each.holds(algebra)) for each in (*self._twins.witnesses, *self._witnesses)]
             if self._witnesses and question.is_ruled_out_plainly(passes):
                 return True
             conditions = [*question.whole, *passes]
-            if isinstance(answer := subject.solver.solve(conditions), str):
-                return answer == "impossible"
+            if (answer := subject.solver.solve(conditions)) == "impossible":
+                return True
+            if not isinstance(answer, str):
+                model = small_model(subject, conditions) or answer
+            elif not (model := model_among(subject, conditions, [*neighbours(model), *self._probes]) or {}):
+                break
             if count == _MOST_WITNESSES_FOR_A_PAIR or len(self._witnesses) == _MOST_WITNESSES:
                 break
             if not made:
                 made = list(encounters(subject, pair, single))
                 guesses = [witness for each in (*made, *self._next_door(pair)) for witness in each.witnesses()]
                 subject.solver.spend(_STEPS_FOR_A_GUESS * len(guesses))
-            model = small_model(subject, conditions) or answer
             indices = [thread.indices_in(model) for thread in question.threads]
             near = [witness for each in made for witness in each.witnesses_near(indices)]
             witness = self._probing.best_for(model, [*guesses, *near])

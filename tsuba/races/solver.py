@@ -5,7 +5,8 @@ from __future__ import annotations
 import ctypes
 import importlib.util
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -42,6 +43,14 @@ class Solver:
     def hurry(self) -> None:
         """Little more is worth spending once a proof is out of reach."""
         self._steps = min(self._steps, _STEPS_FOR_A_QUESTION)
+
+    @contextmanager
+    def briefly(self) -> Iterator[None]:
+        """For a search that must leave steps for what follows."""
+        kept = max(self._steps - _STEPS_FOR_A_QUESTION, 0)
+        self._steps -= kept
+        yield
+        self._steps += kept
 
     def solve(self, conditions: Iterable[Poly], write: Callable[[list[Poly]], Question] = question) -> Answer:
         """Values for which they all hold."""

@@ -28,7 +28,7 @@ from tsuba.races.replay.machine import COPIES
 from tsuba.races.replay.translation import orders
 from tsuba.races.solver import Model
 from tsuba.races.subject import Subject
-from tsuba.ranges.polynomials import ZERO, Atom, Poly, number
+from tsuba.ranges.polynomials import TRUE, ZERO, Atom, Poly, number
 
 _MOST_LEADS = 4
 _SIZES, _SIZES_IF_PROVED = (64, 4, 1024), (64, 4)
@@ -116,6 +116,7 @@ class Trials:
             if findings.race and (faults or not findings.has_faulted):
                 found = finding
                 break
+        faults = faults and not (found and self._is_in_every_launch(found))
         self._has_faulted |= faults
         self._before_faults.append(found if faults and found and found.code == "race" else None)
         return None if faults else found
@@ -157,7 +158,12 @@ class Trials:
         arrivals = (effect for effect in subject.effects if effect.op == "mbarrierArrive")
         return any(barrier.root in subject.places.found[effect.args[0]].roots for effect in arrivals)
 
-    # Blocks of one shape
+    # Other launches
+
+    def _is_in_every_launch(self, finding: Finding) -> bool:
+        """Then it does not matter whether this one goes on to fault."""
+        refusal = self._widened(finding) if self._subject.kernel.block else None
+        return refusal is not None and all(holds == TRUE for holds in refusal.conditions)
 
     def _widened(self, finding: Finding) -> Refusal | None:
         """To the launches with its block in which all that led to it goes the same way."""

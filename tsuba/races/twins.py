@@ -24,7 +24,7 @@ class Twins:
     def __init__(self, subject: Subject, signals: Signals, data: Data, confirming: Confirming) -> None:
         self._subject, self._signals, self._data, self._confirming = subject, signals, data, confirming
         self._ignored = {axis for axis in subject.axes if subject.ignores(axis)}
-        self._idle = idle_axes(subject)
+        self._idle = idle_axes(subject) if subject.kernel.grid else set()
         self.witnesses: list[Witness] = []
         self.single: dict[Family, set[Axis]] = {}
         """In a launch that passes and in which the family writes, these axes have one index."""

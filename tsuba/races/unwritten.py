@@ -51,6 +51,8 @@ def unwritten_read(subject: Subject, signals: Signals) -> UnwrittenRead | None:
     reads = [family for family in shared if family not in writes and not (family.kind.queue or family.kind.doubt)]
     tries = [(family, access) for family in reads for access in samples(family) if not signals.may_precede(access)]
     for family, access in tries[:_MOST_READS]:
+        if subject.solver.is_spent:
+            break
         with suppress(UnknownError):
             if found := _Read(subject, access, [each for each in writes if each.root is family.root]).unwritten():
                 return found
