@@ -59,6 +59,13 @@ TRACING = [
         "The most shared memory that a block can have on the target. It is a constant.",
     ),
     Intrinsic(
+        "insist",
+        "insist",
+        "(condition: boolean, message: string): void",
+        "An `assert` that holds in every run. It refuses the launch if the host can tell that it fails, and is a guard "
+        "otherwise.",
+    ),
+    Intrinsic(
         "launchWith",
         "launch-with",
         '(spec: Pick<KernelSpec, "block" | "cluster" | "minBlocks">): void',

@@ -381,6 +381,12 @@ export declare function originOf(view: { readonly shape: readonly number[] }): {
 /** The most shared memory that a block can have on the target. It is a constant. */
 export declare function targetSharedBytes(): number;
 
+/**
+ * An `assert` that holds in every run. It refuses the launch if the host can tell that it fails, and is a guard
+ * otherwise.
+ */
+export declare function insist(condition: boolean, message: string): void;
+
 /** Sets these keys of the spec from the kernel's body, where they can depend on the parameters' types. */
 export declare function launchWith(spec: Pick<KernelSpec, "block" | "cluster" | "minBlocks">): void;
 

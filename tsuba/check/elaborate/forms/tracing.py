@@ -6,6 +6,7 @@ from tsuba.check.elaborate import aggregates, calls
 from tsuba.check.elaborate.agreement import Question, answer_questions
 from tsuba.check.elaborate.conversions import numeric
 from tsuba.check.elaborate.forms.spec import read_launch
+from tsuba.check.elaborate.forms.tiles import insist
 from tsuba.check.elaborate.invocation import Handler, Invocation
 from tsuba.check.elaborate.typenames import shape_of
 from tsuba.check.elaborate.values import (
@@ -113,6 +114,12 @@ def _target_shared_bytes(call: Invocation) -> Value:
     return Number(call.cx.world.ask_for_target().shared_bytes)
 
 
+def _insist(call: Invocation) -> Value:
+    _start(call, 2)
+    insist(call, call.scalar(0, types.BOOL).expr, call.text(1), call.at, "assertion")
+    return UNDEFINED
+
+
 def _launch_with(call: Invocation) -> Value:
     _start(call, 1)
     call.cx.launch = read_launch(call)
@@ -128,6 +135,7 @@ FORMS: dict[str, Handler] = {
     "type-name": _type_name,
     "origin-of": _origin_of,
     "target-shared-bytes": _target_shared_bytes,
+    "insist": _insist,
     "launch-with": _launch_with,
 }
 FUNCTIONS: dict[str, Handler] = {"ask#answer": _answer}
