@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import tsuba
-from tests.modules.tiles.trials import Trial, assert_same, blank, trials
+from tests.modules.support import ROOT
+from tests.modules.tiles.trials import TYPES, Trial, assert_same, blank, trials
 
 
 def per_tile(x, size, axis, work):
@@ -210,3 +211,15 @@ def test_products_by_plain_arithmetic(device, seed):
         a, b = a.astype("f8"), b.astype("f8")
         assert_same(c, a @ b)
         assert_same(again, a[:, :16] @ b[:16])
+
+
+@pytest.mark.parametrize(("device", "sm"), [("cpu", 80), pytest.param("cuda", None, marks=pytest.mark.gpu)])
+def test_the_softmax_example(device, sm):
+    source = (ROOT / "examples/packages/tiles/src/softmax.ts").read_text("utf-8")
+    assert len(source.rpartition('.js";')[2].strip().splitlines()) <= 10
+    trial = Trial(device, 0, "softmax", [(1, 4096)], ["bf16"])
+    trial.kernel = tsuba.compile(source, sm=sm, device=device, checked=device == "cpu").softmax
+    for shape in trial.shapes():
+        x, out = trial.launch(trial.numbers(*shape) - TYPES["bf16"](100), blank(*shape, kind="bf16"))
+        powers = np.exp(x.astype("f8"))
+        np.testing.assert_allclose(out.astype("f8"), powers / powers.sum(1, keepdims=True), rtol=5e-3)

@@ -75,7 +75,7 @@ def test_every_kind_of_loop_adds_up_the_product(name, device, sm):
     )
     for m, n, k in [*ragged_sizes(generator, device, 128, 32, 64), (5, 5, 0), (0, 5, 5)]:
         a, b = whole_numbers(generator, "f16", m, k), whole_numbers(generator, "f16", k, n)
-        found = launch(kernel, a, b, np.full((m, n), 99, np.float32), grid=4)
+        found = launch(kernel, a, b, np.full((m, n), 99, np.float32), grid=4 if sm == "90a" else None)
         np.testing.assert_array_equal(found, product(a, b))
 
 

@@ -68,7 +68,7 @@ function awaitCopies(pending: number): void {
   team().sync();
 }
 
-/** The next tile of the block starts after a barrier, but a loop within one tile does not. */
+/** In a loop, the copies overwrite what the last round read. */
 function awaitEarlierReads(): void {
   if (repeatsAfter(currentPass().path)) team().sync();
 }

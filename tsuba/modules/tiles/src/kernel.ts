@@ -1,8 +1,8 @@
 // Makes a kernel from a body that says what one block computes.
 
 import {
-  blockIdxX, flowPath, gridDimX, type Kernel, kernel, launchWith, multiprocessorCount, recall, rehearse, remember,
-  shfl, staticAssert, syncthreads, targetHas, warpId,
+  blockIdxX, blockIdxY, flowPath, gridDimX, gridDimY, insist, type Kernel, kernel, launchWith, multiprocessorCount,
+  recall, rehearse, remember, shfl, staticAssert, syncthreads, warpId,
 } from "@tsuba/gpu/lang.js";
 import { clusterSyncRelaxed, electOne, setmaxnreg, warpgroupId } from "@tsuba/gpu/tensorcore.js";
 import { WARP } from "./layout.js";
@@ -65,18 +65,25 @@ function launchOf(spec: Spec, body: Body, parameters: unknown[]) {
 
 type Launch = ReturnType<typeof launchOf>;
 
-/** With a producer, each block stays on its multiprocessor. Any other has one tile, unless there are too many. */
-function gridOf({ plan, tiles }: Launch): number {
-  if (!plan.hasProducer) return Math.min(tiles.count, targetHas(75) ? 2 ** 31 - 1 : 65535);
+/** A grid that would be longer than this goes on in up to four rows, so a block's number has 32 bits. */
+const [GRID_LENGTH, GRID_ROWS] = [2 ** 30, 4];
+
+/** With a producer, each block stays on its multiprocessor. Any other has one tile. */
+function gridOf({ plan, tiles }: Launch): number | number[] {
+  if (!plan.hasProducer) {
+    const rows = ceilDiv(tiles.count, GRID_LENGTH);
+    // With more tiles than that, the launch is refused for its grid.
+    return rows > GRID_ROWS ? [tiles.count, 1] : [Math.min(tiles.count, GRID_LENGTH), rows];
+  }
   return plan.cluster * Math.min(tiles.count, Math.max(Math.floor(multiprocessorCount() / plan.cluster), 1));
 }
 
 function runAlone({ plan, tiles, runBody }: Launch): void {
-  for (let number = blockIdxX(); number < tiles.count; number += gridDimX()) {
-    runBody("compute", tiles.cornerOf(number), plan);
-    if (tiles.count - number <= gridDimX()) break;
-    syncthreads();
-  }
+  const covers = gridDimX() >= Math.min(tiles.count, GRID_LENGTH) && gridDimY() * GRID_LENGTH >= tiles.count;
+  insist(covers, "this tile kernel needs a block for each tile, so leave out the launch's `grid`");
+  if (blockIdxX() >= GRID_LENGTH || blockIdxY() >= GRID_ROWS) return;
+  const number = blockIdxY() * GRID_LENGTH + blockIdxX();
+  if (number < tiles.count) runBody("compute", tiles.cornerOf(number), plan);
 }
 
 function runWithProducer({ shape, rows, plan, order, tiles, runBody }: Launch): void {

@@ -58,17 +58,32 @@ export function valueOf({ size, stride }: Digit): number {
   return size * stride === threads ? above : above % size;
 }
 
-/** Where along the axis this thread's slot lies. */
-export function placeOf({ digits }: Axis, slot: number): number {
-  const slots = slotsOf({ size: 0, digits });
-  return digits.reduce((place, digit, i) => {
-    const faster = digits.slice(0, i);
-    if (digit.stride > 0) return place + valueOf(digit) * countOf(faster);
-    const below = slotsOf({ size: 0, digits: faster });
+/** Where along the axis this thread's first slot lies. */
+export const firstPlaceOf = ({ digits }: Axis): number =>
+  digits.reduce((place, digit, i) => (digit.stride > 0 ? place + valueOf(digit) * countOf(digits.slice(0, i)) : place), 0);
+
+/** How far a slot lies from the first. It is the same in all threads, and a constant in the generated code. */
+export function offsetOf(axis: Axis, slot: number): number {
+  return stepsOf(axis).reduce((offset, { size, below, weight, isLast }) => {
     const above = below === 1 ? slot : Math.floor(slot / below);
-    return place + (below * digit.size === slots ? above : above % digit.size) * countOf(faster);
+    return offset + (isLast ? above : above % size) * weight;
   }, 0);
 }
+
+/** For each digit that counts registers: how many slots, and how many places, one step of it is. */
+function stepsOf({ digits }: Axis) {
+  const steps = [];
+  let [below, weight] = [1, 1];
+  for (const { size, stride } of digits) {
+    if (stride === 0) steps.push({ size, below, weight, isLast: false });
+    [below, weight] = [stride === 0 ? below * size : below, weight * size];
+  }
+  if (steps.length > 0) steps.at(-1)!.isLast = true;
+  return steps;
+}
+
+/** Where along the axis this thread's slot lies. */
+export const placeOf = (axis: Axis, slot: number): number => firstPlaceOf(axis) + offsetOf(axis, slot);
 
 /** Where in its values a thread keeps the element with these slots of the two axes. */
 export function slotOf({ axes, isPaired }: Layout, row: number, column: number): number {

@@ -7,7 +7,8 @@ import {
 } from "@tsuba/gpu/lang.js";
 import type { bool, const_view, u32, view } from "@tsuba/gpu/types.js";
 import {
-  inRuns, isFirstCopy, isWithin, type Layout, placeOf, runOf, slotOf, slotsOf, times, valuesOf, VECTOR_BYTES,
+  firstPlaceOf, inRuns, isFirstCopy, isWithin, type Layout, offsetOf, placeOf, runOf, slotOf, slotsOf, times, valuesOf,
+  VECTOR_BYTES,
 } from "./layout.js";
 import { currentPlan } from "./team.js";
 
@@ -40,31 +41,51 @@ function widthOf<T>({ axes }: Layout): number {
   return typeName<T>() === "bool" ? 1 : Math.min(run & -run, VECTOR_BYTES / sizeOf<T>());
 }
 
-/** Whether the row is made of whole vectors. */
-const hasVectors = <T>(row: const_view<T, 1>, width: number): bool =>
-  row.strides[0] === 1 && row.shape[0] % width === 0 && isAligned(row, width * sizeOf<T>());
+/** What to do with a run of columns: its slot, its place, and whether the row has the element this far into it. */
+type Visit = (run: number, column: number, has: (index: number) => bool) => void;
 
-/** Calls `visit` with the slot and the place of each run of `width` columns that this thread holds. */
-function forEachRun({ axes }: Layout, width: number, visit: (run: number, column: number) => void): void {
-  const runs = inRuns(axes[1], width);
-  times(slotsOf(runs), (run) => visit(run, placeOf(runs, run) * width));
+/** Hands each of this thread's runs that the row has some of to `whole` if it is one vector, and else to `ragged`. */
+function forEachRun<T>(layout: Layout, row: const_view<T, 1>, whole: Visit, ragged: Visit): void {
+  const width = widthOf<T>(layout);
+  const runs = inRuns(layout.axes[1], width);
+  const first = firstPlaceOf(runs) * width;
+  // Tests compare constants with this one register, where each place would take its own.
+  const left = row.shape[0] - first;
+  const visitAll = (visit: Visit) =>
+    times(slotsOf(runs), (run) => {
+      const offset = offsetOf(runs, run) * width;
+      visit(run, first + offset, (index) => offset + index < left);
+    });
+  const hasVectors = width > 1 && row.strides[0] === 1 && isAligned(row, width * sizeOf<T>());
+  if (hasVectors) {
+    visitAll((run, column, has) => {
+      if (has(width - 1)) whole(run, column, has);
+    });
+  }
+  if (!hasVectors || row.shape[0] % width !== 0) {
+    visitAll((run, column, has) => {
+      if (!hasVectors || !has(width - 1)) ragged(run, column, has);
+    });
+  }
 }
+
+const forEachThere = (width: number, has: (index: number) => bool, visit: (index: number) => void): void =>
+  times(width, (index) => {
+    if (has(index)) visit(index);
+  });
 
 /** This thread's values of a tile. Those that the view lacks are zero. */
 export function read<T extends number>(layout: Layout, rows: Rows<const_view<T, 1>>): T[] {
   const [values, width] = [localArray<T>(valuesOf(layout)), widthOf<T>(layout)];
   if (sizeOf<T>() < 4 && width * sizeOf<T>() >= 4) return readPacked<T>(layout, rows, values);
   rows((slot, row) => {
-    if (width > 1 && hasVectors(row, width)) {
-      forEachRun(layout, width, (run, column) => {
-        if (column + width <= row.shape[0])
-          row.loadVec(column, width).forEach((value, i) => (values[slotOf(layout, slot, run * width + i)] = value));
-      });
-    } else {
-      forEachRun(layout, 1, (run, column) => {
-        if (column < row.shape[0]) values[slotOf(layout, slot, run)] = row.get(column);
-      });
-    }
+    const put = (run: number, i: number, value: T) => (values[slotOf(layout, slot, run * width + i)] = value);
+    forEachRun<T>(
+      layout,
+      row,
+      (run, column) => row.loadVec(column, width).forEach((value, i) => put(run, i, value)),
+      (run, column, has) => forEachThere(width, has, (i) => put(run, i, row.get(column + i))),
+    );
   });
   return values;
 }
@@ -73,19 +94,19 @@ export function read<T extends number>(layout: Layout, rows: Rows<const_view<T, 
 function readPacked<T extends number>(layout: Layout, rows: Rows<const_view<T, 1>>, values: T[]): T[] {
   const [width, perWord] = [widthOf<T>(layout), 4 / sizeOf<T>()];
   const [words, across] = [localArray<u32>(values.length / perWord), slotsOf(layout.axes[1]) / perWord];
+  const perRun = width / perWord;
   rows((slot, row) => {
-    if (hasVectors(row, width)) {
-      forEachRun(layout, width, (run, column) => {
-        if (column + width > row.shape[0]) return;
-        const loaded = loadVec(reinterpret<u32>(row.addr(column, width)), 0, width / perWord);
-        loaded.forEach((word, i) => (words[slot * across + run * loaded.length + i] = word));
-      });
-    } else {
-      forEachRun(layout, perWord, (run, column) => {
-        const parts = unroll(perWord).map((i) => (column + i < row.shape[0] ? row.get(column + i) : (0 as T)));
-        words[slot * across + run] = bitcast<u32>(parts);
-      });
-    }
+    const put = (run: number, i: number, word: u32) => (words[slot * across + run * perRun + i] = word);
+    forEachRun<T>(
+      layout,
+      row,
+      (run, column) => loadVec(reinterpret<u32>(row.addr(column, width)), 0, perRun).forEach((word, i) => put(run, i, word)),
+      (run, column, has) =>
+        times(perRun, (word) => {
+          const places = unroll(perWord).map((i) => word * perWord + i);
+          put(run, word, bitcast<u32>(places.map((i) => (has(i) ? row.get(column + i) : (0 as T)))));
+        }),
+    );
   });
   times(slotsOf(layout.axes[0]), (slot) =>
     times(across, (run) => {
@@ -97,7 +118,7 @@ function readPacked<T extends number>(layout: Layout, rows: Rows<const_view<T, 1
   return values;
 }
 
-/** Hands each run of values that lies in the view to `put`, in one thread. */
+/** Hands the values that lie in the view to `put`, a vector or an element at a time, and each in one thread. */
 function send<T>(
   layout: Layout,
   values: readonly number[],
@@ -105,14 +126,15 @@ function send<T>(
   put: (row: view<T, 1>, column: number, run: number[]) => void,
 ): void {
   if (!isFirstCopy(layout)) return;
+  const width = widthOf<T>(layout);
   rows((slot, row) => {
-    const inRunsOf = (width: number) =>
-      forEachRun(layout, width, (run, column) => {
-        if (column + width <= row.shape[0])
-          put(row, column, unroll(width).map((i) => values[slotOf(layout, slot, run * width + i)]));
-      });
-    if (widthOf<T>(layout) > 1 && hasVectors(row, widthOf<T>(layout))) inRunsOf(widthOf<T>(layout));
-    else inRunsOf(1);
+    const valueAt = (run: number, i: number) => values[slotOf(layout, slot, run * width + i)];
+    forEachRun<T>(
+      layout,
+      row,
+      (run, column) => put(row, column, unroll(width).map((i) => valueAt(run, i))),
+      (run, column, has) => forEachThere(width, has, (i) => put(row, column + i, [valueAt(run, i)])),
+    );
   });
 }
 

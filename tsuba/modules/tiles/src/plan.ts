@@ -3,7 +3,7 @@
 import { staticAssert, targetHas, targetSharedBytes } from "@tsuba/gpu/lang.js";
 import { elementOf } from "./elements.js";
 import { threadsFor, WARP } from "./layout.js";
-import { type AnyView, asMatrix, shareTensor } from "./region.js";
+import { type AnyView, asMatrix } from "./region.js";
 import { keep, kept, notesOf } from "./tracing.js";
 
 /** The keys of a spec that change how a kernel runs, and never what it computes. */
@@ -24,7 +24,8 @@ export interface Tuning {
 
 /** A tile that is copied to shared memory. */
 export interface Feed {
-  readonly view: AnyView;
+  /** The name of its view, if that is a parameter. */
+  readonly parameter: string | undefined;
   readonly type: string;
   readonly shape: readonly [number, number];
   /** The number of its stream, or -1 for a `fetch`. */
@@ -52,7 +53,9 @@ export interface Product {
 
 /** A load or a store of registers. */
 export interface Access {
-  readonly view: AnyView;
+  /** Only a parameter is kept. */
+  readonly view: AnyView | undefined;
+  readonly tensor: string;
   readonly type: string;
   readonly shape: readonly [number, number];
   readonly writes: boolean;
@@ -198,7 +201,7 @@ export function makePlan(tile: readonly number[], tuning: Tuning): Plan {
   const streamed = feeds.filter(({ stream }) => stream >= 0);
   const stepBytes = total(streamed.map(stageBytesOf));
   const free = targetSharedBytes() - SPARE_BYTES - (kept("claimed") ?? 0) + stepBytes * (tuning.stages ?? 1);
-  const isAlone = (access: Access) => accesses.filter(({ view }) => shareTensor(view, access.view)).length === 1;
+  const isAlone = (access: Access) => accesses.filter(({ tensor }) => tensor === access.tensor).length === 1;
   const sendable = accesses.flatMap((access, number) =>
     hasProducer && access.isPlainStore && access.isParameter && !access.repeats && isAlone(access) &&
     number >= (kept("accesses before threads") ?? 0) &&

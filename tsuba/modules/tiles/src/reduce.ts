@@ -2,9 +2,10 @@
 
 import { shfl, shflXor, unroll } from "@tsuba/gpu/lang.js";
 import {
-  countOf, type Digit, isFirstCopy, isPadded, type Layout, placeOf, slotOf, slotsOf, times, valueOf, WARP,
+  countOf, type Digit, firstPlaceOf, inRuns, isFirstCopy, isPadded, type Layout, offsetOf, placeOf, runOf, slotOf, slotsOf,
+  times, valueOf, WARP,
 } from "./layout.js";
-import { team } from "./team.js";
+import { mayRepeat, team } from "./team.js";
 import {
   choose, countsLanes, countsWarps, doublings, levelsOf, localTuples, type Monoid, setTuple, sharedTuples, type Tuple,
   tupleAt, type Tuples,
@@ -21,25 +22,47 @@ function pairwise(tuples: Tuple[], monoid: Monoid): Tuple {
 
 /**
  * Combines this thread's own values, which gives one tuple for each of its slots of the other axis. Only the first
- * `length` places of the axis count, or all if that is undefined.
+ * `length` places of the axis count, or all if that is undefined. With `isFrugal` it tests each of them, which takes more
+ * instructions than a branch, but fewer registers: values can then be combined as they are computed.
  */
-export function reduceOwn(layout: Layout, values: Tuples, axis: number, length: number | undefined, monoid: Monoid): Tuples {
+export function reduceOwn(
+  layout: Layout,
+  values: Tuples,
+  axis: number,
+  length: number | undefined,
+  monoid: Monoid,
+  isFrugal: boolean,
+): Tuples {
   const [along, kept] = [layout.axes[axis], slotsOf(layout.axes[1 - axis])];
-  const [results, count] = [localTuples(values, kept), Math.min(CHAINS, slotsOf(along))];
-  const reduceBelow = (end: number | undefined) =>
+  const results = localTuples(values, kept);
+
+  /** Takes `width` neighbours at a time, which all count or do not. */
+  function reduceBelow(end: number | undefined, width: number): void {
+    const runs = inRuns(along, width);
+    const [count, left] = [Math.min(CHAINS, slotsOf(runs)), end === undefined ? 0 : end - firstPlaceOf(runs) * width];
     times(kept, (line) => {
+      const valueAt = (slot: number) => tupleAt(values, axis === 1 ? slotOf(layout, line, slot) : slotOf(layout, slot, line));
       const chains = localTuples(values, count);
-      times(slotsOf(along), (slot) => {
-        const value = tupleAt(values, axis === 1 ? slotOf(layout, line, slot) : slotOf(layout, slot, line));
-        const counted = end === undefined ? value : choose(placeOf(along, slot) < end, value, monoid.identity);
-        if (slot < count) setTuple(chains, slot % count, counted);
-        else setTuple(chains, slot % count, monoid.combine(tupleAt(chains, slot % count), counted));
+      times(slotsOf(runs), (run) => {
+        const total = pairwise(unroll(width).map((i) => valueAt(run * width + i)), monoid);
+        const counted = end === undefined ? total : choose(offsetOf(runs, run) * width < left, total, monoid.identity);
+        if (run < count) setTuple(chains, run % count, counted);
+        else setTuple(chains, run % count, monoid.combine(tupleAt(chains, run % count), counted));
       });
       setTuple(results, line, pairwise(unroll(count).map((chain) => tupleAt(chains, chain)), monoid));
     });
-  if (isPadded(along)) reduceBelow(Math.min(length ?? along.size, along.size));
-  else if (length === undefined || length >= along.size) reduceBelow(undefined);
-  else reduceBelow(length);
+  }
+
+  const run = runOf(along);
+  if (length === undefined && !isPadded(along)) reduceBelow(undefined, 1);
+  else {
+    // A test of each long run costs so little that whole tiles need no code of their own.
+    const end = Math.min(length ?? along.size, along.size);
+    if (isFrugal) reduceBelow(end, 1);
+    else if (run >= 4 && end % run === 0) reduceBelow(end, run);
+    else if (run < 4 && !isPadded(along) && slotsOf(along) > 1 && end === along.size) reduceBelow(undefined, 1);
+    else reduceBelow(end, 1);
+  }
   return results;
 }
 
@@ -64,8 +87,7 @@ export function reduceThreads(layout: Layout, results: Tuples, axis: number, mon
     const total = choose(lane < count, totalOf(Math.min(lane, count - 1)), monoid.identity);
     setTuple(results, line, reduceLanes(total, lanes, monoid));
   });
-  // If this is in a loop, the next round overwrites the totals.
-  team().sync();
+  if (mayRepeat()) team().sync();
 }
 
 function reduceLanes(tuple: Tuple, lanes: Digit[], monoid: Monoid): Tuple {

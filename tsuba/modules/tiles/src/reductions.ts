@@ -9,7 +9,7 @@ import { reduceOwn, reduceThreads } from "./reduce.js";
 import { shown } from "./region.js";
 import { rearranged } from "./relayout.js";
 import { scanned } from "./scan.js";
-import { checkUnchanged, isStrip, type Strip, stripsOf } from "./strip.js";
+import { checkUnchanged, forEachLater, isStrip, type Strip, stripsOf } from "./strip.js";
 import { roleIs } from "./team.js";
 import { awaitValues, makeTile, type Tile } from "./tile.js";
 import { keep } from "./tracing.js";
@@ -57,7 +57,11 @@ const typed = (monoid: Monoid, types: readonly string[]): Monoid => ({
   identity: monoid.identity.map((value, i) => elementOf(types[i]).convert(value)),
 });
 
-const lengthOf = (spans: Spans, axis: number) => (spans[axis].end === undefined ? undefined : spans[axis].end - spans[axis].start);
+/** How many places along the axis the tensor has, if it has an edge. A single row that it lacks has none. */
+function lengthOf({ shape, spans }: Tile<any>, axis: number): number | undefined {
+  const [rows, length] = [0, axis].map((i) => (spans[i].end === undefined ? undefined : spans[i].end - spans[i].start));
+  return axis === 1 && shape[0] === 1 && rows !== undefined ? (rows > 0 ? (length ?? shape[1]) : 0) : length;
+}
 
 /** Reduces along one axis. Each thread's own elements of a tile are combined in their type, and then in `types`. */
 function reduceAlong(sources: readonly Reducible[], axis: number, monoid: Monoid, types: readonly string[]): Tile<any>[] {
@@ -66,22 +70,28 @@ function reduceAlong(sources: readonly Reducible[], axis: number, monoid: Monoid
   // The plan then keeps each row of a product's sums within one warp.
   if (axis === 1) keep("sums rows", true);
 
-  function ownTotalsOf(parts: readonly Tile<any>[]): Tuples {
+  function ownTotalsOf(parts: readonly Tile<any>[], isLater: boolean): Tuples {
     if (!roleIs("compute")) return [];
-    const own = reduceOwn(layout, tuplesOf(parts), axis, lengthOf(parts[0].spans, axis), typed(monoid, parts.map(totalTypeOf)));
+    const own = reduceOwn(layout, tuplesOf(parts), axis, lengthOf(parts[0], axis), typed(monoid, parts.map(totalTypeOf)), isLater);
     return own.map((values, i) => converted(values as any[], types[i]));
   }
 
-  const totals = ownTotalsOf(tiles);
-  if (isStrip(sources[0])) {
-    const strips = sources as readonly Strip[];
-    strips.forEach((strip) => checkUnchanged(strip));
-    for (let index = 1; index < strips[0].count; index++) {
-      const more = ownTotalsOf(strips.map((strip) => strip.tileAt(index)));
-      if (roleIs("compute"))
-        times(slotsOf(layout.axes[0]), (row) => setTuple(totals, row, wide.combine(tupleAt(totals, row), tupleAt(more, row))));
+  function totalsOfStrips(strips: readonly Strip[]): Tuples {
+    const rows = slotsOf(layout.axes[0]);
+    const totals = types.map((type) => elementOf(type).array(rows));
+    times(rows, (row) => setTuple(totals, row, wide.identity));
+    function add(parts: readonly Tile<any>[], isLater: boolean): void {
+      const more = ownTotalsOf(parts, isLater);
+      if (roleIs("compute")) times(rows, (row) => setTuple(totals, row, wide.combine(tupleAt(totals, row), tupleAt(more, row))));
     }
+    strips.forEach((strip) => checkUnchanged(strip));
+    forEachLater(strips[0], (index) => add(strips.map((strip) => strip.tileAt(index)), true));
+    // The first tile comes last, so that its load has more time, and its results take no registers in the loop.
+    add(tiles, false);
+    return totals;
   }
+
+  const totals = isStrip(sources[0]) ? totalsOfStrips(sources as readonly Strip[]) : ownTotalsOf(tiles, false);
   if (roleIs("compute")) reduceThreads(layout, totals, axis, wide);
   const [left, where]: [number[], Spans] = axis === 1 ? [[shape[0], 1], [spans[0], WHOLE]] : [[1, shape[1]], [WHOLE, spans[1]]];
   return types.map((type, i) =>
@@ -99,7 +109,8 @@ function reduceTuples(sources: readonly Reducible[], axis: number | undefined, m
   if (axis === 0 && isStrip(sources[0])) return stripsOf(sources as Strip[], (tiles) => reduceAlong(tiles, 0, monoid, types));
   const results = reduceAlong(sources, axis ?? 1, monoid, types);
   if (axis !== undefined) return results;
-  return reduceAlong(results, 0, monoid, types).map((tile) => plainValueOf(tile));
+  const isSingle = results[0].shape[0] === 1;
+  return (isSingle ? results : reduceAlong(results, 0, monoid, types)).map((tile) => plainValueOf(tile));
 }
 
 /** Hands one tile or several to `work` as tuples. */

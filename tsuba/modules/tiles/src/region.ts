@@ -104,7 +104,5 @@ export const planeOf = (view: any, corner: readonly number[]): any =>
 /** The copy engine reaches only a parameter itself, and no row or slice of one. */
 export const isParameter = (view: AnyView): boolean => originOf(view).isParameter;
 
-/** Whether two views are parts of one parameter, and so may overlap. */
-export const shareTensor = (a: AnyView, b: AnyView): boolean => originOf(a).name === originOf(b).name;
-
-export const isSameParameter = (a: AnyView, b: AnyView): boolean => isParameter(a) && isParameter(b) && shareTensor(a, b);
+/** The parameter that a view is part of. Notes keep this, since a slice that a rehearsal made is gone afterwards. */
+export const tensorOf = (view: AnyView): string => originOf(view).name;

@@ -2,7 +2,7 @@
 
 import { shfl, shflUp } from "@tsuba/gpu/lang.js";
 import { type Digit, type Layout, slotOf, slotsOf, times, valueOf, valuesOf, WARP } from "./layout.js";
-import { team } from "./team.js";
+import { mayRepeat, team } from "./team.js";
 import {
   choose, countsLanes, countsWarps, doublings, levelsOf, localTuples, type Monoid, setTuple, sharedTuples, type Tuple,
   tupleAt, type Tuples,
@@ -87,6 +87,5 @@ function scanWarps({ items, count, digit, monoid, before, totals }: Step): void 
       setTuple(totals, i, monoid.combine(tupleAt(totals, i), tupleAt(all, i * threads + first + warp * digit.stride)));
     });
   });
-  // If this is in a loop, the next round overwrites the array.
-  sync();
+  if (mayRepeat()) sync();
 }

@@ -1,6 +1,6 @@
 // The order in which blocks take the tiles of a result. A tile's number gives its corner.
 
-import { clamp } from "@tsuba/gpu/lang.js";
+import { clamp, typeName } from "@tsuba/gpu/lang.js";
 
 /**
  * - `rows`: as the tiles lie.
@@ -49,6 +49,9 @@ export function cover(shape: readonly number[], [rows, columns]: readonly number
   const planes = leading.reduce((count, size) => count * size, 1);
   const [down, across] = [shape.length > 1 ? ceilDiv(shape.at(-2)!, rows) : 1, ceilDiv(shape.at(-1)!, columns)];
 
+  // Only a constant has no type.
+  const isOneColumn = typeName(shape.at(-1)) === "" && shape.at(-1) === 1;
+
   function placeOf(number: number): [plane: number, row: number, column: number] {
     if (order === "triangle") {
       const [row, stack] = inTriangle(number, down, planes * across);
@@ -63,6 +66,7 @@ export function cover(shape: readonly number[], [rows, columns]: readonly number
     count: planes * down * across,
     cornerOf(number: number): number[] {
       if (shape.length === 1) return [number * columns];
+      if (shape.length === 2 && order === "rows" && isOneColumn) return [number * rows, 0];
       const [plane, row, column] = placeOf(number);
       // The bounds hold anyway. Saying so proves a kernel's own reads at its corner.
       const bounded = (index: number, count: number) => Math.max(Math.min(index, count - 1), 0);

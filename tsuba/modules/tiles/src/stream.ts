@@ -5,7 +5,7 @@ import { copyEachStep, copyOnce } from "./copies.js";
 import { elementOf } from "./elements.js";
 import { type Access, claimShared, type Feed, stageBytesOf } from "./plan.js";
 import { settle } from "./products.js";
-import { isParameter, isSameParameter, type Region, regionOf, type Source, spansOf } from "./region.js";
+import { isParameter, type Region, regionOf, type Source, spansOf, tensorOf } from "./region.js";
 import type { Ring } from "./rings.js";
 import { type SharedTile, sharedTile } from "./shared.js";
 import { currentPass, currentPlan, needWholeTeam, roleIs } from "./team.js";
@@ -24,11 +24,13 @@ function noteFeed(region: Region, stream: number, steps: number): void {
     "make the tile wider; it may reach past the tensor's edge",
   );
   const accesses: Access[] = notesOf("accesses");
-  staticAssert(!accesses.some((access) => access.writes && isSameParameter(access.view, view)), READ_AHEAD, "use `load`");
+  const parameter = isParameter(view) ? tensorOf(view) : undefined;
+  const isStored = accesses.some((access) => access.writes && access.isParameter && access.tensor === parameter);
+  staticAssert(!isStored, READ_AHEAD, "use `load`");
   if (copiesTiles()) claimShared(stageBytesOf(region) * (stream < 0 ? 1 : (kept("stages") ?? 1)));
   const hasSwizzle = rowBytes % 32 === 0 && shape[0] % 8 === 0;
   const suitsEngine = isParameter(view) && corner.length <= 5 && (hasSwizzle || Math.max(...shape) <= 256);
-  const feed: Feed = { view, type, shape, stream, suitsEngine, isCommon: askIfAllAgree(steps, ...corner) };
+  const feed: Feed = { parameter, type, shape, stream, suitsEngine, isCommon: askIfAllAgree(steps, ...corner) };
   note("feeds", feed);
 }
 

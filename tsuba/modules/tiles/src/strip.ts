@@ -6,18 +6,18 @@
 import { staticAssert } from "@tsuba/gpu/lang.js";
 import type { u32 } from "@tsuba/gpu/types.js";
 import type { Access } from "./plan.js";
-import { type AnyView, hasField, type Region, regionOf, shown, type Source } from "./region.js";
+import { hasField, type Region, regionOf, shown, type Source, tensorOf } from "./region.js";
 import { roleIs, team } from "./team.js";
 import { isTile, type Tile } from "./tile.js";
-import { notesOf } from "./tracing.js";
+import { nextNumber, notesOf } from "./tracing.js";
 import { beginWrite, load } from "./transfers.js";
 
 /** A strip of the same rows or of one, or a tile of one column. */
 type Beside<T, Rows extends number, Columns extends number> = Strip<T, Rows | 1, Columns> | Tile<T, Rows | 1, 1>;
 
-/** A view that a strip reads, and how many accesses the kernel had before the strip was made. */
+/** A tensor that a strip reads, and how many accesses the kernel had before the strip was made. */
 interface Origin {
-  readonly view: AnyView;
+  readonly tensor: string;
   readonly after: number;
 }
 
@@ -105,11 +105,17 @@ export function strip(source: Source) {
   const { view, corner, shape } = region;
   return {
     ...METHODS,
-    origins: [{ view, after: notesOf("accesses").length }],
+    origins: [{ tensor: tensorOf(view), after: notesOf("accesses").length }],
     first: load(region),
     count: ceilDiv(Math.max(view.shape.at(-1)! - corner.at(-1)!, 0), shape[1]),
     tileAt: (index: number) => load(rightOf(region, index)),
   };
+}
+
+/** Visits the index of each tile but the first. Passes go forwards and backwards in turn, to start on what is cached. */
+export function forEachLater({ count }: AnyStrip, visit: (index: number) => void): void {
+  const isBackwards = nextNumber("pass over a strip") % 2 === 1;
+  for (let step = 1; step < count; step++) visit(isBackwards ? count - step : step);
 }
 
 /** Call this before going through a strip's later tiles. */
@@ -117,7 +123,7 @@ export function checkUnchanged({ origins }: AnyStrip): void {
   if (!roleIs("plan")) return;
   const accesses: Access[] = notesOf("accesses");
   staticAssert(
-    origins.every(({ view, after }) => accesses.slice(after).every((access) => !access.writes || access.view !== view)),
+    origins.every(({ tensor, after }) => accesses.slice(after).every((access) => !access.writes || access.tensor !== tensor)),
     "this strip would be read again from a tensor that the kernel has stored to since",
     "finish with the strip before that store",
   );
@@ -139,13 +145,13 @@ export function stripsOf(strips: readonly AnyStrip[], work: (tiles: AnyTile[]) =
 export function sendStrip(target: Source, strip: AnyStrip, send: (region: Region, tile: AnyTile) => void): void {
   const region = regionOf(target);
   checkUnchanged(strip);
-  const isInPlace = strip.origins.some(({ view }) => view === region.view);
+  const isInPlace = strip.origins.some(({ tensor }) => tensor === tensorOf(region.view));
   // The tiles do not overlap each other, so they count as one access.
   beginWrite(region, strip.first);
   send(region, strip.first);
-  for (let index = 1; index < strip.count; index++) {
+  forEachLater(strip, (index) => {
     const tile = strip.tileAt(index);
     if (isInPlace && roleIs("compute")) team().sync();
     send(rightOf(region, index), tile);
-  }
+  });
 }

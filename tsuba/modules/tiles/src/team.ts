@@ -5,7 +5,7 @@ import { namedBarrierSync } from "@tsuba/gpu/tensorcore.js";
 import type { Plan } from "./plan.js";
 import { settle } from "./products.js";
 import type { Ring } from "./rings.js";
-import { kept, type Path } from "./tracing.js";
+import { kept, type Path, repeatsAfter } from "./tracing.js";
 
 /**
  * - `plan` takes notes, and its code is dropped.
@@ -53,6 +53,9 @@ function sync(): void {
   if (hasProducer) namedBarrierSync(TEAM_BARRIER, threads);
   else syncthreads();
 }
+
+/** Whether the team may come here again, and overwrite the shared memory that it is reading now. */
+export const mayRepeat = (): boolean => repeatsAfter([]);
 
 /** The team is the block's first threads. */
 export function team() {

@@ -7,16 +7,14 @@ import { layoutFor, newValues } from "./held.js";
 import { inRuns, isPadded, type Layout, placeOf, slotOf, slotsOf, times } from "./layout.js";
 import { read, rowsAt, write } from "./memory.js";
 import type { Access, Feed, Plan } from "./plan.js";
-import {
-  isParameter, isSameParameter, planeOf, type Region, regionOf, shareTensor, shown, type Source, spansOf,
-} from "./region.js";
+import { isParameter, planeOf, type Region, regionOf, shown, type Source, spansOf, tensorOf } from "./region.js";
 import { READ_AHEAD } from "./stream.js";
 import { isStrip, sendStrip, type Strip } from "./strip.js";
 import { currentPass, currentPlan, needWholeTeam, roleIs, team } from "./team.js";
 import { awaitValues, makeTile, type Tile } from "./tile.js";
 import { kept, nextNumber, note, notesOf, repeatsAfter } from "./tracing.js";
 
-const mayRace = (a: Access, b: Access): boolean => (a.writes || b.writes) && shareTensor(a.view, b.view);
+const mayRace = (a: Access, b: Access): boolean => (a.writes || b.writes) && a.tensor === b.tensor;
 
 /** Orders an access after those of the team that it could race with. Gives its number in the plan. */
 export function beginAccess({ view, corner, type, shape }: Region, writes: boolean, isPlainStore = false): number {
@@ -24,9 +22,11 @@ export function beginAccess({ view, corner, type, shape }: Region, writes: boole
   const number = nextNumber("access");
   if (roleIs("plan")) {
     const feeds: Feed[] = notesOf("feeds");
-    staticAssert(!writes || feeds.every((feed) => !isSameParameter(feed.view, view)), READ_AHEAD, "use `load` for it");
+    const isFed = isParameter(view) && feeds.some((feed) => feed.parameter === tensorOf(view));
+    staticAssert(!writes || !isFed, READ_AHEAD, "use `load` for it");
     const access: Access = {
-      view,
+      view: isParameter(view) ? view : undefined,
+      tensor: tensorOf(view),
       type,
       shape,
       writes,
