@@ -103,7 +103,8 @@ def test_strips(device, seed):
         f"""const rows = strip(x), floats = rows.to<f32>();
         store(out, floats.sub(preciseSum(floats, 1).to<f32>()).mul(strip(weight).to<f32>()));
         store(columnOf(least), argmin(rows, 1));
-        const [count, , squares] = reduce([floats.map((_) => 1.0), floats, floats.map((_) => 0.0)], {WELFORD}, [0, 0, 0], 1);
+        const singles = [floats.map((_) => 1.0), floats, floats.map((_) => 0.0)];
+        const [count, , squares] = reduce(singles, {WELFORD}, [0, 0, 0], 1);
         store(columnOf(variance), squares.div(count));""",
         over="[x.shape[0], 1]",
     )

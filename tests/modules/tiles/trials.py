@@ -68,7 +68,10 @@ class Trial:
     def shapes(self):
         """Whole tiles, less than one, several with ragged edges, and none."""
         rows, columns = self.tile
-        sizes = lambda most: tuple(int(self.random.integers(1, most * size + 1)) for size in self.tile)  # noqa: E731
+
+        def sizes(most):
+            return tuple(int(self.random.integers(1, most * size + 1)) for size in self.tile)
+
         return [(2 * rows, 2 * columns), sizes(1), sizes(3), (rows + 1, math.ceil(sizes(3)[1] / 16) * 16), (0, columns)]
 
     def numbers(self, *shape, kind=None):
