@@ -47,6 +47,10 @@ BUILT = {
         "const keys = reinterpret<u32>(out);", "syncthreads(); out[threadIdxX()] = counts[3];"
     ),
     "diagnostics.md#not-constant ts": BODY,
+    "diagnostics.md#tile ts": """import { dot, fetch, store, tileKernel, tileOf } from "@tsuba/tiles/index.js";
+    tileKernel({ name: "k", tile: [16, 16], over: (a, c) => c.shape }, (a: const_view<f16, 2>, c: view<f32, 2>) => {
+      BLOCK
+    });""",
     "diagnostics.md#out-of-bounds ts": BODY,
     "diagnostics.md#race ts": BODY,
     "diagnostics.md#read-only ts": BODY,
