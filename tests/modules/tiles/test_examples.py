@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 import tsuba
-from tests.modules.support import ROOT
+from tests.modules.support import ROOT, install, needs_node
 from tests.modules.tiles.forms import forms, launch, ragged_sizes, whole_numbers
 from tests.tensorcore.support import DTYPES, need_hopper, product
+from tests.workspaces import tsuba as command
+from tests.workspaces import write_workspace
 
 SOURCES = ROOT / "examples/packages/tiles/src"
 
@@ -40,7 +42,7 @@ def heads_for(device):
         yield [x.astype(np.float16) for x in (q, k * np.geomspace(1, 30, tokens)[:, None], v)]
 
 
-@forms("90a", 80)
+@forms(120)
 def test_gemm(device, sm):
     made = f'makeGemm("made", (sum, row, column) => sum + ((row + column) % 3), {90 if sm == "90a" else sm})'
     kernel, generator = example("gemm", device, sm, made).made, np.random.default_rng(0)
@@ -68,7 +70,7 @@ def test_attention(device, sm):
         np.testing.assert_allclose(tsuba.gather(out), exact_attention(q, k, v, lambda i, _: i >= 0), atol=4e-3)
 
 
-@forms(120)
+@forms()
 def test_window(device, sm):
     """The hardware's tanh has about 11 bits, and the cap multiplies its error."""
     kernel = example("window", device, sm).windowAttention
@@ -87,3 +89,11 @@ def test_the_kernels_are_short(name, most):
     source = (SOURCES / f"{name}.ts").read_text("utf-8")
     lines = [line for line in source.rpartition('.js";')[2].splitlines() if line and not line.startswith("/**")]
     assert len(lines) <= most and max(map(len, lines)) <= 120
+
+
+@needs_node
+def test_the_program_runs(tmp_path):
+    files = {f"src/{name}": (SOURCES / name).read_text("utf-8") for name in ("main.ts", "gemm.ts")}
+    package = write_workspace(tmp_path, files=files, sm=90)
+    install(tmp_path, "koffi", "esbuild")
+    assert command("run", package, "--device", "cpu").stdout == "7 6 5 4 3 2 1 0\n15 14 13 12 11 10 9 8\n"

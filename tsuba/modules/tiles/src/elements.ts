@@ -1,6 +1,6 @@
 // The types of a tile's elements. A tile names its type, since a type argument cannot be kept in a record.
 
-import { localArray, sizeOf, staticAssert } from "@tsuba/gpu/lang.js";
+import { localArray, staticAssert } from "@tsuba/gpu/lang.js";
 import {
   type f8e4m3, type f8e5m2, pack, type Packed, type Several, sharedTiles, type Tile as Swizzled,
 } from "@tsuba/gpu/tensorcore.js";
@@ -16,8 +16,9 @@ export interface Element {
   sharedTiles(count: number, rows: number, columns: number): Several<Swizzled<any>>;
 }
 
-const elementFor = <T extends number>(): Element => ({
-  bytes: sizeOf<T>(),
+/** The size is passed in because this also runs on the host, which has no `sizeOf<T>`. */
+const elementFor = <T extends number>(bytes: number): Element => ({
+  bytes,
   array: (length) => localArray<T>(length),
   convert: (value) => value as T,
   packedArray: (length) => localArray<Packed<T>>(length),
@@ -26,21 +27,21 @@ const elementFor = <T extends number>(): Element => ({
 });
 
 const ELEMENTS: Record<string, Element> = {
-  f32: elementFor<f32>(),
-  f16: elementFor<f16>(),
-  bf16: elementFor<bf16>(),
-  f64: elementFor<f64>(),
-  f8e4m3: elementFor<f8e4m3>(),
-  f8e5m2: elementFor<f8e5m2>(),
-  i8: elementFor<i8>(),
-  u8: elementFor<u8>(),
-  i16: elementFor<i16>(),
-  u16: elementFor<u16>(),
-  i32: elementFor<i32>(),
-  u32: elementFor<u32>(),
-  i64: elementFor<i64>(),
-  u64: elementFor<u64>(),
-  bool: { ...elementFor<u8>(), array: (length) => localArray<bool>(length), convert: (value) => !!value },
+  f32: elementFor<f32>(4),
+  f16: elementFor<f16>(2),
+  bf16: elementFor<bf16>(2),
+  f64: elementFor<f64>(8),
+  f8e4m3: elementFor<f8e4m3>(1),
+  f8e5m2: elementFor<f8e5m2>(1),
+  i8: elementFor<i8>(1),
+  u8: elementFor<u8>(1),
+  i16: elementFor<i16>(2),
+  u16: elementFor<u16>(2),
+  i32: elementFor<i32>(4),
+  u32: elementFor<u32>(4),
+  i64: elementFor<i64>(8),
+  u64: elementFor<u64>(8),
+  bool: { ...elementFor<u8>(1), array: (length) => localArray<bool>(length), convert: (value) => !!value },
 };
 
 export function elementOf(type: string): Element {
