@@ -32,6 +32,16 @@ def own_line(at: Position) -> int:
     return [at.span, *at.callers()][-1].line
 
 
+def _lines_of(one: Position, other: Position) -> list[str]:
+    """The outermost that tell them apart, as both may be reached through one call of a helper or a factory."""
+    chains = [[at.span, *at.callers()][::-1] for at in (one, other)]
+    outermost = chains[0][0], chains[1][0]
+    apart = next((spans for spans in zip(*chains, strict=False) if spans[0].line != spans[1].line), outermost)
+    return [
+        f"line {span.line}" + f" of {span.source.name}" * (span.source is not outermost[0].source) for span in apart
+    ]
+
+
 def _element_size(access: Access) -> int:
     root = access.root
     if isinstance(root, ir.Allocation):
@@ -140,9 +150,10 @@ def _race(
     subject: Subject, first: tuple[Access, str], second: tuple[Access, str], where: str, when: str, help: str
 ) -> Diagnostic:
     (earlier, one), (later, other) = first, second
+    lines = _lines_of(earlier.at, later.at)
     message = (
-        f"{_doing(earlier, one)} {where} of {subject.name_of(earlier.root)} on line {own_line(earlier.at)}, and "
-        f"{_doing(later, other)} it on line {own_line(later.at)}, with nothing to order them{when}"
+        f"{_doing(earlier, one)} {where} of {subject.name_of(earlier.root)} on {lines[0]}, and "
+        f"{_doing(later, other)} it on {lines[1]}, with nothing to order them{when}"
     )
     help += "; if no launch has such values, say so in `expects`" * ("when" in when)
     notes = (Note(f"the other {earlier.kind.verb}", earlier.at.span),) * (earlier.at.span != later.at.span)

@@ -31,8 +31,8 @@ from tsuba.races.subject import Subject
 from tsuba.ranges.polynomials import TRUE, ZERO, Atom, Poly, number
 
 _MOST_LEADS = 4
-_SIZES, _SIZES_IF_PROVED = (64, 4, 1024), (64, 4)
-_WORK, _WORK_IF_PROVED = 200_000, 80_000
+_SIZES, _SIZES_IF_PROVED = (64, 1024, 4), (64, 4)
+_WORK, _WORK_IF_PROVED = 130_000, 70_000
 
 
 class Finding(NamedTuple):

@@ -67,7 +67,7 @@ class Replayer:
         )
         blocks, work = _with_clusters(run.blocks, subject.kernel.cluster or (1, 1, 1)), min(run.work, self._work)
         arrays, size = self._arrays(run, program, len(blocks), findings), math.prod(block)
-        machine = Machine(subject.places, self._accesses, arrays, findings, size, work - program.work)
+        machine = Machine(subject.places, self._accesses, arrays, findings, size, work)
         threads, given = [], self._arguments(run.launch)
         for number, (block_index, cluster_rank) in enumerate(blocks):
             for rank, (z, y, x) in enumerate(product(*map(range, block[::-1]))):

@@ -28,7 +28,7 @@ from tsuba.races.replay.translation import SHUFFLES, orders
 
 COPIES = ("tmaLoad", "bulkLoad")
 WARPGROUP, _MATRIX_ROWS = 128, 8
-_EVERY_LANE, _CELLS_FOR_A_STEP, _LONGEST_TURN = (1 << WARP) - 1, 2, 400
+_EVERY_LANE, _CELLS_FOR_A_STEP, _LONGEST_TURN = (1 << WARP) - 1, 3, 400
 _UPDATES: dict[str, Callable[..., Any]] = {
     "atomicAdd": operator.add, "atomicMin": min, "atomicMax": max, "atomicAnd": operator.and_, "atomicOr": operator.or_,
     "atomicXor": operator.xor, "atomicCAS": lambda old, expected, value: value if old == expected else old,
@@ -95,9 +95,9 @@ class Machine:
 
     # What the translated code calls
 
-    def spend(self, work: int) -> bool:
+    def goes_round(self) -> bool:
         """Whether it is another thread's turn, so that a long loop does not use up all the work."""
-        self.work -= work
+        self.work -= 1
         return self.work < self._end_of_turn and self._thread is not None and self._pause(self._thread)
 
     def _pause(self, thread: Thread) -> bool:
@@ -307,7 +307,7 @@ class Machine:
                     memory.use(
                         thread, number, access, (cell for at in chunks for cell in memory.cells(at, CHUNK_BYTES))
                     )
-                    self.work -= len(chunks) * CHUNK_BYTES // tile.step
+                    self.work -= len(chunks) * CHUNK_BYTES // tile.step // _CELLS_FOR_A_STEP
 
     def _look_at(self, thread: Thread, block: int, place: _Place) -> tuple[Use, Mbarrier]:
         access, memory, cells = self._reach(block, place)

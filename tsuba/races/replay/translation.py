@@ -31,6 +31,7 @@ _INFIX = {"add": "+", "sub": "-", "mul": "*", "bit_and": "&", "bit_or": "|", "bi
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _ORDERS = ("syncwarp", "threadfence", "mbarrier", "namedBarrier", "tmaLoad", "bulkLoad")
 _BEYOND_REGISTERS = re.compile(r"\[|bar|fence|wait|commit|wgmma|bra|call|ret|exit|trap")
+_CHARACTERS_FOR_A_STEP = 150
 _NOT_KNOWN, _LOCAL = "UNKNOWN", "local"
 _Jump = tuple[type, ir.Label]
 _Lines = list[str]
@@ -39,8 +40,6 @@ _Lines = list[str]
 class Program(NamedTuple):
     start: Callable[..., Iterator[None]]
     """Takes the machine, the thread, the arguments and lengths, and the values of `PLACES_OF_A_THREAD`."""
-    work: int
-    """For a thread that takes each loop once."""
     loaded: frozenset[Root]
     """The arrays whose contents matter."""
 
@@ -70,15 +69,11 @@ def translate(places: Places, data: Data, watched: Collection[Root]) -> Program 
         exec(compile("\n".join(source), "<tsuba replay>", "exec"), writer.globals)
     except (SyntaxError, RecursionError, MemoryError):
         return None
-    return Program(writer.globals["start"], _work(lines), frozenset(root for root in places.roots if root in needed))
+    return Program(writer.globals["start"], frozenset(root for root in places.roots if root in needed))
 
 
 def _indented(lines: _Lines) -> _Lines:
     return [f" {line}" for line in lines or ["pass"]]
-
-
-def _work(lines: _Lines) -> int:
-    return 1 + sum(len(line) for line in lines) // 50
 
 
 def _fault() -> None:
@@ -109,7 +104,9 @@ class _Writer:
     def body(self, body: ir.Body) -> _Lines:
         """From the end, as a use comes after its definition."""
         parts = [self._statement(stmt) for stmt in reversed(body)]
-        return [line for part in reversed(parts) for line in part]
+        lines = [line for part in reversed(parts) for line in part]
+        work = sum(len(line) for line in lines if not line.startswith(" ")) // _CHARACTERS_FOR_A_STEP
+        return [f"machine.work -= {work}", *lines] if work else lines
 
     def _statement(self, stmt: ir.Stmt) -> _Lines:
         match stmt:
@@ -169,7 +166,7 @@ class _Writer:
         lines, after, _ = self._inside((ir.Break, loop.label), write)
         if not lines and loop.test is not None:
             return []
-        return ["while True:", *_indented([f"if machine.spend({_work(lines)}): yield", *lines]), *after]
+        return ["while True:", *_indented(["if machine.goes_round(): yield", *lines]), *after]
 
     def _branch(self, stmt: ir.If) -> _Lines:
         then, otherwise = self.body(stmt.then), self.body(stmt.otherwise)
