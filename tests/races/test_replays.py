@@ -66,7 +66,7 @@ def error_in(body, spec, pipeline=PIPELINE):
         ("mbarrierWait(empty[stage], parity ^ 1);", "mbarrierWait(empty[stage], 1);", "race", "is free"),
         ("mbarrierWait(full[stage], parity);", "", "race", "call `mbarrierWait` on the copy's mbarrier"),
         ("mbarrierWait(full[stage], parity);", "mbarrierWait(full[stage], parity ^ 1);", "race", "parity"),
-        ("return stage;", "return taken.at.stage;", "race", "`mbarrierWait`"),
+        ("return stage;", "return (stage + 1) % stages;", "race", "`mbarrierWait`"),
         ("syncwarp();", "", "race", "each thread that uses it arrives"),
         ("warps * blocks", "1", "race", "each thread that uses it arrives"),
         ("if (laneId() < blocks) mbarrierArrive(empty", "// (", "deadlock", "`mbarrierArrive`"),
