@@ -24,6 +24,7 @@ MISTAKES = {
     "store(c, fetch(c).load());": "cannot `stream` or `fetch` a tensor that it also stores to",
     "let at = 0; stream(4, () => [tileOf(a, [at, 0])]).forEach(() => { at += 64; });": "several steps ahead",
     "let at = 0; stream(4, () => [tileOf(a, [at++, 0])]).forEach(() => {});": "several steps ahead",
+    "const x = fetch(a); inThreads(() => { x.load(); });": "inside a closure that each thread runs",
     "forRowsWhere(full<bool>([64, 1], true), () => store(c, zeros(c)));": "a store takes all rows",
 }
 

@@ -104,8 +104,8 @@ def test_threads_can_work_on_both_kinds_of_tile(device, sm):
     body = """
     const [x, sums] = [fetch(tileOf(a, [0, 0], [64, 64])), zeros(c)];
     sums.addDot(x, x);
-    sums.inThreads(({ values, forEach }) =>
-      x.inThreads((memory) => forEach((index, row, column) => { values[index] += tileAddr(memory, column, row)[0]; })));
+    x.inThreads((memory) => sums.inThreads(({ values, forEach }) =>
+      forEach((index, row, column) => { values[index] += tileAddr(memory, column, row)[0]; })));
     store(c, sums);
     inThreads(({ thread, sync }) => { sync(); if (thread === 0) c.set(63, 63, c.get(62, 62)); });"""
     a = whole_numbers(np.random.default_rng(7), "f16", 64, 64)

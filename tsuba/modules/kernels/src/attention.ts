@@ -4,7 +4,8 @@ import { fast, sizeOf, staticAssert, targetHas, targetSharedBytes } from "@tsuba
 import type { const_tensor_map, tensor_map } from "@tsuba/gpu/tensorcore.js";
 import type { bf16, bool, const_view, f16, f32 } from "@tsuba/gpu/types.js";
 import {
-  corner, dot, fetch, forRowsWhere, full, max, type SharedTile, store, stream, sum, type Tile, tileKernel, tileOf, zeros,
+  corner, dot, fetch, forRowsWhere, full, max, type SharedTile, store, stream, sum, type Tile, tileKernel, tileOf,
+  zeros,
 } from "@tsuba/tiles/index.js";
 import { hasWholeGroups, sameShape } from "./runs.js";
 

@@ -82,7 +82,7 @@ export function copyOnce(region: Region): Swizzled<any> {
   return tile;
 }
 
-/** Starts the copies of a later step, if this is a place for it. A product calls this once it has its first operands. */
+/** Starts a later step's copies, if this is a place for it. A product calls this while its first operands load. */
 export function copyAhead(): void {
   const waiting = kept("copy ahead");
   if (waiting === undefined || !isLevelWith(waiting.path)) return;

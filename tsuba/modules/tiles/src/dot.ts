@@ -90,7 +90,13 @@ function addByArithmetic(sums: Tile<any>, left: Factor, right: Factor): void {
 }
 
 /** Without `accumulates` the sums must be zeros, which the product overwrites, and the team waits for it. */
-export function addProduct(sums: Tile<any>, given: Factor, other: Factor, options: DotOptions, accumulates: boolean): void {
+export function addProduct(
+  sums: Tile<any>,
+  given: Factor,
+  other: Factor,
+  options: DotOptions,
+  accumulates: boolean,
+): void {
   check(sums, given, other);
   const hasInstruction = targetHas(isFloat8(given.type) ? 89 : 80);
   if (!hasInstruction || !suitsTensorCores(given, other, options)) return addByArithmetic(sums, given, other);
@@ -107,18 +113,19 @@ export function addProduct(sums: Tile<any>, given: Factor, other: Factor, option
   if (roleIs("plan")) note("products", product);
 
   const isComputed = roleIs("compute");
-  const runsAlone = isComputed && product.suitsWgmma && currentPlan().hasProducer && sums.shape[0] * 2 === currentPlan().threads;
+  const hasGroups = isComputed && currentPlan().hasProducer && sums.shape[0] * 2 === currentPlan().threads;
+  const byWgmma = hasGroups && product.suitsWgmma;
   const packed = isComputed && staysInRegisters ? packedOf(left as Tile) : undefined;
-  if (isComputed && !runsAlone) settle();
+  if (isComputed && !byWgmma) settle();
   const close = open(staysInRegisters ? [right] : [left as SharedTile, right], accumulates);
-  if (runsAlone) {
+  if (byWgmma) {
     beforeProduct();
     const rows = packed ?? subtile(partOf(left as SharedTile), 64 * kept("group"), 0, 64, left.shape[1]);
     wgmma(sums.values, rows, partOf(right), { accumulate: accumulates });
     wgmmaCommit();
   } else if (isComputed) addByMma(sums, packed ?? (left as SharedTile), right);
   if (!accumulates) settle();
-  close(runsAlone && accumulates);
+  close(byWgmma && accumulates);
 }
 
 function packedOf(tile: Tile<any>) {

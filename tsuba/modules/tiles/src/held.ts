@@ -5,7 +5,8 @@ import type { Packed } from "@tsuba/gpu/tensorcore.js";
 import type { bool } from "@tsuba/gpu/types.js";
 import { elementOf } from "./elements.js";
 import {
-  type Axis, type Digit, isPadded, type Layout, own, placeOf, runsLayout, SINGLE, slotOf, slotsOf, times, valuesOf, WARP,
+  type Axis, type Digit, isPadded, type Layout, own, placeOf, runsLayout, SINGLE, slotOf, slotsOf, times, valuesOf,
+  WARP,
   withAxis,
 } from "./layout.js";
 import { registersOf } from "./plan.js";
@@ -60,7 +61,8 @@ const SPARE_REGISTERS = 24;
 export function newValues(layout: Layout, type: string): any[] {
   const [{ threads, hasProducer }, element] = [currentPlan(), elementOf(type)];
   const needed = Math.ceil((valuesOf(layout) * element.bytes) / 4);
-  const limit = (hasProducer ? registersOf(threads / 128) : Math.min(255, Math.floor(65536 / threads))) - SPARE_REGISTERS;
+  const registers = hasProducer ? registersOf(threads / 128) : Math.min(255, Math.floor(65536 / threads));
+  const limit = registers - SPARE_REGISTERS;
   staticAssert(
     needed <= limit,
     `a tile of ${shown(layout.axes.map(({ size }) => size))} ${type} does not fit in registers: each of ${threads} ` +
@@ -88,8 +90,8 @@ export const isWhole = (layout: Layout, spans: Spans): bool =>
   spans.every(({ start, end }, axis) => end === undefined || start + layout.axes[axis].size <= end);
 
 /**
- * Like `forEachSlot`, and also gives each value's coordinates in the tensor. They are always ones that the tensor has, so
- * they are safe to read other tensors at: past an edge they stay at the edge.
+ * Like `forEachSlot`, and also gives each value's coordinates in the tensor. Past an edge they stay at the edge, so
+ * they are safe to read other tensors at.
  */
 export function forEachPlace(
   layout: Layout,

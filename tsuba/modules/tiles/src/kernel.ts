@@ -41,7 +41,7 @@ const GROUP_THREADS = 128;
 /** One launch of one kernel, as the passes see it. */
 function launchOf(spec: Spec, body: Body, parameters: unknown[]) {
   const [shape, [rows, columns]] = [spec.over(...parameters), asMatrix(spec.tile)];
-  staticAssert(shape.length >= spec.tile.length, `\`over\` has fewer dimensions than the ${spec.tile.length} of \`tile\``);
+  staticAssert(shape.length >= spec.tile.length, "`over` has fewer dimensions than `tile`");
 
   function runBody(role: Role, corner: number[], plan?: Plan, rings?: Ring[], isSpare = false): void {
     keep("pass", { role, tile: spec.tile, corner, isSpare, path: flowPath(), plan, rings });

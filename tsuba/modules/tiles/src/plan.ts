@@ -2,7 +2,7 @@
 
 import { staticAssert, targetHas, targetSharedBytes } from "@tsuba/gpu/lang.js";
 import { elementOf } from "./elements.js";
-import { threadsFor, WARP } from "./layout.js";
+import { powerOfTwoFrom, threadsFor, WARP } from "./layout.js";
 import { type AnyView, asMatrix } from "./region.js";
 import { keep, kept, notesOf } from "./tracing.js";
 
@@ -120,7 +120,8 @@ export function claimShared(bytes: number): void {
   const [claimed, limit] = [(kept("claimed") ?? 0) + bytes, targetSharedBytes()];
   staticAssert(
     claimed <= limit - SPARE_BYTES,
-    `the tiles in shared memory take ${Math.ceil(claimed / 1024)} KiB up to here, and this target has ${limit / 1024 - 1}`,
+    `the tiles in shared memory take ${Math.ceil(claimed / 1024)} KiB up to here, ` +
+      `and this target has ${(limit - SPARE_BYTES) / 1024}`,
     "make the tiles or the spec's `stages` smaller, for all targets or by `targetSm()`",
   );
   keep("claimed", claimed);
@@ -130,7 +131,7 @@ export function claimShared(bytes: number): void {
 function splitWarps(products: readonly Product[], threads: number | undefined) {
   const [rows, columns] = [0, 1].map((axis) => Math.min(...products.map(({ shape }) => shape[axis])));
   const sums = total(products.map(({ shape }) => shape[0] * shape[1]));
-  const wanted = Math.min(2 ** Math.ceil(Math.log2(Math.max(sums / (WARP * SUMS_PER_THREAD), 4))), targetHas(75) ? 16 : 8);
+  const wanted = Math.min(powerOfTwoFrom(Math.max(sums / (WARP * SUMS_PER_THREAD), 4)), targetHas(75) ? 16 : 8);
   const keepsRows = products.some(({ hasLeftInRegisters }) => hasLeftInRegisters) || kept("sums rows") === true;
   const strips = Math.ceil(rows / WARP_ROWS);
   const warps = threads === undefined ? (keepsRows ? Math.min(wanted, strips) : wanted) : threads / WARP;
@@ -163,7 +164,7 @@ function planRings(feeds: readonly Feed[], stages: number, cluster: number): Rin
       settles: settling.includes(feed.stream),
     };
   });
-  const keys = single.map(({ stream, first, last }, number) => (stream < 0 ? `${number}` : `${stream} ${first} ${last}`));
+  const keys = single.map(({ stream, first, last }, i) => (stream < 0 ? `${i}` : `${stream} ${first} ${last}`));
   return single.flatMap((ring, number) => {
     if (keys.indexOf(keys[number]) < number) return [];
     const alike = single.filter((_, other) => keys[other] === keys[number]);
@@ -178,49 +179,72 @@ export const isMulticast = (feed: Feed, cluster: number): boolean =>
 export const pieceBytesOf = ({ type, shape }: Access): number =>
   [128, 64, 32].find((bytes) => (shape[1] * elementOf(type).bytes) % bytes === 0) ?? 0;
 
+/** The warpgroups that work beside a producer, or 0 if the kernel cannot have one. */
+function groupsBesideProducer({ maxSm = Infinity, aligned = true, threads }: Tuning): number {
+  const [feeds, products]: [Feed[], Product[]] = [notesOf("feeds"), notesOf("products")];
+  const groups = Math.max(0, ...products.map(({ shape, suitsWgmma }) => (suitsWgmma ? shape[0] / GROUP_ROWS : 0)));
+  const hasEngine = targetHas("90a") && maxSm >= 90 && aligned && feeds.every(({ suitsEngine }) => suitsEngine);
+  const fits = groups <= MOST_GROUPS && (threads ?? 128 * groups) === 128 * groups;
+  // The producer holds no tiles, so it could not follow a branch on a number that comes from one.
+  return hasEngine && fits && !kept("needs numbers") ? groups : 0;
+}
+
+/** The stores that the copy engine may make. It writes late, so nothing else in the kernel may reach their tensors. */
+function sendableStores(groups: number): number[] {
+  const accesses: Access[] = notesOf("accesses");
+  return accesses.flatMap((access, number) => {
+    const isAlone = accesses.filter(({ tensor }) => tensor === access.tensor).length === 1;
+    const isLast = isAlone && !access.repeats && number >= (kept("accesses before threads") ?? 0);
+    const fits = access.shape[0] === groups * GROUP_ROWS && pieceBytesOf(access) > 0;
+    return access.isPlainStore && access.isParameter && isLast && fits ? [number] : [];
+  });
+}
+
+/** Gives the stages what is left of shared memory, after the copy engine's stores if two stages fit beside those. */
+function shareMemory(groups: number, copiesAsync: boolean, wanted: number | undefined) {
+  const [feeds, accesses]: [Feed[], Access[]] = [notesOf("feeds"), notesOf("accesses")];
+  const stepBytes = total(feeds.filter(({ stream }) => stream >= 0).map(stageBytesOf));
+  const free = targetSharedBytes() - SPARE_BYTES - (kept("claimed") ?? 0) + stepBytes * (wanted ?? 1);
+  const sendable = sendableStores(groups);
+  const outboxBytes = total(sendable.map((number) => 2 * groups * GROUP_ROWS * pieceBytesOf(accesses[number])));
+  const sends = outboxBytes + stepBytes * (wanted ?? 2) <= free;
+  const fitting = Math.floor((free - (sends ? outboxBytes : 0)) / Math.max(stepBytes, 1));
+  // Without a producer, a second block on the multiprocessor hides more than further stages would.
+  const useful = groups > 0 ? MOST_STAGES : stepBytes <= 16384 ? 4 : stepBytes <= 24576 ? 3 : 2;
+  return { sent: sends ? sendable : [], stages: copiesAsync ? (wanted ?? Math.min(fitting, useful)) : 1 };
+}
+
+function checkTuning({ threads = WARP, stages = 1, cluster = 1 }: Tuning): void {
+  staticAssert(threads % WARP === 0 && threads >= WARP && threads <= 1024, "`threads` is a multiple of 32, up to 1024");
+  staticAssert(Number.isInteger(stages) && stages >= 1, "`stages` is a whole number from 1 up");
+  staticAssert(Number.isInteger(cluster) && cluster >= 1 && cluster <= 8, "`cluster` is a whole number from 1 to 8");
+}
+
 export function makePlan(tile: readonly number[], tuning: Tuning): Plan {
+  checkTuning(tuning);
   const feeds: Feed[] = notesOf("feeds");
   const products: Product[] = notesOf("products");
   const accesses: Access[] = notesOf("accesses");
   const { maxSm = Infinity, aligned = true } = tuning;
-  staticAssert(
-    tuning.threads === undefined || (tuning.threads % WARP === 0 && tuning.threads >= WARP && tuning.threads <= 1024),
-    "`threads` is a multiple of 32, up to 1024",
-  );
-  staticAssert(tuning.stages === undefined || tuning.stages >= 1, "`stages` is at least 1");
 
-  const groups = Math.max(0, ...products.filter(({ suitsWgmma }) => suitsWgmma).map(({ shape }) => shape[0] / GROUP_ROWS));
-  const hasProducer =
-    targetHas("90a") && maxSm >= 90 && aligned && groups >= 1 && groups <= MOST_GROUPS && !kept("needs numbers") &&
-    (tuning.threads ?? 128 * groups) === 128 * groups && feeds.every(({ suitsEngine }) => suitsEngine);
+  const groups = groupsBesideProducer(tuning);
+  const hasProducer = groups > 0;
   const warps = hasProducer
     ? { down: 4 * groups, across: 1 }
     : products.length > 0 ? splitWarps(products, tuning.threads) : undefined;
   const threads = warps ? warps.down * warps.across * WARP : (tuning.threads ?? threadsFor(asMatrix(tile)));
-
-  const streamed = feeds.filter(({ stream }) => stream >= 0);
-  const stepBytes = total(streamed.map(stageBytesOf));
-  const free = targetSharedBytes() - SPARE_BYTES - (kept("claimed") ?? 0) + stepBytes * (tuning.stages ?? 1);
-  const isAlone = (access: Access) => accesses.filter(({ tensor }) => tensor === access.tensor).length === 1;
-  const sendable = accesses.flatMap((access, number) =>
-    hasProducer && access.isPlainStore && access.isParameter && !access.repeats && isAlone(access) &&
-    number >= (kept("accesses before threads") ?? 0) &&
-    access.shape[0] === groups * GROUP_ROWS && pieceBytesOf(access) > 0 ? [number] : []);
-  const outboxBytes = total(sendable.map((number) => 2 * groups * GROUP_ROWS * pieceBytesOf(accesses[number])));
-  const sent = outboxBytes + stepBytes * (tuning.stages ?? 2) <= free ? sendable : [];
-
   const copiesAsync = targetHas(80) && maxSm >= 80 && aligned;
-  const fitting = Math.floor((free - (sent.length > 0 ? outboxBytes : 0)) / Math.max(stepBytes, 1));
-  // Without a producer, a second block on the multiprocessor hides more than further stages would.
-  const useful = hasProducer ? MOST_STAGES : !copiesAsync ? 1 : stepBytes <= 16384 ? 4 : stepBytes <= 24576 ? 3 : 2;
-  const stages = copiesAsync ? (tuning.stages ?? Math.min(fitting, useful)) : 1;
+  const { sent, stages } = shareMemory(groups, copiesAsync, tuning.stages);
 
-  const settling: number[] = notesOf("streams that settle");
+  // A group that kept its turn through a whole step would wait for stages that the other cannot free.
+  const streams = feeds.map(({ stream }) => stream).filter((stream) => stream >= 0);
   const takesTurns =
-    hasProducer && groups === 2 && stages > 1 && streamed.length > 0 &&
-    streamed.every(({ stream }) => settling.includes(stream));
+    groups === 2 && stages > 1 && streams.length > 0 &&
+    streams.every((stream) => notesOf("streams that settle").includes(stream));
   const wantedCluster = hasProducer ? (tuning.cluster ?? (groups > 1 && !takesTurns ? 2 : 1)) : 1;
   const cluster = feeds.some((feed) => isMulticast(feed, wantedCluster)) ? wantedCluster : 1;
+
+  // Results that wait for the next tile's products need registers beside its sums.
   const store = sent.length === 1 ? accesses[sent[0]] : undefined;
   const sums = total(products.map(({ shape }) => shape[1] / 2));
   const defersStore =

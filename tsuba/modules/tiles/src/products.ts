@@ -1,7 +1,7 @@
 // Keeps track of the products that run in the background, on Hopper.
 //
 // A `dot` only starts its product. The team waits when it next needs a result, so products that follow each other run
-// with no gap. If it waits in every step, two warpgroups take turns: each does its other work during the other's products.
+// with no gap. If it waits in every step, two warpgroups take turns: each works on its own during the other's products.
 
 import { flowPath } from "@tsuba/gpu/lang.js";
 import { namedBarrierArrive, namedBarrierSync, wgmmaWait } from "@tsuba/gpu/tensorcore.js";

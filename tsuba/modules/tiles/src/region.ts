@@ -64,7 +64,7 @@ export function tileOf<T>(view: AnyView<T>, start?: readonly number[]): Region<T
 export function tileOf(view: any, start?: readonly number[], shape?: readonly number[]): Region {
   const [pass, rank] = [currentPass(), view.shape.length];
   const at = start ?? pass.corner.slice(-rank);
-  staticAssert(at.length === rank, `this view has ${rank} dimensions, so it takes as many coordinates, not ${at.length}`);
+  staticAssert(at.length === rank, `this view has ${rank} dimensions, and you give ${at.length} coordinates`);
   const sizes = asMatrix(shape ?? pass.tile.slice(-rank));
   staticAssert(rank > 1 || sizes[0] === 1, `a view of one dimension has no tile of ${shown(sizes)}`);
   return { view, corner: [...at], shape: sizes, type: typeIn(view) };

@@ -1,10 +1,12 @@
-// Streams on Hopper. One thread, the producer, runs ahead of the team and keeps the copy engine filling rings of stages.
+// Streams on Hopper. One thread, the producer, runs ahead and keeps the copy engine filling rings of stages.
 //
 // The team waits for a stage where it first uses it, and frees it where it last does. So a ring of two stages for
 // attention's keys is refilled while the values are still in use.
 
 import { unroll } from "@tsuba/gpu/lang.js";
-import { clusterRank, type Mbarrier, subtile, type Tile as Swizzled, tmaLoad, wgmmaWait } from "@tsuba/gpu/tensorcore.js";
+import {
+  clusterRank, type Mbarrier, subtile, type Tile as Swizzled, tmaLoad, wgmmaWait,
+} from "@tsuba/gpu/tensorcore.js";
 import type { u32 } from "@tsuba/gpu/types.js";
 import { pipeline } from "@tsuba/kernels/pipeline.js";
 import { elementOf } from "./elements.js";

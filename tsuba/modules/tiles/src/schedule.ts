@@ -14,7 +14,7 @@ const BAND_ROWS = 2048;
 /** About how many tiles of a triangle make a band. More even the work out better, but must share L2. */
 const BAND_TILES = 512;
 
-/** Tiles are counted down the columns of one band after another. Every other band runs backwards, from what is cached. */
+/** Tiles are counted down the columns of each band. Every other band runs backwards, from what is cached. */
 function inBands(number: number, down: number, across: number, rows: number): [number, number] {
   const inBand = Math.ceil(BAND_ROWS / rows);
   const [band, place] = [Math.floor(number / (inBand * across)), number % (inBand * across)];
@@ -57,7 +57,8 @@ export function cover(shape: readonly number[], [rows, columns]: readonly number
       const [row, stack] = inTriangle(number, down, planes * across);
       return [Math.floor(stack / across), row, stack % across];
     }
-    const [plane, own] = leading.length > 0 ? [Math.floor(number / (down * across)), number % (down * across)] : [0, number];
+    const [plane, own] =
+      leading.length > 0 ? [Math.floor(number / (down * across)), number % (down * across)] : [0, number];
     if (order === "bands") return [plane, ...inBands(own, down, across, rows)];
     return [plane, Math.floor(own / across), own % across];
   }

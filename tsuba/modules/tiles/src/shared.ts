@@ -12,7 +12,7 @@ import { planeOf, type Region } from "./region.js";
 import type { Ring } from "./rings.js";
 import { currentPass, currentPlan, needWholeTeam, roleIs, team } from "./team.js";
 import { awaitValues, checkSlice, makeTile, movedBy, type Tile } from "./tile.js";
-import { comesAfter, isLevelWith, nextNumber, note, type Path } from "./tracing.js";
+import { asThread, comesAfter, isLevelWith, nextNumber, note, type Path } from "./tracing.js";
 
 /** Where a shared tile's elements are. The team has either the `memory` itself or the `ring` that it is a stage of. */
 export interface Home {
@@ -126,7 +126,8 @@ function writeRegisters(tile: Tile<any>, to: Swizzled<any>): void {
   const [{ layout, type }, values] = [tile, paddedValues(tile, 0)];
   if (holdsMatrices(layout, type) && targetHas(90) && currentPlan().maxSm >= 90) {
     const isWhole = tile.spans[0].end === undefined && tile.packed !== undefined;
-    const pairAt = (index: number) => (isWhole ? tile.packed![index / 2] : elementOf(type).pack(values.slice(index, index + 2)));
+    const pairAt = (index: number) =>
+      isWhole ? tile.packed![index / 2] : elementOf(type).pack(values.slice(index, index + 2));
     for (const row of unroll(0, slotsOf(layout.axes[0]), 2)) {
       for (const column of unroll(0, slotsOf(layout.axes[1]), 4)) {
         const [top, left] = [firstOfWarp(layout.axes[0], row), firstOfWarp(layout.axes[1], column)];
@@ -157,7 +158,8 @@ export function share(tile: Tile<any>): SharedTile {
     writeRegisters(tile, memory!);
     team().sync();
   }
-  return { ...sharedTile(tile.type, tile.shape, tile.spans, { feed: -1, path: flowPath(), ring: undefined, memory }), stored };
+  const home = { feed: -1, path: flowPath(), ring: undefined, memory };
+  return { ...sharedTile(tile.type, tile.shape, tile.spans, home), stored };
 }
 
 const METHODS = {
@@ -184,7 +186,7 @@ const METHODS = {
     if (this.home.region !== undefined) return share(this.load()).inThreads(work);
     settle();
     const close = open([this]);
-    if (roleIs("compute") && !currentPass().isSpare) work(partOf(this));
+    if (roleIs("compute") && !currentPass().isSpare) asThread(() => work(partOf(this)));
     close(false);
   },
 };

@@ -90,12 +90,15 @@ export function stream<const Regions extends readonly Region[]>(
   regionsOf: (step: number) => Regions,
 ): Stream<Regions>;
 export function stream(steps: number, regionsOf: (step: number) => readonly Region[]) {
-  return { forEach: (visit: (tiles: any, step: number) => void) => run(steps, (step) => regionsOf(step).map(regionOf), visit) };
+  const regionsAt = (step: number) => regionsOf(step).map(regionOf);
+  return { forEach: (visit: (tiles: any, step: number) => void) => run(steps, regionsAt, visit) };
 }
 
 function run(steps: number, regionsOf: (step: number) => Region[], visit: (tiles: any, step: number) => void): void {
   const [number, outer, isCertain] = [nextNumber("stream"), kept("step"), isLevelWith(currentPass().path)];
-  const sendsResults = isCertain && nextNumber("certain stream") === 0 && roleIs("compute") && currentPlan().defersStore;
+  // The last tile's results are sent during the first stream that is certain to run.
+  const isFirstCertain = isCertain && nextNumber("certain stream") === 0;
+  const sendsResults = isFirstCertain && roleIs("compute") && currentPlan().defersStore;
   if (isCertain && roleIs("plan")) note("certain streams", number);
 
   staticAssert(

@@ -14,7 +14,7 @@ import { asMatrix, regionOf, shown, type Size, type Source, spansOf } from "./re
 import { exchanged, rearranged } from "./relayout.js";
 import { readShared, share, type SharedTile } from "./shared.js";
 import { currentPass, roleIs, team } from "./team.js";
-import { keep, kept, notesOf, type Unread } from "./tracing.js";
+import { asThread, keep, kept, notesOf, type Unread } from "./tracing.js";
 
 /** A tile of the same shape, or one that has a single row or column and is repeated along it. */
 export type Fitting<T, Rows extends number, Columns extends number> = Tile<T, Rows | 1, Columns | 1>;
@@ -28,7 +28,8 @@ export interface Share<T> {
 }
 
 /** A matrix whose elements are spread over the registers of a block's threads. */
-export type Tile<T = number, Rows extends number = any, Columns extends number = any> = Unread<InRegisters<T, Rows, Columns>>;
+export type Tile<T = number, Rows extends number = any, Columns extends number = any> =
+  Unread<InRegisters<T, Rows, Columns>>;
 
 interface InRegisters<T, Rows extends number, Columns extends number> extends Held {
   readonly shape: readonly [Rows, Columns];
@@ -51,7 +52,10 @@ interface InRegisters<T, Rows extends number, Columns extends number> extends He
   /** Has `filler` past the tensor's edges, or past the end of one axis. Those elements count from then on. */
   padded(filler: number, axis?: 0 | 1): Tile<T, Rows, Columns>;
   /** A part of constant place and size. */
-  slice<const R extends number, const C extends number>(start: readonly [number, number], shape: readonly [R, C]): Tile<T, R, C>;
+  slice<const R extends number, const C extends number>(
+    start: readonly [number, number],
+    shape: readonly [R, C],
+  ): Tile<T, R, C>;
   transposed(): Tile<T, Columns, Rows>;
   /** Copies the tile to shared memory. */
   share(): SharedTile<T, Rows, Columns>;
@@ -111,11 +115,11 @@ function shapeOfBoth(tiles: readonly AnyTile[]): number[] {
   return shape;
 }
 
-/** An integer that comes from arithmetic gets `integerType`, and an untyped constant the type of the first tile's sums. */
+/** Arithmetic on integers gives `integerType`, and an untyped constant the type of the first tile's sums. */
 function resultTypeOf(tiles: readonly AnyTile[], f: Function, integerType: string): string {
   rehearse(() => {
     const samples = tiles.map(({ type }) => elementOf(type).convert(threadIdxX()));
-    keep("result type", typeName(f(...[...samples, threadIdxX(), threadIdxX()])));
+    asThread(() => keep("result type", typeName(f(...[...samples, threadIdxX(), threadIdxX()]))));
   });
   const type = kept("result type");
   return type === "" ? sumTypeOf(tiles[0].type) : type === "integer" ? integerType : type;
@@ -225,7 +229,7 @@ const METHODS = {
   padded(this: AnyTile, filler: number, axis?: number) {
     awaitValues(this);
     const isPadded = (along: number) => axis === undefined || axis === along;
-    const [rows, columns] = this.spans.map((span, along) => (isPadded(along) ? { start: span.start, end: undefined } : span));
+    const [rows, columns] = this.spans.map((span, along) => (isPadded(along) ? { ...span, end: undefined } : span));
     const [above, beside] = this.spans.map((span, along) => (isPadded(along) ? span : WHOLE));
     return makeTile(this.type, this.shape, [rows, columns], () => ({
       layout: this.layout,
@@ -243,7 +247,9 @@ const METHODS = {
         return { layout, values: readShared(share(this).slice(start, shape), layout) };
       }
       const values = newValues(layout, this.type);
-      forEachSlot(layout, (row, column) => (values[slotOf(layout, row, column)] = valueAt(this, top + row, left + column)));
+      forEachSlot(layout, (row, column) => {
+        values[slotOf(layout, row, column)] = valueAt(this, top + row, left + column);
+      });
       return { layout, values };
     });
   },
@@ -275,7 +281,7 @@ const METHODS = {
     const forEach: Share<any>["forEach"] = (visit) =>
       forEachSlot(layout, (row, column) =>
         visit(slotOf(layout, row, column), placeOf(layout.axes[0], row), placeOf(layout.axes[1], column)));
-    change(this, [], () => currentPass().isSpare || work({ values, forEach }));
+    change(this, [], () => currentPass().isSpare || asThread(() => work({ values, forEach })));
   },
 };
 
@@ -313,5 +319,5 @@ export function inThreads(work: (team: { thread: u32; threads: number; sync: () 
   // The work may read what was stored before, which the copy engine would not have written yet.
   if (roleIs("plan")) keep("accesses before threads", notesOf("accesses").length);
   settle();
-  if (roleIs("compute") && !currentPass().isSpare) work(team());
+  if (roleIs("compute") && !currentPass().isSpare) asThread(() => work(team()));
 }

@@ -4,7 +4,7 @@
 // notes, from which `plan.ts` shares out warps and memory. All passes meet the same calls in the same order, so a call
 // finds its part of the plan by counting.
 
-import { flowPath, recall, remember } from "@tsuba/gpu/lang.js";
+import { flowPath, recall, remember, staticAssert } from "@tsuba/gpu/lang.js";
 
 /** `T` to tsc. Tsuba reads no conditional type, so it neither converts such a value nor checks it at each call. */
 export type Unread<T> = T extends unknown ? T : never;
@@ -17,10 +17,23 @@ export const note = (topic: string, fact: unknown): void => keep(topic, [...note
 
 /** 0 the first time that a pass asks about a topic, then 1, and so on. */
 export function nextNumber(topic: string): number {
+  staticAssert(
+    kept("in threads") !== true,
+    "loads, stores, streams and shared tiles cannot be used inside a closure that each thread runs",
+    "move this out; to work on both kinds of tile, put the shared one's `inThreads` around the other's",
+  );
   const key = `${kept("pass").role}.${topic}`;
   const number = kept(key) ?? 0;
   keep(key, number + 1);
   return number;
+}
+
+/** Runs the author's code for one thread. Not every pass sees it, so nothing in it may be counted. */
+export function asThread(work: () => void): void {
+  const outer = kept("in threads");
+  keep("in threads", true);
+  work();
+  keep("in threads", outer);
 }
 
 /** A place in the kernel, as `flowPath` gives it. */

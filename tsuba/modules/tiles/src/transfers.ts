@@ -56,10 +56,13 @@ export function rowsOf(layout: Layout, region: Region): any {
   return rowsAt(layout, planeOf(view, corner), top, left);
 }
 
-const readAs = <T extends number>(_view: const_view<T, any>, layout: Layout, region: Region) => read<T>(layout, rowsOf(layout, region));
+const readAs = <T extends number>(_view: const_view<T, any>, layout: Layout, region: Region) =>
+  read<T>(layout, rowsOf(layout, region));
 
 /** Reads a tile into registers. What lies past the tensor's edge is zero, and reductions leave it out. */
-export function load<T, Rows extends number = any, Columns extends number = any>(source: Source<T, Rows, Columns>): Tile<T, Rows, Columns>;
+export function load<T, Rows extends number = any, Columns extends number = any>(
+  source: Source<T, Rows, Columns>,
+): Tile<T, Rows, Columns>;
 export function load(source: Source) {
   const region = regionOf(source);
   beginAccess(region, false);
@@ -77,11 +80,14 @@ const writeAs = <T>(_view: view<T, any>, tile: Tile<any>, region: Region) =>
 function writePairs({ layout, values }: Tile<any>, region: Region): void {
   const [[rows, columns], corner] = [layout.axes, cornerOf(region)];
   const [top, left] = corner.slice(-2);
-  const own = planeOf(region.view.withAlignedRows(2), corner).slice(top, top + rows.size).slice(left, left + columns.size, 1);
+  const plane = planeOf(region.view.withAlignedRows(2), corner);
+  const own = plane.slice(top, top + rows.size).slice(left, left + columns.size, 1);
   const forEachPair = (visit: (row: number, column: number, pair: number[]) => void) =>
     times(slotsOf(rows), (slot) =>
-      times(slotsOf(columns) / 2, (pair) =>
-        visit(placeOf(rows, slot), placeOf(inRuns(columns, 2), pair) * 2, [0, 1].map((i) => values[slotOf(layout, slot, 2 * pair + i)]))));
+      times(slotsOf(columns) / 2, (pair) => {
+        const both = [0, 1].map((i) => values[slotOf(layout, slot, 2 * pair + i)]);
+        visit(placeOf(rows, slot), placeOf(inRuns(columns, 2), pair) * 2, both);
+      }));
   if (!isPadded(rows) && !isPadded(columns) && own.shape[0] >= rows.size && own.shape[1] >= columns.size) {
     return forEachPair((row, column, pair) => own.storeVec(row, column, pair));
   }
@@ -130,5 +136,6 @@ export function store(target: Source, tile: any): void {
 /** One for each store that goes through the copy engine. */
 export function makeOutboxes(plan: Plan, warp: number) {
   const accesses: Access[] = notesOf("accesses");
-  return plan.sent.map((number) => outbox(accesses[number].view as any, warp, plan.threads / 32, accesses[number].shape[1]));
+  const stores = plan.sent.map((number) => accesses[number]);
+  return stores.map(({ view, shape }) => outbox(view as any, warp, plan.threads / 32, shape[1]));
 }
