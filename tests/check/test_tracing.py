@@ -7,9 +7,10 @@ import tsuba
 
 HEAD = """
 import {
-  askIfAllAgree, blockDimX, blockIdxX, flowPath, kernel, launchWith, recall, rehearse, remember, sharedArray, typeName,
+  askIfAllAgree, blockDimX, blockIdxX, flowPath, kernel, launchWith, originOf, recall, rehearse, remember, sharedArray,
+  typeName,
 } from "@tsuba/gpu/lang.js";
-import type { f16, global_ptr, i32, u32 } from "@tsuba/gpu/types.js";
+import type { f16, global_ptr, i32, u32, view } from "@tsuba/gpu/types.js";
 function wrap<A extends unknown[]>(body: (...args: A) => void) {
   return kernel({ name: "made", grid: () => 1 }, (...args: Parameters<typeof body>) => {
     launchWith({ block: 1 });
@@ -73,10 +74,10 @@ def test_agreement_follows_data_and_control(text, agrees):
 
 
 def test_a_view_leads_back_to_its_parameter():
-    source = f"""{HEAD}import {{ originOf }} from "@tsuba/gpu/lang.js"; import type {{ view }} from "@tsuba/gpu/types.js";
-    export const made = wrap((x: view<i32, 1>, out: view<i32, 1>) => [out, x, x.slice(1), out.withUnitStride()].forEach(
-      (part, i) => out.set(i, (originOf(part).name === originOf(x).name ? 2 : 0) + (originOf(part).isParameter ? 1 : 0))));
-    """
+    source = f"""{HEAD}export const made = wrap((x: view<i32, 1>, out: view<i32, 1>) => {{
+      [out, x, x.slice(1), out.withUnitStride()].map((part) => originOf(part)).forEach(({{ name, isParameter }}, i) =>
+        out.set(i, (name === originOf(x).name ? 2 : 0) + (isParameter ? 1 : 0)));
+    }});"""
     out = np.zeros(4, np.int32)
     tsuba.compile(source, device="cpu").made.launch(np.zeros(2, np.int32), out)
     assert out.tolist() == [1, 3, 2, 0]
