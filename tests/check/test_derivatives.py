@@ -5,6 +5,7 @@ import random
 import numpy as np
 import pytest
 
+import tsuba
 from tests.sources import DEVICES, probe, run, source_of
 from tests.tensorcore.support import build_for_cuda
 from tsuba.check.derivatives.rules import RULES
@@ -166,3 +167,20 @@ def test_the_code_shares_what_the_rules_have_in_common():
     body = "out[0] = derivative((x: f32) => Math.sin(x) * Math.cos(x) / (1 + Math.exp(x)))(out[1]);"
     code = build_for_cuda(source_of("out: global_ptr<f32>", body), 80)["sm_80/probe.cu"].decode()
     assert [code.count(f"{name}f(") for name in ("sin", "cos", "exp")] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_tile_is_mapped_by_a_derivative_with_its_coordinates(device):
+    source = """
+        import { derivative } from "@tsuba/gpu/lang.js";
+        import type { f32, u32, view } from "@tsuba/gpu/types.js";
+        import { load, store, tileKernel } from "@tsuba/tiles/index.js";
+        const TILE = [4, 32];
+        const score = (x: f32, row: u32, column: u32) => (column > row ? -Infinity : 30 * Math.tanh(x / 30));
+        export const slopes = tileKernel({ name: "slopes", tile: TILE, over: (x) => x.shape }, (x: view<f32, 2>) => {
+          store(x, load(x).map(derivative(score)).map(Math.sqrt));
+        });
+    """
+    x = np.random.default_rng(2).normal(0, 20, (9, 37)).astype("f4")
+    (got,) = run(tsuba.compile(source, device=device).slopes, x, grid=None)
+    np.testing.assert_allclose(got, np.tril(1 / np.cosh(x / 30)), rtol=1e-4)

@@ -51,13 +51,17 @@ class Invocation:
     def takes(self, least: int, most: int | None = None) -> None:
         """Checks the number of arguments."""
         most = least if most is None else most
-        if self.node is None:
+        if len(self.args) > most and self._is_callback():
             del self.args[most:], self.places[most:]
         if not least <= len(self.args) <= most:
             wanted = str(least) if least == most else f"{least} to {most}"
             signature = getattr(INTRINSICS.get(self.callee.name), "signature", "").split("\n")[-1]
             message = f"`{self.name}` takes {wanted} argument(s), not {len(self.args)}"
             raise CompileError("type-mismatch", message, self.at, signature and f"it is `{self.name}{signature}`")
+
+    def _is_callback(self) -> bool:
+        """As `Math.sqrt` is in `xs.map(Math.sqrt)`, or where a helper calls its parameter."""
+        return self.node is None or getattr(self.cx.program.referent(self.node.callee), "kind", None) == "param"
 
     def has(self, index: int) -> bool:
         return index < len(self.args) and not is_undefined(self.args[index])

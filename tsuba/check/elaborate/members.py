@@ -37,6 +37,7 @@ from tsuba.check.elaborate.values import (
 )
 from tsuba.diagnostics import CompileError, Position
 from tsuba.diagnostics.suggest import nearest
+from tsuba.intrinsics import INTRINSICS
 from tsuba.ir import nodes as ir
 from tsuba.ir import types
 from tsuba.ir.types import I32, I64, U32, U64
@@ -152,8 +153,8 @@ def locate(cx: Context, value: Value, key: Value | str, at: Position, *, writing
         return memory.part(value, key, at)
     if isinstance(value, Array | Stored):
         return Number(aggregates.need_length(value, at)) if key == "length" else Builtin(f"Array#{key}", value)
-    if isinstance(value, Closure) and key == "length":
-        return Number(len(list(takewhile(lambda param: not param.rest and not param.default, value.function.params))))
+    if isinstance(value, Closure | Builtin) and key == "length":
+        return Number(_parameters_of(value))
     if isinstance(value, Pointer) and key == "length":
         return Typed(cx.hold(ir.Op(types.INT, at, "length", (value.expr,))))
     if isinstance(value, Text):
@@ -173,6 +174,17 @@ def locate(cx: Context, value: Value, key: Value | str, at: Position, *, writing
     if constant_of(value) is not None and key == "toString":
         return Builtin(f"Number#{key}", value)
     raise no_member(value, key, [], at)
+
+
+def _parameters_of(function: Value) -> int:
+    """A function's `length`. A derivative, or an intrinsic of the program's own, has that of its body."""
+    if isinstance(function, Closure):
+        return len(list(takewhile(lambda param: not param.rest and not param.default, function.function.params)))
+    if not isinstance(function, Builtin):
+        return 0
+    if isinstance(function.receiver, Record) and (body := function.receiver.slots.get("body")):
+        return _parameters_of(body.value)
+    return len(INTRINSICS[function.name].params) if function.name in INTRINSICS else 0
 
 
 def _field(cx: Context, record: Record, name: str, at: Position, *, writing: bool) -> Place:

@@ -26,13 +26,13 @@ def _derivative(call: Invocation) -> Value:
     params = source.function.params if isinstance(source, Closure) else None
     if by < 0 or (params is not None and by >= len(params) and not any(param.rest for param in params)):
         raise CompileError("derivative", f"the function has no argument {by}", call.places[-1], "the first is 0")
-    return Builtin(_CALL, aggregates.new_record(call.cx, {"of": function, "by": Number(by)}, call.site(), call.at))
+    return Builtin(_CALL, aggregates.new_record(call.cx, {"body": function, "by": Number(by)}, call.site(), call.at))
 
 
 def _source_of(call: Invocation, function: Value) -> Value:
     """The function whose parameters it has."""
     while isinstance(function, Builtin) and function.name == _CALL and function.receiver:
-        function = aggregates.fields(call.cx, function.receiver, call.at)["of"]
+        function = aggregates.fields(call.cx, function.receiver, call.at)["body"]
     return function
 
 
@@ -65,7 +65,7 @@ def _call(call: Invocation) -> Value:
     cx, at = call.cx, call.at
     cx.need_thread("a derivative", at)
     fields = aggregates.fields(cx, call.receiver, at)
-    function, by = fields["of"], constant_integer(fields["by"], at, "the argument's position")
+    function, by = fields["body"], constant_integer(fields["by"], at, "the argument's position")
     given = _argument(call, function, by)
     argument, args = ir.Var("", given.type), list(call.args)
     args[by] = Typed(make.read(argument, at), given.hint)
