@@ -57,7 +57,7 @@ def test_causal_attention(device, sm):
     kernel = example("attention", device, sm, 'makeAttention("made", true)').made
     for q, k, v in heads_for(device):
         out = kernel.device.alloc(q.shape, "f16")
-        kernel.launch(*map(kernel.device.upload, (q, k, v)), out, 0.1, grid=2 if device == "cpu" else None)
+        kernel.launch(*map(kernel.device.upload, (q, k, v)), out, 0.1, grid=2 if (device, sm) == ("cpu", "90a") else None)
         np.testing.assert_allclose(tsuba.gather(out), exact_attention(q, k, v, np.greater_equal), atol=4e-3)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tsuba.check.elaborate import aggregates, calls
 from tsuba.check.elaborate.agreement import Question, answer_questions
+from tsuba.check.elaborate.context import Reported
 from tsuba.check.elaborate.conversions import numeric
 from tsuba.check.elaborate.forms.spec import read_launch
 from tsuba.check.elaborate.forms.tiles import insist
@@ -46,6 +47,7 @@ def _rehearse(call: Invocation) -> Value:
     _start(call, 1)
     cx = call.cx
     outer, shared, windows = cx.block, len(cx.shared), dict(cx.windows)
+    had_failed = cx.report.failed
     dropped = cx.block = []
     try:
         calls.call(cx, call.args[0], [], call.at)
@@ -53,6 +55,8 @@ def _rehearse(call: Invocation) -> Value:
     finally:
         cx.block, cx.windows = outer, windows
         del cx.shared[shared:]
+    if cx.report.failed and not had_failed:
+        raise Reported  # What it remembered is incomplete, and would only lead to further errors.
     return UNDEFINED
 
 

@@ -1,6 +1,6 @@
 // `out = softmax(scale * q * transposed(k)) * v` for each head, on the tensor cores. The scores stay in registers.
 
-import { fast, sizeOf, staticAssert, targetHas, targetSharedBytes } from "@tsuba/gpu/lang.js";
+import { fast, sizeOf, staticAssert, targetHas, targetSm } from "@tsuba/gpu/lang.js";
 import type { const_tensor_map, tensor_map } from "@tsuba/gpu/tensorcore.js";
 import type { bf16, bool, const_view, f16, f32 } from "@tsuba/gpu/types.js";
 import {
@@ -72,11 +72,8 @@ function runningSoftmax<T extends number>(sums: Tile<f32>, scale: f32) {
   };
 }
 
-/** Without `wgmma`, a warp has 32 queries, which leave few registers. Two blocks should fit on a multiprocessor. */
-function keysPerSlice(size: number): number {
-  if (targetHas("90a")) return 128;
-  return size <= 64 ? 64 : targetSharedBytes() >= 128 * 1024 ? 32 : 16;
-}
+/** These cards have room for two blocks only if each has one stage for heads of 128. */
+const hasLittleSharedMemory = (): boolean => [86, 88, 89, 120, 121].includes(targetSm());
 
 type Heads = const_view<unknown, 4>;
 
@@ -90,15 +87,16 @@ function everyQuerySeesAKey(q: Heads, k: Heads, causal = false): bool {
  */
 export function makeAttention<T extends number>(name: string, size: number, options: AttentionOptions = {}) {
   staticAssert(size === 64 || size === 128, "it takes heads of 64 or 128");
-  const { causal = false, rows = 128 } = options;
   const isHopper = targetHas("90a");
+  // Elsewhere a warp has 32 queries, and the default slice is as long as a thread's 255 registers allow beside those.
+  const { causal = false, rows = 128, keys = isHopper ? 128 : size > 64 ? 32 : 64 } = options;
   type Input = const_tensor_map<T, 4>;
   return tileKernel(
     {
       name,
       tile: [rows, size],
       order: causal ? "triangle" : "rows",
-      ...(isHopper ? {} : { threads: 128, stages: 2 }),
+      ...(isHopper ? {} : { threads: 128, stages: size > 64 && hasLittleSharedMemory() ? 1 : 2 }),
       over: (q) => [q.shape[0], q.shape[1], q.shape[2], size],
       expects: (q, k, v, out, scale) =>
         sameShape(q, out) && sameShape(k, v) && k.shape[0] === q.shape[0] && hasWholeGroups(q, k) &&
@@ -108,7 +106,7 @@ export function makeAttention<T extends number>(name: string, size: number, opti
     (q: Input, k: Input, v: Input, out: tensor_map<T, 4>, scale: f32) => {
       staticAssert(sizeOf<T>() === 2, "it takes f16 or bf16");
       const [batch, head, top] = corner();
-      const [keys, earlierKeys] = [options.keys ?? keysPerSlice(size), k.shape[2] - q.shape[2]];
+      const earlierKeys = k.shape[2] - q.shape[2];
       const group = Math.max(Math.floor(q.shape[1] / Math.max(k.shape[1], 1)), 1);
       const keyHead = Math.min(Math.floor(head / group), k.shape[1] - 1);
       const reach = causal ? Math.min(earlierKeys + top + rows, k.shape[2]) : k.shape[2];

@@ -107,11 +107,10 @@ export function conformed(tile: AnyTile, layout: Layout): Held {
 
 function shapeOfBoth(tiles: readonly AnyTile[]): number[] {
   const shape = [0, 1].map((axis) => Math.max(...tiles.map((tile) => tile.shape[axis])));
-  staticAssert(
-    tiles.every((tile) => shape.every((size, axis) => [1, size].includes(tile.shape[axis]))),
-    `tiles of ${tiles.map((tile) => shown(tile.shape)).join(" and ")} do not fit together`,
-    "their sizes must be equal, or one of them 1",
-  );
+  if (tiles.some((tile) => shape.some((size, axis) => tile.shape[axis] > 1 && tile.shape[axis] < size))) {
+    const shapes = tiles.map((tile) => shown(tile.shape)).join(" and ");
+    staticAssert(false, `tiles of ${shapes} do not fit together`, "their sizes must be equal, or one of them 1");
+  }
   return shape;
 }
 
