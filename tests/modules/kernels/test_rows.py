@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-import tsuba
 from tests.modules.kernels.running import (
     Blank,
     assert_close,
@@ -39,15 +38,14 @@ def test_softmax(place, kind):
         assert_close(out, softmax_of(x.astype(np.float64)), kind, scale=1e-6)
 
 
-def test_rows_may_have_gaps_between_them_but_not_within():
-    softmax, x, out = library("cpu").softmax.f32, random((4, 24)), np.zeros((4, 32), np.float32)
-    softmax.launch(x[:, :10], out[::-1, :10])
-    assert_close(out[::-1, :10], softmax_of(x[:, :10].astype(np.float64)))
-    assert not out[:, 10:].any()
+def test_softmax_takes_any_strides_and_alignment():
+    softmax, x = library("cpu").softmax.f32, random((4, 25))
+    for source, columns in [(x[:, :10], slice(10)), (x[:, 1::2], slice(1, 13)), (x.T[:4], slice(3, 11, 2))]:
+        out = np.zeros((4, 32), np.float32)
+        softmax.launch(source, out[::-1, columns])
+        assert_close(out[::-1, columns], softmax_of(source.astype(np.float64)))
+        assert np.count_nonzero(out) == source.size
     assert_refused("sameShape(x, out)", softmax, x, out)
-    with pytest.raises(tsuba.TsubaError, match="the last dimension of `x` must be neighbours") as raised:
-        softmax.launch(x[:, ::2], out[:, :12])
-    assert raised.value.code == "not-contiguous"
 
 
 @devices
@@ -91,14 +89,3 @@ def test_rms_norm_backward(place, kind):
 def test_sum_rows_of_many(place):
     parts = random((70, 45))
     assert_close(launch(library(place).sumRows.f32, parts, Blank(45))[1], parts.sum(0, np.float64))
-
-
-def test_a_tile_that_splits_a_vector_does_not_compile():
-    source = """
-    import type { f16 } from "@tsuba/gpu/types.js";
-    import { makeSoftmax } from "@tsuba/kernels/index.js";
-    export const narrow = makeSoftmax<f16>("narrow", { items: 12 });
-    """
-    with pytest.raises(tsuba.TsubaError, match="whole vectors") as raised:
-        tsuba.compile(source, device="cpu")
-    assert raised.value.code == "assertion"

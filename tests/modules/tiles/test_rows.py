@@ -204,7 +204,6 @@ def test_products_by_plain_arithmetic(device, seed):
         ]).forEach(([p, q]) => sums.addDot(p, q));
         store(x, sums);
         store(again, dot(load(tileOf(a, [top, 0], [R, 16])), fetch(tileOf(b, [0, left], [16, C]))));""",
-        spec="aligned: false",
     )
     for m, n in trial.shapes():
         k = trial.pick([1, 16, 37])

@@ -50,14 +50,14 @@ class Trial:
     def pick(self, choices):
         return choices[self.random.integers(len(choices))]
 
-    def compile(self, params, body, over="x.shape", spec=""):
+    def compile(self, params, body, over="x.shape"):
         """In the source, `T` is the type, `R` and `C` are the tile's sizes, and `top` and `left` are its corner."""
         product = "dot(zeros<f16>([64, 16]), zeros<f16>([16, 32]));" * self.has_product
         source = f"""{HEADER}
         type T = {self.kind};
         const [R, C] = {list(self.tile)};
         export const probe = tileKernel(
-          {{ name: "probe", tile: [R, C], threads: {self.threads or "undefined"}, over: (x) => {over}, {spec} }},
+          {{ name: "probe", tile: [R, C], threads: {self.threads or "undefined"}, over: (x) => {over}, aligned: false }},
           ({params}) => {{
             const [top, left] = corner().slice(-2); {product}
             {body}

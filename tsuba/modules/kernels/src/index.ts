@@ -6,6 +6,7 @@ export * from "./decode.js";
 export * from "./fill.js";
 export { histogram, makeHistogram } from "./histogram.js";
 export * from "./moe.js";
+export * from "./norm-gradients.js";
 export * from "./norms.js";
 export * from "./random.js";
 export * from "./reduce.js";

@@ -1,266 +1,80 @@
-// Normalisation of rows, computed in f32. As in softmax.ts, a block takes a row and keeps its first tile in registers.
+// Normalisation of rows, computed in f32.
 //
 // f32 is not enough for the statistics of every row: squares may overflow or vanish, and a large mean hides a small
 // variance. So each kernel checks its statistics, and does the rare row that needs it again in f64.
 
-import {
-  blockIdxX, fast, gridDimX, kernel, rsqrt, sharedArray, syncthreads, threadIdxX, threadIdxY, uniform, unroll,
-} from "@tsuba/gpu/lang.js";
-import type { bf16, bool, const_view, f16, f32, f64, u32, view } from "@tsuba/gpu/types.js";
-import { blockReduce, plus } from "./collectives.js";
-import {
-  leftIn, loadTile, placeOf, rowOf, type Run, runOf, sameShape, storeTile, type TileOptions, type Tiling, tilingOf,
-} from "./runs.js";
-import { isHalf, pairwise, widenedFor } from "./summing.js";
+import { fast, rsqrt } from "@tsuba/gpu/lang.js";
+import type { bf16, const_view, f16, f32, f64, u32, view } from "@tsuba/gpu/types.js";
+import { corner, type Region, store, type Strip, strip, sum, tileKernel, tileOf } from "@tsuba/tiles/index.js";
+import { FOR_HALVES, isInRange, rowSpec, scaleFor, spans, sumFor } from "./rows.js";
+import { sameShape, type TileOptions } from "./runs.js";
+import { isHalf } from "./summing.js";
 
-function loadFloats<T extends number>(tiling: Tiling, run: Run<const_view<T, 1>>, tile: u32): f32[] {
-  return loadTile(tiling, run, tile, 0).map((value) => value as f32);
-}
+const meanFor = <T>(terms: Strip, columns: u32): f32 =>
+  isHalf<T>() ? sumFor<T>(terms) * fast.rcp(columns) : (sumFor<T>(terms) as f32) / columns;
 
-function dot<T>(a: f32[], b: f32[]): f32 {
-  if (isHalf<T>()) return a.reduce((sum, value, i) => sum + value * b[i], 0 as f32);
-  return pairwise(a.map((value, i): f32 => value * b[i]), plus);
-}
+const squares = (values: Strip) => values.map((value) => value * value);
 
-const spans = <T>(vector: const_view<T, 1>, x: const_view<T, 2>) => vector.shape[0] === x.shape[1];
+/** A row of a matrix, or a vector, with one column for each thread. That is slow, but leaves registers for f64. */
+const narrow = (from: any, row: number, threads: number): Region<number> =>
+  tileOf(from, from.shape.length === 1 ? [0] : [row, 0], [threads]);
 
-/** A row that the whole block goes through a tile at a time. `load` reads this thread's part of a tile. */
-function tiledRow<T, Tile>(tiling: Tiling, { length }: Run<const_view<T, 1>>, load: (tile: u32) => Tile) {
-  const [first, tiles] = [load(0), ceilDiv(length, tiling.size)];
-  const perColumn = fast.rcp(length);
-  const meanOf = (total: f32): f32 => (isHalf<T>() ? total * perColumn : total / length);
-  return {
-    forEachTile(visit: (values: Tile, tile: u32) => void): void {
-      visit(first, 0);
-      for (let tile: u32 = 1; tile < tiles; tile++) visit(load(tile), tile);
-    },
-
-    /** The means of some terms over the row. `sumsOf` gives this thread's sum of each term in one tile. */
-    means(sumsOf: (values: Tile, tile: u32) => f32[]): f32[] {
-      const sums = sumsOf(first, 0).map((sum) => widenedFor<T>(sum));
-      for (let tile: u32 = 1; tile < tiles; tile++) sumsOf(load(tile), tile).forEach((sum, i) => (sums[i] += sum));
-      return sums.map((sum) => uniform(meanOf(blockReduce(sum, plus, tiling.threads) as f32)));
-    },
-  };
-}
-
-/** Visits this thread's share of a row, one column at a time. That is slower than tiles, but needs few registers. */
-function forEachColumn({ threads }: Tiling, columns: u32, visit: (column: u32) => void): void {
-  // The compiler unrolls a loop whose rounds are counted, which keeps several loads in flight.
-  const rounds = threadIdxX() < columns ? ceilDiv(columns - threadIdxX(), threads) : 0;
-  for (let round: u32 = 0; round < rounds; round++) visit(round * threads + threadIdxX());
-}
-
-/** The mean of `term` over a row, in f64. The whole block makes the call. */
-function preciseMean(tiling: Tiling, columns: u32, term: (column: u32) => f64): f64 {
-  let sum: f64 = 0;
-  forEachColumn(tiling, columns, (column) => (sum += term(column)));
-  return blockReduce(sum, plus, tiling.threads) / columns;
-}
-
-/** `1 / sqrt(mean((x - centre) ** 2) + epsilon)`, in f64. */
-function preciseScale<T extends number>(tiling: Tiling, x: Run<const_view<T, 1>>, centre: f64, epsilon: f32): f64 {
-  return rsqrt(preciseMean(tiling, x.length, (column) => ((x.elements.get(column) as f64) - centre) ** 2) + epsilon);
-}
-
-/** Whether no square overflowed, and those that vanished do not matter. `radicand` is their mean plus epsilon. */
-const isInRange = (radicand: f32): bool => radicand >= 2 ** -100 && radicand < Infinity;
-
-/** `rsqrt` may be two units off in the last place. */
-const scaleFor = <T>(radicand: f32): f32 => (isHalf<T>() ? rsqrt(radicand) : 1 / Math.sqrt(radicand));
+/** `1 / sqrt(mean(x * x) + epsilon)`, in f64. */
+const preciseScale = (x: Strip, columns: u32, epsilon: f32): f64 => rsqrt(sum(squares(x)) / columns + epsilon);
 
 /** `out = x / sqrt(mean(x * x) + epsilon) * weight`. */
-export function makeRmsNorm<T extends number>(
-  name: string,
-  { threads = 256, items = 16, minBlocks }: TileOptions = {},
-) {
-  const tiling = tilingOf<T>(threads, items);
-  return kernel(
-    {
-      name,
-      block: threads,
-      minBlocks,
-      grid: (x) => x.shape[0],
-      expects: (x, weight, out) => sameShape(x, out) && spans(weight, x),
-    },
+export function makeRmsNorm<T extends number>(name: string, options: TileOptions = {}) {
+  const spec = rowSpec(options);
+  return tileKernel(
+    { name, ...spec, over: (x) => [x.shape[0], 1], expects: (x, weight, out) => sameShape(x, out) && spans(weight, x) },
     (x: const_view<T, 2>, weight: const_view<T, 1>, out: view<T, 2>, epsilon: f32) => {
-      const [source, target, weights] = [rowOf(x, blockIdxX()), rowOf(out, blockIdxX()), runOf(weight)];
-      const row = tiledRow(tiling, source, (tile) => loadFloats(tiling, source, tile));
-      const radicand = row.means((values) => [dot<T>(values, values)])[0] + epsilon;
+      const [row, columns] = [strip(x), x.shape[1]];
+      const radicand = meanFor<T>(squares(row), columns) + epsilon;
+      if (isInRange(radicand)) return store(out, row.mul(scaleFor<T>(radicand)).mul(strip(weight)));
 
-      if (!isInRange(radicand)) {
-        const precise = preciseScale(tiling, source, 0, epsilon);
-        forEachColumn(tiling, source.length, (column) => {
-          target.elements.set(column, source.elements.get(column) * precise * weights.elements.get(column));
-        });
-        return;
-      }
-
-      const scale = scaleFor<T>(radicand);
-      row.forEachTile((values, tile) => {
-        const factors = loadFloats(tiling, weights, tile);
-        storeTile(tiling, target, tile, values.map((value, i) => value * scale * factors[i]));
-      });
+      const [source, weights, target] = [x, weight, out].map((whole) => narrow(whole, corner()[0], spec.threads));
+      const precise = strip(source).to<f64>();
+      store(target, precise.mul(preciseScale(precise, columns, epsilon)).mul(strip(weights)));
     },
   );
 }
 
 /** `out = (x - mean(x)) / sqrt(variance(x) + epsilon) * weight + bias`. */
-export function makeLayerNorm<T extends number>(
-  name: string,
-  { threads = 256, items = 16, minBlocks }: TileOptions = {},
-) {
-  const tiling = tilingOf<T>(threads, items);
-  return kernel(
+export function makeLayerNorm<T extends number>(name: string, options: TileOptions = {}) {
+  const spec = rowSpec(options);
+  return tileKernel(
     {
       name,
-      block: threads,
-      minBlocks,
-      grid: (x) => x.shape[0],
+      ...spec,
+      over: (x) => [x.shape[0], 1],
       expects: (x, weight, bias, out) => sameShape(x, out) && spans(weight, x) && spans(bias, x),
     },
     (x: const_view<T, 2>, weight: const_view<T, 1>, bias: const_view<T, 1>, out: view<T, 2>, epsilon: f32) => {
-      const [source, target] = [rowOf(x, blockIdxX()), rowOf(out, blockIdxX())];
-      const [weights, biases] = [runOf(weight), runOf(bias)];
-      const row = tiledRow(tiling, source, (tile) => loadFloats(tiling, source, tile));
-      const [mean] = row.means((values) => [pairwise(values, plus)]);
-      const [variance] = row.means((values, tile) => {
-        const left = leftIn(tiling, source, tile);
-        const squared = (offsets: f32[]) => [dot<T>(offsets, offsets)];
-        if (left >= tiling.size) return squared(values.map((value) => value - mean));
-        return squared(values.map((value, i) => (placeOf(tiling, i) < left ? value - mean : 0)));
-      });
-
+      const [row, columns] = [strip(x), x.shape[1]];
+      const mean = meanFor<T>(row, columns);
+      const centred = row.sub(mean);
+      const variance = meanFor<T>(squares(centred), columns);
       // The mean's rounding error shows in the result once the mean is this many standard deviations from 0.
       const farthest = isHalf<T>() ? 64 : 2;
-      if (!isInRange(variance + epsilon) || Math.abs(mean) > farthest * fast.sqrt(variance)) {
-        const centre = preciseMean(tiling, source.length, (column) => source.elements.get(column) as f64);
-        const precise = preciseScale(tiling, source, centre, epsilon);
-        forEachColumn(tiling, source.length, (column) => {
-          const normalised = (source.elements.get(column) - centre) * precise;
-          target.elements.set(column, normalised * weights.elements.get(column) + biases.elements.get(column));
-        });
-        return;
-      }
+      if (isInRange(variance + epsilon) && Math.abs(mean) <= farthest * fast.sqrt(variance))
+        return store(out, centred.mul(scaleFor<T>(variance + epsilon)).mul(strip(weight)).add(strip(bias)));
 
-      const scale = scaleFor<T>(variance + epsilon);
-      row.forEachTile((values, tile) => {
-        const [factors, shifts] = [loadFloats(tiling, weights, tile), loadFloats(tiling, biases, tile)];
-        storeTile(tiling, target, tile, values.map((value, i) => (value - mean) * scale * factors[i] + shifts[i]));
-      });
-    },
-  );
-}
-
-/**
- * The gradient `dx` of RMSNorm's input, given the gradient `dy` of its output. The weight's gradient is a sum over all
- * rows. Each block adds up its own rows in one row of `parts`, and `sumRows` then adds those.
- */
-export function makeRmsNormBackward<T extends number>(
-  name: string,
-  { threads = 256, items = 16, minBlocks }: TileOptions = {},
-) {
-  const tiling = tilingOf<T>(threads, items);
-  return kernel(
-    {
-      name,
-      block: threads,
-      minBlocks,
-      grid: (_x, _weight, _dy, _dx, parts) => parts.shape[0],
-      expects: (x, weight, dy, dx, parts) =>
-        sameShape(x, dy) && sameShape(x, dx) && spans(weight, x) && parts.shape[0] > 0 && parts.shape[1] === x.shape[1],
-    },
-    (
-      x: const_view<T, 2>,
-      weight: const_view<T, 1>,
-      dy: const_view<T, 2>,
-      dx: view<T, 2>,
-      parts: view<f32, 2>,
-      epsilon: f32,
-    ) => {
-      const [rows, columns] = x.shape;
-      const [weights, part, tiles] = [runOf(weight), rowOf(parts, blockIdxX()), ceilDiv(columns, tiling.size)];
-      // The sums of the first tile stay in registers, and the others in `parts`.
-      const firstSums = unroll(items).map(() => 0 as f32);
-      for (let tile: u32 = 1; tile < tiles; tile++) storeTile(tiling, part, tile, firstSums);
-
-      for (let index = blockIdxX(); index < rows; index += gridDimX()) {
-        const [source, gradient, target] = [rowOf(x, index), rowOf(dy, index), rowOf(dx, index)];
-        const row = tiledRow(tiling, source, (tile) => ({
-          xs: loadFloats(tiling, source, tile),
-          dys: loadFloats(tiling, gradient, tile),
-        }));
-        const weighted = (dys: f32[], tile: u32) =>
-          loadFloats(tiling, weights, tile).map((factor, i) => factor * dys[i]);
-
-        const [square, product] = row.means(({ xs, dys }, tile) => [dot<T>(xs, xs), dot<T>(xs, weighted(dys, tile))]);
-        let scale = scaleFor<T>(square + epsilon);
-        // How much of the weighted gradient points along the normalised row. The norm cancels that part.
-        let along = product * scale;
-        if (!isInRange(square + epsilon) || !Number.isFinite(along)) {
-          const term = (column: u32) =>
-            (source.elements.get(column) as f64) * gradient.elements.get(column) * weights.elements.get(column);
-          const precise = preciseScale(tiling, source, 0, epsilon);
-          [scale, along] = [precise as f32, (preciseMean(tiling, columns, term) * precise) as f32];
-        }
-
-        row.forEachTile(({ xs, dys }, tile) => {
-          const normalised = xs.map((value) => value * scale);
-          const results = weighted(dys, tile).map((value, i) => (value - normalised[i] * along) * scale);
-          storeTile(tiling, target, tile, results);
-          const add = (sum: f32, i: number) => sum + dys[i] * normalised[i];
-          if (tile === 0) for (const i of unroll(items)) firstSums[i] = add(firstSums[i], i);
-          else storeTile(tiling, part, tile, loadFloats(tiling, part, tile).map(add));
-        });
-      }
-      storeTile(tiling, part, 0, firstSums);
-    },
-  );
-}
-
-/** Adds the rows of `parts` in f64, in a fixed order. A block takes 32 columns, and its warps share the rows. */
-export function makeSumRows<T extends number>(name: string, warps = 32) {
-  return kernel(
-    {
-      name,
-      block: [32, warps],
-      grid: (parts) => ceilDiv(parts.shape[1], 32),
-      expects: (parts, out) => out.shape[0] === parts.shape[1],
-    },
-    (parts: const_view<f32, 2>, out: view<T, 1>) => {
-      const [rows, columns] = parts.shape;
-      const [lane, column] = [threadIdxX(), blockIdxX() * 32 + threadIdxX()];
-      const sums = sharedArray<f64>(warps * 32);
-      let sum: f64 = 0;
-      if (column < columns) for (let row = threadIdxY(); row < rows; row += warps) sum += parts.get(row, column);
-      sums[threadIdxY() * 32 + lane] = sum;
-      syncthreads();
-      if (threadIdxY() > 0 || column >= columns) return;
-      out.set(column, unroll(warps).map((warp) => sums[warp * 32 + lane]).reduce(plus));
+      const [source, weights, biases, target] = [x, weight, bias, out].map((whole) => narrow(whole, corner()[0], spec.threads));
+      const precise = strip(source).to<f64>();
+      const offsets = precise.sub(sum(precise) / columns);
+      store(target, offsets.mul(preciseScale(offsets, columns, epsilon)).mul(strip(weights)).add(strip(biases)));
     },
   );
 }
 
 export const rmsNorm = {
   f32: makeRmsNorm<f32>("rms_norm_f32"),
-  f16: makeRmsNorm<f16>("rms_norm_f16"),
-  bf16: makeRmsNorm<bf16>("rms_norm_bf16"),
+  f16: makeRmsNorm<f16>("rms_norm_f16", { minBlocks: 6 }),
+  bf16: makeRmsNorm<bf16>("rms_norm_bf16", { minBlocks: 6 }),
 };
 
 export const layerNorm = {
   f32: makeLayerNorm<f32>("layer_norm_f32"),
-  f16: makeLayerNorm<f16>("layer_norm_f16", { minBlocks: 5 }),
-  bf16: makeLayerNorm<bf16>("layer_norm_bf16", { minBlocks: 6 }),
-};
-
-export const rmsNormBackward = {
-  f32: makeRmsNormBackward<f32>("rms_norm_backward_f32", { minBlocks: 2 }),
-  f16: makeRmsNormBackward<f16>("rms_norm_backward_f16"),
-  bf16: makeRmsNormBackward<bf16>("rms_norm_backward_bf16"),
-};
-
-export const sumRows = {
-  f32: makeSumRows<f32>("sum_rows_f32"),
-  f16: makeSumRows<f16>("sum_rows_f16"),
-  bf16: makeSumRows<bf16>("sum_rows_bf16"),
+  f16: makeLayerNorm<f16>("layer_norm_f16", FOR_HALVES),
+  bf16: makeLayerNorm<bf16>("layer_norm_bf16", FOR_HALVES),
 };

@@ -129,12 +129,18 @@ function send<T>(
   const width = widthOf<T>(layout);
   rows((slot, row) => {
     const valueAt = (run: number, i: number) => values[slotOf(layout, slot, run * width + i)];
-    forEachRun<T>(
-      layout,
-      row,
-      (run, column) => put(row, column, unroll(width).map((i) => valueAt(run, i))),
-      (run, column, has) => forEachThere(width, has, (i) => put(row, column + i, [valueAt(run, i)])),
-    );
+    const putPart = (run: number, column: number, start: number, count: number) =>
+      put(row, column + start, unroll(count).map((i) => valueAt(run, start + i)));
+    // Memory takes as long for a part of a vector as for all of it, so an unaligned run goes in pairs.
+    function sendUnaligned(run: number, column: number, has: (index: number) => bool): void {
+      const pairsFrom = (start: number) =>
+        width >= 4 && has(width - 1) && row.strides[0] === 1 && isAligned(row.slice(start), 2 * sizeOf<T>());
+      if (pairsFrom(0)) return times(width / 2, (pair) => putPart(run, column, 2 * pair, 2));
+      const isOdd = pairsFrom(1);
+      if (isOdd) times(width / 2 - 1, (pair) => putPart(run, column, 2 * pair + 1, 2));
+      forEachThere(width, (i) => has(i) && (!isOdd || i === 0 || i === width - 1), (i) => putPart(run, column, i, 1));
+    }
+    forEachRun<T>(layout, row, (run, column) => putPart(run, column, 0, width), sendUnaligned);
   });
 }
 

@@ -1,0 +1,28 @@
+// What softmax and the norms share. A block takes one row as a strip, so a row that fits in a tile is read once.
+
+import { rsqrt } from "@tsuba/gpu/lang.js";
+import type { bool, const_view, f32 } from "@tsuba/gpu/types.js";
+import { preciseSum, type Strip, sum } from "@tsuba/tiles/index.js";
+import { isPortable } from "./collectives.js";
+import type { TileOptions } from "./runs.js";
+import { isHalf } from "./summing.js";
+
+export const rowSpec = ({ threads = 256, items = isPortable() ? 4 : 16, minBlocks }: TileOptions) => ({
+  tile: [1, threads * items],
+  threads,
+  minBlocks,
+});
+
+/** Halves leave less time for each instruction, so fewer threads share what each block has to do anyway. */
+export const FOR_HALVES: TileOptions = isPortable() ? {} : { threads: 128, items: 32 };
+
+/** A row's sum, as accurate as a result of type `T` needs it. */
+export const sumFor = <T>(terms: Strip): number => (isHalf<T>() ? sum(terms) : preciseSum(terms));
+
+export const spans = <T>(vector: const_view<T, 1>, x: const_view<T, 2>) => vector.shape[0] === x.shape[1];
+
+/** Whether no square overflowed, and those that vanished do not matter. `radicand` is their mean plus epsilon. */
+export const isInRange = (radicand: f32): bool => radicand >= 2 ** -100 && radicand < Infinity;
+
+/** `rsqrt` may be two units off in the last place. */
+export const scaleFor = <T>(radicand: f32): f32 => (isHalf<T>() ? rsqrt(radicand) : 1 / Math.sqrt(radicand));
