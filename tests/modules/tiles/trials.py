@@ -57,7 +57,8 @@ class Trial:
         type T = {self.kind};
         const [R, C] = {list(self.tile)};
         export const probe = tileKernel(
-          {{ name: "probe", tile: [R, C], threads: {self.threads or "undefined"}, over: (x) => {over}, aligned: false }},
+          {{ name: "probe", tile: [R, C], threads: {self.threads or "undefined"},
+            over: (x) => {over}, aligned: false }},
           ({params}) => {{
             const [top, left] = corner().slice(-2); {product}
             {body}

@@ -7,7 +7,9 @@ import {
 import type { bf16, const_view, f16, f32, f64, u32, view } from "@tsuba/gpu/types.js";
 import { blockReduce, plus } from "./collectives.js";
 import { isInRange, scaleFor, spans } from "./rows.js";
-import { loadTile, rowOf, type Run, runOf, sameShape, storeTile, type TileOptions, type Tiling, tilingOf } from "./runs.js";
+import {
+  loadTile, rowOf, type Run, runOf, sameShape, storeTile, type TileOptions, type Tiling, tilingOf,
+} from "./runs.js";
 import { isHalf, pairwise, widenedFor } from "./summing.js";
 
 function loadFloats<T extends number>(tiling: Tiling, run: Run<const_view<T, 1>>, tile: u32): f32[] {
@@ -16,7 +18,10 @@ function loadFloats<T extends number>(tiling: Tiling, run: Run<const_view<T, 1>>
 
 function dot<T>(a: f32[], b: f32[]): f32 {
   if (isHalf<T>()) return a.reduce((sum, value, i) => sum + value * b[i], 0 as f32);
-  return pairwise(a.map((value, i): f32 => value * b[i]), plus);
+  return pairwise(
+    a.map((value, i): f32 => value * b[i]),
+    plus,
+  );
 }
 
 /** A row that the whole block goes through a tile at a time. `load` reads this thread's part of a tile. */
@@ -142,7 +147,12 @@ export function makeSumRows<T extends number>(name: string, warps = 32) {
       sums[threadIdxY() * 32 + lane] = sum;
       syncthreads();
       if (threadIdxY() > 0 || column >= columns) return;
-      out.set(column, unroll(warps).map((warp) => sums[warp * 32 + lane]).reduce(plus));
+      out.set(
+        column,
+        unroll(warps)
+          .map((warp) => sums[warp * 32 + lane])
+          .reduce(plus),
+      );
     },
   );
 }

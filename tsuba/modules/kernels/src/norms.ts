@@ -57,12 +57,26 @@ export function makeLayerNorm<T extends number>(name: string, options: TileOptio
       // The mean's rounding error shows in the result once the mean is this many standard deviations from 0.
       const farthest = isHalf<T>() ? 64 : 2;
       if (isInRange(variance + epsilon) && Math.abs(mean) <= farthest * fast.sqrt(variance))
-        return store(out, centred.mul(scaleFor<T>(variance + epsilon)).mul(strip(weight)).add(strip(bias)));
+        return store(
+          out,
+          centred
+            .mul(scaleFor<T>(variance + epsilon))
+            .mul(strip(weight))
+            .add(strip(bias)),
+        );
 
-      const [source, weights, biases, target] = [x, weight, bias, out].map((whole) => narrow(whole, corner()[0], spec.threads));
+      const [source, weights, biases, target] = [x, weight, bias, out].map((whole) =>
+        narrow(whole, corner()[0], spec.threads),
+      );
       const precise = strip(source).to<f64>();
       const offsets = precise.sub(sum(precise) / columns);
-      store(target, offsets.mul(preciseScale(offsets, columns, epsilon)).mul(strip(weights)).add(strip(biases)));
+      store(
+        target,
+        offsets
+          .mul(preciseScale(offsets, columns, epsilon))
+          .mul(strip(weights))
+          .add(strip(biases)),
+      );
     },
   );
 }

@@ -5,8 +5,8 @@ import { subtile, wgmma, wgmmaCommit } from "@tsuba/gpu/tensorcore.js";
 import { elementOf, isHalf, isInteger, sumTypeOf } from "./elements.js";
 import { addByMma } from "./fragments.js";
 import { layoutFor, newValues, packHalves, paddedValues } from "./held.js";
-import { addPlainProduct, type Factor as PlainFactor } from "./plain.js";
-import type { Product } from "./plan.js";
+import { addPlainProduct, type Factor as PlainFactor, sliceBytes } from "./plain.js";
+import { type Product, reserveShared } from "./plan.js";
 import { beforeProduct, settle } from "./products.js";
 import { shown } from "./region.js";
 import { elementIn, open, partOf, share, type SharedTile } from "./shared.js";
@@ -85,6 +85,7 @@ function addByArithmetic(sums: Tile<any>, left: Factor, right: Factor): void {
   const close = open([left, right].filter((factor) => !isTile(factor)) as SharedTile[]);
   const product: Product = { shape: sums.shape, usesCores: false, suitsWgmma: false, hasLeftInRegisters: false };
   if (roleIs("plan")) note("products", product);
+  reserveShared(sliceBytes());
   if (roleIs("compute")) addPlainProduct(sums, plainFactorOf(left), plainFactorOf(right), left.shape[1]);
   close(false);
 }

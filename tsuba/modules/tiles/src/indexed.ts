@@ -32,7 +32,8 @@ function rowsNamedBy(layout: Layout, indices: Tile<any>, { view, corner, shape }
   const held = conformed(indices, layout);
   return (visit) =>
     times(slotsOf(layout.axes[0]), (slot) => {
-      if (isThere(layout, held.spans, 0, slot)) visit(slot, view.row(valueAt(held, slot, 0)).slice(corner[1], corner[1] + shape[1]));
+      if (isThere(layout, held.spans, 0, slot))
+        visit(slot, view.row(valueAt(held, slot, 0)).slice(corner[1], corner[1] + shape[1]));
     });
 }
 
@@ -51,8 +52,10 @@ function pickedBy(table: AnyView, indices: Tile<any>, left: number | undefined, 
   return tileOf(table, [0, left ?? corner.at(-1)!], [indices.shape[0], columns ?? tile.at(-1)!]);
 }
 
-const readRows = <T extends number>(_table: const_view<T, any>, layout: Layout, rows: Rows<any>) => read<T>(layout, rows);
-const writeRows = <T>(_table: view<T, any>, tile: Tile<any>, rows: Rows<any>) => write<T>(tile.layout, tile.values, rows);
+const readRows = <T extends number>(_table: const_view<T, any>, layout: Layout, rows: Rows<any>) =>
+  read<T>(layout, rows);
+const writeRows = <T>(_table: view<T, any>, tile: Tile<any>, rows: Rows<any>) =>
+  write<T>(tile.layout, tile.values, rows);
 const addRows = <T extends number>(_table: view<T, any>, tile: Tile<any>, rows: Rows<any>) =>
   accumulate<T>(tile.layout, tile.values, rows);
 
@@ -61,7 +64,7 @@ export function gather<T, Rows extends number, Columns extends number>(
   table: const_view<T, 1>,
   indices: Tile<any, Rows, Columns>,
 ): Tile<T, Rows, Columns>;
-/** The rows of a matrix that a column of indices names: `columns` of each from `left` on, by default the block's own. */
+/** The rows that a column of indices names: `columns` of each from `left` on, by default the block's own. */
 export function gather<T, Rows extends number, const Columns extends number = number>(
   table: const_view<T, 2>,
   indices: Tile<any, Rows, 1>,
@@ -89,7 +92,8 @@ function sendByIndex(table: any, indices: Tile<any>, tile: Tile<any>, left: numb
     (adds ? addRows : writeRows)(table, tile, rowsNamedBy(tile.layout, indices, region));
   } else if (isFirstCopy(tile.layout)) {
     forEachIndex(tile.layout, indices, (slot, index) =>
-      adds ? atomicAddVec(table.addr(index), [tile.values[slot]]) : table.set(index, tile.values[slot]));
+      adds ? atomicAddVec(table.addr(index), [tile.values[slot]]) : table.set(index, tile.values[slot]),
+    );
   }
 }
 
@@ -99,7 +103,12 @@ export function scatter(table: view<any, 1> | view<any, 2>, indices: Tile<any>, 
 }
 
 /** Like `scatter`, but adds atomically, so indices may repeat. */
-export function scatterAdd(table: view<any, 1> | view<any, 2>, indices: Tile<any>, tile: Tile<any>, left?: number): void {
+export function scatterAdd(
+  table: view<any, 1> | view<any, 2>,
+  indices: Tile<any>,
+  tile: Tile<any>,
+  left?: number,
+): void {
   sendByIndex(table, indices, tile, left, true);
 }
 

@@ -60,7 +60,10 @@ export function valueOf({ size, stride }: Digit): number {
 
 /** Where along the axis this thread's first slot lies. */
 export const firstPlaceOf = ({ digits }: Axis): number =>
-  digits.reduce((place, digit, i) => (digit.stride > 0 ? place + valueOf(digit) * countOf(digits.slice(0, i)) : place), 0);
+  digits.reduce(
+    (place, digit, i) => (digit.stride > 0 ? place + valueOf(digit) * countOf(digits.slice(0, i)) : place),
+    0,
+  );
 
 /** How far a slot lies from the first. It is the same in all threads, and a constant in the generated code. */
 export function offsetOf(axis: Axis, slot: number): number {
@@ -115,7 +118,11 @@ export const isSameAxis = (a: Axis, b: Axis): boolean =>
 /** The digits of a thread's index that the layout does not use. */
 function spareDigits({ axes }: Layout, threads: number): Digit[] {
   const used = axes.flatMap(({ digits }) => digits).filter(({ size, stride }) => stride > 0 && size > 1);
-  const ordered = [{ size: 1, stride: 1 }, ...used.toSorted((a, b) => a.stride - b.stride), { size: 1, stride: threads }];
+  const ordered = [
+    { size: 1, stride: 1 },
+    ...used.toSorted((a, b) => a.stride - b.stride),
+    { size: 1, stride: threads },
+  ];
   return unroll(ordered.length - 1)
     .map((i) => ordered[i].size * ordered[i].stride)
     .map((stride, i) => ({ size: ordered[i + 1].stride / stride, stride }))
@@ -150,15 +157,17 @@ export const powerOfTwoFrom = (number: number): number => 2 ** Math.ceil(Math.lo
 export const VECTOR_BYTES = 16;
 
 /**
- * The layout in which memory is fastest: a thread holds runs of up to `widest` elements of a row, and neighbouring threads hold
- * neighbouring runs. It takes the fewest registers, and then keeps each row within a warp if it can.
+ * The layout in which memory is fastest: a thread holds runs of up to `widest` elements of a row, and neighbouring
+ * threads hold neighbouring runs. It takes the fewest registers, and then keeps each row within a warp if it can.
  */
 export function runsLayout(rows: number, columns: number, widest: number, threads: number): Layout {
   const share = Math.ceil((rows * columns) / threads);
   const run = Math.min(widest, powerOfTwoFrom(columns), powerOfTwoFrom(share));
   const slotsWith = (across: number) => [Math.ceil((rows * across) / threads), Math.ceil(columns / (run * across))];
   const cost = (across: number) => slotsWith(across)[0] * slotsWith(across)[1];
-  const wholeWarps = unroll(2, threads / WARP + 1).map((warps) => warps * WARP).filter((count) => threads % count === 0);
+  const wholeWarps = unroll(2, threads / WARP + 1)
+    .map((warps) => warps * WARP)
+    .filter((count) => threads % count === 0);
   const choices = columns === 1 ? [1] : rows === 1 ? [threads] : [32, 16, 8, ...wholeWarps, 4, 2, 1];
   const across = choices.reduce((best, count) => (cost(count) < cost(best) ? count : best));
   const [down, along] = slotsWith(across);

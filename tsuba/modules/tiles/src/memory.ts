@@ -100,7 +100,8 @@ function readPacked<T extends number>(layout: Layout, rows: Rows<const_view<T, 1
     forEachRun<T>(
       layout,
       row,
-      (run, column) => loadVec(reinterpret<u32>(row.addr(column, width)), 0, perRun).forEach((word, i) => put(run, i, word)),
+      (run, column) =>
+        loadVec(reinterpret<u32>(row.addr(column, width)), 0, perRun).forEach((word, i) => put(run, i, word)),
       (run, column, has) =>
         times(perRun, (word) => {
           const places = unroll(perWord).map((i) => word * perWord + i);
@@ -130,7 +131,11 @@ function send<T>(
   rows((slot, row) => {
     const valueAt = (run: number, i: number) => values[slotOf(layout, slot, run * width + i)];
     const putPart = (run: number, column: number, start: number, count: number) =>
-      put(row, column + start, unroll(count).map((i) => valueAt(run, start + i)));
+      put(
+        row,
+        column + start,
+        unroll(count).map((i) => valueAt(run, start + i)),
+      );
     // Memory takes as long for a part of a vector as for all of it, so an unaligned run goes in pairs.
     function sendUnaligned(run: number, column: number, has: (index: number) => bool): void {
       const pairsFrom = (start: number) =>
@@ -138,7 +143,11 @@ function send<T>(
       if (pairsFrom(0)) return times(width / 2, (pair) => putPart(run, column, 2 * pair, 2));
       const isOdd = pairsFrom(1);
       if (isOdd) times(width / 2 - 1, (pair) => putPart(run, column, 2 * pair + 1, 2));
-      forEachThere(width, (i) => has(i) && (!isOdd || i === 0 || i === width - 1), (i) => putPart(run, column, i, 1));
+      forEachThere(
+        width,
+        (i) => has(i) && (!isOdd || i === 0 || i === width - 1),
+        (i) => putPart(run, column, i, 1),
+      );
     }
     forEachRun<T>(layout, row, (run, column) => putPart(run, column, 0, width), sendUnaligned);
   });
@@ -146,7 +155,9 @@ function send<T>(
 
 /** Converts the values and stores those that lie in the view. */
 export function write<T>(layout: Layout, values: readonly number[], rows: Rows<view<T, 1>>): void {
-  send<T>(layout, values, rows, (row, column, run) => (run.length > 1 ? row.storeVec(column, run) : row.set(column, run[0])));
+  send<T>(layout, values, rows, (row, column, run) =>
+    run.length > 1 ? row.storeVec(column, run) : row.set(column, run[0]),
+  );
 }
 
 /** Adds the values to the view's elements, atomically. */

@@ -127,6 +127,11 @@ export function claimShared(bytes: number): void {
   keep("claimed", claimed);
 }
 
+/** Keeps the stages from taking what an operation may need beside a product's sums. It is only an estimate. */
+export function reserveShared(bytes: number): void {
+  if (kept("pass").role === "plan") keep("reserved", (kept("reserved") ?? 0) + bytes);
+}
+
 /** The squarest split loads the fewest fragments. But a row that is summed, or multiplied again, stays in one warp. */
 function splitWarps(products: readonly Product[], threads: number | undefined) {
   const [rows, columns] = [0, 1].map((axis) => Math.min(...products.map(({ shape }) => shape[axis])));
@@ -204,14 +209,15 @@ function sendableStores(groups: number): number[] {
 function shareMemory(groups: number, copiesAsync: boolean, wanted: number | undefined) {
   const [feeds, accesses]: [Feed[], Access[]] = [notesOf("feeds"), notesOf("accesses")];
   const stepBytes = total(feeds.filter(({ stream }) => stream >= 0).map(stageBytesOf));
-  const free = targetSharedBytes() - SPARE_BYTES - (kept("claimed") ?? 0) + stepBytes * (wanted ?? 1);
+  const taken = (kept("claimed") ?? 0) + (kept("reserved") ?? 0);
+  const free = targetSharedBytes() - SPARE_BYTES - taken + stepBytes * (wanted ?? 1);
   const sendable = sendableStores(groups);
   const outboxBytes = total(sendable.map((number) => 2 * groups * GROUP_ROWS * pieceBytesOf(accesses[number])));
   const sends = outboxBytes + stepBytes * (wanted ?? 2) <= free;
   const fitting = Math.floor((free - (sends ? outboxBytes : 0)) / Math.max(stepBytes, 1));
   // Without a producer, a second block on the multiprocessor hides more than further stages would.
   const useful = groups > 0 ? MOST_STAGES : stepBytes <= 16384 ? 4 : stepBytes <= 24576 ? 3 : 2;
-  return { sent: sends ? sendable : [], stages: copiesAsync ? (wanted ?? Math.min(fitting, useful)) : 1 };
+  return { sent: sends ? sendable : [], stages: copiesAsync ? (wanted ?? Math.max(Math.min(fitting, useful), 1)) : 1 };
 }
 
 function checkTuning({ threads = WARP, stages = 1, cluster = 1 }: Tuning): void {

@@ -31,12 +31,17 @@ function randomTile(like: any, seed: u64, type: string, fromWords: (words: u32[]
     const runs = inRuns(layout.axes[1], width);
     times(slotsOf(layout.axes[0]), (slot) =>
       times(slotsOf(runs), (run) => {
-        const [row, column] = [spans[0].start + placeOf(layout.axes[0], slot), spans[1].start + placeOf(runs, run) * width];
+        const [row, column] = [
+          spans[0].start + placeOf(layout.axes[0], slot),
+          spans[1].start + placeOf(runs, run) * width,
+        ];
         const groupAt = (group: number) => fromWords(philox(seed, (row * 2 ** 32 + group) as u64, stream));
         const first = groupAt(Math.floor(column / GROUP));
         // Where a tile starts at no multiple of its runs, a run may reach into the next group.
-        const next = width > 1 && spans[1].start % width !== 0 ? groupAt(Math.floor(column / GROUP) + 1) : first.slice();
-        for (const i of unroll(width)) values[slotOf(layout, slot, run * width + i)] = picked([...first, ...next], column % GROUP, i);
+        const next =
+          width > 1 && spans[1].start % width !== 0 ? groupAt(Math.floor(column / GROUP) + 1) : first.slice();
+        for (const i of unroll(width))
+          values[slotOf(layout, slot, run * width + i)] = picked([...first, ...next], column % GROUP, i);
       }),
     );
     return { layout, values };

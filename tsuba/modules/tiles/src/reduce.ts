@@ -2,8 +2,8 @@
 
 import { shfl, shflXor, unroll } from "@tsuba/gpu/lang.js";
 import {
-  countOf, type Digit, firstPlaceOf, inRuns, isFirstCopy, isPadded, type Layout, offsetOf, placeOf, runOf, slotOf, slotsOf,
-  times, valueOf, WARP,
+  countOf, type Digit, firstPlaceOf, inRuns, isFirstCopy, isPadded, type Layout, offsetOf, placeOf, runOf, slotOf,
+  slotsOf, times, valueOf, WARP,
 } from "./layout.js";
 import { mayRepeat, team } from "./team.js";
 import {
@@ -22,8 +22,8 @@ function pairwise(tuples: Tuple[], monoid: Monoid): Tuple {
 
 /**
  * Combines this thread's own values, which gives one tuple for each of its slots of the other axis. Only the first
- * `length` places of the axis count, or all if that is undefined. With `isFrugal` it tests each of them, which takes more
- * instructions than a branch, but fewer registers: values can then be combined as they are computed.
+ * `length` places of the axis count, or all if that is undefined. With `isFrugal` it tests each of them, which takes
+ * more instructions than a branch, but fewer registers: values can then be combined as they are computed.
  */
 export function reduceOwn(
   layout: Layout,
@@ -41,15 +41,26 @@ export function reduceOwn(
     const runs = inRuns(along, width);
     const [count, left] = [Math.min(CHAINS, slotsOf(runs)), end === undefined ? 0 : end - firstPlaceOf(runs) * width];
     times(kept, (line) => {
-      const valueAt = (slot: number) => tupleAt(values, axis === 1 ? slotOf(layout, line, slot) : slotOf(layout, slot, line));
+      const valueAt = (slot: number) =>
+        tupleAt(values, axis === 1 ? slotOf(layout, line, slot) : slotOf(layout, slot, line));
       const chains = localTuples(values, count);
       times(slotsOf(runs), (run) => {
-        const total = pairwise(unroll(width).map((i) => valueAt(run * width + i)), monoid);
+        const total = pairwise(
+          unroll(width).map((i) => valueAt(run * width + i)),
+          monoid,
+        );
         const counted = end === undefined ? total : choose(offsetOf(runs, run) * width < left, total, monoid.identity);
         if (run < count) setTuple(chains, run % count, counted);
         else setTuple(chains, run % count, monoid.combine(tupleAt(chains, run % count), counted));
       });
-      setTuple(results, line, pairwise(unroll(count).map((chain) => tupleAt(chains, chain)), monoid));
+      setTuple(
+        results,
+        line,
+        pairwise(
+          unroll(count).map((chain) => tupleAt(chains, chain)),
+          monoid,
+        ),
+      );
     });
   }
 
@@ -82,7 +93,8 @@ export function reduceThreads(layout: Layout, results: Tuples, axis: number, mon
   team().sync();
   times(slotsOf(kept), (line) => {
     const totalOf = (warp: number) => tupleAt(totals, warp * lines + placeOf(kept, line));
-    if (count <= 8 || countOf(lanes) < WARP) return setTuple(results, line, pairwise(unroll(count).map(totalOf), monoid));
+    if (count <= 8 || countOf(lanes) < WARP)
+      return setTuple(results, line, pairwise(unroll(count).map(totalOf), monoid));
     const lane = valueOf({ size: WARP, stride: 1 });
     const total = choose(lane < count, totalOf(Math.min(lane, count - 1)), monoid.identity);
     setTuple(results, line, reduceLanes(total, lanes, monoid));
@@ -93,7 +105,11 @@ export function reduceThreads(layout: Layout, results: Tuples, axis: number, mon
 function reduceLanes(tuple: Tuple, lanes: Digit[], monoid: Monoid): Tuple {
   const distances = lanes.flatMap(({ size, stride }) => doublings(size).map((step) => step * stride));
   const total = distances.reduce(
-    (part: Tuple, distance) => monoid.combine(part, part.map((value) => shflXor(value, distance))),
+    (part: Tuple, distance) =>
+      monoid.combine(
+        part,
+        part.map((value) => shflXor(value, distance)),
+      ),
     tuple,
   );
   if (monoid.isSymmetric || distances.length === 0) return total;

@@ -4,7 +4,8 @@ import { gridDimX, staticAssert, targetHas, uniform } from "@tsuba/gpu/lang.js";
 import type { u32 } from "@tsuba/gpu/types.js";
 import { elementOf, isInteger, sumTypeOf } from "./elements.js";
 import { type Spans, WHOLE } from "./held.js";
-import { type Layout, SINGLE, slotsOf, times, withAxis } from "./layout.js";
+import { SINGLE, slotsOf, times, withAxis } from "./layout.js";
+import { reserveShared } from "./plan.js";
 import { reduceOwn, reduceThreads } from "./reduce.js";
 import { shown } from "./region.js";
 import { rearranged } from "./relayout.js";
@@ -16,16 +17,17 @@ import { keep } from "./tracing.js";
 import { type Monoid, setTuple, type Tuple, tupleAt, type Tuples } from "./tuples.js";
 
 /** 0 goes down the columns, and 1 along the rows. */
-export type AxisNumber = 0 | 1;
+type AxisNumber = 0 | 1;
 
 type Reducible<T = any, Rows extends number = any, Columns extends number = any> =
-  | Tile<T, Rows, Columns>
-  | Strip<T, Rows, Columns>;
+  Tile<T, Rows, Columns> | Strip<T, Rows, Columns>;
 
 const firstOf = (source: Reducible): Tile<any> => (isStrip(source) ? (source as Strip).first : (source as Tile));
 
 /** Narrow numbers are combined in 32 bits. */
 const totalTypeOf = ({ type }: Tile<any>): string => (type === "bool" ? type : sumTypeOf(type));
+
+const bytesOf = (types: readonly string[]): number => types.reduce((all, type) => all + elementOf(type).bytes, 0);
 
 function converted(values: any[], type: string): any[] {
   const { array, convert } = elementOf(type);
@@ -39,11 +41,16 @@ function checkOperands(sources: readonly Reducible[], axis: number | undefined, 
   tiles.forEach((tile) => awaitValues(tile));
   staticAssert(axis === undefined || axis === 0 || axis === 1, `a tile has the axes 0 and 1, and not ${axis}`);
   staticAssert(
-    sources.every((source, i) => isStrip(source) === isStrip(sources[0]) && shown(tiles[i].shape) === shown(tiles[0].shape)),
+    sources.every(
+      (source, i) => isStrip(source) === isStrip(sources[0]) && shown(tiles[i].shape) === shown(tiles[0].shape),
+    ),
     `tiles of ${tiles.map(({ shape }) => shown(shape)).join(" and ")} cannot be combined as tuples`,
     "give them one shape, and make all of them strips or none",
   );
-  staticAssert(identity.length === tiles.length, `the identity has ${identity.length} members, and there are ${tiles.length} tiles`);
+  staticAssert(
+    identity.length === tiles.length,
+    `the identity has ${identity.length} members, and there are ${tiles.length} tiles`,
+  );
 }
 
 /** The tiles' values, all in the layout of the first. */
@@ -64,15 +71,22 @@ function lengthOf({ shape, spans }: Tile<any>, axis: number): number | undefined
 }
 
 /** Reduces along one axis. Each thread's own elements of a tile are combined in their type, and then in `types`. */
-function reduceAlong(sources: readonly Reducible[], axis: number, monoid: Monoid, types: readonly string[]): Tile<any>[] {
+function reduceAlong(
+  sources: readonly Reducible[],
+  axis: number,
+  monoid: Monoid,
+  types: readonly string[],
+): Tile<any>[] {
   const tiles = sources.map(firstOf);
   const [{ layout, shape, spans }, wide] = [tiles[0], typed(monoid, types)];
   // The plan then keeps each row of a product's sums within one warp.
   if (axis === 1) keep("sums rows", true);
+  else reserveShared(Math.ceil(shape[0] / 16) * shape[1] * bytesOf(types));
 
   function ownTotalsOf(parts: readonly Tile<any>[], isLater: boolean): Tuples {
     if (!roleIs("compute")) return [];
-    const own = reduceOwn(layout, tuplesOf(parts), axis, lengthOf(parts[0], axis), typed(monoid, parts.map(totalTypeOf)), isLater);
+    const narrow = typed(monoid, parts.map(totalTypeOf));
+    const own = reduceOwn(layout, tuplesOf(parts), axis, lengthOf(parts[0], axis), narrow, isLater);
     return own.map((values, i) => converted(values as any[], types[i]));
   }
 
@@ -82,10 +96,12 @@ function reduceAlong(sources: readonly Reducible[], axis: number, monoid: Monoid
     times(rows, (row) => setTuple(totals, row, wide.identity));
     function add(parts: readonly Tile<any>[], isLater: boolean): void {
       const more = ownTotalsOf(parts, isLater);
-      if (roleIs("compute")) times(rows, (row) => setTuple(totals, row, wide.combine(tupleAt(totals, row), tupleAt(more, row))));
+      if (roleIs("compute"))
+        times(rows, (row) => setTuple(totals, row, wide.combine(tupleAt(totals, row), tupleAt(more, row))));
     }
     strips.forEach((strip) => checkUnchanged(strip));
-    forEachLater(strips[0], (index) => add(strips.map((strip) => strip.tileAt(index)), true));
+    const tilesAt = (index: number) => strips.map((strip) => strip.tileAt(index));
+    forEachLater(strips[0], (index) => add(tilesAt(index), true));
     // The first tile comes last, so that its load has more time, and its results take no registers in the loop.
     add(tiles, false);
     return totals;
@@ -93,9 +109,10 @@ function reduceAlong(sources: readonly Reducible[], axis: number, monoid: Monoid
 
   const totals = isStrip(sources[0]) ? totalsOfStrips(sources as readonly Strip[]) : ownTotalsOf(tiles, false);
   if (roleIs("compute")) reduceThreads(layout, totals, axis, wide);
-  const [left, where]: [number[], Spans] = axis === 1 ? [[shape[0], 1], [spans[0], WHOLE]] : [[1, shape[1]], [WHOLE, spans[1]]];
-  return types.map((type, i) =>
-    makeTile(type, left, where, () => ({ layout: withAxis(layout, axis, SINGLE) as Layout, values: totals[i] as any[] })));
+  const left = shape.map((size, i) => (i === axis ? 1 : size));
+  const where: Spans = axis === 1 ? [spans[0], WHOLE] : [WHOLE, spans[1]];
+  const heldIn = (values: any) => ({ layout: withAxis(layout, axis, SINGLE), values });
+  return types.map((type, i) => makeTile(type, left, where, () => heldIn(totals[i])));
 }
 
 function plainValueOf(tile: Tile<any>): any {
@@ -103,10 +120,16 @@ function plainValueOf(tile: Tile<any>): any {
   return roleIs("compute") ? uniform(tile.values[0]) : elementOf(tile.type).convert(gridDimX());
 }
 
-function reduceTuples(sources: readonly Reducible[], axis: number | undefined, monoid: Monoid, totalTypes?: string[]): any[] {
+function reduceTuples(
+  sources: readonly Reducible[],
+  axis: number | undefined,
+  monoid: Monoid,
+  totalTypes?: string[],
+): any[] {
   checkOperands(sources, axis, monoid.identity);
   const types = totalTypes ?? sources.map(firstOf).map(totalTypeOf);
-  if (axis === 0 && isStrip(sources[0])) return stripsOf(sources as Strip[], (tiles) => reduceAlong(tiles, 0, monoid, types));
+  if (axis === 0 && isStrip(sources[0]))
+    return stripsOf(sources as Strip[], (tiles) => reduceAlong(tiles, 0, monoid, types));
   const results = reduceAlong(sources, axis ?? 1, monoid, types);
   if (axis !== undefined) return results;
   const isSingle = results[0].shape[0] === 1;
@@ -114,7 +137,12 @@ function reduceTuples(sources: readonly Reducible[], axis: number | undefined, m
 }
 
 /** Hands one tile or several to `work` as tuples. */
-function withTuples(given: any, combine: Function, identity: any, work: (sources: any[], monoid: Monoid) => any[]): any {
+function withTuples(
+  given: any,
+  combine: Function,
+  identity: any,
+  work: (sources: any[], monoid: Monoid) => any[],
+): any {
   if (Array.isArray(given)) return work(given, { combine: (a, b) => combine(a, b), identity });
   return work([given], { combine: ([a], [b]) => [combine(a, b)], identity: [identity] })[0];
 }
@@ -176,8 +204,14 @@ export function scan<const Sources extends readonly Tile<any>[]>(
 export function scan(given: any, combine: Function, identity: any, axis = 1) {
   return withTuples(given, combine, identity, (tiles: Tile<any>[], monoid) => {
     checkOperands(tiles, axis, monoid.identity);
-    staticAssert(!isStrip(tiles[0]), "`scan` takes a tile, and not a strip", "scan each of its tiles, and carry their totals");
+    staticAssert(
+      !isStrip(tiles[0]),
+      "`scan` takes a tile, and not a strip",
+      "scan each of its tiles, and carry their totals",
+    );
     const [{ layout, shape, spans }, types] = [tiles[0], tiles.map(totalTypeOf)];
+    if (axis === 1) keep("sums rows", true);
+    else reserveShared((shape[0] * shape[1] * bytesOf(types)) / 2);
     const results = roleIs("compute") ? scanned(layout, tuplesOf(tiles), axis, typed(monoid, types)) : [];
     return types.map((type, i) => makeTile(type, shape, spans, () => ({ layout, values: results[i] as any[] })));
   });
@@ -195,7 +229,13 @@ export interface Reduction {
 const asNumbers = (source: any): Reducible =>
   firstOf(source).type === "bool" ? source.map((value: boolean) => (value ? 1 : 0) as u32) : source;
 
-function reduceNumbers(source: Reducible, axis: number | undefined, operator: Function, identity: number, type?: string) {
+function reduceNumbers(
+  source: Reducible,
+  axis: number | undefined,
+  operator: Function,
+  identity: number,
+  type?: string,
+) {
   const monoid: Monoid = { combine: ([a], [b]) => [operator(a, b)], identity: [identity], isSymmetric: true };
   return reduceTuples([asNumbers(source)], axis, monoid, type === undefined ? undefined : [type])[0];
 }
@@ -227,7 +267,10 @@ const NOWHERE = 0xffffffff;
 
 function placeOfBest(given: Reducible, axis: number | undefined, isBetter: Function, worst: number): any {
   const source: any = asNumbers(given);
-  staticAssert(axis !== undefined || firstOf(source).shape[0] === 1, "a tile of several rows needs an axis to find a place along");
+  staticAssert(
+    axis !== undefined || firstOf(source).shape[0] === 1,
+    "a tile of several rows needs an axis to find a place along",
+  );
   const places = source.map((_value: number, row: u32, column: u32) => (axis === 0 ? row : column) as u32);
   const beats = (a: number, b: number) => isBetter(a, b) || (a !== a && b === b);
   function combine([a, i]: Tuple, [b, j]: Tuple): Tuple {

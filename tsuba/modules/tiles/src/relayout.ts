@@ -2,13 +2,11 @@
 
 import { localArray, recall, remember, sharedArray, sizeOf, typeName } from "@tsuba/gpu/lang.js";
 import type { shared_ptr } from "@tsuba/gpu/types.js";
-import {
-  isFirstCopy, isSameAxis, isWithin, type Layout, placeOf, slotOf, slotsOf, times, valuesOf,
-} from "./layout.js";
+import { isFirstCopy, isSameAxis, isWithin, type Layout, placeOf, slotOf, slotsOf, times, valuesOf } from "./layout.js";
 import { team } from "./team.js";
 
 /** The most shared memory that a change takes. A larger tile goes through it in several passes. */
-const SCRATCH_BYTES = 8192;
+export const SCRATCH_BYTES = 8192;
 
 /** Shared memory for one operation, which must end with a barrier. Later ones take the same array if it is enough. */
 export function scratch<T>(length: number): shared_ptr<T> {
@@ -37,7 +35,9 @@ export function rearranged<T>(values: T[], from: Layout, to: Layout): T[] {
   if (staysInThread && from.isPaired === to.isPaired) return values;
   const [results, [rows, columns]] = [localArray<T>(valuesOf(to)), from.axes];
   if (staysInThread) {
-    times(slotsOf(rows), (i) => times(slotsOf(columns), (j) => (results[slotOf(to, i, j)] = values[slotOf(from, i, j)])));
+    times(slotsOf(rows), (i) =>
+      times(slotsOf(columns), (j) => (results[slotOf(to, i, j)] = values[slotOf(from, i, j)])),
+    );
     return results;
   }
   // An odd pitch spreads a column over the banks.
@@ -63,6 +63,8 @@ export function rearranged<T>(values: T[], from: Layout, to: Layout): T[] {
 export function exchanged<T>(values: T[], from: Layout): { layout: Layout; values: T[] } {
   const [rows, columns] = from.axes;
   const [layout, results] = [{ axes: [columns, rows], isPaired: false } as const, localArray<T>(valuesOf(from))];
-  times(slotsOf(rows), (i) => times(slotsOf(columns), (j) => (results[slotOf(layout, j, i)] = values[slotOf(from, i, j)])));
+  times(slotsOf(rows), (i) =>
+    times(slotsOf(columns), (j) => (results[slotOf(layout, j, i)] = values[slotOf(from, i, j)])),
+  );
   return { layout, values: results };
 }

@@ -26,7 +26,14 @@ export function scanned(layout: Layout, values: Tuples, axis: number, monoid: Mo
 function totalsBefore(items: Tuples, count: number, digits: Digit[], monoid: Monoid): Tuples {
   const digit = digits[0] ?? { size: 1, stride: 0 };
   const group = digit.stride === 0 ? digit.size : 1;
-  const step = { items, count, digit, monoid, before: localTuples(items, count), totals: localTuples(items, count / group) };
+  const step = {
+    items,
+    count,
+    digit,
+    monoid,
+    before: localTuples(items, count),
+    totals: localTuples(items, count / group),
+  };
   if (countsLanes(digit)) scanLanes(step);
   else if (countsWarps(digit)) scanWarps(step);
   else scanOwn(step);
@@ -69,7 +76,11 @@ function scanLanes({ items, count, digit, monoid, before, totals }: Step): void 
       tupleAt(items, i),
     );
     setTuple(before, i, choose(place > 0, earlier(running, 1), monoid.identity));
-    setTuple(totals, i, running.map((value) => shfl(value, lane | ((digit.size - 1) * digit.stride))));
+    setTuple(
+      totals,
+      i,
+      running.map((value) => shfl(value, lane | ((digit.size - 1) * digit.stride))),
+    );
   });
 }
 

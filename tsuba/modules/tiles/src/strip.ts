@@ -112,7 +112,7 @@ export function strip(source: Source) {
   };
 }
 
-/** Visits the index of each tile but the first. Passes go forwards and backwards in turn, to start on what is cached. */
+/** Visits each tile but the first. Passes go forwards and backwards in turn, to start on what is cached. */
 export function forEachLater({ count }: AnyStrip, visit: (index: number) => void): void {
   const isBackwards = nextNumber("pass over a strip") % 2 === 1;
   for (let step = 1; step < count; step++) visit(isBackwards ? count - step : step);
@@ -123,7 +123,9 @@ export function checkUnchanged({ origins }: AnyStrip): void {
   if (!roleIs("plan")) return;
   const accesses: Access[] = notesOf("accesses");
   staticAssert(
-    origins.every(({ tensor, after }) => accesses.slice(after).every((access) => !access.writes || access.tensor !== tensor)),
+    origins.every(({ tensor, after }) =>
+      accesses.slice(after).every((access) => !access.writes || access.tensor !== tensor),
+    ),
     "this strip would be read again from a tensor that the kernel has stored to since",
     "finish with the strip before that store",
   );

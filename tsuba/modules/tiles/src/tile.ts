@@ -9,9 +9,10 @@ import {
   forEachPlace, forEachSlot, type Held, layoutFor, newValues, packHalves, paddedValues, type Spans, valueAt, WHOLE,
 } from "./held.js";
 import { isSameAxis, type Layout, placeOf, SINGLE, slotOf, slotsOf, times } from "./layout.js";
+import { reserveShared } from "./plan.js";
 import { settle } from "./products.js";
 import { asMatrix, regionOf, shown, type Size, type Source, spansOf } from "./region.js";
-import { exchanged, rearranged } from "./relayout.js";
+import { exchanged, rearranged, SCRATCH_BYTES } from "./relayout.js";
 import { readShared, share, type SharedTile } from "./shared.js";
 import { currentPass, roleIs, team } from "./team.js";
 import { asThread, keep, kept, notesOf, type Unread } from "./tracing.js";
@@ -256,6 +257,7 @@ const METHODS = {
   transposed(this: AnyTile) {
     awaitValues(this);
     const shape = this.shape.toReversed();
+    reserveShared(SCRATCH_BYTES);
     return makeTile(this.type, shape, [this.spans[1], this.spans[0]], () => {
       const [layout, turned] = [layoutFor(shape), exchanged(this.values, this.layout)];
       return { layout, values: rearranged(turned.values, turned.layout, layout) };

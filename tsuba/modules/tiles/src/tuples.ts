@@ -36,7 +36,10 @@ export const countsWarps = ({ stride }: Digit): boolean => stride >= WARP;
 export function levelsOf({ digits }: Axis): Digit[] {
   return digits.flatMap(({ size, stride }) =>
     stride < WARP && size * stride > WARP
-      ? [{ size: WARP / stride, stride }, { size: (size * stride) / WARP, stride: WARP }]
+      ? [
+          { size: WARP / stride, stride },
+          { size: (size * stride) / WARP, stride: WARP },
+        ]
       : [{ size, stride }],
   );
 }
