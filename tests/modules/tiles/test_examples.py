@@ -42,7 +42,7 @@ def heads_for(device):
         yield [x.astype(np.float16) for x in (q, k * np.geomspace(1, 30, tokens)[:, None], v)]
 
 
-@forms(120)
+@forms()
 def test_gemm(device, sm):
     made = f'makeGemm("made", (sum, row, column) => sum + ((row + column) % 3), {90 if sm == "90a" else sm})'
     kernel, generator = example("gemm", device, sm, made).made, np.random.default_rng(0)
@@ -57,7 +57,9 @@ def test_causal_attention(device, sm):
     kernel = example("attention", device, sm, 'makeAttention("made", true)').made
     for q, k, v in heads_for(device):
         out = kernel.device.alloc(q.shape, "f16")
-        kernel.launch(*map(kernel.device.upload, (q, k, v)), out, 0.1, grid=2 if (device, sm) == ("cpu", "90a") else None)
+        kernel.launch(
+            *map(kernel.device.upload, (q, k, v)), out, 0.1, grid=2 if (device, sm) == ("cpu", "90a") else None
+        )
         np.testing.assert_allclose(tsuba.gather(out), exact_attention(q, k, v, np.greater_equal), atol=4e-3)
 
 

@@ -25,6 +25,9 @@ MISTAKES = {
     "let at = 0; stream(4, () => [tileOf(a, [at, 0])]).forEach(() => { at += 64; });": "several steps ahead",
     "let at = 0; stream(4, () => [tileOf(a, [at++, 0])]).forEach(() => {});": "several steps ahead",
     "const x = fetch(a); inThreads(() => { x.load(); });": "inside a closure that each thread runs",
+    "dot(tileOf(a), a);": "a product takes tiles",
+    "zeros([top, 8]);": "a tile's sizes are constants",
+    "stream(4, () => tileOf(a)).forEach(() => {});": "gives an array of regions",
     "forRowsWhere(full<bool>([64, 1], true), () => store(c, zeros(c)));": "a store takes all rows",
 }
 

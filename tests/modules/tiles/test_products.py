@@ -22,7 +22,7 @@ PRODUCTS = {
     "u8": ("u8", (32, 64, 32), "ab"),
     "shallow": ("f16", (32, 32, 8), ""),
 }
-ON_CPU = [("odd", "90a"), ("i8", "90a"), ("short", 80), ("e5m2", 120)]
+ON_CPU = [("odd", "90a"), ("e5m2", 120)]
 
 
 @pytest.mark.parametrize(

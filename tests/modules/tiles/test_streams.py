@@ -57,7 +57,7 @@ LOOPS = {
         "",
     ),
 }
-ON_CPU = [("steps that differ by row", "90a"), ("nested streams", "90a"), ("a fetch in a stream", 80)]
+ON_CPU = [("steps that differ by row", "90a"), ("a fetch in a stream", 80)]
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_every_kind_of_loop_adds_up_the_product(name, device, sm):
         np.testing.assert_array_equal(found, product(a, b))
 
 
-@forms("90a")
+@forms()
 def test_a_block_with_no_tile_of_its_own_changes_nothing(device, sm):
     """A cluster has two rows of tiles, and there are three."""
     body = f"{START} slices(steps).forEach(([x, y]) => sums.addDot(x, y)); store(c, sums.add(load(c)));"
@@ -99,7 +99,7 @@ def test_a_leading_dimension_splits_the_inner_one(device, sm):
     np.testing.assert_array_equal(launch(kernel, a, b, np.zeros((300, 70), np.float32)), product(a, b))
 
 
-@forms(80)
+@forms()
 def test_threads_can_work_on_both_kinds_of_tile(device, sm):
     body = """
     const [x, sums] = [fetch(tileOf(a, [0, 0], [64, 64])), zeros(c)];

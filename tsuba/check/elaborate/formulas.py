@@ -16,6 +16,7 @@ from tsuba.ir.formulas import formulas_of
 from tsuba.ir.types import BOOL, U32
 from tsuba.manifest import Expectation, Formula
 from tsuba.parse import tree
+from tsuba.resolve.model import TILES
 
 _Results = Callable[[Context, Value, Position], list[ir.Expr]]
 
@@ -25,7 +26,9 @@ def add_formulas(world: World, value: KernelValue, kernel: ir.Kernel, report: Re
     assert isinstance(value.spec, Record)
     kernel.expects = []
     given = {key: slot.value for key, slot in value.spec.slots.items() if isinstance(slot.value, Closure)}
-    if isinstance(grid := given.get("grid"), Closure):
+    grid = given.get("grid")
+    # The tile library's grid goes through the body, and would report its errors again, with no line of the author's.
+    if isinstance(grid, Closure) and not (report.failed and grid.function.span.source.name.startswith(f"{TILES}/")):
         sizes = _evaluate(world, value, grid, _sizes, report)
         kernel.grid = sizes and [*sizes, 1, 1][:3]
     if isinstance(expects := given.get("expects"), Closure):

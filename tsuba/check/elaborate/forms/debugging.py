@@ -48,14 +48,14 @@ def _assert(call: Invocation) -> Value:
 def _static_assert(call: Invocation) -> Value:
     call.takes(1, 3)
     holds, message = call.scalar(0, BOOL).constant, call.text(1) if call.has(1) else ""
-    if holds is None:
-        help = "use `assert`, which a checked run tests"
-        raise CompileError("not-constant", "this condition is known only at run time", call.places[0], help)
     if holds:
         return UNDEFINED
     help = call.text(2) if call.has(2) else ""
     if message and call.at.span.source.name.startswith(f"{TILES}/"):  # These are the tile layer's error messages.
         raise CompileError("tile", message, call.at, help)
+    if holds is None:
+        help = "use `assert`, which a checked run tests"
+        raise CompileError("not-constant", "this condition is known only at run time", call.places[0], help)
     raise _never_holds(call, message, help)
 
 

@@ -8,11 +8,11 @@ import { layoutFor, newValues, packHalves, paddedValues } from "./held.js";
 import { addPlainProduct, type Factor as PlainFactor, sliceBytes } from "./plain.js";
 import { type Product, reserveShared } from "./plan.js";
 import { beforeProduct, settle } from "./products.js";
-import { shown } from "./region.js";
+import { hasField, shown } from "./region.js";
 import { elementIn, open, partOf, share, type SharedTile } from "./shared.js";
 import { currentPlan, roleIs } from "./team.js";
 import { isTile, makeTile, type Tile } from "./tile.js";
-import { kept, note } from "./tracing.js";
+import { kept, note, refuse } from "./tracing.js";
 
 export type Factor<T = any, Rows extends number = any, Columns extends number = any> =
   | SharedTile<T, Rows, Columns>
@@ -28,6 +28,9 @@ const STEP_BYTES = 32;
 
 const isFloat8 = (type: string) => type.startsWith("f8");
 const isInteger8 = (type: string) => type === "i8" || type === "u8";
+
+const asFactor = (given: any): Factor =>
+  hasField(given, "spans") ? given : refuse("a product takes tiles", "get them from `stream`, `fetch` or `load`");
 
 function check(sums: Tile<any>, left: Factor, right: Factor): void {
   const [[rows, depth], [inner, columns]] = [left.shape, right.shape];
@@ -98,7 +101,7 @@ export function addProduct(
   options: DotOptions,
   accumulates: boolean,
 ): void {
-  check(sums, given, other);
+  check(sums, asFactor(given), asFactor(other));
   const hasInstruction = targetHas(isFloat8(given.type) ? 89 : 80);
   if (!hasInstruction || !suitsTensorCores(given, other, options)) return addByArithmetic(sums, given, other);
   // The sums of one product, packed as halves, are the left operand of the next.
@@ -141,7 +144,8 @@ export function dot<T, Rows extends number, Depth extends number, Columns extend
   right: Factor<NoInfer<T>, NoInfer<Depth>, Columns>,
   options?: DotOptions,
 ): Tile<number, Rows, Columns>;
-export function dot(left: any, right: any, options: DotOptions = {}) {
+export function dot(first: any, second: any, options: DotOptions = {}) {
+  const [left, right] = [asFactor(first), asFactor(second)];
   const [type, shape] = [sumTypeOf(left.type), [left.shape[0], right.shape[1]]];
   const sums = makeTile(type, shape, [left.spans[0], right.spans[1]], () => {
     const layout = layoutFor(shape);

@@ -12,7 +12,7 @@ import { asMatrix } from "./region.js";
 import { makeRing, type Ring } from "./rings.js";
 import { cover, type Order } from "./schedule.js";
 import type { Role } from "./team.js";
-import { keep, kept } from "./tracing.js";
+import { keep, kept, refuse } from "./tracing.js";
 import { makeOutboxes } from "./transfers.js";
 
 export interface TileSpec extends Tuning {
@@ -40,7 +40,8 @@ const GROUP_THREADS = 128;
 
 /** One launch of one kernel, as the passes see it. */
 function launchOf(spec: Spec, body: Body, parameters: unknown[]) {
-  const [shape, [rows, columns]] = [spec.over(...parameters), asMatrix(spec.tile)];
+  const [given, [rows, columns]] = [spec.over(...parameters), asMatrix(spec.tile)];
+  const shape: readonly number[] = Array.isArray(given) ? given : refuse("`over` returns a shape, as in `c.shape`");
   staticAssert(shape.length >= spec.tile.length, "`over` has fewer dimensions than `tile`");
 
   function runBody(role: Role, corner: number[], plan?: Plan, rings?: Ring[], isSpare = false): void {

@@ -4,7 +4,7 @@ import { originOf, staticAssert, typeName } from "@tsuba/gpu/lang.js";
 import type { const_view } from "@tsuba/gpu/types.js";
 import type { Span } from "./held.js";
 import { currentPass } from "./team.js";
-import type { Unread } from "./tracing.js";
+import { refuse, type Unread } from "./tracing.js";
 
 /** A view of any rank, which stays writable if it is. */
 export type AnyView<T = any> = Unread<{ readonly data: ArrayLike<T>; readonly shape: readonly number[] }>;
@@ -32,10 +32,8 @@ export type Source<T = any, Rows extends number = any, Columns extends number = 
 /** A shape with one size is a single row. */
 export function asMatrix(shape: readonly number[]): [number, number] {
   staticAssert(shape.length === 1 || shape.length === 2, `a tile has one or two dimensions, not ${shape.length}`);
-  staticAssert(
-    shape.every((size) => Number.isInteger(size) && size >= 1),
-    "a tile's sizes are whole numbers from 1 up",
-  );
+  const areWhole = shape.every((size) => Number.isInteger(size) && size >= 1);
+  staticAssert(areWhole, "a tile's sizes are constants, and whole numbers from 1 up");
   return shape.length === 1 ? [1, shape[0]] : [shape[0], shape[1]];
 }
 
@@ -86,10 +84,13 @@ export function columnOf(view: any, start?: readonly number[], rows?: number): R
   return { ...whole, view: vector, corner: whole.corner.slice(-1), shape: [whole.shape[1], 1], isColumn: true };
 }
 
-export const hasField = (value: object, key: string): boolean => Object.keys(value).includes(key);
+export const hasField = (value: object, key: string): boolean =>
+  typeof value === "object" && Object.keys(value).includes(key);
 
-export const regionOf = (source: Source): Region =>
-  hasField(source, "view") ? (source as Region) : tileOf(source as AnyView);
+export function regionOf(source: Source): Region {
+  if (hasField(source, "view")) return source as Region;
+  return hasField(source, "strides") ? tileOf(source as AnyView) : refuse("this takes a view, or a region from `tileOf`");
+}
 
 export function spansOf({ view, corner: at, isColumn }: Region): [Span, Span] {
   const spans = at.map((start, axis): Span => ({ start, end: view.shape[axis] })).slice(-2);

@@ -9,7 +9,7 @@ import { isParameter, type Region, regionOf, type Source, spansOf, tensorOf } fr
 import type { Ring } from "./rings.js";
 import { type SharedTile, sharedTile } from "./shared.js";
 import { currentPass, currentPlan, needWholeTeam, roleIs } from "./team.js";
-import { isLevelWith, keep, kept, nextNumber, note, notesOf } from "./tracing.js";
+import { isLevelWith, keep, kept, nextNumber, note, notesOf, refuse } from "./tracing.js";
 
 export const READ_AHEAD = "a kernel cannot `stream` or `fetch` a tensor that it also stores to, as those read ahead";
 
@@ -90,7 +90,10 @@ export function stream<const Regions extends readonly Region[]>(
   regionsOf: (step: number) => Regions,
 ): Stream<Regions>;
 export function stream(steps: number, regionsOf: (step: number) => readonly Region[]) {
-  const regionsAt = (step: number) => regionsOf(step).map(regionOf);
+  function regionsAt(step: number): Region[] {
+    const regions = regionsOf(step);
+    return Array.isArray(regions) ? regions.map(regionOf) : refuse("a stream's step gives an array of regions");
+  }
   return { forEach: (visit: (tiles: any, step: number) => void) => run(steps, regionsAt, visit) };
 }
 

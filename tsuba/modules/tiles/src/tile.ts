@@ -15,7 +15,7 @@ import { asMatrix, regionOf, shown, type Size, type Source, spansOf } from "./re
 import { exchanged, rearranged, SCRATCH_BYTES } from "./relayout.js";
 import { readShared, share, type SharedTile } from "./shared.js";
 import { currentPass, roleIs, team } from "./team.js";
-import { asThread, keep, kept, notesOf, type Unread } from "./tracing.js";
+import { asThread, keep, kept, notesOf, refuse, type Unread } from "./tracing.js";
 
 /** A tile of the same shape, or one that has a single row or column and is repeated along it. */
 export type Fitting<T, Rows extends number, Columns extends number> = Tile<T, Rows | 1, Columns | 1>;
@@ -108,11 +108,9 @@ export function conformed(tile: AnyTile, layout: Layout): Held {
 
 function shapeOfBoth(tiles: readonly AnyTile[]): number[] {
   const shape = [0, 1].map((axis) => Math.max(...tiles.map((tile) => tile.shape[axis])));
-  if (tiles.some((tile) => shape.some((size, axis) => tile.shape[axis] > 1 && tile.shape[axis] < size))) {
-    const shapes = tiles.map((tile) => shown(tile.shape)).join(" and ");
-    staticAssert(false, `tiles of ${shapes} do not fit together`, "their sizes must be equal, or one of them 1");
-  }
-  return shape;
+  if (tiles.every((tile) => shape.every((size, axis) => [1, size].includes(tile.shape[axis])))) return shape;
+  const shapes = tiles.map((tile) => shown(tile.shape)).join(" and ");
+  return refuse(`tiles of ${shapes} do not fit together`, "their sizes must be equal, or one of them 1");
 }
 
 /** Arithmetic on integers gives `integerType`, and an untyped constant the type of the first tile's sums. */
@@ -180,8 +178,9 @@ function slotsPerPlace({ layout }: AnyTile, axis: number, start: number, size: n
 }
 
 export function checkSlice(whole: readonly number[], start: readonly number[], shape: readonly number[]): void {
+  staticAssert(start.every((at) => Number.isInteger(at) && at >= 0), "a slice starts at whole constants from 0 up");
   staticAssert(
-    start.every((at, axis) => Number.isInteger(at) && at >= 0 && at + asMatrix(shape)[axis] <= whole[axis]),
+    start.every((at, axis) => at + asMatrix(shape)[axis] <= whole[axis]),
     `a slice of ${shown(shape)} from ${start.join(", ")} does not lie in a tile of ${shown(whole)}`,
   );
 }
@@ -212,7 +211,7 @@ const METHODS = {
   },
 
   to<U extends number>(this: AnyTile) {
-    const type = typeName<U>();
+    const type = typeName<U>() || refuse("`to` needs a sized type, as in `to<f16>()`");
     const { convert, packedArray } = elementOf(type);
     awaitValues(this);
     if (isHalf(type)) settle();

@@ -9,6 +9,9 @@ import { flowPath, recall, remember, staticAssert } from "@tsuba/gpu/lang.js";
 /** `T` to tsc. Tsuba reads no conditional type, so it neither converts such a value nor checks it at each call. */
 export type Unread<T> = T extends unknown ? T : never;
 
+/** An error that stands for a value, so that nothing which uses the value gives another. */
+export const refuse = (message: string, help?: string): any => staticAssert(false, message, help);
+
 export const kept = (key: string): any => recall(`tiles.${key}`);
 export const keep = (key: string, value: unknown): void => remember(`tiles.${key}`, value);
 
