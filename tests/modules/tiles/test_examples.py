@@ -99,3 +99,14 @@ def test_the_program_runs(tmp_path):
     package = write_workspace(tmp_path, files=files, sm=90)
     install(tmp_path, "koffi", "esbuild")
     assert command("run", package, "--device", "cpu").stdout == "7 6 5 4 3 2 1 0\n15 14 13 12 11 10 9 8\n"
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("sm", "candidate"), [*((90, i) for i in range(1, 6)), *((80, i) for i in range(1, 4))])
+def test_every_candidate_for_tuning_multiplies(sm, candidate):
+    need_hopper("cuda")
+    source = (SOURCES / "gemm.ts").read_text("utf-8").replace("(maxSm)[0]", f"(maxSm)[{candidate}]")
+    kernel, generator = tsuba.compile(source.replace("=> sum);", f"=> sum, {sm});")).gemm, np.random.default_rng(0)
+    a, b = whole_numbers(generator, "bf16", 700, 333), whole_numbers(generator, "bf16", 333, 901)
+    expected = product(a, b).astype(DTYPES["bf16"])
+    np.testing.assert_array_equal(launch(kernel, a, b, np.zeros_like(expected)), expected.astype(np.float64))
