@@ -69,13 +69,15 @@ ON_CPU = [("steps that differ by row", "90a"), ("a fetch in a stream", 80)]
 )
 def test_every_kind_of_loop_adds_up_the_product(name, device, sm):
     loop, spec = LOOPS[name]
+    # With a producer, a few blocks take all the tiles in turn.
+    grid = 4 if sm == "90a" and name != "unaligned" else None
     kernel, generator = (
         build(device, sm, PARAMS, f"{START}{loop} store(c, sums);", (128, 32), spec),
         np.random.default_rng(4),
     )
     for m, n, k in [*ragged_sizes(generator, device, 128, 32, 64), (5, 5, 0), (0, 5, 5)]:
         a, b = whole_numbers(generator, "f16", m, k), whole_numbers(generator, "f16", k, n)
-        found = launch(kernel, a, b, np.full((m, n), 99, np.float32), grid=4 if sm == "90a" else None)
+        found = launch(kernel, a, b, np.full((m, n), 99, np.float32), grid=grid)
         np.testing.assert_array_equal(found, product(a, b))
 
 
