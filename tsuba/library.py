@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import json
 import threading
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from tsuba.build.model import Request
 from tsuba.build.passes import check_unit, compile_units
 from tsuba.build.unit import Unit
-from tsuba.check.result import Wanted
+from tsuba.check.result import PlansAlone, Wanted
 from tsuba.diagnostics import Report, TsubaError
 from tsuba.diagnostics.internal import Contained
 from tsuba.diagnostics.render import to_exception
 from tsuba.manifest import Export, Manifest
 from tsuba.resolve import Module, Program
-from tsuba.runtime import Device, Kernel, Kernels
+from tsuba.runtime import Device, Kernel, Kernels, Routine
 from tsuba.runtime.python.kernels import name_kernels
 from tsuba.toolchain.cache import Cache
 from tsuba.workspace import PACKAGE_FILE, SHIPPED, Inputs, open_package
@@ -29,8 +30,10 @@ def open_library(name: str, request: Request, device: Device) -> Kernels:
     library = _Library(name, request)
     # Every key includes a digest of the shipped sources.
     key = Cache.key("library", name, repr((request.flavour, request.cuda_targets)))
-    names, exports = Cache().recall(key, library.catalogue)
-    return name_kernels(name, {kernel: _Pending(kernel, library, device) for kernel in names}, exports)
+    names, routine_names, exports = Cache().recall(key, library.catalogue)
+    kernels = {kernel: _PendingKernel(kernel, library, device) for kernel in names}
+    routines = {routine: _PendingRoutine(routine, library, kernels, device) for routine in routine_names}
+    return name_kernels(name, {**kernels, **routines}, exports)
 
 
 def library_unit(name: str, wanted: Wanted | None) -> Unit:
@@ -50,39 +53,60 @@ class _Library:
     def __init__(self, name: str, request: Request) -> None:
         self._name, self._request = name, request
 
-    def catalogue(self) -> tuple[list[str], dict[str, Export]]:
+    def catalogue(self) -> tuple[list[str], list[str], dict[str, Export]]:
         unit = library_unit(self._name, lambda *_: ())
         with Contained(unit.report):
             checked = check_unit(unit, self._request.targets())
         if unit.report.failed:
             raise to_exception(unit.report)
-        return list(checked.names), checked.exports
+        return list(checked.names), list(checked.routine_names), checked.exports
 
     def compile(self, kernel: str) -> tuple[Manifest, dict[str, bytes]]:
         cache, report, request = Cache(), Report(), self._request
         with Contained(report):
             key = cache.key("library kernel", self._name, kernel, request.identity())
             if (known := cache.get(key)) is None:
-                for output in compile_units([library_unit(self._name, lambda *_: (kernel,))], request, report):
+                for output in compile_units(
+                    [library_unit(self._name, lambda *_: PlansAlone({kernel}))], request, report
+                ):
                     cache.put(key, known := (json.loads(json.dumps(output.manifest)), output.files))
         if report.failed:
             raise to_exception(report)
         return known  # type: ignore[no-any-return]
 
 
-class _Pending(Kernel):
-    """A kernel that is compiled when anything but its name or device is first asked for."""
+class _Pending:
+    """It is compiled when anything but its name or device is first asked for."""
 
-    def __init__(self, name: str, library: _Library, device: Device) -> None:
+    def __init__(self, name: str, device: Device, finish: Callable[[], None]) -> None:
         self.name, self.device = name, device
-        self.__library: _Library | None = library
+        self.__finish: Callable[[], None] | None = finish
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith(("__", "_Pending__")):
             with _compiling:
-                if self.__library:
-                    plan, files = self.__library.compile(self.name)
-                    (entry,) = plan["kernels"]
-                    super().__init__(entry, entry["variants"], files, self.device)
-                    self.__library = None
+                if self.__finish:
+                    self.__finish()
+                    self.__finish = None
         return object.__getattribute__(self, name)
+
+
+class _PendingKernel(_Pending, Kernel):
+    def __init__(self, name: str, library: _Library, device: Device) -> None:
+        def finish() -> None:
+            plan, files = library.compile(name)
+            (entry,) = plan["kernels"]
+            Kernel.__init__(self, entry, entry["variants"], files, device)
+
+        super().__init__(name, device, finish)
+
+
+class _PendingRoutine(_Pending, Routine):
+    """Its plan alone is compiled then, and each of its kernels when a call first needs it."""
+
+    def __init__(self, name: str, library: _Library, kernels: Mapping[str, Kernel], device: Device) -> None:
+        def finish() -> None:
+            (entry,) = library.compile(name)[0]["routines"]
+            Routine.__init__(self, entry, entry["variants"], kernels, device)
+
+        super().__init__(name, device, finish)

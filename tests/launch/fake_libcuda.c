@@ -39,7 +39,7 @@ typedef struct { uint32_t kind, object, site, rest[13]; int64_t index, length; u
 
 static Context cards[MAX_CARDS];
 static int card_count, started_in, waits, host_waits, fault, busy, replays, captures, object_count;
-static void *awaited[MAX_BLOCKS], *captured;
+static void *awaited[MAX_BLOCKS], *captured, *pool_stream;
 static struct { void *data; void (*destroy)(void *); } objects[MAX_BLOCKS];
 static Block blocks[MAX_BLOCKS];
 static size_t used;
@@ -152,6 +152,15 @@ int cuMemFree_v2(char *address) {
   pthread_mutex_unlock(&lock);
   return 0;
 }
+// A pool keeps nothing here, so `fakeBytesInUse` shows whether scratch was given back.
+int cuMemPoolCreate(void **pool, void *properties) { *pool = &pool_stream; return 0; }
+int cuMemPoolSetAttribute(void *pool, int attribute, void *value) { return 0; }
+int cuMemPoolTrimTo(void *pool, size_t keep) { return 0; }
+int cuMemAllocFromPoolAsync(char **address, size_t bytes, void *pool, void *stream) {
+  pool_stream = stream;
+  return cuMemAlloc_v2(address, bytes);
+}
+int cuMemFreeAsync(char *address, void *stream) { return stream == pool_stream ? cuMemFree_v2(address) : INVALID_VALUE; }
 int cuMemHostAlloc(char **address, size_t bytes, unsigned flags) { return cuMemAlloc_v2(address, bytes); }
 int cuMemAllocManaged(char **address, size_t bytes, unsigned flags) { return cuMemAlloc_v2(address, bytes); }
 int cuMemFreeHost(char *address) { return cuMemFree_v2(address); }

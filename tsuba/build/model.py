@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tsuba.diagnostics import CompileError, Diagnostic
-from tsuba.manifest import Manifest, Variant
+from tsuba.manifest import Manifest, Signature, Variant
 from tsuba.target import STAND_IN_SM, Backend, Target, best_target
 from tsuba.toolchain import cxx
 from tsuba.toolchain.pin import Pin
@@ -69,7 +69,7 @@ class Request:
         used = {best_target(self.cuda_targets, card) for card in self.cards}
         return tuple(target for target in self.cuda_targets if target in used) or self.cuda_targets
 
-    def made(self, variant: Variant) -> bool:
+    def made(self, variant: Signature) -> bool:
         """Whether a variant of a manifest is of this request's flavour."""
         return (variant["device"], variant["checked"]) == (self.device, self.checked)
 

@@ -36,10 +36,10 @@ from tsuba.check.reuse import Reuse
 from tsuba.diagnostics import Report
 from tsuba.diagnostics.internal import Contained
 from tsuba.emit.glue import prepare_glue
-from tsuba.emit.plan import plan_manifest
+from tsuba.emit.plan import plan_manifest, plan_routine
 from tsuba.ir.nodes import Kernel
 from tsuba.limits import deep_recursion
-from tsuba.manifest import Export, Variant
+from tsuba.manifest import Variant
 from tsuba.resolve import Module, Program
 from tsuba.target import Target
 from tsuba.toolchain.cache import digest, own_code
@@ -87,7 +87,7 @@ def compile_units(
                 checked = check_unit(unit, targets, request.every_card)
                 toolchain = backend.toolchain(unit.report)
                 jobs = [] if unit.report.failed else _start_compiling(checked, backend, threads, unit.report)
-                compiling.append(_Compiling(unit, checked.exports, toolchain, jobs))
+                compiling.append(_Compiling(unit, checked, toolchain, jobs))
         for unit in units:
             unit.verdicts.catch_up()
         if not any(unit.report.failed for unit in units):
@@ -142,7 +142,7 @@ class _Compiling:
     """A unit whose kernels are with the compiler."""
 
     unit: Unit
-    exports: dict[str, Export]
+    checked: CheckedPackage
     toolchain: dict[str, str]
     jobs: list[_Job]
 
@@ -175,7 +175,13 @@ def _plan(compiling: _Compiling, request: Request, progress: Progress) -> Output
             if general := variant.get("general"):
                 general["sha256"] = sha256(files[general["binary"]]).hexdigest()
             variants.append((job.kernel, variant))
-    manifest = plan_manifest(unit.name, request.default_device, compiling.toolchain, variants, compiling.exports)
-    settings = repr((request.default_device, request.cuda_targets, request.every_card, compiling.exports))
+    exports = compiling.checked.exports
+    routines = [
+        (routine.head, plan_routine(routine, target, request.checked))
+        for by_target in compiling.checked.routines.values()
+        for target, routine in by_target.items()
+    ]
+    manifest = plan_manifest(unit.name, request.default_device, compiling.toolchain, variants, exports, routines)
+    settings = repr((request.default_device, request.cuda_targets, request.every_card, exports))
     texts = [part for pair in sorted((source.name, source.text) for source in unit.sources) for part in pair]
     return Output(request.flavour, digest(own_code(), unit.name, settings, *texts), manifest, files)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from tsuba.check import rules
 from tsuba.check.elaborate import exploring, formulas, kernels, names, statements, typenames
@@ -12,14 +13,16 @@ from tsuba.check.elaborate.values import Array, KernelValue, Record, Scope, Unkn
 from tsuba.check.escapes import report_escapes
 from tsuba.check.every_card import lack_in, report_skipped
 from tsuba.check.observer import Observer
-from tsuba.check.result import CheckedKernel, CheckedPackage, Tunable, Wanted
+from tsuba.check.result import CheckedKernel, CheckedPackage, PlansAlone, Tunable, Wanted
 from tsuba.check.reuse import Reuse
+from tsuba.check.routines import plan_routines, refuse_shared_names
 from tsuba.check.simd import check_simd
 from tsuba.check.sites import KernelSites, origin_of
 from tsuba.check.slicing import host_only_statements
 from tsuba.check.tuning import report_misfits
 from tsuba.diagnostics import CompileError, Diagnostic, Note, Report, Span
 from tsuba.ir import nodes as ir
+from tsuba.ir.plans import Routine
 from tsuba.ir.printer import print_kernel
 from tsuba.ir.types import Layout
 from tsuba.ir.verify import verify
@@ -50,24 +53,35 @@ def check_package(
     own.extend(report)  # What failed to load or link leaves the IR incomplete too.
     skipped: dict[Target, Report] = {}
     found: dict[str, CheckedKernel] = {}
+    planned: dict[str, dict[Target, Routine]] = {}
     with deep_recursion():
         package = _Package(program, modules, wanted, observer, reuse)
         for target in targets:
             on_target = Report()
             on_target.extend(own)
-            made = package.kernels_for(target, on_target)
+            made, plans = package.made_for(target, on_target)
             if every_card and lack_in(on_target):
                 skipped[target] = on_target
                 continue
             own.extend(on_target)
             for name, kernel in made.items():
                 found.setdefault(name, CheckedKernel(name, {})).variants[target] = kernel
+            for name in sorted(plans):
+                planned.setdefault(name, {})[target] = plans[name]
         report_skipped(skipped, targets, own)
         check_simd(program, modules, own)
     report.extend(_without_echoes(own))
     in_order = [found[name] for name in sorted(found)]
     exports = _exports(modules, package.bindings, report)
-    return CheckedPackage(in_order, exports, sorted(package.names), package.bindings, package.choices)
+    names, routine_names = sorted(package.names), sorted(package.routine_names)
+    return CheckedPackage(in_order, exports, names, package.bindings, package.choices, planned, routine_names)
+
+
+class _Made(NamedTuple):
+    """Each by its name."""
+
+    kernels: dict[str, ir.Kernel]
+    routines: dict[str, Routine]
 
 
 class _Package:
@@ -82,20 +96,21 @@ class _Package:
         reuse: Reuse | None,
     ) -> None:
         self.names: set[str] = set()
+        self.routine_names: set[str] = set()
         self.bindings: dict[Binding, Export] = {}
         self.choices: dict[str, Tunable] = {}
         self._program, self._modules = program, modules
         self._wanted, self._observer, self._reuse = wanted, observer, reuse
         self._sites = KernelSites(program)
         self._host_only = host_only_statements(self._sites)
-        self._elaborated: list[tuple[World, dict[str, ir.Kernel]]] = []
+        self._elaborated: list[tuple[World, _Made]] = []
 
-    def kernels_for(self, target: Target, report: Report) -> dict[str, ir.Kernel]:
-        """Each kernel by name, checked against what the target has."""
+    def made_for(self, target: Target, report: Report) -> _Made:
+        """Its kernels are checked against what the target has."""
         made = next((made for world, made in self._elaborated if world.holds_for(target)), None)
         if made is None:
             made = self._make_kernels(self._new_world(target, report))
-        for kernel in made.values():
+        for kernel in made.kernels.values():
             if not (self._reuse and kernel in self._reuse.reused):
                 rules.check_for_target(kernel, target, report)
         return made
@@ -109,22 +124,29 @@ class _Package:
         world.host_only = self._host_only
         return world
 
-    def _make_kernels(self, world: World) -> dict[str, ir.Kernel]:
+    def _make_kernels(self, world: World) -> _Made:
         modules = set(self._modules)
         self.bindings = _evaluate(world, self._sites, modules) | self.bindings
         values = [value for value in world.kernels if value.module in modules]
+        own_routines = [value for value in world.routines if value.module in modules]
         self.names.update(value.head.name for value in values)
+        self.routine_names.update(value.head.name for value in own_routines)
         wanted = self._wanted(self._program, self.bindings) if self._wanted else None
-        made = _elaborate(
-            world, [value for value in values if wanted is None or value.head.name in wanted], self._reuse
+        plans, launched = plan_routines(
+            world, [each for each in own_routines if wanted is None or each.head.name in wanted]
         )
+        refuse_shared_names(world, own_routines, [*values, *launched])
+        chosen = [value for value in values if wanted is None or value.head.name in wanted]
+        # A kernel of another package that a routine launches becomes one of this package.
+        chosen += [] if isinstance(wanted, PlansAlone) else launched
+        made = _elaborate(world, list(dict.fromkeys(chosen)), self._reuse)
         self.choices |= world.choices
         if not lack_in(world.report):
-            self._elaborated.append((world, made))
+            self._elaborated.append((world, _Made(made, plans)))
         if world.choices and modules and not world.report.failed:
             by_name = {f"{self._modules[0].package}/{name}": kernel for name, kernel in made.items()}
             report_misfits(world.choices, by_name, world.target, world.report)
-        return made
+        return _Made(made, plans)
 
 
 def layout_of_type(program: Program, node: tree.Type) -> Layout | None:

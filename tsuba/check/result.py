@@ -7,13 +7,18 @@ from dataclasses import dataclass, field
 
 from tsuba.diagnostics import Position
 from tsuba.ir.nodes import Kernel
+from tsuba.ir.plans import Routine
 from tsuba.manifest import Export
 from tsuba.resolve import Binding, Program
 from tsuba.target import Target
 from tsuba.workspace.tuning import Entry
 
 Wanted = Callable[[Program, dict[Binding, Export]], Collection[str] | None]
-"""Names the only kernels to compile, given the constants that hold kernels. None stands for all."""
+"""Names the only kernels and routines to compile, given the constants that hold them. None stands for all."""
+
+
+class PlansAlone(frozenset[str]):
+    """Routines that are wanted without the kernels that they launch."""
 
 
 @dataclass
@@ -43,3 +48,5 @@ class CheckedPackage:
     """Each constant that holds kernels, exported or not."""
     choices: dict[str, Tunable] = field(default_factory=dict)
     """By name, for the last target that makes each."""
+    routines: dict[str, dict[Target, Routine]] = field(default_factory=dict)
+    routine_names: list[str] = field(default_factory=list)

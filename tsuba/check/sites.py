@@ -13,7 +13,7 @@ from tsuba.intrinsics import LANG
 from tsuba.parse import tree
 from tsuba.resolve import Binding, External, Program
 
-_KERNEL = External(LANG, "kernel")
+_MAKERS = tuple(External(LANG, name) for name in ("kernel", "routine", "overloads"))
 _MOST_CURRIED_CALLS = 8
 _CHOOSES = (tree.Index, tree.Conditional, tree.Binary)
 _HOLDS_ITS_PARTS = (
@@ -35,9 +35,9 @@ class KernelSites:
         self._followed: set[tuple[Binding, int]] = set()
         self._pending: list[tuple[tree.Node, int]] = []
         for name, referent in program.values.items():
-            if referent == _KERNEL or (isinstance(referent, External) and referent == (LANG, "*")):
-                use = name if referent == _KERNEL else program.parent(name)
-                if isinstance(use, tree.Expr) and program.referent(use) == _KERNEL:
+            if referent in _MAKERS or (isinstance(referent, External) and referent == (LANG, "*")):
+                use = name if referent in _MAKERS else program.parent(name)
+                if isinstance(use, tree.Expr) and program.referent(use) in _MAKERS:
                     self._pending.append((use, 0))
         while self._pending:
             self._follow_maker(*self._pending.pop())

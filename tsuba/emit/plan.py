@@ -4,50 +4,29 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 import tsuba
 from tsuba import manifest
 from tsuba.diagnostics import Span
-from tsuba.ir.access import pointer_uses
+from tsuba.ir.access import PointerUse, pointer_uses
 from tsuba.ir.described import described
 from tsuba.ir.nodes import Kernel, Param
+from tsuba.ir.plans import Routine
 from tsuba.ir.types import Pointer, align_up
 from tsuba.lower.forms import Forms
-from tsuba.manifest.checks import derive_checks
+from tsuba.manifest.checks import derive_checks, derive_routine_checks
 from tsuba.target import Backend, Target
 
 _INDENTED_LEVELS = 6
+_Entry = TypeVar("_Entry", manifest.Kernel, manifest.Routine)
 
 
 def plan_variant(forms: Forms, target: Target, binary: str, symbol: str, checked: bool = False) -> manifest.Variant:
     """The launch plan of a lowered kernel. Its arguments are laid out as C lays out a function's parameters."""
     kernel = forms.fast
-    uses = pointer_uses(kernel)
-    arguments: list[manifest.Argument] = []
-    end = 0
-    for path, leaf in (found for param in kernel.params for found in _leaves(param, [param.name])):
-        assert leaf.var is not None
-        type_ = leaf.var.type
-        size = manifest.POINTER_BYTES if isinstance(type_, Pointer) else type_.size
-        offset = align_up(end, size)
-        end = offset + size
-        if not isinstance(type_, Pointer):
-            arguments.append({"path": path, "offset": offset, "kind": "scalar", "type": type_.name})
-            continue
-        use = uses.get(leaf.var)
-        arguments.append(
-            {
-                "path": path,
-                "offset": offset,
-                "kind": "pointer",
-                "type": described(type_.element),
-                "align": max(type_.element.align, use.align if use else 1),
-                "written": bool(use and use.written),
-                "exclusive": type_.readonly,
-                "nullable": leaf.nullable,
-            }
-        )
+    arguments, end = _arguments(kernel.params, pointer_uses(kernel))
     variant: manifest.Variant = {
         "device": target.backend,
         "target": target.arch,
@@ -87,6 +66,54 @@ def plan_variant(forms: Forms, target: Target, binary: str, symbol: str, checked
     return variant
 
 
+def _arguments(params: Sequence[Param], uses: Mapping[Any, PointerUse] | None) -> tuple[list[manifest.Argument], int]:
+    """With their size. Without `uses`, each array that may be written is taken to be."""
+    arguments: list[manifest.Argument] = []
+    end = 0
+    for path, leaf in (found for param in params for found in _leaves(param, [param.name])):
+        assert leaf.var is not None
+        type_ = leaf.var.type
+        size = manifest.POINTER_BYTES if isinstance(type_, Pointer) else type_.size
+        offset = align_up(end, size)
+        end = offset + size
+        if not isinstance(type_, Pointer):
+            arguments.append({"path": path, "offset": offset, "kind": "scalar", "type": type_.name})
+            continue
+        use = uses and uses.get(leaf.var)
+        arguments.append(
+            {
+                "path": path,
+                "offset": offset,
+                "kind": "pointer",
+                "type": described(type_.element),
+                "align": max(type_.element.align, use.align if use else 1),
+                "written": not type_.readonly if uses is None else bool(use and use.written),
+                "exclusive": type_.readonly,
+                "nullable": leaf.nullable,
+            }
+        )
+    return arguments, end
+
+
+def plan_routine(routine: Routine, target: Target, checked: bool) -> manifest.RoutineVariant:
+    head, span = routine.head, routine.head.at.span
+    variant: manifest.RoutineVariant = {
+        "device": target.backend,
+        "target": target.arch,
+        "checked": checked,
+        "parameters": [_parameter(param) for param in head.params],
+        "arguments": _arguments(head.params, None)[0],
+        "launch_checks": [],
+        "steps": routine.steps,
+        "results": routine.results,
+        "padded": routine.padded,
+    }
+    if target.backend == "cuda":
+        variant["cards"] = list(target.cards)
+    variant["launch_checks"] = derive_routine_checks(head.name, span.source.name, span.line, variant, head.expects)
+    return variant
+
+
 def _add_hidden_parameters(variant: manifest.Variant, forms: Forms) -> None:
     kernel = forms.fast
 
@@ -112,6 +139,7 @@ def plan_manifest(
     toolchain: dict[str, str],
     variants: Sequence[tuple[Kernel, manifest.Variant]],
     exports: dict[str, manifest.Export],
+    routines: Sequence[tuple[Kernel, manifest.RoutineVariant]] = (),
 ) -> manifest.Manifest:
     kernels: dict[str, manifest.Kernel] = {}
     for kernel, variant in variants:
@@ -126,6 +154,11 @@ def plan_manifest(
         entry = kernels.setdefault(kernel.name, entry)
         entry["variants"].append(variant)
         _add_origins(entry, [[_stack_range(call) for call in calls] for calls in kernel.origins])
+    planned: dict[str, manifest.Routine] = {}
+    for head, plan in routines:
+        first = manifest.Routine(name=head.name, file=head.at.span.source.name, line=head.at.span.line, variants=[])
+        planned.setdefault(head.name, first)["variants"].append(plan)
+        _add_origins(planned[head.name], [[_stack_range(call) for call in calls] for calls in head.origins])
     return {
         "format": manifest.FORMAT,
         "package": package,
@@ -133,22 +166,29 @@ def plan_manifest(
         "backend": backend,
         "toolchain": toolchain,
         "kernels": list(kernels.values()),
+        "routines": list(planned.values()),
         "exports": exports,
     }
 
 
 def merge_manifests(parts: Sequence[manifest.Manifest]) -> manifest.Manifest:
     """One manifest with the variants of several, which were compiled from the same sources."""
-    kernels: dict[str, manifest.Kernel] = {}
-    for kernel in (kernel for part in parts for kernel in part["kernels"] if kernel["variants"]):
-        entry = kernels.setdefault(kernel["name"], {**kernel, "variants": []})
-        entry["variants"] += kernel["variants"]
-        _add_origins(entry, kernel.get("origins", []))
+    kernels = _merged([kernel for part in parts for kernel in part["kernels"]])
+    routines = _merged([routine for part in parts for routine in part.get("routines", ())])
     toolchain = {name: version for part in parts for name, version in part["toolchain"].items()}
-    return {**parts[0], "toolchain": toolchain, "kernels": list(kernels.values())}
+    return {**parts[0], "toolchain": toolchain, "kernels": kernels, "routines": routines}
 
 
-def _add_origins(entry: manifest.Kernel, origins: list[list[str]]) -> None:
+def _merged(entries: list[_Entry]) -> list[_Entry]:
+    merged: dict[str, _Entry] = {}
+    for entry in (entry for entry in entries if entry["variants"]):
+        whole = merged.setdefault(entry["name"], {**entry, "variants": []})
+        whole["variants"] += entry["variants"]
+        _add_origins(whole, entry.get("origins", []))
+    return list(merged.values())
+
+
+def _add_origins(entry: manifest.Kernel | manifest.Routine, origins: list[list[str]]) -> None:
     entry["origins"] = [list(calls) for calls in sorted({*map(tuple, entry.get("origins", []) + origins)})]
 
 

@@ -14,6 +14,7 @@ from tsuba.intrinsics import (
     memory,
     packed,
     pipelines,
+    routines,
     stopping,
     threads,
     tracing,
@@ -57,6 +58,7 @@ FAMILIES: dict[str, list[Intrinsic]] = {
     "Mbarriers": pipelines.MBARRIERS,
     "Roles of warps": pipelines.ROLES,
     "Clusters": pipelines.CLUSTERS,
+    "Routines": routines.ROUTINES,
     "Tracing, for libraries": tracing.TRACING,
     "Your own intrinsics": pipelines.DECLARED,
 }

@@ -20,6 +20,7 @@ from tsuba.manifest.format import (
     LaunchCheck,
     Message,
     Parameter,
+    Signature,
     Variant,
     facts_in,
     layout_size,
@@ -74,7 +75,7 @@ class Demand(NamedTuple):
     line: int
 
 
-def arrays_of(variant: Variant) -> list[Array]:
+def arrays_of(variant: Signature) -> list[Array]:
     def ranks(parameters: Sequence[Parameter]) -> Iterator[int | None]:
         for parameter in parameters:
             if parameter["kind"] == "view":
@@ -103,9 +104,32 @@ def derive_demands(kernel: str, file: str, line: int, variant: Variant, expects:
     return _derive(kernel, file, line, variant, expects).demands
 
 
+def derive_routine_checks(
+    name: str, file: str, line: int, plan: Signature, expects: Iterable[Expectation]
+) -> list[LaunchCheck]:
+    """Each of its launches has its kernel's own checks too."""
+    checks = _Checks(f"routine `{name}`", file, line, plan)
+    _check_arguments(checks, file, plan, set(), expects)
+    return checks.found
+
+
 def _derive(kernel: str, file: str, line: int, variant: Variant, expects: Iterable[Expectation]) -> _Checks:
-    checks, arrays = _Checks(kernel, file, line, variant), arrays_of(variant)
+    checks = _Checks(f"kernel `{kernel}`", file, line, variant)
     mapped = {tensor_map["argument"] for tensor_map in variant.get("tensor_maps", ())}
+    _check_arguments(checks, file, variant, mapped, expects)
+    checks.grid(variant)
+    # Builds do not search the library's own kernels for races.
+    if file.startswith(_LIBRARY):
+        checks.idle_axes(variant)
+    checks.block(variant)
+    checks.cluster(variant)
+    return checks
+
+
+def _check_arguments(
+    checks: _Checks, file: str, variant: Signature, mapped: set[int], expects: Iterable[Expectation]
+) -> None:
+    arrays = arrays_of(variant)
     for array in arrays:
         checks.alignment(array)
         if array.position in mapped:
@@ -122,20 +146,13 @@ def _derive(kernel: str, file: str, line: int, variant: Variant, expects: Iterab
             checks.apart(first, second, "an output")
     for expectation in expects:
         checks.expectation(expectation)
-    checks.grid()
-    # Builds do not search the library's own kernels for races.
-    if file.startswith(_LIBRARY):
-        checks.idle_axes()
-    checks.block()
-    checks.cluster()
-    return checks
 
 
 class _Checks:
-    def __init__(self, kernel: str, file: str, line: int, variant: Variant) -> None:
+    def __init__(self, whose: str, file: str, line: int, variant: Signature) -> None:
         self.found: list[LaunchCheck] = []
         self.demands: list[Demand] = []
-        self._whose, self._file, self._line, self._variant = f"kernel `{kernel}`", file, line, variant
+        self._whose, self._file, self._line, self._variant = whose, file, line, variant
         self._terms: list[Formula] = []
         self._terms_placed = 0
 
@@ -231,7 +248,9 @@ class _Checks:
 
     def expectation(self, expectation: Expectation) -> None:
         text, got = expectation["text"], self._got([expectation["holds"]])
-        check = self._add("expects", expectation["holds"], f"K{self._whose[1:]} expects `{text}`", *got)
+        check = self._add(
+            "expects", expectation["holds"], f"{self._whose[0].upper()}{self._whose[1:]} expects `{text}`", *got
+        )
         check["text"] = text
         check["file"], check["line"] = expectation.get("file", self._file), expectation.get("line", self._line)
         check["unworkable"] = joined([f"`expects` of {self._whose} ", ["problem"], *got])
@@ -258,16 +277,16 @@ class _Checks:
             for axis, size, limit in zip("xyz", sizes, limits, strict=True)
         ]  # fmt: skip
 
-    def grid(self) -> None:
+    def grid(self, variant: Variant) -> None:
         checks = self._sizes("grid", _GRID, 0, MAX_GRID)
         for check in checks:
             check["text"] = "grid"
-        if sizes := self._variant.get("grid"):
+        if sizes := variant.get("grid"):
             checks[0]["takes_grid"] = True
             checks[0]["unworkable"] = joined([f"`grid` of {self._whose} ", ["problem"], *self._got(sizes)])
 
-    def idle_axes(self) -> None:
-        sizes = [*self._variant.get("grid", [0, 0, 0]), 1, 1]
+    def idle_axes(self, variant: Variant) -> None:
+        sizes = [*variant.get("grid", [0, 0, 0]), 1, 1]
         if axes := [axis for axis in (1, 2) if sizes[axis] == 1]:
             along = " and ".join("xyz"[axis] for axis in axes)
             self._add(
@@ -277,8 +296,8 @@ class _Checks:
             )  # fmt: skip
             self._sum_up("the grid", f"have one block along {along}")
 
-    def block(self) -> None:
-        if fixed := self._variant["block"]:
+    def block(self, variant: Variant) -> None:
+        if fixed := variant["block"]:
             self._add(
                 "launch-config", _fold("and", (["eq", *sizes] for sizes in zip(_BLOCK, fixed, strict=True))),
                 f"`block` of {self._whose} is ", *_listed(_BLOCK), f", and its spec says {fixed}. Leave `block` out.",
@@ -293,8 +312,8 @@ class _Checks:
             ["number", ["max_threads"]], " of it.",
         )  # fmt: skip
 
-    def cluster(self) -> None:
-        if cluster := self._variant["cluster"]:
+    def cluster(self, variant: Variant) -> None:
+        if cluster := variant["cluster"]:
             is_whole = _fold("and", (["not", ["mod", *sizes]] for sizes in zip(_GRID, cluster, strict=True)))
             self._add(
                 "launch-config", ["or", is_whole, ["not", _fold("and", _GRID)]],

@@ -12,7 +12,7 @@ from tsuba.scalars import SCALAR_TYPES
 FORMAT = 2
 FILE_NAME = "manifest.json"
 
-POINTER_BYTES = 8
+POINTER_BYTES, SCRATCH_ALIGN = 8, 256
 TENSOR_MAP_BYTES, TENSOR_MAP_ALIGN = 128, 16
 """The size of an encoded map, and what its tensor's address and strides must be multiples of."""
 
@@ -213,8 +213,8 @@ class GeneralForm(TypedDict):
     terms from 0."""
 
 
-class Variant(TypedDict):
-    """A kernel compiled for one target. Even its block and arguments may differ from another target's."""
+class Signature(TypedDict):
+    """What a kernel and a routine have alike, for one target. Even the arguments may differ from another target's."""
 
     device: Literal["cuda", "cpu", "webgpu"]
     target: str
@@ -222,6 +222,15 @@ class Variant(TypedDict):
     cards: NotRequired[list[int]]
     """The CUDA cards that run it, each as 10 * major + minor. Of several variants, the last that lists a card wins."""
     checked: bool
+    parameters: list[Parameter]
+    arguments: list[Argument]
+    launch_checks: list[LaunchCheck]
+    """In the order in which they are made."""
+
+
+class Variant(Signature):
+    """A kernel compiled for one target."""
+
     binary: str
     """The file to load, relative to the manifest."""
     sha256: str
@@ -230,8 +239,6 @@ class Variant(TypedDict):
     block: list[int] | None
     cluster: list[int] | None
     dynamic_shared_bytes: int
-    parameters: list[Parameter]
-    arguments: list[Argument]
     argument_bytes: int
     """The size of the parameter buffer. The lengths, and then `fault_offset`, follow the arguments."""
     fault_offset: NotRequired[int]
@@ -240,8 +247,6 @@ class Variant(TypedDict):
     tensor_maps: NotRequired[list[TensorMap]]
     grid: NotRequired[list[Formula]]
     """Three sizes, for a launch that gives none."""
-    launch_checks: list[LaunchCheck]
-    """In the order in which they are made."""
     general: NotRequired[GeneralForm]
     resources: NotRequired[Resources]
     runtime: NotRequired[str]
@@ -266,8 +271,79 @@ class Kernel(TypedDict):
     variants: list[Variant]
 
 
+class Part(TypedDict):
+    """What a routine passes for a pointer, or for a view's `data`. A pointer gets all the rest of the array."""
+
+    array: Formula
+    """A position among the routine's arguments, which its scratch follows. -1 is null."""
+    offset: Formula
+    """In bytes."""
+
+
+class Step(TypedDict):
+    """A launch that a routine may make."""
+
+    when: Formula
+    """The other formulas are worked out only if this holds."""
+    kernel: str
+    arguments: list[Formula | Part]
+    """One for each of the kernel's. `["argument", n]` hands that on as it is, even past `LARGEST_WHOLE`."""
+    grid: NotRequired[list[Formula]]
+    block: NotRequired[list[Formula]]
+
+
+class Scratch(TypedDict):
+    """It starts at a multiple of `SCRATCH_ALIGN` bytes, and has no defined contents."""
+
+    type: Layout
+    length: Formula
+
+
+class Steps(TypedDict):
+    """A host works out the terms, in order, and makes the assertions. It then takes the scratch, and checks each launch
+    before it makes the first. An unworkable formula is the error `launch-config`.
+
+    The terms are numbered from 0, apart from those of the checks. A formula reads an address only for its low 4 bits.
+    """
+
+    terms: list[Formula]
+    assertions: list[LaunchCheck]
+    scratch: list[Scratch]
+    launches: list[Step]
+
+
+class Result(TypedDict):
+    """A view that the host allocates, if the routine is called without it."""
+
+    argument: int
+    """The position of its `data`."""
+    shape: list[Formula]
+    """They read no result, and no term."""
+
+
+class RoutineVariant(Signature):
+    """A routine's plan for one target."""
+
+    steps: Steps
+    results: list[Result]
+    padded: list[int]
+    """The positions of the views that may come with fewer dimensions. Leading ones with a size of 1 and a stride of 0
+    are then added. A result among them gets the highest rank that such an input came with, or more if it must."""
+
+
+class Routine(TypedDict):
+    name: str
+    """No kernel of the package has it."""
+    file: str
+    line: int
+    origins: NotRequired[list[list[str]]]
+    variants: list[RoutineVariant]
+
+
 Export = str | list["Export | None"] | dict[str, "Export"]
-"""A kernel's name, or an array or object that holds some."""
+"""A kernel's or a routine's name, or an array or object that holds some."""
+OVERLOADS = "()"
+"""An exported object that can be called has its routines in a list under this key. The first that suits a call wins."""
 
 
 class Manifest(TypedDict):
@@ -280,6 +356,7 @@ class Manifest(TypedDict):
     toolchain: dict[str, str]
     """Each compiler's exact version, such as `{"nvrtc": "13.0.88"}`."""
     kernels: list[Kernel]
+    routines: NotRequired[list[Routine]]
     exports: dict[str, Export]
     """What host code calls the kernels."""
 

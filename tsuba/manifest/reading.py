@@ -25,6 +25,9 @@ from tsuba.manifest.format import (
     Layout,
     Manifest,
     Parameter,
+    RoutineVariant,
+    Signature,
+    Steps,
     Variant,
     argument_size,
     exported,
@@ -35,7 +38,7 @@ from tsuba.target import Target
 
 _MAX_ARGUMENT_BYTES = 1 << 20
 _DEEPEST_FORMULA = 64
-_CHECKED_AT_LAUNCH = ("launch_checks", "unless", "refusals")
+_CHECKED_AT_LAUNCH = ("launch_checks", "unless", "refusals", "steps")
 """See `validate_checks`."""
 _STEPS = {
     0: ("multiprocessors", "max_threads", "infinity"),
@@ -89,12 +92,12 @@ def _upgrade(manifest: Manifest) -> None:
     manifest["format"] = FORMAT
 
 
-def validate_checks(kernel: str, variant: Variant) -> None:
+def validate_checks(kernel: str, given: Signature) -> None:
     """Holds a variant's formulas to numbers and known steps, so that they can be turned into source.
 
     They are most of a manifest, so `read` leaves this to the kernel's first launch.
     """
-    count = len(variant["arguments"])
+    variant, count = cast(Variant, given), len(given["arguments"])
     of_arguments = {"argument": count, "length": count, "given": count}
     facts = {**of_arguments, "grid": 3, "block": 3, "term": 0}
     try:
@@ -108,6 +111,34 @@ def validate_checks(kernel: str, variant: Variant) -> None:
             _check_conditions(general["refusals"], facts, share_terms=False)
     except ValueError as error:
         message = f"The {FILE_NAME} of kernel `{kernel}` is damaged: {error}. Run `tsuba build` again."
+        raise TsubaError("manifest", message) from None
+
+
+def validate_steps(routine: str, variant: RoutineVariant) -> None:
+    """The same, for the rest of a routine's plan."""
+    count = len(variant["arguments"])
+    facts = {"argument": count, "length": count, "given": count, "term": 0}
+    try:
+        _check_shape(steps := variant.get("steps"), Steps, "steps")
+        assert steps is not None
+        _check_formulas([size for result in variant["results"] for size in result["shape"]], facts)
+        for term in steps["terms"]:
+            _check_formulas([term], facts)
+            facts["term"] += 1
+        _require(
+            all(isinstance(part, str) for check in steps["assertions"] for part in check["message"]),
+            "a message is invalid",
+        )
+        _check_formulas(
+            [*(check["holds"] for check in steps["assertions"]), *(each["length"] for each in steps["scratch"])], facts
+        )
+        for step in steps["launches"]:
+            given = (
+                part for each in step["arguments"] for part in (each.values() if isinstance(each, dict) else [each])
+            )
+            _check_formulas([step["when"], *given, *step.get("grid", ()), *step.get("block", ())], facts)
+    except ValueError as error:
+        message = f"The {FILE_NAME} of routine `{routine}` is damaged: {error}. Run `tsuba build` again."
         raise TsubaError("manifest", message) from None
 
 
@@ -175,14 +206,27 @@ def _check_meaning(manifest: Manifest) -> None:
     _require(manifest["format"] >= 1, "its format is unknown")
     names = {kernel["name"] for kernel in manifest["kernels"]}
     _require(len(names) == len(manifest["kernels"]), "two kernels have one name")
+    routines = {routine["name"]: routine for routine in manifest.get("routines", ())}
+    for routine in routines.values():
+        for plan in routine["variants"]:
+            _check_routine(plan)
     for name in exported(manifest["exports"]):
-        _require(name in names, f"it exports {name!r}, which is not a kernel")
+        _require(name in names or name in routines, f"it exports {name!r}, which is not a kernel")
     for kernel in manifest["kernels"]:
         for variant in kernel["variants"]:
             try:
                 _check_variant(variant)
             except ValueError as error:
                 raise ValueError(f"in kernel {kernel['name']!r}, {error}") from None
+
+
+def _check_routine(plan: RoutineVariant) -> None:
+    kinds = [kind for parameter in plan["parameters"] for kind in _leaf_kinds(parameter)]
+    _require(kinds == [each["kind"] for each in plan["arguments"]], "a routine's parameters do not match its arguments")
+    for argument in plan["arguments"]:
+        _check_layout(argument["type"])
+    for position in (*plan["padded"], *(result["argument"] for result in plan["results"])):
+        _require(0 <= position < len(kinds) and kinds[position] == "pointer", "a routine's view is invalid")
 
 
 def _check_variant(variant: Variant) -> None:

@@ -130,4 +130,6 @@ def _only(manifest: Manifest, files: Mapping[str, bytes], request: Request) -> C
         kernel["variants"] = [variant for variant in kernel["variants"] if request.made(variant)]
         needed |= {name for variant in kernel["variants"] for name in (variant["binary"], variant.get("runtime"))}
         needed |= {variant["general"]["binary"] for variant in kernel["variants"] if "general" in variant}
+    for routine in manifest.get("routines", ()):
+        routine["variants"] = [variant for variant in routine["variants"] if request.made(variant)]
     return Compiled(manifest, {name: data for name, data in files.items() if name in needed})

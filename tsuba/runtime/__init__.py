@@ -9,5 +9,18 @@ from tsuba.runtime.python.interface import Device, Event, Stream
 from tsuba.runtime.python.kernel import Kernel
 from tsuba.runtime.python.kernels import Kernels, open_kernels
 from tsuba.runtime.python.registry import device, devices
+from tsuba.runtime.python.routine import Routine
 
-__all__ = ["Buffer", "Device", "Event", "Kernel", "Kernels", "Stream", "device", "devices", "gather", "open_kernels"]
+__all__ = [
+    "Buffer",
+    "Device",
+    "Event",
+    "Kernel",
+    "Kernels",
+    "Routine",
+    "Stream",
+    "device",
+    "devices",
+    "gather",
+    "open_kernels",
+]

@@ -100,6 +100,9 @@ def _part(manifest: Manifest, files: dict[str, bytes], toolchain: dict[str, str]
     """The manifest, with only the variants whose binaries are among the files."""
     for kernel in manifest["kernels"]:
         kernel["variants"] = [variant for variant in kernel["variants"] if variant["binary"] in files]
+    kept = {(each["device"], each["checked"]) for kernel in manifest["kernels"] for each in kernel["variants"]}
+    for routine in manifest.get("routines", ()):
+        routine["variants"] = [each for each in routine["variants"] if (each["device"], each["checked"]) in kept]
     manifest["toolchain"] = toolchain
     return manifest
 

@@ -15,6 +15,7 @@ from tsuba.check.elaborate.forms import (
     packed,
     pipelines,
     pointers,
+    routines,
     spec,
     threads,
     tiles,
@@ -28,10 +29,10 @@ from tsuba.intrinsics import INTRINSICS
 
 _FORMS = (
     bits.FORMS | copies.FORMS | debugging.FORMS | declared.FORMS | derivatives.FORMS | matrices.FORMS
-    | numbers.FORMS | packed.FORMS | pipelines.FORMS | pointers.FORMS | spec.FORMS
+    | numbers.FORMS | packed.FORMS | pipelines.FORMS | pointers.FORMS | routines.FORMS | spec.FORMS
     | threads.FORMS | tiles.FORMS | tracing.FORMS | tuning.FORMS
 )  # fmt: skip
 
 HANDLERS: dict[str, Handler] = {name: _FORMS[record.form] for name, record in INTRINSICS.items() if record.module}
 HANDLERS |= vectors.FUNCTIONS | arrays.FUNCTIONS | library.FUNCTIONS | views.FUNCTIONS | declared.FUNCTIONS
-HANDLERS |= derivatives.FUNCTIONS | tracing.FUNCTIONS
+HANDLERS |= derivatives.FUNCTIONS | routines.FUNCTIONS | tracing.FUNCTIONS

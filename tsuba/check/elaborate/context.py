@@ -13,7 +13,19 @@ from tsuba import limits
 from tsuba.check.elaborate.inference import Inference
 from tsuba.check.elaborate.readings import Readings
 from tsuba.check.elaborate.shapes import Shape
-from tsuba.check.elaborate.values import Closure, Identity, KernelValue, Key, Lookup, Owner, Scope, Site, Unknown, Value
+from tsuba.check.elaborate.values import (
+    Closure,
+    Identity,
+    KernelValue,
+    Key,
+    Lookup,
+    Owner,
+    RoutineValue,
+    Scope,
+    Site,
+    Unknown,
+    Value,
+)
 from tsuba.check.result import Tunable
 from tsuba.diagnostics import CompileError, Diagnostic, Note, Position, Report, Span
 from tsuba.ir import make
@@ -76,6 +88,7 @@ class World:
         self.factory_callers: dict[tree.Function, set[Span]] = {}
         """For each factory, the calls that were on the stack when it ran."""
         self.kernels: list[KernelValue] = []
+        self.routines: list[RoutineValue] = []
         self.host_only: set[tree.Stmt] = set()
         """The statements of factories that no kernel depends on."""
         self.exploring: Module | None = None
@@ -104,6 +117,14 @@ class World:
             asked and other.has(asked[0], specific=asked[1]) == self.target.has(asked[0], specific=asked[1])
             for asked in self.questions
         )
+
+
+@dataclass(eq=False)
+class Planning:
+    """What the body of a routine has beside that of a kernel."""
+
+    params_of: Callable[[KernelValue], tuple[ir.Param, ...]]
+    launched: list[KernelValue] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -204,7 +225,8 @@ class Context:
         self.doubts: list[Doubt] = []
         self.readings = Readings()
         self.multiprocessors: ir.Var | None = None
-        """Set in a spec's `grid` and `expects`."""
+        """Set in a spec's `grid` and `expects`, and in a routine."""
+        self.planning: Planning | None = None
         self.view_parameters: set[Identity] = set()
         self.remembered: dict[str, Value] = {}
         self.questions: list[Question] = []
@@ -321,7 +343,7 @@ class Context:
         """The error for JavaScript that only the host can run."""
         if self.static:
             return NotConstant("not-constant", f"{what} cannot be evaluated at compile time", at, help)
-        return CompileError("unsupported", f"a kernel cannot use {what}", at, help)
+        return CompileError("unsupported", f"a {'routine' if self.planning else 'kernel'} cannot use {what}", at, help)
 
     def recover(self, work: Callable[[], Value]) -> Value:
         """Runs `work`, and gives `Unknown` if it fails, so that evaluation goes on to find further errors."""

@@ -29,11 +29,11 @@ def add_formulas(world: World, value: KernelValue, kernel: ir.Kernel, report: Re
     grid = given.get("grid")
     # The tile library's grid goes through the body, and would report its errors again, with no line of the author's.
     if isinstance(grid, Closure) and not (report.failed and grid.function.span.source.name.startswith(f"{TILES}/")):
-        sizes = _evaluate(world, value, grid, _sizes, report)
+        sizes = evaluate(world, value, grid, _sizes, report)
         kernel.grid = sizes and [*sizes, 1, 1][:3]
     if isinstance(expects := given.get("expects"), Closure):
         for span, part in _conditions(expects.function):
-            for holds in _evaluate(world, value, replace(expects, function=part), _holds, report) or ():
+            for holds in evaluate(world, value, replace(expects, function=part), _holds, report) or ():
                 if holds != 1:
                     text = " ".join(span.text.split())
                     kernel.expects.append(Expectation(text=text, holds=holds, file=span.source.name, line=span.line))
@@ -85,7 +85,7 @@ def _holds(cx: Context, result: Value, at: Position) -> list[ir.Expr]:
     return [result.expr if isinstance(result, Typed) and result.type is BOOL else truth(cx, result, at)]
 
 
-def _evaluate(
+def evaluate(
     world: World, value: KernelValue, function: Closure, results: _Results, report: Report
 ) -> list[Formula] | None:
     at = Position(function.function.body.span)

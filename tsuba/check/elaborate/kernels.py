@@ -56,7 +56,7 @@ Context.statement_handlers.update(statements.HANDLERS | loops.HANDLERS)
 def elaborate(world: World, value: KernelValue, report: Report, run: _Run | None = None) -> ir.Kernel | None:
     """The kernel's tidied IR. After an error it is incomplete, and is useful only for finding more errors."""
     try:
-        cx, kernel = emit(world, value.head, lambda cx: (run or _run)(cx, value))
+        cx, kernel = emit(world, value.head, lambda cx: (run or run_body)(cx, value))
     except (CompileError, Runaway) as error:
         report.add(error.diagnostic)
         return None
@@ -153,7 +153,7 @@ def _declare_own_params(cx: Context, body: Closure) -> tuple[list[ir.Param], lis
     return params, values
 
 
-def _run(cx: Context, value: KernelValue) -> tuple[ir.Param, ...]:
+def run_body(cx: Context, value: KernelValue) -> tuple[ir.Param, ...]:
     function = value.body.function
     params, _ = declare_params(cx, value)
     size = 0

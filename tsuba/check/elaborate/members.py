@@ -168,8 +168,10 @@ def locate(cx: Context, value: Value, key: Value | str, at: Position, *, writing
     if isinstance(value, Namespace) and (referent := cx.program.member(value.referent, key)):
         return names.value_of_referent(cx, referent, at)
     if isinstance(value, KernelValue):
+        if key == "launch" and cx.planning:
+            return Builtin("kernel#launch", value)
         if key not in ("spec", "name"):
-            raise cx.refuse(f"a kernel's `{key}`", at, "launch kernels from host code")
+            raise cx.refuse(f"a kernel's `{key}`", at, "launch kernels from host code, or from a `routine`")
         return value.spec if key == "spec" else Text(value.head.name)
     if constant_of(value) is not None and key == "toString":
         return Builtin(f"Number#{key}", value)

@@ -407,6 +407,12 @@ class KernelValue(Value):
 
 
 @dataclass(slots=True, eq=False, repr=False)
+class RoutineValue(KernelValue):
+    padded: tuple[str, ...] = ()
+    """The views that may be given with fewer dimensions."""
+
+
+@dataclass(slots=True, eq=False, repr=False)
 class Unknown(Value):
     """The result of an evaluation that failed. Using it raises `reason`, or `Reported` if that is None."""
 
@@ -521,5 +527,6 @@ def describe(value: Value) -> str:
         Array: "an array",
         Namespace: "a namespace",
         KernelValue: "a kernel",
+        RoutineValue: "a routine",
     }
     return "a number" if is_numeric(value) else kinds.get(type(value), "a function")

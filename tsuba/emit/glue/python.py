@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from tsuba.manifest import Argument, Export, Kernel, Manifest, Parameter
+from tsuba.manifest import OVERLOADS, Argument, Export, Kernel, Manifest, Parameter, Routine
 
 _LAUNCH_OPTIONS = ("self", "grid", "block", "stream")
 _TEMPLATE_NAMES = ("_Array", "_CudaArray", "_DLPack", "_Size")
@@ -24,6 +24,7 @@ class KernelType(NamedTuple):
     """The kernel's name, as a literal."""
     doc: str
     parameters: list[str]
+    is_routine: bool
 
 
 class Group(NamedTuple):
@@ -31,6 +32,7 @@ class Group(NamedTuple):
 
     name: str
     members: list[str]
+    is_callable: bool
 
 
 def describe(manifest: Manifest, _: Mapping[str, bytes]) -> Iterator[tuple[str, str, Mapping[str, object]]]:
@@ -53,7 +55,9 @@ class _Types:
         self._taken = set(_TEMPLATE_NAMES)
         self.groups: list[Group] = []
         self.aliases: list[str] = []
-        self.kernels = {kernel["name"]: self._kernel(kernel) for kernel in manifest["kernels"]}
+        self.kernels = {
+            kernel["name"]: self._kernel(kernel) for kernel in (*manifest["kernels"], *manifest.get("routines", ()))
+        }
 
     def members(self, exports: Mapping[str, Export]) -> list[str]:
         """A name that Python cannot spell is reached through `getattr` or an index."""
@@ -69,10 +73,10 @@ class _Types:
         if isinstance(export, list):
             self.aliases.append(f"{name} = tuple[{', '.join(self._export(part, hint) for part in export) or '()'}]")
         else:
-            self.groups.append(Group(name, self.members(export)))
+            self.groups.append(Group(name, self.members(export), OVERLOADS in export))
         return name
 
-    def _kernel(self, kernel: Kernel) -> KernelType:
+    def _kernel(self, kernel: Kernel | Routine) -> KernelType:
         name, variant = self._new_name(kernel["name"]), kernel["variants"][0]
         signatures = [
             (built["parameters"], [argument["type"] for argument in built["arguments"]]) for built in kernel["variants"]
@@ -86,7 +90,7 @@ class _Types:
             ]
             parameters = [*typed, "/", "*"]
         doc = _literal(f"{kernel['name']}, at {kernel['file']}:{kernel['line']}".encode(errors="replace").decode())
-        return KernelType(name, _literal(kernel["name"]), doc, parameters)
+        return KernelType(name, _literal(kernel["name"]), doc, parameters, "steps" in variant)
 
     def _value(self, parameter: Parameter, leaves: Iterator[Argument]) -> str:
         kind = parameter["kind"]

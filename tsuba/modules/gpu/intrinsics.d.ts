@@ -1,11 +1,11 @@
 // Generated from the table of intrinsics by `python -m tools.intrinsics`.
 
 import type { bool, f32, Integer, u32 } from "../core/types.js";
-import type { Formulas, Kernel, KernelSpec } from "./kernel.js";
+import type { AnyRank, Formulas, Kernel, KernelSpec, Overloads, Routine, RoutineSpec } from "./kernel.js";
 import type {
   Address, Atomic, AtomicOptions, FixedArray, In, Indexable, Mutable, SharedArray, ShuffleOptions, VoteOptions, Writable,
 } from "./operands.js";
-import type { const_ptr, global_ptr, local_ptr, shared_ptr } from "./types.js";
+import type { const_ptr, const_view, global_ptr, local_ptr, shared_ptr, view } from "./types.js";
 
 /** Makes a kernel whose every thread runs `body`. The spec is evaluated at compile time. */
 export declare function kernel<const S extends KernelSpec, A extends unknown[]>(spec: S & NoInfer<Formulas<A>>, body: (...args: A) => void): Kernel<S, A>;
@@ -338,6 +338,33 @@ export declare function assert(condition: unknown, message?: string): void;
  * the parameters of a factory or a helper. `help` says how to mend the error.
  */
 export declare function staticAssert(condition: unknown, message?: string, help?: string): void;
+
+/**
+ * Makes a routine. Its `body` looks at shapes, strides and scalars, takes scratch, and launches kernels. The
+ * compiler turns it into a plan that every host can follow.
+ */
+export declare function routine<A extends unknown[]>(spec: RoutineSpec<NoInfer<A>>, body: (...args: A) => void): Routine<A>;
+
+/**
+ * Joins routines under one name. A call or a launch goes to the first that takes its number and types of
+ * arguments. The result also has the `members`.
+ */
+export declare function overloads<Members extends object = {}>(routines: readonly Routine[], members?: Members): Overloads & Members;
+
+/** In a routine: a contiguous array that lasts until its launches have ended. It has no defined contents. */
+export declare function scratch<T, Rank extends number = 1>(shape: readonly number[]): view<T, Rank>;
+
+/** In a routine: the same elements, with two constant dimensions exchanged. */
+export declare function swapAxes<V extends const_view<any, any>>(view: V, one: number, other: number): V;
+
+/** In a routine: whether one stride leads through the dimensions from `first` to `last`, as `joinAxes` needs. */
+export declare function canJoinAxes(view: const_view<any, any>, first: number, last: number): boolean;
+
+/** In a routine: the same elements, with the constant dimensions from `first` to `last` as one. */
+export declare function joinAxes<V extends const_view<any, any>>(view: V, first: number, last: number): AnyRank<V>;
+
+/** In a routine: the same elements, with a constant dimension as two. The first counts its equal `parts`. */
+export declare function splitAxis<V extends const_view<any, any>>(view: V, axis: number, parts: number): AnyRank<V>;
 
 /**
  * Keeps a value while the kernel is compiled. It acts once, in the order of the text, whatever run-time branches

@@ -1,7 +1,7 @@
 import type { DeviceMemory, Host } from "./buffers.js";
 import type { Stream } from "./devices.js";
 import type { In, Indexable } from "./operands.js";
-import type { const_view } from "./types.js";
+import type { const_view, view } from "./types.js";
 
 /** Up to three sizes: x, y and z. */
 export type Dimensions = number | readonly number[];
@@ -74,3 +74,34 @@ export interface Kernel<S extends KernelSpec = KernelSpec, A extends unknown[] =
   /** For tsc alone: it is never set. */
   readonly __parameters?: A;
 }
+
+/** What is fixed when a routine is compiled. Its functions are worked out at each launch, as a kernel's `grid` is. */
+export interface RoutineSpec<A extends unknown[]> {
+  /** Unique among its package's kernels and routines. */
+  readonly name: string;
+  /** A launch for which this is false is refused. */
+  readonly expects?: (...args: A) => boolean;
+  /** The shapes of the views that a call allocates and returns, by their parameters' names. */
+  readonly results?: (...args: A) => { readonly [parameter: string]: readonly number[] };
+  /** The views that may be given with fewer dimensions. They get leading ones of size 1. */
+  readonly padded?: readonly string[];
+}
+
+export interface Routine<A extends unknown[] = any[]> {
+  readonly name: string;
+  /** Checks the arguments and every launch, and then queues the kernels. */
+  launch(config: Pick<LaunchConfig, "stream">, ...args: Arguments<A>): void;
+  /** Takes the arguments but for the results, which it allocates and gives: one, or an array of several. */
+  (...inputs: unknown[]): any;
+  /** For tsc alone: it is never set. */
+  readonly __parameters?: A;
+}
+
+/** Routines under one name. Each call goes to the first that takes its number and types of arguments. */
+export interface Overloads {
+  launch(config: Pick<LaunchConfig, "stream">, ...args: unknown[]): void;
+  (...inputs: unknown[]): any;
+}
+
+/** A view of the same kind and elements, with whatever rank is asked for. */
+export type AnyRank<V> = V extends view<infer T, any> ? view<T, any> : V extends const_view<infer T, any> ? const_view<T, any> : never;

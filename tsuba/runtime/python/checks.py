@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from tsuba.diagnostics import TsubaError
-from tsuba.manifest import Condition, Formula, LaunchCheck, Message, Variant
+from tsuba.manifest import Condition, Formula, LaunchCheck, Message, RoutineVariant, Variant
 from tsuba.manifest.reading import validate_checks
 from tsuba.runtime.python import formulas
 from tsuba.runtime.python.interface import Dimensions
@@ -34,8 +34,9 @@ class _Step(NamedTuple):
 
 
 class LaunchChecks:
-    def __init__(self, kernel: str, variant: Variant, multiprocessors: int, max_threads: int) -> None:
+    def __init__(self, kernel: str, variant: Variant | RoutineVariant, multiprocessors: int, max_threads: int) -> None:
         validate_checks(kernel, variant)
+        variant = cast(Variant, variant)  # A routine has no grid, and one form.
         self.names: Mapping[str, object] = {
             **formulas.NAMES,
             "multiprocessors": multiprocessors,

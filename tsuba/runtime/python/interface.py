@@ -13,12 +13,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from tsuba.diagnostics import TsubaError
-from tsuba.manifest import Argument, Variant
+from tsuba.manifest import Argument, Signature, Variant
 from tsuba.runtime.python.arrays import locate
 from tsuba.runtime.python.buffer import Allocation, Buffer
 from tsuba.runtime.python.elements import storable
@@ -26,6 +26,9 @@ from tsuba.runtime.python.region import HOST, Region, Source
 from tsuba.runtime.python.scalars import shown, whole
 from tsuba.target import MAX_THREADS
 
+Built = TypeVar("Built", bound=Signature)
+Pool = tuple[Callable[[int, int], int], Callable[[int, int], None]]
+"""A function that takes so many bytes for work on a stream, and one that gives them back after the queued work."""
 Dimensions = tuple[int, int, int]
 Memory = Literal["device", "pinned", "unified"]
 
@@ -199,7 +202,15 @@ class Device(ABC):
         A general form comes as a variant too, with its own `binary`, `symbol` and `shader`.
         """
 
-    def _choose(self, kernel: str, variants: Sequence[Variant]) -> Variant:
+    def _scratch(self, nbytes: int, stream: int, sources: Collection[Source]) -> AbstractContextManager[Allocation]:
+        """Memory for the work that is queued on the stream meanwhile, beside arrays of these kinds."""
+        return nullcontext(self._allocate(nbytes, "device"))
+
+    def _pool(self, sources: Collection[Source]) -> Pool:
+        """Only a device whose programs have a `submission` needs one."""
+        raise NotImplementedError
+
+    def _choose(self, kernel: str, variants: Sequence[Built]) -> Built:
         """The one to run, of those built for this kind of device."""
         return variants[0]
 

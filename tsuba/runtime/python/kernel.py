@@ -13,7 +13,7 @@ from tsuba.diagnostics import TsubaError
 from tsuba.runtime.python import arrays, registry
 from tsuba.runtime.python.dynamo import keep_out_of_graphs
 from tsuba.runtime.python.elements import dtype_of
-from tsuba.runtime.python.interface import Device, Program, Stream
+from tsuba.runtime.python.interface import Device, Launch, Program, Stream
 from tsuba.runtime.python.plan import Plan
 from tsuba.runtime.python.region import Source
 from tsuba.runtime.python.specialize import Launcher, specialize
@@ -91,30 +91,28 @@ class Kernel:
             raise TsubaError("launch-config", f"{message} Pass arguments in order, then `grid`, `block` and `stream`.")
         if watchers and is_left_out(self.name, self._variants, arguments):
             return
-        locations = list(_locations(arguments, 0))
-        device = self._device_for(locations, stream)
-        plan, program = self._loaded.get(device) or self._load(device)
-        handle = device._stream(stream, {location.source for location in locations if location.place == str(device)})
-        launch, positions = plan.prepare(arguments, grid, block, device, handle)
-        if 0 in launch.grid:
-            return
-        if launch.is_general:
-            program = self._general.get(device) or self._load_general(device, plan.variant)
+        device, handle = place_of_launch(self.device, arguments, stream)
+        plan = self._plan_on(device)
+        launch = plan.prepare(read := plan.read(arguments, device, handle), grid, block, handle)
+        if 0 not in launch.grid:
+            self._queue(launch, self._program_for(launch, device), device, stream)
+            sources = {position: region.source for position, region in read.regions.items()}
+            self._specialize(device, sources, is_general=launch.is_general)
+
+    def _plan_on(self, device: Device) -> Plan:
+        return (self._loaded.get(device) or self._load(device))[0]
+
+    def _program_for(self, launch: Launch, device: Device) -> Program:
+        plan, program = self._loaded[device]
+        return self._general.get(device) or self._load_general(device, plan.variant) if launch.is_general else program
+
+    def _queue(self, launch: Launch, program: Program, device: Device, stream: object) -> None:
         used = [(region, bool(argument.get("written"))) for argument, region in launch.arrays]
         tensors = [region.owner for region, is_written in used if is_written and region.source == "torch"]
         if tensors and not is_watched():
             arrays.version_bumper()(tensors)
-        with device._ordering(used, handle, stream):
+        with device._ordering(used, launch.stream, stream):
             program.launch(launch)
-        sources = {at: region.source for at, (region, _) in zip(positions, used, strict=True)}
-        self._specialize(device, sources, is_general=launch.is_general)
-
-    def _device_for(self, locations: list[arrays.Location], stream: object) -> Device:
-        kind = self.device.kind
-        for _, place in locations:
-            if place is not None and place.partition(":")[0] == kind:
-                return self.device if place == str(self.device) else registry.device(place)
-        return stream.device if isinstance(stream, Stream) and stream.device.kind == kind else self.device
 
     def _load(self, device: Device) -> tuple[Plan, Program]:
         with self._lock:
@@ -158,6 +156,15 @@ class Kernel:
 
 
 keep_out_of_graphs(Kernel.launch)
+
+
+def place_of_launch(usual: Device, arguments: Sequence[Any], stream: object) -> tuple[Device, int]:
+    """The device of that kind which the arguments or the stream name, and the handle of the stream to use."""
+    locations = list(_locations(arguments, 0))
+    device = stream.device if isinstance(stream, Stream) and stream.device.kind == usual.kind else usual
+    if place := next((place for _, place in locations if place and place.partition(":")[0] == usual.kind), None):
+        device = usual if place == str(usual) else registry.device(place)
+    return device, device._stream(stream, {location.source for location in locations if location.place == str(device)})
 
 
 def _locations(values: Iterable[Any], depth: int) -> Iterator[arrays.Location]:

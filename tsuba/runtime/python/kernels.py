@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from hashlib import sha256
 from typing import Any
 
@@ -11,8 +11,10 @@ from tsuba import manifest
 from tsuba.diagnostics import TsubaError
 from tsuba.diagnostics.suggest import nearest
 from tsuba.runtime.python import registry
-from tsuba.runtime.python.interface import Device
+from tsuba.runtime.python.interface import Built, Device
 from tsuba.runtime.python.kernel import Kernel
+from tsuba.runtime.python.overloads import Picker
+from tsuba.runtime.python.routine import Routine
 
 _ATTEMPTS = 3
 
@@ -62,6 +64,23 @@ class Exports:
         return f"<{self.__owner}: {', '.join(self.__items)}>"
 
 
+class Overloads(Exports):
+    """An export that `overloads` made. A call or a launch goes to the routine that takes its arguments."""
+
+    __slots__ = ("__calls", "__launches")
+
+    def __init__(self, owner: str, members: Mapping[str, Any], routines: Sequence[Routine]) -> None:
+        super().__init__(owner, members, members)
+        self.__calls = Picker(owner, routines, with_results=False)
+        self.__launches = Picker(owner, routines, with_results=True)
+
+    def __call__(self, *inputs: Any, stream: object = None) -> Any:
+        return self.__calls.pick(inputs)(*inputs, stream=stream)
+
+    def launch(self, *arguments: Any, stream: object = None) -> None:
+        self.__launches.pick(arguments).launch(*arguments, stream=stream)
+
+
 class Kernels(Exports):
     """A package's kernels: attributes by export name, and `kernels["name"]` by the name in any kernel's spec.
 
@@ -84,15 +103,24 @@ def open_kernels(
     plan, variants, binaries = _read(folder, device, checked)
     place = registry.device(plan["backend"] if device is None else device)
     kernels = {entry["name"]: Kernel(entry, variants[entry["name"]], binaries, place) for entry in plan["kernels"]}
-    return name_kernels(plan["package"], kernels, plan["exports"])
+    kind = plan["backend"] if device is None else registry.parse_name(device)[0]
+    routines = {
+        entry["name"]: Routine(entry, _built(folder, entry["name"], entry["variants"], kind, checked), kernels, place)
+        for entry in plan.get("routines", ())
+    }
+    return name_kernels(plan["package"], {**kernels, **routines}, plan["exports"])
 
 
-def name_kernels(package: str, kernels: Mapping[str, Kernel], exports: Mapping[str, manifest.Export]) -> Kernels:
+def name_kernels(
+    package: str, kernels: Mapping[str, Kernel | Routine], exports: Mapping[str, manifest.Export]
+) -> Kernels:
     def shaped(export: manifest.Export | None, path: str) -> Any:
         if isinstance(export, list):
             return tuple(shaped(part, f"{path}[{index}]") for index, part in enumerate(export))
         if isinstance(export, dict):
             members = {name: shaped(part, f"{path}.{name}") for name, part in export.items()}
+            if routines := members.pop(manifest.OVERLOADS, None):
+                return Overloads(f"Export `{path}`", members, routines)
             return Exports(f"Export `{path}`", members, members)
         return None if export is None else kernels[export]
 
@@ -108,7 +136,10 @@ def _read(
         try:
             plan = manifest.read(folder)
             kind = plan["backend"] if device is None else registry.parse_name(device)[0]
-            variants = {entry["name"]: _built(folder, entry, kind, checked) for entry in plan["kernels"]}
+            variants = {
+                entry["name"]: _built(folder, entry["name"], entry["variants"], kind, checked)
+                for entry in plan["kernels"]
+            }
             used = [variant for built in variants.values() for variant in built]
             general = [variant["general"] for variant in used if "general" in variant]
             files = {variant["binary"]: variant["sha256"] for variant in used}
@@ -132,11 +163,11 @@ def _stamp(folder: str | os.PathLike[str]) -> tuple[int, int] | None:
     return status.st_ino, status.st_mtime_ns
 
 
-def _built(folder: str | os.PathLike[str], entry: manifest.Kernel, kind: str, checked: bool) -> list[manifest.Variant]:
-    found = [built for built in entry["variants"] if built["device"] == kind and built["checked"] == checked]
+def _built(folder: str | os.PathLike[str], name: str, variants: list[Built], kind: str, checked: bool) -> list[Built]:
+    found = [built for built in variants if built["device"] == kind and built["checked"] == checked]
     if not found:
         way = "Use `tsuba.load(package, checked=True)`" if checked else f"Run `tsuba build --device {kind}`"
-        what = f"{'checked ' if checked else ''}build of kernel `{entry['name']}` for `{kind}`"
+        what = f"{'checked ' if checked else ''}build of kernel `{name}` for `{kind}`"
         raise TsubaError("not-built", f"{os.fspath(folder)} has no {what}. {way}.")
     return found
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from tsuba import manifest
 from tsuba.diagnostics import TsubaError
 from tsuba.manifest import Argument, Parameter, Variant
 from tsuba.runtime.python import arrays, scalars
@@ -46,6 +47,7 @@ class View:
     data: Pointer
     shape: list[Scalar]
     strides: list[Scalar]
+    is_padded: bool
 
 
 @dataclass(frozen=True)
@@ -60,14 +62,64 @@ class Group:
 Node = Scalar | Pointer | View | Group
 
 
-class Plan:
+class Signature:
+    """The parameters of a kernel or of a routine."""
+
+    def __init__(self, whose: str, variant: manifest.Signature, padded: Collection[int] = ()) -> None:
+        """`padded` has the positions of the views that may come with fewer dimensions."""
+        self.whose, self.variant, self._padded = whose, variant, padded
+        self.scalars: list[Scalar] = []
+        self.arrays: list[Pointer | View] = []
+        leaves = iter(enumerate(variant["arguments"]))
+        self.parameters = [self._node(parameter, parameter["name"], leaves) for parameter in variant["parameters"]]
+
+    def named(self, left_out: Collection[int] = ()) -> dict[str, Node]:
+        """The parameters, but for the views at these positions."""
+        names = (parameter["name"] for parameter in self.variant["parameters"])
+        nodes = zip(names, self.parameters, strict=True)
+        return {name: node for name, node in nodes if not (isinstance(node, View) and node.data.position in left_out)}
+
+    def read(self, given: Sequence[object], device: Device, stream: int, left_out: Collection[int] = ()) -> Reading:
+        nodes = self.named(left_out)
+        if len(given) != len(nodes):
+            missing = f" `{list(nodes)[len(given)]}` is missing." if len(given) < len(nodes) else ""
+            message = (
+                f"{self.whose[0].upper()}{self.whose[1:]} takes ({', '.join(nodes)}), and got {len(given)} arguments."
+            )
+            raise TsubaError("launch-config", message + missing)
+        read = Reading(len(self.variant["arguments"]), device, stream)
+        for node, value in zip(nodes.values(), given, strict=True):
+            read.take(node, value)
+        return read
+
+    def _node(self, parameter: Parameter, path: str, leaves: Iterator[tuple[int, Argument]]) -> Node:
+        label, kind = f"Parameter `{path}` of {self.whose}", parameter["kind"]
+        if kind in ("scalar", "pointer"):
+            position, argument = next(leaves)
+            if kind == "scalar":
+                self.scalars.append(Scalar(label, position, str(argument["type"])))
+                return self.scalars[-1]
+            dtype = dtype_of(argument["type"])
+            self.arrays.append(Pointer(label, position, argument, element_of(dtype.base), dtype.shape, dtype.itemsize))
+            return self.arrays[-1]
+        given = parameter.get("parts", [])
+        if kind == "tuple":
+            return Group(label, None, [self._node(part, f"{path}[{at}]", leaves) for at, part in enumerate(given)])
+        parts: list[Any] = [self._node(part, f"{path}.{part['name']}", leaves) for part in given]
+        if kind == "record":
+            return Group(label, [part["name"] for part in given], parts)
+        data = replace(parts[0], label=label)
+        view = self.arrays[-1] = View(label, data, parts[1].parts, parts[2].parts, data.position in self._padded)
+        return view
+
+
+class Plan(Signature):
+    variant: Variant
+
     def __init__(self, kernel: str, variant: Variant, multiprocessors: int, max_threads: int) -> None:
         self.kernel = kernel
         self.checks = LaunchChecks(kernel, variant, multiprocessors, max_threads)
-        self.variant = variant
-        arguments = variant["arguments"]
-        leaves = iter(enumerate(arguments))
-        self.parameters = [self._node(parameter, parameter["name"], leaves) for parameter in variant["parameters"]]
+        super().__init__(f"kernel `{kernel}`", variant)
         self.fields: list[tuple[str, int]] = []
         """The fact that each value of `layout` is. The fact `fault` is the program's to fill in."""
         self.layout, end = "", 0
@@ -79,35 +131,9 @@ class Plan:
         self.layout += "x" * (variant["argument_bytes"] - end)
         self._pack = struct.Struct("<" + self.layout).pack
 
-    def _node(self, parameter: Parameter, path: str, leaves: Iterator[tuple[int, Argument]]) -> Node:
-        label, kind = f"Parameter `{path}` of kernel `{self.kernel}`", parameter["kind"]
-        if kind in ("scalar", "pointer"):
-            position, argument = next(leaves)
-            if kind == "scalar":
-                return Scalar(label, position, str(argument["type"]))
-            dtype = dtype_of(argument["type"])
-            return Pointer(label, position, argument, element_of(dtype.base), dtype.shape, dtype.itemsize)
-        given = parameter.get("parts", [])
-        if kind == "tuple":
-            return Group(label, None, [self._node(part, f"{path}[{at}]", leaves) for at, part in enumerate(given)])
-        parts: list[Any] = [self._node(part, f"{path}.{part['name']}", leaves) for part in given]
-        if kind == "record":
-            return Group(label, [part["name"] for part in given], parts)
-        return View(label, replace(parts[0], label=label), parts[1].parts, parts[2].parts)
-
-    def prepare(
-        self, given: Sequence[object], grid: object, block: object, device: Device, stream: int
-    ) -> tuple[Launch, list[int]]:
-        """Checks a call. Gives its launch, whose grid may be empty, and the position of each of its arrays."""
-        whose = f"kernel `{self.kernel}`"
-        if len(given) != len(self.parameters):
-            names = [parameter["name"] for parameter in self.variant["parameters"]]
-            missing = f" `{names[len(given)]}` is missing." if len(given) < len(names) else ""
-            message = f"Kernel `{self.kernel}` takes ({', '.join(names)}), and got {len(given)} arguments.{missing}"
-            raise TsubaError("launch-config", message)
-        read = _Reading(len(self.variant["arguments"]), device, stream)
-        for node, value in zip(self.parameters, given, strict=True):
-            read.take(node, value)
+    def prepare(self, read: Reading, grid: object, block: object, stream: int) -> Launch:
+        """Checks a call. Its grid may be empty."""
+        whose = self.whose
         if grid is None and "grid" not in self.variant:
             raise TsubaError("launch-config", f"A launch of {whose} needs `grid=`, its number of blocks.")
         if block is None and self.variant["block"] is None:
@@ -118,7 +144,7 @@ class Plan:
         facts: dict[str, Sequence[float]] = {"argument": read.values, "length": read.lengths, "fault": [0]}
         packed = self._pack(*[facts[kind][position] for kind, position in self.fields])
         used = [(self.variant["arguments"][position], region) for position, region in read.regions.items()]
-        return Launch(packed, used, blocks, threads, stream, is_general), list(read.regions)
+        return Launch(packed, used, blocks, threads, stream, is_general)
 
 
 def _fields(variant: Variant) -> Iterator[tuple[int, str, tuple[str, int]]]:
@@ -146,14 +172,16 @@ def read_sizes(given: Any, label: str = "") -> Dimensions:
     return int(x), int(y), int(z)
 
 
-class _Reading:
+class Reading:
     """The facts of one launch, by the position of their argument."""
 
     def __init__(self, count: int, device: Device, stream: int) -> None:
         self.values: list[bool | int | float] = [0] * count
         self.lengths = [0] * count
         self.regions: dict[int, Region] = {}
-        self._device = device
+        self.ranks: dict[int, int] = {}
+        """Those that the padded views came with."""
+        self.device = device
         self._stream = stream
 
     def take(self, node: Node, value: Any) -> None:
@@ -168,8 +196,27 @@ class _Reading:
         elif region := self._array(node, value):
             _check_dense(node, region)
 
+    def take_part(self, node: Pointer | View, whole: Region | None, offset: int) -> None:
+        """What a routine passes of one of its arrays. A view's sizes have been taken already."""
+        pointer = node.data if isinstance(node, View) else node
+        if whole is None:
+            self._array(pointer, None)
+            return
+        address, (low, high) = whole.address + offset, whole.extent
+        shape, strides = [max(high - address, 0) // pointer.size], [1]
+        if isinstance(node, View):
+            shape, strides = (
+                [int(self.values[each.position]) for each in sizes] for sizes in (node.shape, node.strides)
+            )
+        part = whole._replace(address=address, element=pointer.element, itemsize=pointer.size, shape=tuple(shape))
+        part = part._replace(strides=tuple(stride * pointer.size for stride in strides))
+        if part.nbytes and not low <= part.extent[0] < part.extent[1] <= high:
+            raise TsubaError("out-of-bounds", f"{pointer.label} reaches outside the array that the routine has for it.")
+        self.values[pointer.position], self.lengths[pointer.position] = address, part.nbytes // pointer.size
+        self.regions[pointer.position] = part
+
     def _array(self, pointer: Pointer, value: object) -> Region | None:
-        label, device = pointer.label, self._device
+        label, device = pointer.label, self.device
         if value is None:
             if pointer.argument.get("nullable"):
                 return None
@@ -194,10 +241,15 @@ class _Reading:
 
     def _view(self, view: View, region: Region) -> None:
         rank, data = len(view.shape), view.data
+        if view.is_padded and 0 <= (given := len(region.shape) - len(data.inner)) <= rank:
+            self.ranks[data.position] = given
+            region = region._replace(
+                shape=(1,) * (rank - given) + region.shape, strides=(0,) * (rank - given) + region.strides
+            )
         if len(region.shape) != rank + len(data.inner) or region.shape[rank:] != data.inner:
             inner = f" of arrays of shape {data.inner}" if data.inner else ""
-            message = f"{view.label} is a view of rank {rank}{inner}, and got an array of shape {region.shape}."
-            raise TsubaError("type-mismatch", message)
+            wanted = f"a view of rank {'up to ' * view.is_padded}{rank}{inner}"
+            raise TsubaError("type-mismatch", f"{view.label} is {wanted}, and got an array of shape {region.shape}.")
         if data.inner and not region._replace(shape=data.inner, strides=region.strides[rank:]).contiguous:
             raise TsubaError("not-contiguous", f"{view.label} has elements that are arrays, which must be contiguous.")
         for size, stride, size_at, stride_at in zip(

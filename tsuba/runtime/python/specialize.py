@@ -12,6 +12,7 @@ from __future__ import annotations
 import itertools
 import struct
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -40,7 +41,7 @@ _IS_KEY = (
 
 
 @dataclass(frozen=True)
-class _Access:
+class Access:
     """Expressions that read one library's array, `{a}`, whose elements should be `{element}`."""
 
     usable: str
@@ -54,8 +55,8 @@ class _Access:
     """In elements."""
 
 
-_ACCESS: dict[Source, _Access] = {
-    "buffer": _Access(
+_ACCESS: dict[Source, Access] = {
+    "buffer": Access(
         # Holding the allocation keeps another thread's `free` from taking it before the launch is queued.
         usable="type({a}) is Buffer and {a}._device is device and {a}._element == {element} "
         "and ({a}_held := {a}._allocation)",
@@ -66,7 +67,7 @@ _ACCESS: dict[Source, _Access] = {
         shape="{a}._shape",
         strides="{a}._strides",
     ),
-    "torch": _Access(
+    "torch": Access(
         usable="type({a}) in tensors and {a}.dtype is {element} and {a}.is_cuda and not {a}.is_neg()",
         here="{a}.get_device() == index",
         address="{a}.data_ptr()",
@@ -75,7 +76,7 @@ _ACCESS: dict[Source, _Access] = {
         shape="{a}.shape",
         strides="{a}.stride()",
     ),
-    "cupy": _Access(
+    "cupy": Access(
         usable="type({a}) is ndarray and {a}.dtype == {element} and stream is None",
         here="{a}.data.device_id == index",
         address="{a}.data.ptr",
@@ -85,24 +86,21 @@ _ACCESS: dict[Source, _Access] = {
 }
 
 
-class _MissError(Exception):
+class MissError(Exception):
     """These arguments need the general path."""
 
 
-class _Writer:
-    def __init__(self, plan: Plan, device: Device, sources: Mapping[int, Source]) -> None:
-        self.plan = plan
+class Unpacker(ABC):
+    """Writes the lines that take a call's arguments apart, and miss unless they are of the kinds that are expected."""
+
+    def __init__(self, count: int, device: Device, sources: Mapping[int, Source]) -> None:
         self.device = device
         self.sources = sources
         self.lines: list[str] = []
-        self.names: dict[str, Any] = {"Buffer": Buffer, "device": device, "index": device.index, "Miss": _MissError}
-        self.names |= {**plan.checks.names, "sizes": read_sizes, "unworkable": (*UNWORKABLE, _MissError)}
-        count = len(plan.variant["arguments"])
+        self.names: dict[str, Any] = {"Buffer": Buffer, "device": device, "index": device.index, "Miss": MissError}
         self.given = {"argument": ["0"] * count, "length": ["0"] * count, "fault": ["fault"]}
         """An expression for each fact that comes from the arguments. Those of a null pointer stay 0."""
         self.written_tensors: list[str] = []
-        self.allocations: list[tuple[str, bool]] = []
-        """The variable that holds each buffer's allocation, and whether the kernel writes it."""
 
     def name(self, value: object) -> str:
         name = f"k{len(self.names)}"
@@ -142,31 +140,26 @@ class _Writer:
             self.lines.append(conversion)
         self.given["argument"][node.position] = a
 
-    def array(self, node: Pointer | View, a: str) -> None:
+    @abstractmethod
+    def array(self, node: Pointer | View, a: str) -> None: ...
+
+    def usable(self, node: Pointer | View, a: str) -> Access | None:
+        """Its address is then in `{a}_at`. Gives the ways to read more of it, unless it is null."""
         pointer = node.data if isinstance(node, View) else node
         source = self.sources.get(pointer.position)
         if source is None:
             self.require(f"{a} is None")
-            return
+            return None
         if source not in _ACCESS or pointer.inner or (isinstance(node, View) and not _ACCESS[source].strides):
-            raise _MissError
+            raise MissError
         element = self.name(self.element(pointer, source))
-        read = _Access(**{key: text.format(a=a, element=element) for key, text in vars(_ACCESS[source]).items()})
+        read = Access(**{key: text.format(a=a, element=element) for key, text in vars(_ACCESS[source]).items()})
         here, contiguous = "" if self.device._alone else read.here, "" if isinstance(node, View) else read.contiguous
         self.require(read.usable, here, contiguous, f"({a}_at := {read.address})")
-        values, length = self.given["argument"], read.length
-        if isinstance(node, View):
-            shape, strides = ([f"{a}_{kind}{axis}" for axis in range(len(node.shape))] for kind in "ns")
-            self.lines += [f"[{', '.join(shape)}] = {read.shape}", f"[{', '.join(strides)}] = {read.strides}"]
-            for leaf, variable in zip(node.shape + node.strides, shape + strides, strict=True):
-                values[leaf.position] = variable
-            length = f"({' * '.join(shape) or 1})"
-        values[pointer.position], self.given["length"][pointer.position] = f"{a}_at", length
-        is_written = bool(pointer.argument.get("written"))
-        if source == "buffer":
-            self.allocations.append((f"{a}_held", is_written))
-        elif source == "torch" and is_written:
+        self.given["argument"][pointer.position] = f"{a}_at"
+        if source == "torch" and pointer.argument.get("written"):
             self.written_tensors.append(a)
+        return read
 
     def element(self, pointer: Pointer, source: Source) -> object:
         if source == "torch":
@@ -177,6 +170,42 @@ class _Writer:
             self.names["ndarray"] = sys.modules["cupy"].ndarray
             return dtype_of(pointer.argument["type"])
         return pointer.element
+
+    def stream(self) -> None:
+        used = set(self.sources.values())
+        if used >= {"torch", "cupy"}:  # Their streams must be ordered with each other.
+            raise MissError
+        current, named = self.name(self.device._current_stream(used)), self.name(self.device._stream)
+        self.lines.append(f"handle = {current}(index) if stream is None else {named}(stream, ())")
+
+    def after_launch(self) -> list[str]:
+        if not self.written_tensors:
+            return []
+        bump = f"{self.name(version_bumper())}(({', '.join(self.written_tensors)},))"
+        return [f"if not (watchers and {self.name(is_watched)}()): {bump}"]
+
+
+class _Writer(Unpacker):
+    def __init__(self, plan: Plan, device: Device, sources: Mapping[int, Source]) -> None:
+        super().__init__(len(plan.variant["arguments"]), device, sources)
+        self.plan = plan
+        self.names |= {**plan.checks.names, "sizes": read_sizes, "unworkable": (*UNWORKABLE, MissError)}
+        self.allocations: list[tuple[str, bool]] = []
+        """The variable that holds each buffer's allocation, and whether the kernel writes it."""
+
+    def array(self, node: Pointer | View, a: str) -> None:
+        if (read := self.usable(node, a)) is None:
+            return
+        pointer, length = node.data if isinstance(node, View) else node, read.length
+        if isinstance(node, View):
+            shape, strides = ([f"{a}_{kind}{axis}" for axis in range(len(node.shape))] for kind in "ns")
+            self.lines += [f"[{', '.join(shape)}] = {read.shape}", f"[{', '.join(strides)}] = {read.strides}"]
+            for leaf, variable in zip(node.shape + node.strides, shape + strides, strict=True):
+                self.given["argument"][leaf.position] = variable
+            length = f"({' * '.join(shape) or 1})"
+        self.given["length"][pointer.position] = length
+        if self.sources[pointer.position] == "buffer":
+            self.allocations.append((f"{a}_held", bool(pointer.argument.get("written"))))
 
     def read_once(self, kind: str, index: int) -> None:
         """Gives a length a variable. One that only the checks of addresses need is read just when they reach it."""
@@ -237,19 +266,6 @@ class _Writer:
         ]
         return [*head, *(f"    {line}" for line in body)]
 
-    def stream(self) -> None:
-        used = set(self.sources.values())
-        if used >= {"torch", "cupy"}:  # Their streams must be ordered with each other.
-            raise _MissError
-        current, named = self.name(self.device._current_stream(used)), self.name(self.device._stream)
-        self.lines.append(f"handle = {current}(index) if stream is None else {named}(stream, ())")
-
-    def after_launch(self) -> list[str]:
-        if not self.written_tensors:
-            return []
-        bump = f"{self.name(version_bumper())}(({', '.join(self.written_tensors)},))"
-        return [f"if not (watchers and {self.name(is_watched)}()): {bump}"]
-
 
 def _by_first_test(conditions: list[Formula]) -> list[Formula]:
     """Joins neighbours that pass by the same first test, so that a launch makes it once."""
@@ -296,7 +312,7 @@ def specialize(
         writer.unpack(plan.parameters, "arguments", "a")
         verdict = writer.checks(is_general=is_general)
         writer.stream()
-    except _MissError:
+    except MissError:
         return None
     values = [writer.given[kind][position] for kind, position in plan.fields]
     submission = program.submission(plan.layout, values, sources, writer.allocations)

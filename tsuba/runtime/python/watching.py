@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from threading import get_ident
 from typing import Any
 
-from tsuba.manifest import Variant
+from tsuba.manifest import Signature
 
 Watcher = Callable[[str, Iterator[tuple[str, Any]]], bool]
 """Gets the kernel's name, and each written parameter's name and array. True means that the launch is left out."""
@@ -28,7 +28,7 @@ def watched(watcher: Watcher, function: Callable[..., Any], /, *arguments: Any, 
             watchers[thread] = outer
 
 
-def is_left_out(kernel: str, variants: Sequence[Variant], arguments: Sequence[Any]) -> bool:
+def is_left_out(kernel: str, variants: Sequence[Signature], arguments: Sequence[Any]) -> bool:
     watcher = watchers.get(get_ident())
     return watcher is not None and watcher(kernel, _written(variants, arguments))
 
@@ -37,7 +37,7 @@ def is_watched() -> bool:
     return get_ident() in watchers
 
 
-def _written(variants: Sequence[Variant], arguments: Sequence[Any]) -> Iterator[tuple[str, Any]]:
+def _written(variants: Sequence[Signature], arguments: Sequence[Any]) -> Iterator[tuple[str, Any]]:
     """Arguments of the wrong form give nothing here: the launch reports them."""
     for variant in variants:
         given = {parameter["name"]: value for parameter, value in zip(variant["parameters"], arguments, strict=False)}

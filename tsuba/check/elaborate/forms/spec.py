@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from typing import TypeVar
 
 from tsuba import limits
 from tsuba.check.elaborate import aggregates
@@ -17,6 +18,7 @@ from tsuba.check.elaborate.values import (
     Nothing,
     Number,
     Record,
+    RoutineValue,
     Text,
     Typed,
     Value,
@@ -33,27 +35,38 @@ from tsuba.parse import tree
 from tsuba.target import MAX_BLOCK, MAX_THREADS
 
 _KEYS = ("name", "block", "specialize", "requires", "minBlocks", "cluster", "grid", "expects")
+_KEYS_OF_ROUTINES = ("name", "expects", "results", "padded")
+_Made = TypeVar("_Made", bound=KernelValue)
 _MOST_CLUSTER_BLOCKS = 8
 _DEEPEST_DATA = 32
 
 
 def _kernel(call: Invocation) -> Value:
+    made = made_by(call, KernelValue)
+    call.cx.world.kernels.append(made)
+    return made
+
+
+def made_by(call: Invocation, kind: type[_Made]) -> _Made:
+    """For a call of `kernel` or of `routine`."""
     call.takes(2)
     cx = call.cx
     if not cx.static:
-        raise cx.refuse("`kernel`", call.at, "define kernels outside each other")
+        raise cx.refuse(f"`{call.name}`", call.at, "define kernels and routines outside each other")
     try:
-        spec, body = (cx.known(value, place) for value, place in zip(call.args, call.places, strict=True))
+        given, body = (cx.known(value, place) for value, place in zip(call.args, call.places, strict=True))
         if not isinstance(body, Closure):
-            raise CompileError("type-mismatch", f"a kernel's body is a function, not {describe(body)}", call.places[1])
-        head = _Spec(call, spec).read()
+            message = f"a {call.name}'s body is a function, not {describe(body)}"
+            raise CompileError("type-mismatch", message, call.places[1])
+        head = (spec := _Spec(call, given)).read()
     except NotConstant as error:
         # Host code around a kernel may be unknown, but no part of the kernel itself.
         cx.world.report.add(error.diagnostic)
         raise Reported from None
     world = cx.world
-    made = KernelValue(head, spec, body, world.initialising[-1].module if world.initialising else world.exploring)
-    world.kernels.append(made)
+    made = kind(head, given, body, world.initialising[-1].module if world.initialising else world.exploring)
+    if isinstance(made, RoutineValue):
+        made.padded = spec.padded
     return made
 
 
@@ -69,8 +82,11 @@ def read_launch(call: Invocation) -> ir.Kernel:
 class _Spec:
     def __init__(self, call: Invocation, spec: Value) -> None:
         self.call, self.cx = call, call.cx
+        self.what = "routine" if call.name == "routine" else "kernel"
+        self.keys = _KEYS_OF_ROUTINES if call.name == "routine" else _KEYS
+        self.padded: tuple[str, ...] = ()
         if not isinstance(spec, Record):
-            message = f"a kernel's spec is an object, not {describe(spec)}"
+            message = f"a {self.what}'s spec is an object, not {describe(spec)}"
             raise CompileError("kernel-spec", message, call.places[0], 'write `{ name: "add", block: [256, 1, 1] }`')
         fields = aggregates.fields(call.cx, spec, call.places[0])
         self.fields = {key: value for key, value in fields.items() if not is_undefined(value)}
@@ -89,7 +105,7 @@ class _Spec:
         name = self.fields.get("name")
         if not isinstance(name, Text) or not name.value:
             help = "give it a string that is not empty"
-            raise CompileError("kernel-spec", "a kernel's spec needs a `name`", self.at("name"), help)
+            raise CompileError("kernel-spec", f"a {self.what}'s spec needs a `name`", self.at("name"), help)
         head = ir.Kernel(name.value, self.call.at, (), [])
         for key, value in self.fields.items():
             try:
@@ -101,7 +117,13 @@ class _Spec:
         return head
 
     def read_field(self, head: ir.Kernel, key: str, value: Value, at: Position) -> None:
-        if key == "block":
+        if key not in self.keys:
+            close = nearest(key, self.keys)
+            help = f"did you mean `{close}`?" if close else f"it has {', '.join(self.keys)}"
+            raise CompileError("kernel-spec", f"a {self.what}'s spec has no `{key}`", at, help)
+        if key == "padded":
+            self.padded = tuple(self.call.need_text(name, at) for name in aggregates.elements(self.cx, value, at))
+        elif key == "block":
             head.block = self.dimensions(value, at, "block", MAX_BLOCK, MAX_THREADS)
         elif key == "cluster":
             head.cluster = self.dimensions(value, at, "cluster", (_MOST_CLUSTER_BLOCKS,) * 3, _MOST_CLUSTER_BLOCKS)
@@ -115,14 +137,9 @@ class _Spec:
             head.specialize = {name: _data(self.cx, field, at, 0) for name, field in fields.items()}
         elif key == "requires":
             self.read_requires(aggregates.fields(self.cx, value, at), at)
-        elif key in ("grid", "expects"):
-            if not isinstance(value, Closure):
-                message = f"`{key}` is a function of the kernel's parameters, not {describe(value)}"
-                raise CompileError("kernel-spec", message, at, f"write `{key}: (x, n) => ...`")
-        elif key != "name":
-            close = nearest(key, _KEYS)
-            help = f"did you mean `{close}`?" if close else f"it has {', '.join(_KEYS)}"
-            raise CompileError("kernel-spec", f"a kernel's spec has no `{key}`", at, help)
+        elif key != "name" and not isinstance(value, Closure):
+            message = f"`{key}` is a function of the {self.what}'s parameters, not {describe(value)}"
+            raise CompileError("kernel-spec", message, at, f"write `{key}: (x, n) => ...`")
 
     def dimensions(
         self, value: Value, at: Position, what: str, largest: tuple[int, ...], most: int

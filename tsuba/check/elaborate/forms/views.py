@@ -44,20 +44,20 @@ def _moved(address: ir.Expr, index: ir.Expr, stride: ir.Expr, at: Position) -> i
     """With a stride of 1 the index keeps its own type, so it may take 32 bits."""
     if _is_constant(index, 0) or _is_constant(stride, 1):
         return make.offset(address, index, at)
-    return make.offset(address, _exactly("mul", index, stride, at), at)
+    return make.offset(address, exactly("mul", index, stride, at), at)
 
 
 def _is_constant(expr: ir.Expr, value: int) -> bool:
     return isinstance(expr, ir.Const) and expr.value == value
 
 
-def _exactly(op: str, left: ir.Expr, right: ir.Expr | int, at: Position) -> ir.Expr:
+def exactly(op: str, left: ir.Expr, right: ir.Expr | int, at: Position) -> ir.Expr:
     right = make.const(right, INT, at) if isinstance(right, int) else right
     of = join_exact([ir.scalar_of(left), ir.scalar_of(right)])
     return make.op(op, at, make.convert(left, of), make.convert(right, of))
 
 
-def _view_in(call: Invocation, record: Value) -> View:
+def view_in(call: Invocation, record: Value) -> View:
     cx, at = call.cx, call.at
     cx.need_thread(f"`{call.name}`", at)
     fields = aggregates.fields(cx, record, at)
@@ -71,7 +71,7 @@ def _view_in(call: Invocation, record: Value) -> View:
     return View(record.view_name, data.expr, sizes, strides)
 
 
-def _as_value(call: Invocation, view: View) -> Record:
+def as_value(call: Invocation, view: View) -> Record:
     cx, at = call.cx, call.at
     fields = {
         "data": Pointer(cx.hold(view.data)),
@@ -154,12 +154,12 @@ def _run_at(call: Invocation, view: View, count: int) -> Pointer:
         raise CompileError("literal-range", f"`{call.name}` takes at least one element, not {count}", call.places[-1])
     indices = _indices(call, view, view.rank)
     if count > 1:
-        _need_inside(call, view, view.rank - 1, call.cx.hold(_exactly("add", indices[-1], count - 1, at)))
+        _need_inside(call, view, view.rank - 1, call.cx.hold(exactly("add", indices[-1], count - 1, at)))
     return _neighbours(view.address(indices, at), count)
 
 
 def _cell(call: Invocation, more: int) -> Cell:
-    view = _view_in(call, call.receiver)
+    view = view_in(call, call.receiver)
     _takes(call, view, more)
     address = view.address(_indices(call, view, view.rank), call.at)
     return Cell(_trusted(address, ir.pointer_of(address).element))
@@ -184,7 +184,7 @@ def _set(call: Invocation) -> Value:
 
 
 def _address(call: Invocation) -> Value:
-    view = _view_in(call, call.receiver)
+    view = view_in(call, call.receiver)
     _takes(call, view, 0, 1)
     count = call.constant(view.rank, "the number of elements") if call.has(view.rank) else 1
     return _run_at(call, _with_unit_stride(call, view) if count > 1 else view, count)
@@ -192,7 +192,7 @@ def _address(call: Invocation) -> Value:
 
 def _vector(call: Invocation) -> Value:
     """`loadVec` and `storeVec`, which hand their address and their last argument to the intrinsic of that name."""
-    view = _view_in(call, call.receiver)
+    view = view_in(call, call.receiver)
     _takes(call, view, 1)
     last, place = call.args[-1], call.places[-1]
     count = aggregates.need_length(last, place) if call.name == "storeVec" else call.constant(-1, "a vector's length")
@@ -202,30 +202,30 @@ def _vector(call: Invocation) -> Value:
 
 
 def _row(call: Invocation) -> Value:
-    view = _view_in(call, call.receiver)
+    view = view_in(call, call.receiver)
     call.takes(1)
     if view.rank == 1:
         raise CompileError("type-mismatch", "a view of rank 1 has no rows", call.at, "`get` gives its elements")
     start = view.address(_indices(call, view, 1), call.at)
-    return _as_value(call, View(_part_name("row", view), start, view.sizes[1:], view.strides[1:]))
+    return as_value(call, View(_part_name("row", view), start, view.sizes[1:], view.strides[1:]))
 
 
 def _unit_stride(call: Invocation) -> Value:
     call.takes(0)
-    return _as_value(call, _with_unit_stride(call, _view_in(call, call.receiver)))
+    return as_value(call, _with_unit_stride(call, view_in(call, call.receiver)))
 
 
 def _prefer_unit_stride(call: Invocation) -> Value:
     call.takes(0)
-    if isinstance(stride := _view_in(call, call.receiver).strides[-1], ir.Read):
+    if isinstance(stride := view_in(call, call.receiver).strides[-1], ir.Read):
         call.cx.unit_strides.setdefault(stride.var, call.at)
     return UNDEFINED
 
 
 def _aligned_rows(call: Invocation) -> Value:
     call.takes(1)
-    view = _view_in(call, call.receiver)
-    return _as_value(call, _for_vectors(call, view, positive(call, 0, "the number of elements")))
+    view = view_in(call, call.receiver)
+    return as_value(call, _for_vectors(call, view, positive(call, 0, "the number of elements")))
 
 
 def _part_name(kind: str, view: View) -> str:
@@ -235,7 +235,7 @@ def _part_name(kind: str, view: View) -> str:
 def _position(call: Invocation, value: Value, at: Position, what: str) -> ir.Expr:
     """A place along a dimension, which may lie past the end."""
     position = call.cx.hold(index_of(call.cx, value, at).expr)
-    insist(call, _exactly("ge", position, 0, at), f"{what} cannot be negative", at, "out-of-bounds")
+    insist(call, exactly("ge", position, 0, at), f"{what} cannot be negative", at, "out-of-bounds")
     return position
 
 
@@ -243,11 +243,11 @@ def _left_after(start: ir.Expr, end: ir.Expr, at: Position) -> ir.Expr:
     """It is never below 0 on the way, so it can be worked out in u32."""
     if _is_constant(start, 0):
         return end
-    return _exactly("sub", end, _exactly("Math.min", start, end, at), at)
+    return exactly("sub", end, exactly("Math.min", start, end, at), at)
 
 
 def _slice(call: Invocation) -> Value:
-    view, at = _view_in(call, call.receiver), call.at
+    view, at = view_in(call, call.receiver), call.at
     call.takes(1, 3)
     axis = call.constant(2, "a slice's dimension") if call.has(2) else 0
     if not 0 <= axis < view.rank:
@@ -255,28 +255,26 @@ def _slice(call: Invocation) -> Value:
         raise CompileError("out-of-bounds", message, call.places[2], "it is `slice(start, end, dimension)`")
     start, end = _position(call, call.args[0], call.places[0], "a slice's start"), view.sizes[axis]
     if call.has(1):
-        end = call.cx.hold(
-            _exactly("Math.min", _position(call, call.args[1], call.places[1], "a slice's end"), end, at)
-        )
+        end = call.cx.hold(exactly("Math.min", _position(call, call.args[1], call.places[1], "a slice's end"), end, at))
     sizes = list(view.sizes)
     sizes[axis] = call.cx.hold(make.convert(_left_after(start, end, at), U32))
     data = _moved(view.data, start, view.strides[axis], at)
-    return _as_value(call, View(_part_name("slice", view), data, sizes, view.strides))
+    return as_value(call, View(_part_name("slice", view), data, sizes, view.strides))
 
 
 def as_copy_of_pointer(call: Invocation) -> Invocation:
     """Turns `cpAsync(to, view, at, count, options)` into the form that takes a pointer, with `valid` worked out."""
     call.takes(4, 5)
     cx, at, place = call.cx, call.at, call.places[2]
-    view, count = _view_in(call, call.args[1]), positive(call, 3, "the number of elements")
+    view, count = view_in(call, call.args[1]), positive(call, 3, "the number of elements")
     given = aggregates.elements(cx, call.args[2], place)
     if len(given) != view.rank:
         message = f"a view of rank {view.rank} takes as many indices, not {len(given)}"
         raise CompileError("type-mismatch", message, place)
     indices = [_position(call, index, place, "an index of a copy") for index in given]
-    valid = make.convert(_exactly("Math.min", _left_after(indices[-1], view.sizes[-1], at), count, at), U32)
+    valid = make.convert(exactly("Math.min", _left_after(indices[-1], view.sizes[-1], at), count, at), U32)
     for index, size in zip(indices[:-1], view.sizes, strict=False):
-        valid = make.select(_exactly("lt", index, size, at), valid, make.const(0, U32, at), at)
+        valid = make.select(exactly("lt", index, size, at), valid, make.const(0, U32, at), at)
     view = _for_vectors(call, view, count) if count > 1 else view
     options = aggregates.new_record(cx, {**call.options(4, "evict"), "valid": Typed(cx.hold(valid))}, call.site(), at)
     # It is no row, as only its valid elements need be there.

@@ -8,15 +8,17 @@ import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from typing import cast
 
 from tsuba.diagnostics import TsubaError
-from tsuba.manifest import Variant
+from tsuba.manifest import Signature, Variant
 from tsuba.runtime.python.buffer import Allocation
 from tsuba.runtime.python.cuda import driver
 from tsuba.runtime.python.cuda.checked import CheckedGpuProgram
 from tsuba.runtime.python.cuda.driver import Resource, call, current, outside_capture
 from tsuba.runtime.python.cuda.ordering import TrackedAllocation, keep_for_graph, order, release_destroyed_graphs
 from tsuba.runtime.python.cuda.pending import raise_pending
+from tsuba.runtime.python.cuda.pools import StreamPool, pool_of_torch
 from tsuba.runtime.python.cuda.program import GpuProgram
 from tsuba.runtime.python.cuda.streams import (
     LEGACY_STREAM,
@@ -27,7 +29,7 @@ from tsuba.runtime.python.cuda.streams import (
     handle_of,
     is_capturing,
 )
-from tsuba.runtime.python.interface import Device, Memory, Program, Stream
+from tsuba.runtime.python.interface import Built, Device, Memory, Pool, Program, Stream
 from tsuba.runtime.python.region import Region, Source
 from tsuba.target import card_of
 
@@ -138,7 +140,26 @@ class Gpu(Device):
                 raise
         gc.collect()
         self._return_borrowed()
+        if "_own_pool" in vars(self):
+            self._own_pool.empty()
         return _GpuAllocation(self, nbytes, memory, doing)
+
+    @contextmanager
+    def _scratch(self, nbytes: int, stream: int, sources: Collection[Source]) -> Iterator[Allocation]:
+        take, give = self._pool(sources)
+        allocation = Allocation(nbytes and take(nbytes, stream))
+        try:
+            yield allocation
+        finally:
+            if nbytes:
+                give(allocation.address, stream)
+
+    def _pool(self, sources: Collection[Source]) -> Pool:
+        return pool_of_torch(self.index) if "torch" in sources else (self._own_pool.take, self._own_pool.give)
+
+    @cached_property
+    def _own_pool(self) -> StreamPool:
+        return StreamPool(self)
 
     def _copy(self, to: Region, source: Region, stream: int | None) -> None:
         raise_pending()
@@ -191,10 +212,10 @@ class Gpu(Device):
                     break
             self._borrowed.pop(event, None)
 
-    def _choose(self, kernel: str, variants: Sequence[Variant]) -> Variant:
+    def _choose(self, kernel: str, variants: Sequence[Built]) -> Built:
         card = card_of(self.capability)
         for variant in reversed(variants):
-            if card in variant.get("cards", ()):
+            if card in cast(Signature, variant).get("cards", ()):
                 return variant
         raise TsubaError(
             "capability",

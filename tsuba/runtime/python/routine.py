@@ -1,0 +1,136 @@
+"""A routine as Python calls it: follows its plan, takes its scratch, and makes its launches."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from tsuba import manifest
+from tsuba.diagnostics import TsubaError
+from tsuba.runtime.python import scalars
+from tsuba.runtime.python.buffer import Allocation
+from tsuba.runtime.python.courses import Call, Passed, Place, RoutinePlan
+from tsuba.runtime.python.dynamo import keep_out_of_graphs
+from tsuba.runtime.python.interface import Device
+from tsuba.runtime.python.kernel import Kernel, place_of_launch
+from tsuba.runtime.python.plan import Node, Reading, View
+from tsuba.runtime.python.recipes import Ready, Recipes
+from tsuba.runtime.python.region import Region
+from tsuba.runtime.python.results import Results
+from tsuba.runtime.python.watching import is_left_out, watchers
+
+
+class Routine:
+    """A function of the kernel language that chooses kernels and launches them. Only those that it uses are loaded."""
+
+    def __init__(
+        self,
+        entry: manifest.Routine,
+        variants: Sequence[manifest.RoutineVariant],
+        kernels: Mapping[str, Kernel],
+        device: Device,
+    ) -> None:
+        self.name = entry["name"]
+        """The name in its spec."""
+        self.file = entry["file"]
+        self.line = entry["line"]
+        self.device = device
+        """Where it runs when no argument says."""
+        self._variants, self._kernels = variants, kernels
+        self._lock = threading.RLock()
+        self._plans: dict[Device, RoutinePlan] = {}
+        self._recipes = Recipes(self.name, self._launch)
+        self._results = Results(self.name, variants[0], self._read_inputs)
+        keep_out_of_graphs(Routine.launch)
+
+    def launch(self, *arguments: Any, stream: object = None, **unknown: Any) -> None:
+        """Checks the arguments and every launch, and then queues the kernels on the device that holds the arrays."""
+        self._recipes.first(*arguments, stream=stream, **unknown)
+
+    def __call__(self, *inputs: Any, stream: object = None) -> Any:
+        """Takes the arguments but for the results, which it allocates and gives: one, or a tuple of several."""
+        arguments, results = self._results.added_to(inputs)
+        self.launch(*arguments, stream=stream)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def __repr__(self) -> str:
+        names = ", ".join(parameter["name"] for parameter in self._variants[0]["parameters"])
+        return f"<tsuba.Routine {self.name}({names}) at {self.file}:{self.line}>"
+
+    def _plan_on(self, device: Device) -> RoutinePlan:
+        with self._lock:
+            if device not in self._plans:
+                variant = device._choose(self.name, self._variants)
+                self._plans[device] = RoutinePlan(self.name, variant, device.multiprocessors)
+            return self._plans[device]
+
+    def _parameters(self, *, with_results: bool) -> dict[str, Node]:
+        plan = self._plan_on(self.device)
+        return plan.named(() if with_results else plan.results)
+
+    def _read_inputs(self, inputs: Sequence[Any]) -> tuple[RoutinePlan, Reading]:
+        device, handle = place_of_launch(self.device, inputs, None)
+        plan = self._plan_on(device)
+        return plan, plan.read(inputs, device, handle, plan.results)
+
+    def _launch(self, *arguments: Any, stream: object, **unknown: Any) -> None:
+        """The general path, which takes every kind of argument and reports every error."""
+        if unknown:
+            message = f"A launch of routine `{self.name}` has no option `{next(iter(unknown))}`."
+            raise TsubaError("launch-config", f"{message} Pass arguments in order, then `stream`.")
+        if watchers and is_left_out(self.name, self._variants, arguments):
+            return
+        device, handle = place_of_launch(self.device, arguments, stream)
+        plan = self._plan_on(device)
+        read = plan.read(arguments, device, handle)
+        course, sources = plan.follow(read), {region.source for region in read.regions.values()}
+        written = [region for at, region in read.regions.items() if plan.variant["arguments"][at].get("written")]
+        is_shared = not all(isinstance(each.owner, Allocation) and not each.owner.is_shared for each in written)
+        with ExitStack() as held:
+            regions = dict(read.regions)
+            for position, size in enumerate(course.scratch, len(read.values)):
+                scratch = held.enter_context(device._scratch(size, handle, sources))
+                scratch.is_shared = is_shared
+                regions[position] = Region(
+                    "buffer", str(device), scratch.address, "u8", 1, (size,), (1,), False, scratch
+                )
+            launches = [self._ready(call, plan, read, regions, device, handle) for call in course.calls]
+            launches = [each for each in launches if 0 not in each.launch.grid]
+            for each in launches:
+                each.kernel._queue(each.launch, each.program, device, stream)
+        if self._recipes.learn(plan, device, arguments, read, course.scratch, launches):
+            vars(self)["launch"] = self._recipes.first
+
+    def _ready(
+        self, call: Call, own: RoutinePlan, given: Reading, regions: dict[int, Region], device: Device, stream: int
+    ) -> Ready:
+        """Checks one launch."""
+        kernel = self._kernels[call.kernel]
+        plan = kernel._plan_on(device)
+        if len(call.arguments) != len(plan.variant["arguments"]):
+            raise TsubaError("manifest", f"Routine `{self.name}` does not match its kernels. Run `tsuba build` again.")
+        read = Reading(len(call.arguments), device, stream)
+        for node in plan.scalars:
+            value = call.arguments[node.position]
+            if isinstance(value, Passed):
+                is_alike = own.variant["arguments"][value.position]["type"] == node.type
+                value = given.values[value.position]
+                read.values[node.position] = value if is_alike else scalars.convert(node.type, node.label, value)
+            else:
+                read.values[node.position] = scalars.convert(node.type, node.label, _as_kind(value, node.type))
+        for array in plan.arrays:
+            place = call.arguments[(array.data if isinstance(array, View) else array).position]
+            assert isinstance(place, Place)
+            read.take_part(array, regions.get(place.array), place.offset)
+        launch = plan.prepare(read, call.grid, call.block, stream)
+        return Ready(kernel, plan, kernel._program_for(launch, device), call, read, launch)
+
+
+def _as_kind(value: Any, of: str) -> Any:
+    """A formula's conditions may come out as numbers, and the other way round."""
+    return bool(value) if of == "bool" else int(value) if isinstance(value, bool) else value
+
+
+keep_out_of_graphs(Routine.launch)
