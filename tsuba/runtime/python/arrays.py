@@ -12,7 +12,7 @@ from tsuba.diagnostics import TsubaError
 from tsuba.runtime.python import dlpack
 from tsuba.runtime.python.buffer import Buffer
 from tsuba.runtime.python.cuda.driver import place_of
-from tsuba.runtime.python.elements import SHORT_NAMES, element_of
+from tsuba.runtime.python.elements import SHORT_NAMES, Element, element_of
 from tsuba.runtime.python.region import HOST, Region, Source, dense_strides, host_region
 from tsuba.runtime.python.scalars import shown
 from tsuba.runtime.python.strided import Strided
@@ -94,6 +94,18 @@ def describe(value: Any, label: str, stream: int | None) -> Region:
     return region
 
 
+def element_in(value: Any) -> Element | None:
+    """The type of its elements, if it is an array. A tensor need not hold data."""
+    if _source_of(value) == "torch":
+        return element_of_tensors(value.dtype)
+    return describe(value, "An argument", None).element if locate(value) else None
+
+
+def element_of_tensors(dtype: Any) -> str:
+    name = str(dtype).removeprefix("torch.")
+    return SHORT_NAMES.get(name, name)
+
+
 def version_bumper() -> Callable[[Sequence[Any]], None]:
     """The function that tells autograd that tensors have changed. Inside an operation, PyTorch calls it itself."""
     bump: Callable[[Sequence[Any]], None] = sys.modules["torch"]._C._increment_version
@@ -114,9 +126,9 @@ def _tensor(tensor: Any, label: str) -> Region:
         problem = "a lazily conjugated tensor. Pass `.resolve_conj()`"
     if problem:
         raise TsubaError("type-mismatch", f"{label} got {problem}.")
-    name, itemsize = str(tensor.dtype).removeprefix("torch."), tensor.element_size()
+    itemsize = tensor.element_size()
     strides = tuple(stride * itemsize for stride in tensor.stride())
-    element, shape = SHORT_NAMES.get(name, name), tuple(tensor.shape)
+    element, shape = element_of_tensors(tensor.dtype), tuple(tensor.shape)
     return Region("torch", str(tensor.device), tensor.data_ptr(), element, itemsize, shape, strides, False, tensor)
 
 

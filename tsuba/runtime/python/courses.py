@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from types import FunctionType
 from typing import Any, NamedTuple
 
 from tsuba.diagnostics import TsubaError
-from tsuba.manifest import Formula, RoutineVariant, Step, layout_size
+from tsuba.manifest import Formula, RoutineVariant, layout_size
 from tsuba.manifest.reading import validate_steps
 from tsuba.runtime.python import formulas
 from tsuba.runtime.python.checks import UNWORKABLE, Facts, LaunchChecks
@@ -58,6 +59,8 @@ class RoutinePlan(Signature):
         self._assertions = self._values([check["holds"] for check in steps["assertions"]])
         self._lengths = self._values([each["length"] for each in steps["scratch"]])
         self._whens = self._values([step["when"] for step in steps["launches"]])
+        self._shapes = [self._values(result["shape"]) for result in variant["results"]]
+        self._steps: dict[int, Callable[[Facts], list[Any]]] = {}
 
     def _compile(self, source: str) -> Callable[[Facts], Any]:
         return eval(f"lambda facts: {source}", dict(self._checks.names))  # type: ignore[no-any-return]
@@ -66,14 +69,24 @@ class RoutinePlan(Signature):
         return self._compiled(f"[{', '.join(formulas.source_of(each, _FACT) for each in given)}]")
 
     def _facts(self, read: Reading) -> Facts:
-        return {"argument": read.values, "length": read.lengths, "given": list(map(bool, read.values)), "term": []}
+        given = [position in read.regions and bool(value) for position, value in enumerate(read.values)]
+        return {"argument": read.values, "length": read.lengths, "given": given, "term": []}
 
-    def shapes(self, read: Reading) -> list[list[int]]:
-        """Those of the results."""
-        try:
-            return [self._values(result["shape"])(self._facts(read)) for result in self.variant["results"]]
-        except UNWORKABLE as error:
-            raise self._unworkable(error) from None
+    def shapes(self, read: Reading, names: Mapping[str, object] | None = None) -> list[tuple[Any, ...]]:
+        """Those of the results. `names` replaces some of the formulas' functions, for sizes that are no plain `int`."""
+        shapes, least_rank = [], max(read.ranks.values(), default=0)
+        for result, sizes in zip(self.variant["results"], self._shapes, strict=True):
+            try:
+                shape = (FunctionType(sizes.__code__, sizes.__globals__ | names) if names else sizes)(self._facts(read))
+            except UNWORKABLE as error:
+                raise self._unworkable(error) from None
+            if not names and min(shape) < 0:
+                name = self.variant["arguments"][result["argument"]]["path"][0]
+                raise TsubaError("out-of-range", f"The result `{name}` of {self.whose} has the shape {shape}.")
+            while result["argument"] in self.variant["padded"] and len(shape) > least_rank and shape[0] == 1:
+                del shape[0]
+            shapes.append(tuple(shape))
+        return shapes
 
     def follow(self, read: Reading) -> Course:
         self._checks.run(read.values, read.lengths, _ANY_SIZES, _ANY_SIZES)
@@ -88,24 +101,28 @@ class RoutinePlan(Signature):
             scratch = [
                 length * layout_size(each["type"]) for length, each in zip(lengths, steps["scratch"], strict=True)
             ]
-            taken = zip(steps["launches"], self._whens(facts), strict=True)
-            return Course(scratch, [self._call(step, facts) for step, is_taken in taken if is_taken])
+            taken = (number for number, is_taken in enumerate(self._whens(facts)) if is_taken)
+            return Course(scratch, [self._call(number, facts) for number in taken])
         except UNWORKABLE as error:
             raise self._unworkable(error) from None
 
-    def _call(self, step: Step, facts: Facts) -> Call:
+    def _call(self, number: int, facts: Facts) -> Call:
+        step = self.variant["steps"]["launches"][number]
+        if number not in self._steps:
+            parts = (
+                [each["array"], each["offset"]] if isinstance(each, dict) else [each] for each in step["arguments"]
+            )
+            sizes = (*step.get("grid", ()), *step.get("block", ()))
+            self._steps[number] = self._values([*(formula for part in parts for formula in part), *sizes])
+        values = iter(self._steps[number](facts))
         arguments: list[Passed | Place | float] = []
         for given in step["arguments"]:
-            match given:
-                case ["argument", int(position)]:
-                    arguments.append(Passed(position))
-                case dict():
-                    arguments.append(Place(*self._values([given["array"], given["offset"]])(facts)))
-                case _:
-                    arguments += self._values([given])(facts)
-        grid, block = (
-            tuple(self._values(sizes)(facts)) if sizes else None for sizes in (step.get("grid"), step.get("block"))
-        )
+            value = next(values)
+            if isinstance(given, dict):
+                arguments.append(Place(value, next(values)))
+            else:
+                arguments.append(Passed(given[1]) if isinstance(given, list) and given[0] == "argument" else value)
+        grid, block = ((next(values), next(values), next(values)) if key in step else None for key in ("grid", "block"))
         return Call(step["kernel"], arguments, grid, block)
 
     def _unworkable(self, error: Exception) -> TsubaError:

@@ -202,11 +202,16 @@ class Device(ABC):
         A general form comes as a variant too, with its own `binary`, `symbol` and `shader`.
         """
 
-    def _scratch(self, nbytes: int, stream: int, sources: Collection[Source]) -> AbstractContextManager[Allocation]:
-        """Memory for the work that is queued on the stream meanwhile, beside arrays of these kinds."""
+    def _scratch(
+        self, nbytes: int, stream: int, sources: Collection[Source], *, is_current: bool
+    ) -> AbstractContextManager[Allocation]:
+        """Memory for the work that is queued on the stream meanwhile, beside arrays of these kinds.
+
+        The stream `is_current` unless the caller has named it.
+        """
         return nullcontext(self._allocate(nbytes, "device"))
 
-    def _pool(self, sources: Collection[Source]) -> Pool:
+    def _pool(self, sources: Collection[Source], *, is_current: bool) -> Pool:
         """Only a device whose programs have a `submission` needs one."""
         raise NotImplementedError
 

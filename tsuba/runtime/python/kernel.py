@@ -11,12 +11,12 @@ import numpy as np
 from tsuba import manifest
 from tsuba.diagnostics import TsubaError
 from tsuba.runtime.python import arrays, registry
-from tsuba.runtime.python.dynamo import keep_out_of_graphs
 from tsuba.runtime.python.elements import dtype_of
 from tsuba.runtime.python.interface import Device, Launch, Program, Stream
 from tsuba.runtime.python.plan import Plan
 from tsuba.runtime.python.region import Source
 from tsuba.runtime.python.specialize import Launcher, specialize
+from tsuba.runtime.python.tracing import keep_out_of_graphs
 from tsuba.runtime.python.watching import is_left_out, is_watched, watchers
 
 _MAX_LAUNCHERS = 16

@@ -14,7 +14,8 @@ from tsuba.runtime.python import registry
 from tsuba.runtime.python.interface import Built, Device
 from tsuba.runtime.python.kernel import Kernel
 from tsuba.runtime.python.overloads import Picker
-from tsuba.runtime.python.routine import Routine
+from tsuba.runtime.python.routine import Routine, refuse_options
+from tsuba.runtime.python.tracing import keep_out_of_graphs
 
 _ATTEMPTS = 3
 
@@ -73,12 +74,15 @@ class Overloads(Exports):
         super().__init__(owner, members, members)
         self.__calls = Picker(owner, routines, with_results=False)
         self.__launches = Picker(owner, routines, with_results=True)
+        keep_out_of_graphs(Overloads.launch)
 
     def __call__(self, *inputs: Any, stream: object = None) -> Any:
-        return self.__calls.pick(inputs)(*inputs, stream=stream)
+        return self.__calls.run(inputs, stream)
 
-    def launch(self, *arguments: Any, stream: object = None) -> None:
-        self.__launches.pick(arguments).launch(*arguments, stream=stream)
+    def launch(self, *arguments: Any, stream: object = None, **unknown: Any) -> None:
+        if unknown:
+            refuse_options("a routine", unknown)
+        self.__launches.run(arguments, stream)
 
 
 class Kernels(Exports):

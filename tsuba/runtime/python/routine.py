@@ -5,20 +5,20 @@ from __future__ import annotations
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, NoReturn
 
 from tsuba import manifest
 from tsuba.diagnostics import TsubaError
 from tsuba.runtime.python import scalars
 from tsuba.runtime.python.buffer import Allocation
 from tsuba.runtime.python.courses import Call, Passed, Place, RoutinePlan
-from tsuba.runtime.python.dynamo import keep_out_of_graphs
 from tsuba.runtime.python.interface import Device
 from tsuba.runtime.python.kernel import Kernel, place_of_launch
 from tsuba.runtime.python.plan import Node, Reading, View
-from tsuba.runtime.python.recipes import Ready, Recipes
+from tsuba.runtime.python.recipes import Accepted, Attempt, Ready, Recipes
 from tsuba.runtime.python.region import Region
-from tsuba.runtime.python.results import Results
+from tsuba.runtime.python.results import allocating_for, makers_for
+from tsuba.runtime.python.tracing import keep_out_of_graphs
 from tsuba.runtime.python.watching import is_left_out, watchers
 
 
@@ -41,19 +41,30 @@ class Routine:
         self._variants, self._kernels = variants, kernels
         self._lock = threading.RLock()
         self._plans: dict[Device, RoutinePlan] = {}
-        self._recipes = Recipes(self.name, self._launch)
-        self._results = Results(self.name, variants[0], self._read_inputs)
-        keep_out_of_graphs(Routine.launch)
+        self._recipes = Recipes(self.name)
+        self._launches: tuple[Attempt, ...] = ()
+        self._calls: tuple[Attempt, ...] = ()
+        keep_out_of_graphs(Routine.launch)  # PyTorch may have been imported since the last time.
 
     def launch(self, *arguments: Any, stream: object = None, **unknown: Any) -> None:
         """Checks the arguments and every launch, and then queues the kernels on the device that holds the arrays."""
-        self._recipes.first(*arguments, stream=stream, **unknown)
+        if unknown:
+            refuse_options(f"routine `{self.name}`", unknown)
+        for attempt in self._launches:
+            if attempt(arguments, stream):
+                return
+        if (learnt := self._launch(arguments, stream)[1]) and learnt not in self._launches:
+            self._launches += (learnt,)
 
     def __call__(self, *inputs: Any, stream: object = None) -> Any:
         """Takes the arguments but for the results, which it allocates and gives: one, or a tuple of several."""
-        arguments, results = self._results.added_to(inputs)
-        self.launch(*arguments, stream=stream)
-        return results[0] if len(results) == 1 else tuple(results)
+        for attempt in self._calls:
+            if (results := attempt(inputs, stream)) is not None:
+                return results
+        results, learnt = self._call(inputs, stream)
+        if learnt and learnt not in self._calls:
+            self._calls += (learnt,)
+        return results
 
     def __repr__(self) -> str:
         names = ", ".join(parameter["name"] for parameter in self._variants[0]["parameters"])
@@ -70,18 +81,31 @@ class Routine:
         plan = self._plan_on(self.device)
         return plan.named(() if with_results else plan.results)
 
-    def _read_inputs(self, inputs: Sequence[Any]) -> tuple[RoutinePlan, Reading]:
-        device, handle = place_of_launch(self.device, inputs, None)
-        plan = self._plan_on(device)
-        return plan, plan.read(inputs, device, handle, plan.results)
+    def _launch(self, arguments: Sequence[Any], stream: object) -> tuple[None, Attempt | None]:
+        """With the function that now takes such a call more quickly, if there is one."""
+        done = self._run(arguments, stream)
+        return None, done and self._recipes.learn(arguments, done)
 
-    def _launch(self, *arguments: Any, stream: object, **unknown: Any) -> None:
+    def _call(self, inputs: Sequence[Any], stream: object) -> tuple[Any, Attempt | None]:
+        if not self._variants[0]["results"]:
+            message = f"Routine `{self.name}` has no `results` in its spec. Pass every array to its `launch`."
+            raise TsubaError("launch-config", message)
+        return self._allocate_and_run(inputs, stream)
+
+    def _allocate_and_run(self, inputs: Sequence[Any], stream: object) -> tuple[Any, Attempt | None]:
+        device, handle = place_of_launch(self.device, inputs, stream)
+        plan = self._plan_on(device)
+        makers = makers_for(plan, read := plan.read(inputs, device, handle, plan.results))
+        with allocating_for(read, handle):
+            results = [make() for make in makers]
+        given, made, names = iter(inputs), iter(results), plan.named(plan.results)
+        done = self._run([next(given if name in names else made) for name in plan.named()], stream)
+        return results[0] if len(results) == 1 else tuple(results), done and self._recipes.learn(inputs, done, makers)
+
+    def _run(self, arguments: Sequence[Any], stream: object) -> Accepted | None:
         """The general path, which takes every kind of argument and reports every error."""
-        if unknown:
-            message = f"A launch of routine `{self.name}` has no option `{next(iter(unknown))}`."
-            raise TsubaError("launch-config", f"{message} Pass arguments in order, then `stream`.")
         if watchers and is_left_out(self.name, self._variants, arguments):
-            return
+            return None
         device, handle = place_of_launch(self.device, arguments, stream)
         plan = self._plan_on(device)
         read = plan.read(arguments, device, handle)
@@ -91,7 +115,7 @@ class Routine:
         with ExitStack() as held:
             regions = dict(read.regions)
             for position, size in enumerate(course.scratch, len(read.values)):
-                scratch = held.enter_context(device._scratch(size, handle, sources))
+                scratch = held.enter_context(device._scratch(size, handle, sources, is_current=stream is None))
                 scratch.is_shared = is_shared
                 regions[position] = Region(
                     "buffer", str(device), scratch.address, "u8", 1, (size,), (1,), False, scratch
@@ -100,8 +124,7 @@ class Routine:
             launches = [each for each in launches if 0 not in each.launch.grid]
             for each in launches:
                 each.kernel._queue(each.launch, each.program, device, stream)
-        if self._recipes.learn(plan, device, arguments, read, course.scratch, launches):
-            vars(self)["launch"] = self._recipes.first
+        return Accepted(plan, read, course.scratch, launches)
 
     def _ready(
         self, call: Call, own: RoutinePlan, given: Reading, regions: dict[int, Region], device: Device, stream: int
@@ -126,6 +149,11 @@ class Routine:
             read.take_part(array, regions.get(place.array), place.offset)
         launch = plan.prepare(read, call.grid, call.block, stream)
         return Ready(kernel, plan, kernel._program_for(launch, device), call, read, launch)
+
+
+def refuse_options(whose: str, unknown: Mapping[str, object]) -> NoReturn:
+    message = f"A launch of {whose} has no option `{next(iter(unknown))}`."
+    raise TsubaError("launch-config", f"{message} Pass arguments in order, then `stream`.")
 
 
 def _as_kind(value: Any, of: str) -> Any:

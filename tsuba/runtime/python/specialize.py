@@ -53,9 +53,10 @@ class Access:
     shape: str = ""
     strides: str = ""
     """In elements."""
+    byte_strides: str = ""
 
 
-_ACCESS: dict[Source, Access] = {
+ACCESS: dict[Source, Access] = {
     "buffer": Access(
         # Holding the allocation keeps another thread's `free` from taking it before the launch is queued.
         usable="type({a}) is Buffer and {a}._device is device and {a}._element == {element} "
@@ -82,6 +83,8 @@ _ACCESS: dict[Source, Access] = {
         address="{a}.data.ptr",
         contiguous="{a}.flags.c_contiguous",
         length="{a}.size",
+        shape="{a}.shape",
+        byte_strides="{a}.strides",
     ),
 }
 
@@ -130,7 +133,7 @@ class Unpacker(ABC):
 
     def scalar(self, node: Scalar, a: str) -> None:
         """`struct` checks the range of a plain int, and rounds a plain float once."""
-        conversion = f"{a} = {self.name(partial(scalars.convert, node.type, node.label))}({a})"
+        conversion = self.converted(node, a)
         if node.type[0] in "iu" or node.type == "bool":
             self.lines.append(f"if type({a}) is not {'bool' if node.type == 'bool' else 'int'}: {conversion}")
         elif node.type in ("f16", "f32", "f64"):
@@ -139,6 +142,9 @@ class Unpacker(ABC):
         else:
             self.lines.append(conversion)
         self.given["argument"][node.position] = a
+
+    def converted(self, node: Scalar, a: str) -> str:
+        return f"{a} = {self.name(partial(scalars.convert, node.type, node.label))}({a})"
 
     @abstractmethod
     def array(self, node: Pointer | View, a: str) -> None: ...
@@ -150,10 +156,10 @@ class Unpacker(ABC):
         if source is None:
             self.require(f"{a} is None")
             return None
-        if source not in _ACCESS or pointer.inner or (isinstance(node, View) and not _ACCESS[source].strides):
+        if source not in ACCESS or pointer.inner:
             raise MissError
         element = self.name(self.element(pointer, source))
-        read = Access(**{key: text.format(a=a, element=element) for key, text in vars(_ACCESS[source]).items()})
+        read = Access(**{key: text.format(a=a, element=element) for key, text in vars(ACCESS[source]).items()})
         here, contiguous = "" if self.device._alone else read.here, "" if isinstance(node, View) else read.contiguous
         self.require(read.usable, here, contiguous, f"({a}_at := {read.address})")
         self.given["argument"][pointer.position] = f"{a}_at"
@@ -198,6 +204,8 @@ class _Writer(Unpacker):
             return
         pointer, length = node.data if isinstance(node, View) else node, read.length
         if isinstance(node, View):
+            if not read.strides:
+                raise MissError
             shape, strides = ([f"{a}_{kind}{axis}" for axis in range(len(node.shape))] for kind in "ns")
             self.lines += [f"[{', '.join(shape)}] = {read.shape}", f"[{', '.join(strides)}] = {read.strides}"]
             for leaf, variable in zip(node.shape + node.strides, shape + strides, strict=True):

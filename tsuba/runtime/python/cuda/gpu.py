@@ -145,8 +145,10 @@ class Gpu(Device):
         return _GpuAllocation(self, nbytes, memory, doing)
 
     @contextmanager
-    def _scratch(self, nbytes: int, stream: int, sources: Collection[Source]) -> Iterator[Allocation]:
-        take, give = self._pool(sources)
+    def _scratch(
+        self, nbytes: int, stream: int, sources: Collection[Source], *, is_current: bool
+    ) -> Iterator[Allocation]:
+        take, give = self._pool(sources, is_current=is_current)
         allocation = Allocation(nbytes and take(nbytes, stream))
         try:
             yield allocation
@@ -154,8 +156,9 @@ class Gpu(Device):
             if nbytes:
                 give(allocation.address, stream)
 
-    def _pool(self, sources: Collection[Source]) -> Pool:
-        return pool_of_torch(self.index) if "torch" in sources else (self._own_pool.take, self._own_pool.give)
+    def _pool(self, sources: Collection[Source], *, is_current: bool) -> Pool:
+        """PyTorch knows a stream only by its handle, and a named one may be destroyed, or be one for each thread."""
+        return pool_of_torch(self) if is_current and "torch" in sources else (self._own_pool.take, self._own_pool.give)
 
     @cached_property
     def _own_pool(self) -> StreamPool:

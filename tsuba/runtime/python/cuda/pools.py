@@ -13,15 +13,17 @@ if TYPE_CHECKING:
     from tsuba.runtime.python.cuda.gpu import Gpu
 
 
-def pool_of_torch(index: int) -> Pool:
+def pool_of_torch(gpu: Gpu) -> Pool:
     """While a graph is captured, PyTorch takes from that graph's own memory."""
-    cuda = sys.modules["torch"].cuda
+    torch = sys.modules["torch"]
 
     def take(nbytes: int, stream: int) -> int:
-        address: int = cuda.caching_allocator_alloc(nbytes, index, stream)
+        address: int = torch.cuda.caching_allocator_alloc(nbytes, gpu.index, stream)
         return address
 
-    return take, lambda address, stream: cuda.caching_allocator_delete(address)
+    # That function spends most of its time on choosing the device.
+    quick = getattr(torch._C, "_cuda_cudaCachingAllocator_raw_alloc", take) if gpu._alone else take
+    return quick, lambda address, stream: torch.cuda.caching_allocator_delete(address)
 
 
 class StreamPool:
