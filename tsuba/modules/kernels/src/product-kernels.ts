@@ -1,0 +1,141 @@
+// The kernels among which the library's matrix products choose. Each takes batches, and leaves the shapes to its routine.
+
+import { unroll } from "@tsuba/gpu/lang.js";
+import type { const_view, f32, u32, view } from "@tsuba/gpu/types.js";
+import { corner, load, productDepth, store, stream, type Tile, tileKernel, tileOf, zeros } from "@tsuba/tiles/index.js";
+
+export type Activation = (sum: f32) => f32;
+
+export interface Form {
+  /** The tile of the result. */
+  readonly rows: number;
+  readonly columns: number;
+  /** How far one step goes along the inner dimension. */
+  readonly depth?: number;
+  readonly cluster?: number;
+  /**
+   * - `wide` needs all its arrays' rows contiguous and aligned.
+   * - `thin` computes the result's transpose, since the tensor cores can take few columns but not few rows. Its result
+   *   may have any strides.
+   * - `loose` takes any strides, and is slow.
+   */
+  readonly kind: "wide" | "thin" | "loose";
+}
+
+/** A turned operand is passed as its transpose, so that its rows are contiguous. */
+export interface Turns {
+  readonly a: boolean;
+  readonly b: boolean;
+}
+
+type Operand<T> = const_view<T, 3>;
+
+const specOf = (name: string, { rows, columns, cluster, kind }: Form) => ({
+  name,
+  tile: kind === "thin" ? [columns, rows] : [rows, columns],
+  cluster,
+  aligned: kind !== "loose",
+});
+
+/** A thin form's tiles cover the result's transpose. */
+const coveredBy = ({ kind }: Form, shape: readonly number[]): number[] =>
+  kind === "thin" ? [...shape.slice(0, -2), shape.at(-1)!, shape.at(-2)!] : [...shape];
+
+/** The block's tile of one part of the sums, where the inner dimension is split in `parts`. */
+function multiply<T>(form: Form, turns: Turns, a: Operand<T>, b: Operand<T>, part: number, parts: number): Tile {
+  const { rows, columns, depth = productDepth<T>() } = form;
+  const [batch, [top, left]] = [corner()[0], coveredBy(form, corner().slice(-2))];
+  const steps = ceilDiv(a.shape[turns.a ? 1 : 2], depth);
+  const share = ceilDiv(steps, parts);
+  const first = Math.min(part * share, steps);
+
+  /** An operand with one matrix serves every batch. */
+  function slice(operand: Operand<T>, hasDepthInRows: boolean, start: number, size: number, step: number) {
+    const [own, along] = [Math.min(batch, operand.shape[0] - 1), (first + step) * depth];
+    return hasDepthInRows
+      ? tileOf(operand, [own, start, along], [size, depth])
+      : tileOf(operand, [own, along, start], [depth, size]);
+  }
+
+  const sums = zeros(coveredBy(form, [rows, columns]) as [number, number]);
+  stream(Math.min(share, steps - first), (step) => [
+    slice(a, !turns.a, top, rows, step),
+    slice(b, turns.b, left, columns, step),
+  ]).forEach(([x, y]) => {
+    if (form.kind === "thin") sums.addDot(turns.b ? y : y.transposed(), turns.a ? x : x.transposed());
+    else sums.addDot(turns.a ? x.transposed() : x, turns.b ? y.transposed() : y);
+  });
+  return sums;
+}
+
+/** The threads store a thin form's few results themselves, each to its own place. */
+function storeTurned<T>(to: view<T, 2>, sums: Tile): void {
+  const [left, top] = corner().slice(-2);
+  sums.inThreads(({ values, forEach }) =>
+    forEach((index, column, row) => {
+      if (top + row < to.shape[0] && left + column < to.shape[1]) to.set(top + row, left + column, values[index]);
+    }),
+  );
+}
+
+/** A bias with no elements is none. It may be shorter than a result whose rows are padded. */
+function finish<T extends number>(sums: Tile, bias: const_view<T, 1>, activation: Activation, isTurned: boolean, start: number): void {
+  if (bias.shape[0] > 0) {
+    const at = (row: u32, column: u32) => Math.min(start + (isTurned ? row : column), bias.shape[0] - 1);
+    sums.update((sum, row, column) => sum + bias.withUnitStride().get(at(row, column)));
+  }
+  sums.update(activation);
+}
+
+const haveMatrices = <T>(a: Operand<T>, b: Operand<T>): boolean => a.shape[0] > 0 && b.shape[0] > 0;
+
+/** `c = activation(a * b + bias)`. */
+export function makeWholeProduct<T extends number>(name: string, form: Form, turns: Turns, activation: Activation) {
+  return tileKernel(
+    { ...specOf(name, form), over: (_a, _b, _bias, c) => coveredBy(form, c.shape), expects: haveMatrices },
+    (a: Operand<T>, b: Operand<T>, bias: const_view<T, 1>, c: view<T, 3>) => {
+      const [sums, isThin] = [multiply<T>(form, turns, a, b, 0, 1), form.kind === "thin"];
+      finish<T>(sums, bias, activation, isThin, corner()[isThin ? 1 : 2]);
+      if (isThin) storeTurned<T>(c.row(corner()[0]), sums);
+      else store(c, sums);
+    },
+  );
+}
+
+/** `parts` is `[batch, parts, rows, columns]`, and gets the sums over each part of the inner dimension. */
+export function makeSplitProduct<T extends number>(name: string, form: Form, turns: Turns) {
+  return tileKernel(
+    { ...specOf(name, form), over: (_a, _b, parts) => coveredBy(form, parts.shape), expects: haveMatrices },
+    (a: Operand<T>, b: Operand<T>, parts: view<f32, 4>) => {
+      const [batch, part] = corner();
+      const sums = multiply<T>(form, turns, a, b, part, parts.shape[1]);
+      if (form.kind === "thin") storeTurned<f32>(parts.row(batch).row(part), sums);
+      else store(parts, sums);
+    },
+  );
+}
+
+/** So many parts are loaded before the first is added. */
+const PARTS_AT_ONCE = 4;
+
+/** Adds the parts in their order, so that every run rounds alike. */
+export function makeJoin<T extends number>(name: string, activation: Activation) {
+  return tileKernel(
+    {
+      name,
+      tile: [4, 128],
+      threads: 128,
+      over: (_parts, _bias, c) => c.shape,
+      expects: (parts, _bias, c) => parts.shape[0] === c.shape[0] && parts.shape[1] > 0,
+    },
+    (parts: const_view<f32, 4>, bias: const_view<T, 1>, c: view<T, 3>) => {
+      const [[batch, top, left], count, sums] = [corner(), parts.shape[1], zeros([4, 128])];
+      for (let first = 0; first < count; first += PARTS_AT_ONCE) {
+        const some = unroll(PARTS_AT_ONCE).map((i) => load(tileOf(parts, [batch, Math.min(first + i, count - 1), top, left])));
+        some.forEach((part, i) => sums.set(sums.zip(part, (sum, value) => (first + i < count ? sum + value : sum))));
+      }
+      finish<T>(sums, bias, activation, false, left);
+      store(c, sums);
+    },
+  );
+}

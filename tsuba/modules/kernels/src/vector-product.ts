@@ -1,0 +1,73 @@
+// A product with a few rows, whose time all goes into reading the weights. They go from memory straight to registers.
+
+import {
+  blockIdxX, blockIdxY, kernel, laneId, loadVec, localArray, reinterpret, sharedArray, syncthreads, threadIdxX, unroll, warpId,
+} from "@tsuba/gpu/lang.js";
+import { loadCached, mma, pack, type Packed } from "@tsuba/gpu/tensorcore.js";
+import type { const_view, f32, view } from "@tsuba/gpu/types.js";
+import { columnOfSum, rowOfSum } from "./fragments.js";
+import type { Activation } from "./product-kernels.js";
+
+/** The rows of the weights that a block takes, and the elements of a row that one lane and four lanes load at once. */
+export const [FEATURES, VECTOR, RUN] = [16, 8, 32];
+
+export interface VectorForm {
+  /** Of `x`, in multiples of 8. */
+  readonly rows: number;
+  readonly warps: number;
+  /** How far a warp goes along the inner dimension before it waits for its loads. */
+  readonly depth: number;
+}
+
+/**
+ * `out = activation(x * transposed(weights) + bias)`, for halves. The rows of `x` and `weights` are whole, aligned
+ * vectors. A block's warps share out the inner dimension, so that even a small result keeps the card busy.
+ */
+export function makeVectorProduct<T extends number>(name: string, { rows, warps, depth }: VectorForm, activation: Activation) {
+  const results = FEATURES * rows;
+  return kernel(
+    {
+      name,
+      block: 32 * warps,
+      grid: (_x, _weights, _bias, out) => [ceilDiv(out.shape[1], FEATURES), ceilDiv(out.shape[0], rows)],
+      expects: (x, weights) => x.shape[1] === weights.shape[1] && x.shape[1] % VECTOR === 0,
+    },
+    (x: const_view<T, 2>, weights: const_view<T, 2>, bias: const_view<T, 1>, out: view<T, 2>) => {
+      const [left, top, inner] = [blockIdxX() * FEATURES, blockIdxY() * rows, x.shape[1]];
+      const [row, place] = [laneId() >> 2, (laneId() & 3) * VECTOR];
+
+      function vectorOf(from: const_view<T, 2>, row: number, at: number, isReadOnce = false): Packed<T>[] {
+        let vector = unroll(4).map(() => pack<T>(0, 0));
+        if (row < from.shape[0] && at + VECTOR <= from.shape[1]) {
+          const start = reinterpret<Packed<T>>(from.withAlignedRows(VECTOR).addr(row, at, VECTOR));
+          vector = [...(isReadOnce ? loadCached(start, 0, 4, "streaming") : loadVec(start, 0, 4))];
+        }
+        return vector;
+      }
+
+      const sums = localArray<f32>(rows / 2);
+      for (let first = warpId() * depth; first < inner; first += warps * depth) {
+        const runs = unroll(0, depth, RUN).map((run) => ({
+          features: [0, 8].map((down) => vectorOf(weights, left + row + down, first + run + place, true)),
+          tokens: unroll(0, rows, 8).map((down) => vectorOf(x, top + row + down, first + run + place)),
+        }));
+        // A sum may take its terms in any order, so each lane's vector stands for the places that `mma` gives that lane.
+        for (const { features: [upper, lower], tokens } of runs) {
+          for (const i of [0, 2]) {
+            mma(sums, [upper[i], lower[i], upper[i + 1], lower[i + 1]], tokens.flatMap((token) => token.slice(i, i + 2)));
+          }
+        }
+      }
+
+      const parts = sharedArray<f32>(warps * results);
+      for (const i of unroll(rows / 2)) parts[warpId() * results + columnOfSum(i) * FEATURES + rowOfSum(i)] = sums[i];
+      syncthreads();
+      for (let result = threadIdxX(); result < results; result += 32 * warps) {
+        const [token, feature] = [top + Math.floor(result / FEATURES), left + (result % FEATURES)];
+        const sum = unroll(warps).reduce((total, warp) => total + parts[warp * results + result], 0 as f32);
+        const shift = feature < bias.shape[0] ? bias.get(feature) : 0;
+        if (token < out.shape[0] && feature < out.shape[1]) out.set(token, feature, activation(sum + shift));
+      }
+    },
+  );
+}
