@@ -42,8 +42,9 @@ def measure(suite: str, benchmark: Benchmark) -> dict[str, Any]:
     ratio = found.peer_seconds / found.seconds
     target = benchmark.target
     verdict = "" if target is None else "met" if ratio >= target else "MISSED"
+    shown = {key: value for key, value in found.details.items() if key != "shapes"}
     details = ", ".join(
-        f"{key} {value:.4g}" if isinstance(value, float) else f"{key} {value}" for key, value in found.details.items()
+        f"{key} {value:.4g}" if isinstance(value, float) else f"{key} {value}" for key, value in shown.items()
     )
     times = duration(found.seconds), duration(found.peer_seconds)
     peer = f"{benchmark.peer} ({details})" if details else benchmark.peer

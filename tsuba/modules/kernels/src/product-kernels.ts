@@ -80,10 +80,11 @@ function storeTurned<T>(to: view<T, 2>, sums: Tile): void {
 
 /** A bias with no elements is none. It may be shorter than a result whose rows are padded. */
 function finish<T extends number>(sums: Tile, bias: const_view<T, 1>, activation: Activation, isTurned: boolean, start: number): void {
-  if (bias.shape[0] > 0) {
+  sums.inThreads(({ values, forEach }) => {
+    if (bias.shape[0] === 0) return;
     const at = (row: u32, column: u32) => Math.min(start + (isTurned ? row : column), bias.shape[0] - 1);
-    sums.update((sum, row, column) => sum + bias.withUnitStride().get(at(row, column)));
-  }
+    forEach((index, row, column) => (values[index] += bias.withUnitStride().get(at(row, column))));
+  });
   sums.update(activation);
 }
 

@@ -29,35 +29,43 @@ export function makeVectorProduct<T extends number>(name: string, { rows, warps,
     {
       name,
       block: 32 * warps,
+      // Left to itself, the compiler saves registers by waiting for each load before it starts the next.
+      minBlocks: Math.max(16 / warps, 1),
       grid: (_x, _weights, _bias, out) => [ceilDiv(out.shape[1], FEATURES), ceilDiv(out.shape[0], rows)],
       expects: (x, weights) => x.shape[1] === weights.shape[1] && x.shape[1] % VECTOR === 0,
     },
     (x: const_view<T, 2>, weights: const_view<T, 2>, bias: const_view<T, 1>, out: view<T, 2>) => {
       const [left, top, inner] = [blockIdxX() * FEATURES, blockIdxY() * rows, x.shape[1]];
+      if (x.shape[0] === 0 || weights.shape[0] === 0) return;
       const [row, place] = [laneId() >> 2, (laneId() & 3) * VECTOR];
 
-      function vectorOf(from: const_view<T, 2>, row: number, at: number, isReadOnce = false): Packed<T>[] {
-        let vector = unroll(4).map(() => pack<T>(0, 0));
-        if (row < from.shape[0] && at + VECTOR <= from.shape[1]) {
-          const start = reinterpret<Packed<T>>(from.withAlignedRows(VECTOR).addr(row, at, VECTOR));
-          vector = [...(isReadOnce ? loadCached(start, 0, 4, "streaming") : loadVec(start, 0, 4))];
+      /** A row past the end repeats the last, and its results are dropped. */
+      const rowsOf = (from: const_view<T, 2>, first: number, count: number) =>
+        unroll(0, count, 8).map((down) => from.withAlignedRows(VECTOR).row(Math.min(first + down + row, from.shape[0] - 1)));
+      const [features, tokens, sums] = [rowsOf(weights, left, FEATURES), rowsOf(x, top, rows), localArray<f32>(rows / 2)];
+
+      function addStep(first: number, length: number, has: (at: number) => boolean): void {
+        function vectorOf(from: const_view<T, 1>, at: number, isReadOnce: boolean): Packed<T>[] {
+          if (!has(at)) return unroll(4).map(() => pack<T>(0, 0));
+          const start = reinterpret<Packed<T>>(from.addr(at, VECTOR));
+          return [...(isReadOnce ? loadCached(start, 0, 4, "streaming") : loadVec(start, 0, 4))];
         }
-        return vector;
+        const vectorsOf = (from: const_view<T, 1>[], isReadOnce: boolean) =>
+          unroll(0, length, RUN).map((run) => from.map((one) => vectorOf(one, first + run + place, isReadOnce)));
+        const [lefts, rights] = [vectorsOf(features, true), vectorsOf(tokens, false)];
+        // A sum may take its terms in any order, so each lane's vector stands for the places that `mma` gives that lane.
+        lefts.forEach(([upper, lower], run) => {
+          for (const i of [0, 2]) {
+            mma(sums, [upper[i], lower[i], upper[i + 1], lower[i + 1]], rights[run].flatMap((one) => one.slice(i, i + 2)));
+          }
+        });
       }
 
-      const sums = localArray<f32>(rows / 2);
-      for (let first = warpId() * depth; first < inner; first += warps * depth) {
-        const runs = unroll(0, depth, RUN).map((run) => ({
-          features: [0, 8].map((down) => vectorOf(weights, left + row + down, first + run + place, true)),
-          tokens: unroll(0, rows, 8).map((down) => vectorOf(x, top + row + down, first + run + place)),
-        }));
-        // A sum may take its terms in any order, so each lane's vector stands for the places that `mma` gives that lane.
-        for (const { features: [upper, lower], tokens } of runs) {
-          for (const i of [0, 2]) {
-            mma(sums, [upper[i], lower[i], upper[i + 1], lower[i + 1]], tokens.flatMap((token) => token.slice(i, i + 2)));
-          }
-        }
-      }
+      const whole = inner - (inner % depth);
+      for (let first = warpId() * depth; first + depth <= inner; first += warps * depth) addStep(first, depth, () => true);
+      // The last warps take the rest, as they have had the fewest steps.
+      for (let first = whole + (warps - 1 - warpId()) * RUN; first < inner; first += warps * RUN)
+        addStep(first, RUN, (at) => at + VECTOR <= inner);
 
       const parts = sharedArray<f32>(warps * results);
       for (const i of unroll(rows / 2)) parts[warpId() * results + columnOfSum(i) * FEATURES + rowOfSum(i)] = sums[i];

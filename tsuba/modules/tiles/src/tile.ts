@@ -281,7 +281,9 @@ const METHODS = {
     const forEach: Share<any>["forEach"] = (visit) =>
       forEachSlot(layout, (row, column) =>
         visit(slotOf(layout, row, column), placeOf(layout.axes[0], row), placeOf(layout.axes[1], column)));
-    change(this, [], () => currentPass().isSpare || asThread(() => work({ values, forEach })));
+    change(this, [], () => {
+      if (!currentPass().isSpare) asThread(() => work({ values, forEach }));
+    });
   },
 };
 
