@@ -80,10 +80,12 @@ class Report:
         self._found: dict[tuple[str, object], Diagnostic] = {}
 
     def add(self, diagnostic: Diagnostic) -> None:
-        diagnostic = _on_authors_line(diagnostic)
+        raised, diagnostic = diagnostic.position, _on_authors_line(diagnostic)
         # A file that two packages import is read twice, so places are compared by path.
         span = diagnostic.position and diagnostic.position.span
         place = (span.source.path, span.start, span.end) if span else diagnostic.message
+        if raised and raised.span.source.is_shipped and ("tile", place) in self._found:
+            return  # The library went on with arguments that it had refused.
         self._found.setdefault((diagnostic.code, place), diagnostic)
 
     def extend(self, diagnostics: Iterable[Diagnostic]) -> None:

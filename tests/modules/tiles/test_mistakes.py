@@ -21,7 +21,7 @@ MISTAKES = {
     "fetch(tileOf(a, [0, 0], [8, 12]));": "12 of f16 are 24",
     "tileOf(a, [0], [8, 8]);": "this view has 2 dimensions",
     "zeros(c).slice([60, 0], [8, 8]);": "does not lie in a tile of 64 by 64",
-    "store(c, fetch(c).load());": "cannot `stream` or `fetch` a tensor that it also stores to",
+    "store(c.slice(8), fetch(c).load());": "cannot `stream` or `fetch` a tensor that it also stores to",
     "let at = 0; stream(4, () => [tileOf(a, [at, 0])]).forEach(() => { at += 64; });": "several steps ahead",
     "let at = 0; stream(4, () => [tileOf(a, [at++, 0])]).forEach(() => {});": "several steps ahead",
     "const x = fetch(a); inThreads(() => { x.load(); });": "inside a closure that each thread runs",
@@ -39,7 +39,8 @@ def test_the_error_is_on_the_authors_line(line):
         build_for_cuda(source, 120)
     number = source[: source.index(line)].count("\n") + 1
     assert caught.value.code == "tile" and MISTAKES[line] in str(caught.value)
-    assert str(caught.value).startswith(f"source.ts:{number}:") and "@tsuba/tiles" not in str(caught.value)
+    assert str(caught.value).startswith(f"source.ts:{number}:") and str(caught.value).count("error[") == 1
+    assert "@tsuba/tiles" not in str(caught.value)
 
 
 @needs_tsc

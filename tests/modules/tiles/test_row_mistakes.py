@@ -22,7 +22,7 @@ MISTAKES = {
     "gather(x, load(ids));": "named by a tile of one column, and this one is 1 by 64",
     "scatter(out, load(columnOf(ids)), zeros([8, 64]));": "a tile of 8 by 64 cannot be stored in a region of 4 by 64",
     "load(tileOf(x, [0, 0], [64, 4096]));": "a tile of 64 by 4096 f32 does not fit in registers",
-    "load(tileOf(x, [0, 0], [0, 8]));": "a tile's sizes are whole numbers from 1 up",
+    "scan(load(ids), (a, b) => 0.5 * a + b, 0);": "this tile is combined in u32, and the function gives a float",
 }
 
 
@@ -43,6 +43,19 @@ def test_the_error_is_on_the_authors_line(line):
     number = source[: source.index(line)].count("\n") + 1
     assert caught.value.code == "tile" and MISTAKES[line] in str(caught.value)
     assert str(caught.value).startswith(f"source.ts:{number}:") and "@tsuba/tiles" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("line", "code"),
+    [
+        ("load(ids).map((id) => id / 2);", "ambiguous-conversion"),
+        ("load(ids).update((id) => id / 2.5);", "type-mismatch"),
+    ],
+)
+def test_no_fraction_is_dropped_unasked(line, code):
+    with pytest.raises(tsuba.TsubaError) as caught:
+        tsuba.compile(source_of(line), device="cpu")
+    assert caught.value.code == code
 
 
 def test_a_grid_that_leaves_tiles_out_is_refused():

@@ -1,13 +1,12 @@
 // A tile's values, as one thread holds them.
 
-import { staticAssert } from "@tsuba/gpu/lang.js";
+import { staticAssert, typeName } from "@tsuba/gpu/lang.js";
 import type { Packed } from "@tsuba/gpu/tensorcore.js";
 import type { bool } from "@tsuba/gpu/types.js";
 import { elementOf } from "./elements.js";
 import {
   type Axis, type Digit, isPadded, type Layout, own, placeOf, runsLayout, SINGLE, slotOf, slotsOf, times, valuesOf,
-  WARP,
-  withAxis,
+  WARP, withAxis,
 } from "./layout.js";
 import { registersOf } from "./plan.js";
 import { asMatrix, shown } from "./region.js";
@@ -16,13 +15,22 @@ import { currentPass, currentPlan } from "./team.js";
 /** Where a tile lies along one dimension of its tensor. */
 export interface Span {
   readonly start: number;
-  /** The tensor's size, or undefined if the tile is known to be whole. */
-  readonly end: number | undefined;
+  /** The tensor's size, or `NO_EDGE` if the tile is known to be whole. */
+  readonly end: number;
 }
+
+/** No view is longer. As a number, it lets one variable hold a tile that has an edge and then one that has none. */
+export const NO_EDGE = 2 ** 32 - 1;
+
+/** A constant: whether the tile may reach past its tensor's end. */
+export const hasEdge = ({ end }: Span): boolean => typeName(end) !== "" || end !== NO_EDGE;
 
 export type Spans = readonly [rows: Span, columns: Span];
 
-export const WHOLE: Span = { start: 0, end: undefined };
+export const WHOLE: Span = { start: 0, end: NO_EDGE };
+
+/** The axis that a vector lacks, or that a reduction took. It lies wherever the tile does that it is combined with. */
+export const REPEATED: Span = { start: 0, end: NO_EDGE };
 
 export interface Held {
   readonly layout: Layout;
@@ -81,13 +89,17 @@ export function forEachSlot({ axes }: Layout, visit: (row: number, column: numbe
 export const valueAt = ({ layout, values }: Held, row: number, column: number): any =>
   values[slotOf(layout, layout.axes[0].size === 1 ? 0 : row, layout.axes[1].size === 1 ? 0 : column)];
 
+/** Whether the slots lie past the tile's size. */
+export const isSpareSlot = ({ axes }: Layout, row: number, column: number): bool =>
+  [row, column].some((slot, axis) => isPadded(axes[axis]) && placeOf(axes[axis], slot) >= axes[axis].size);
+
 /** A slot's place in the tile, or the last place if the slot lies past that. */
 export const boundedPlaceOf = (axis: Axis, slot: number): number =>
   isPadded(axis) ? Math.min(placeOf(axis, slot), axis.size - 1) : placeOf(axis, slot);
 
 /** Whether the tensor has all of the tile. */
 export const isWhole = (layout: Layout, spans: Spans): bool =>
-  spans.every(({ start, end }, axis) => end === undefined || start + layout.axes[axis].size <= end);
+  spans.every((span, axis) => !hasEdge(span) || span.start + layout.axes[axis].size <= span.end);
 
 /**
  * Like `forEachSlot`, and also gives each value's coordinates in the tensor. Past an edge they stay at the edge, so
@@ -98,7 +110,7 @@ export function forEachPlace(
   spans: Spans,
   visit: (row: number, column: number, coordinates: number[]) => void,
 ): void {
-  const lasts = spans.map(({ end }) => (end === undefined ? undefined : Math.max(end - 1, 0)));
+  const lasts = spans.map((span) => (hasEdge(span) ? Math.max(span.end - 1, 0) : undefined));
   forEachSlot(layout, (row, column) => {
     const coordinates = [row, column].map((slot, axis) => {
       const index = spans[axis].start + boundedPlaceOf(layout.axes[axis], slot);
@@ -115,8 +127,8 @@ export function paddedValues({ layout, type, values, spans }: Held, filler: numb
   if (!isWhole(layout, spans)) {
     forEachSlot(layout, (row, column) => {
       const isOutside = [row, column].some((slot, axis) => {
-        const { start, end } = spans[axis];
-        return end !== undefined && start + placeOf(layout.axes[axis], slot) >= end;
+        const span = spans[axis];
+        return hasEdge(span) && span.start + placeOf(layout.axes[axis], slot) >= span.end;
       });
       const index = slotOf(layout, row, column);
       copy[index] = isOutside ? convert(filler) : copy[index];
@@ -127,8 +139,7 @@ export function paddedValues({ layout, type, values, spans }: Held, filler: numb
 
 /** Paired values as registers of two halves. Past the tensor's last column they are zero, as a product needs. */
 export function packHalves(held: Held, type: string, into: Packed<any>[]): Packed<any>[] {
-  const isRagged = held.spans[1].end !== undefined;
-  const values = isRagged ? paddedValues({ ...held, spans: [WHOLE, held.spans[1]] }, 0) : held.values;
+  const values = hasEdge(held.spans[1]) ? paddedValues({ ...held, spans: [WHOLE, held.spans[1]] }, 0) : held.values;
   times(into.length, (pair) => (into[pair] = elementOf(type).pack([values[2 * pair], values[2 * pair + 1]])));
   return into;
 }

@@ -3,7 +3,7 @@
 import { atomicAddVec, staticAssert } from "@tsuba/gpu/lang.js";
 import type { const_view, view } from "@tsuba/gpu/types.js";
 import { isInteger } from "./elements.js";
-import { layoutFor, newValues, type Spans, valueAt } from "./held.js";
+import { hasEdge, layoutFor, newValues, type Spans, valueAt } from "./held.js";
 import { isFirstCopy, isWithin, type Layout, placeOf, slotOf, slotsOf, times } from "./layout.js";
 import { accumulate, read, type Rows, write } from "./memory.js";
 import { type AnyView, type Region, regionOf, shown, type Source, spansOf, tileOf } from "./region.js";
@@ -14,8 +14,8 @@ import { beginAccess, beginWrite, rowsOf } from "./transfers.js";
 
 /** Whether the tensor that the indices came from has this slot of an axis. */
 function isThere(layout: Layout, spans: Spans, axis: number, slot: number): boolean {
-  const [place, { start, end }] = [placeOf(layout.axes[axis], slot), spans[axis]];
-  return isWithin(layout.axes[axis], place) && (end === undefined || start + place < end);
+  const [place, span] = [placeOf(layout.axes[axis], slot), spans[axis]];
+  return isWithin(layout.axes[axis], place) && (!hasEdge(span) || span.start + place < span.end);
 }
 
 function forEachIndex(layout: Layout, indices: Tile<any>, visit: (slot: number, index: number) => void): void {

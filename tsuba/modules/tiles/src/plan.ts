@@ -24,8 +24,7 @@ export interface Tuning {
 
 /** A tile that is copied to shared memory. */
 export interface Feed {
-  /** The name of its view, if that is a parameter. */
-  readonly parameter: string | undefined;
+  readonly tensor: string;
   readonly type: string;
   readonly shape: readonly [number, number];
   /** The number of its stream, or -1 for a `fetch`. */
@@ -200,8 +199,9 @@ function sendableStores(groups: number): number[] {
   return accesses.flatMap((access, number) => {
     const isAlone = accesses.filter(({ tensor }) => tensor === access.tensor).length === 1;
     const isLast = isAlone && !access.repeats && number >= (kept("accesses before threads") ?? 0);
-    const fits = access.shape[0] === groups * GROUP_ROWS && pieceBytesOf(access) > 0;
-    return access.isPlainStore && access.isParameter && isLast && fits ? [number] : [];
+    const fits = access.shape[0] === groups * GROUP_ROWS && access.shape[1] % 8 === 0 && pieceBytesOf(access) > 0;
+    const hasType = !["i16", "u16", "bool"].includes(access.type);
+    return access.isPlainStore && access.isParameter && isLast && fits && hasType ? [number] : [];
   });
 }
 

@@ -24,9 +24,11 @@ const streamOf = (corner: readonly number[]): u64 =>
 function randomTile(like: any, seed: u64, type: string, fromWords: (words: u32[]) => number[]): any {
   const region = isTile(like) ? undefined : regionOf(like);
   const [shape, spans] = region ? [region.shape, spansOf(region)] : [like.shape, like.spans];
+  // A tile and a column know only their last two coordinates.
+  const { corner } = region === undefined || region.isColumn ? currentPass() : region;
   return makeTile(type, shape, spans, () => {
     const layout = layoutFor(shape);
-    const [values, stream] = [newValues(layout, type), streamOf((region ?? currentPass()).corner)];
+    const [values, stream] = [newValues(layout, type), streamOf(corner)];
     const width = Math.min(runOf(layout.axes[1]), GROUP);
     const runs = inRuns(layout.axes[1], width);
     times(slotsOf(layout.axes[0]), (slot) =>

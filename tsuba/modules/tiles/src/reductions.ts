@@ -1,9 +1,9 @@
 // Reductions of tiles and strips. What lies past a tensor's edge is left out.
 
-import { gridDimX, staticAssert, targetHas, uniform } from "@tsuba/gpu/lang.js";
+import { gridDimX, staticAssert, targetHas, typeName, uniform } from "@tsuba/gpu/lang.js";
 import type { u32 } from "@tsuba/gpu/types.js";
 import { elementOf, isInteger, sumTypeOf } from "./elements.js";
-import { type Spans, WHOLE } from "./held.js";
+import { hasEdge, REPEATED, type Spans } from "./held.js";
 import { SINGLE, slotsOf, times, withAxis } from "./layout.js";
 import { reserveShared } from "./plan.js";
 import { reduceOwn, reduceThreads } from "./reduce.js";
@@ -12,7 +12,7 @@ import { rearranged } from "./relayout.js";
 import { scanned } from "./scan.js";
 import { checkUnchanged, forEachLater, isStrip, type Strip, stripsOf } from "./strip.js";
 import { roleIs } from "./team.js";
-import { awaitValues, makeTile, type Tile } from "./tile.js";
+import { awaitValues, checkAxis, makeTile, type Tile } from "./tile.js";
 import { keep } from "./tracing.js";
 import { type Monoid, setTuple, type Tuple, tupleAt, type Tuples } from "./tuples.js";
 
@@ -39,7 +39,7 @@ function converted(values: any[], type: string): any[] {
 function checkOperands(sources: readonly Reducible[], axis: number | undefined, identity: Tuple): void {
   const tiles = sources.map(firstOf);
   tiles.forEach((tile) => awaitValues(tile));
-  staticAssert(axis === undefined || axis === 0 || axis === 1, `a tile has the axes 0 and 1, and not ${axis}`);
+  checkAxis(axis);
   staticAssert(
     sources.every(
       (source, i) => isStrip(source) === isStrip(sources[0]) && shown(tiles[i].shape) === shown(tiles[0].shape),
@@ -57,16 +57,25 @@ function checkOperands(sources: readonly Reducible[], axis: number | undefined, 
 const tuplesOf = (tiles: readonly Tile<any>[]): Tuples =>
   tiles.map((tile) => converted(rearranged(tile.values, tile.layout, tiles[0].layout), totalTypeOf(tile)));
 
+function asTotal(value: any, type: string): any {
+  staticAssert(
+    !isInteger(type) || !typeName(value).startsWith("f"),
+    `this tile is combined in ${type}, and the function gives a float`,
+    "convert the tile first, as in `.to<f32>()`",
+  );
+  return elementOf(type).convert(value);
+}
+
 /** A monoid whose results have these types. */
 const typed = (monoid: Monoid, types: readonly string[]): Monoid => ({
   ...monoid,
-  combine: (a, b) => monoid.combine(a, b).map((value, i) => elementOf(types[i]).convert(value)),
+  combine: (a, b) => monoid.combine(a, b).map((value, i) => asTotal(value, types[i])),
   identity: monoid.identity.map((value, i) => elementOf(types[i]).convert(value)),
 });
 
 /** How many places along the axis the tensor has, if it has an edge. A single row that it lacks has none. */
 function lengthOf({ shape, spans }: Tile<any>, axis: number): number | undefined {
-  const [rows, length] = [0, axis].map((i) => (spans[i].end === undefined ? undefined : spans[i].end - spans[i].start));
+  const [rows, length] = [0, axis].map((i) => (hasEdge(spans[i]) ? spans[i].end - spans[i].start : undefined));
   return axis === 1 && shape[0] === 1 && rows !== undefined ? (rows > 0 ? (length ?? shape[1]) : 0) : length;
 }
 
@@ -110,7 +119,7 @@ function reduceAlong(
   const totals = isStrip(sources[0]) ? totalsOfStrips(sources as readonly Strip[]) : ownTotalsOf(tiles, false);
   if (roleIs("compute")) reduceThreads(layout, totals, axis, wide);
   const left = shape.map((size, i) => (i === axis ? 1 : size));
-  const where: Spans = axis === 1 ? [spans[0], WHOLE] : [WHOLE, spans[1]];
+  const where: Spans = axis === 1 ? [spans[0], REPEATED] : [REPEATED, spans[1]];
   const heldIn = (values: any) => ({ layout: withAxis(layout, axis, SINGLE), values });
   return types.map((type, i) => makeTile(type, left, where, () => heldIn(totals[i])));
 }

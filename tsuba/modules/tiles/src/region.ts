@@ -2,7 +2,7 @@
 
 import { originOf, staticAssert, typeName } from "@tsuba/gpu/lang.js";
 import type { const_view } from "@tsuba/gpu/types.js";
-import type { Span } from "./held.js";
+import { REPEATED, type Span } from "./held.js";
 import { currentPass } from "./team.js";
 import { refuse, type Unread } from "./tracing.js";
 
@@ -89,13 +89,14 @@ export const hasField = (value: object, key: string): boolean =>
 
 export function regionOf(source: Source): Region {
   if (hasField(source, "view")) return source as Region;
-  return hasField(source, "strides") ? tileOf(source as AnyView) : refuse("this takes a view, or a region from `tileOf`");
+  if (hasField(source, "strides")) return tileOf(source as AnyView);
+  return refuse("this takes a view, or a region from `tileOf`");
 }
 
 export function spansOf({ view, corner: at, isColumn }: Region): [Span, Span] {
   const spans = at.map((start, axis): Span => ({ start, end: view.shape[axis] })).slice(-2);
-  if (isColumn) return [spans[0], { start: 0, end: undefined }];
-  return spans.length === 1 ? [{ start: 0, end: undefined }, spans[0]] : [spans[0], spans[1]];
+  if (isColumn) return [spans[0], REPEATED];
+  return spans.length === 1 ? [REPEATED, spans[0]] : [spans[0], spans[1]];
 }
 
 /** The view of the region's last two dimensions, or of its only one. */

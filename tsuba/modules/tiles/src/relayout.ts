@@ -31,29 +31,34 @@ export function forEachElement(layout: Layout, visit: (slot: number, row: number
 
 /** This thread's values in the layout `to`, of a tile of the same shape. */
 export function rearranged<T>(values: T[], from: Layout, to: Layout): T[] {
-  const staysInThread = from.axes.every((axis, i) => isSameAxis(axis, to.axes[i]));
-  if (staysInThread && from.isPaired === to.isPaired) return values;
+  if (!from.axes.every((axis, i) => isSameAxis(axis, to.axes[i]))) return movedPart(values, from, to, [0, 0]);
+  if (from.isPaired === to.isPaired) return values;
   const [results, [rows, columns]] = [localArray<T>(valuesOf(to)), from.axes];
-  if (staysInThread) {
-    times(slotsOf(rows), (i) =>
-      times(slotsOf(columns), (j) => (results[slotOf(to, i, j)] = values[slotOf(from, i, j)])),
-    );
-    return results;
-  }
+  times(slotsOf(rows), (i) => times(slotsOf(columns), (j) => (results[slotOf(to, i, j)] = values[slotOf(from, i, j)])));
+  return results;
+}
+
+/** This thread's values of the part that has the layout `to`, and starts at `start`. It goes through shared memory. */
+export function movedPart<T>(values: T[], from: Layout, to: Layout, start: readonly number[]): T[] {
+  const [results, [rows, columns]] = [localArray<T>(valuesOf(to)), to.axes];
   // An odd pitch spreads a column over the banks.
   const pitch = rows.size === 1 ? columns.size : columns.size | 1;
   const passes = Math.ceil((rows.size * pitch * sizeOf<T>()) / SCRATCH_BYTES);
   const length = Math.ceil((rows.size * pitch) / passes);
   const band = scratch<T>(length);
   times(passes, (pass) => {
-    const forEachInBand = (layout: Layout, visit: (slot: number, index: number) => void) =>
+    const forEachInBand = (layout: Layout, first: readonly number[], visit: (slot: number, index: number) => void) =>
       forEachElement(layout, (slot, row, column) => {
-        const index = row * pitch + column - pass * length;
-        if (passes === 1 || (index >= 0 && index < length)) visit(slot, index);
+        const places = [row - first[0], column - first[1]];
+        const isInPart = to.axes.every(
+          ({ size }, axis) => size === layout.axes[axis].size || (places[axis] >= 0 && places[axis] < size),
+        );
+        const index = places[0] * pitch + places[1] - pass * length;
+        if (isInPart && (passes === 1 || (index >= 0 && index < length))) visit(slot, index);
       });
-    if (isFirstCopy(from)) forEachInBand(from, (slot, index) => (band[index] = values[slot]));
+    if (isFirstCopy(from)) forEachInBand(from, start, (slot, index) => (band[index] = values[slot]));
     team().sync();
-    forEachInBand(to, (slot, index) => (results[slot] = band[index]));
+    forEachInBand(to, [0, 0], (slot, index) => (results[slot] = band[index]));
     team().sync();
   });
   return results;

@@ -4,7 +4,7 @@ import { flowPath, laneId, staticAssert, targetHas, unroll } from "@tsuba/gpu/la
 import { stmatrix, subtile, type Tile as Swizzled, tileAddr, transposed, unpack } from "@tsuba/gpu/tensorcore.js";
 import { elementOf, isHalf } from "./elements.js";
 import { firstOfWarp, fragmentsOfRows } from "./fragments.js";
-import { boundedPlaceOf, forEachSlot, layoutFor, newValues, paddedValues, type Spans } from "./held.js";
+import { boundedPlaceOf, forEachSlot, hasEdge, layoutFor, newValues, paddedValues, type Spans } from "./held.js";
 import { isFirstCopy, isPadded, type Layout, placeOf, slotOf, slotsOf, times } from "./layout.js";
 import { claimShared, stageBytesOf, type Use } from "./plan.js";
 import { settle } from "./products.js";
@@ -94,7 +94,7 @@ export function hasWholeChunks({ type, start, shape, isTransposed }: SharedTile)
   return [start[axis], shape[axis]].every((size) => (size * elementOf(type).bytes) % 16 === 0);
 }
 
-export function readShared(tile: SharedTile, layout: Layout): any[] {
+function readShared(tile: SharedTile, layout: Layout): any[] {
   const values = newValues(layout, tile.type);
   forEachSlot(layout, (row, column) => {
     const [down, along] = [row, column].map((slot, axis) => boundedPlaceOf(layout.axes[axis], slot));
@@ -125,7 +125,7 @@ function readRegisters(tile: SharedTile) {
 function writeRegisters(tile: Tile<any>, to: Swizzled<any>): void {
   const [{ layout, type }, values] = [tile, paddedValues(tile, 0)];
   if (holdsMatrices(layout, type) && targetHas(90) && currentPlan().maxSm >= 90) {
-    const isWhole = tile.spans[0].end === undefined && tile.packed !== undefined;
+    const isWhole = !hasEdge(tile.spans[0]) && tile.packed !== undefined;
     const pairAt = (index: number) =>
       isWhole ? tile.packed![index / 2] : elementOf(type).pack(values.slice(index, index + 2));
     for (const row of unroll(0, slotsOf(layout.axes[0]), 2)) {

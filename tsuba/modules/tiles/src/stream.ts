@@ -24,13 +24,12 @@ function noteFeed(region: Region, stream: number, steps: number): void {
     "make the tile wider; it may reach past the tensor's edge",
   );
   const accesses: Access[] = notesOf("accesses");
-  const parameter = isParameter(view) ? tensorOf(view) : undefined;
-  const isStored = accesses.some((access) => access.writes && access.isParameter && access.tensor === parameter);
-  staticAssert(!isStored, READ_AHEAD, "use `load`");
+  const tensor = tensorOf(view);
+  staticAssert(!accesses.some((access) => access.writes && access.tensor === tensor), READ_AHEAD, "use `load`");
   if (copiesTiles()) claimShared(stageBytesOf(region) * (stream < 0 ? 1 : (kept("stages") ?? 1)));
   const hasSwizzle = rowBytes % 32 === 0 && shape[0] % 8 === 0;
   const suitsEngine = isParameter(view) && corner.length <= 5 && (hasSwizzle || Math.max(...shape) <= 256);
-  const feed: Feed = { parameter, type, shape, stream, suitsEngine, isCommon: askIfAllAgree(steps, ...corner) };
+  const feed: Feed = { tensor, type, shape, stream, suitsEngine, isCommon: askIfAllAgree(steps, ...corner) };
   note("feeds", feed);
 }
 

@@ -103,6 +103,7 @@ export function strip<T, Rows extends number = any, Columns extends number = any
 export function strip(source: Source) {
   const region = regionOf(source);
   const { view, corner, shape } = region;
+  staticAssert(!region.isColumn, "a strip runs along rows, and this is a column", "use `load`");
   return {
     ...METHODS,
     origins: [{ tensor: tensorOf(view), after: notesOf("accesses").length }],

@@ -1,19 +1,20 @@
 // A tile in registers, and the work that is done on each of its elements.
 
-import { rehearse, staticAssert, targetHas, threadIdxX, typeName } from "@tsuba/gpu/lang.js";
+import { localArray, rehearse, staticAssert, targetHas, threadIdxX, typeName } from "@tsuba/gpu/lang.js";
 import type { Packed } from "@tsuba/gpu/tensorcore.js";
 import type { f32, u32 } from "@tsuba/gpu/types.js";
 import { addProduct, type DotOptions, type Factor } from "./dot.js";
 import { elementOf, isHalf, isInteger, sumTypeOf } from "./elements.js";
 import {
-  forEachPlace, forEachSlot, type Held, layoutFor, newValues, packHalves, paddedValues, type Spans, valueAt, WHOLE,
+  forEachPlace, forEachSlot, hasEdge, type Held, isSpareSlot, layoutFor, newValues, NO_EDGE, packHalves, paddedValues,
+  REPEATED, type Span, type Spans, valueAt, WHOLE,
 } from "./held.js";
-import { isSameAxis, type Layout, placeOf, SINGLE, slotOf, slotsOf, times } from "./layout.js";
+import { isPadded, isSameAxis, type Layout, placeOf, SINGLE, slotOf, slotsOf, times } from "./layout.js";
 import { reserveShared } from "./plan.js";
 import { settle } from "./products.js";
 import { asMatrix, regionOf, shown, type Size, type Source, spansOf } from "./region.js";
-import { exchanged, rearranged, SCRATCH_BYTES } from "./relayout.js";
-import { readShared, share, type SharedTile } from "./shared.js";
+import { exchanged, movedPart, rearranged, SCRATCH_BYTES } from "./relayout.js";
+import { share, type SharedTile } from "./shared.js";
 import { currentPass, roleIs, team } from "./team.js";
 import { asThread, keep, kept, notesOf, refuse, type Unread } from "./tracing.js";
 
@@ -47,6 +48,7 @@ interface InRegisters<T, Rows extends number, Columns extends number> extends He
   add(other: Fitting<number, Rows, Columns> | number): Tile<number, Rows, Columns>;
   sub(other: Fitting<number, Rows, Columns> | number): Tile<number, Rows, Columns>;
   mul(other: Fitting<number, Rows, Columns> | number): Tile<number, Rows, Columns>;
+  /** Keeps the fraction, so that of two integers is an `f32`. */
   div(other: Fitting<number, Rows, Columns> | number): Tile<number, Rows, Columns>;
   /** Converts each element, as `as` does. */
   to<U extends number>(): Tile<U, Rows, Columns>;
@@ -113,32 +115,51 @@ function shapeOfBoth(tiles: readonly AnyTile[]): number[] {
   return refuse(`tiles of ${shapes} do not fit together`, "their sizes must be equal, or one of them 1");
 }
 
-/** Arithmetic on integers gives `integerType`, and an untyped constant the type of the first tile's sums. */
+/** The type in which to keep what a closure gave for an element of type `given`. */
+function typeToKeep(result: any, given: string, integerType: string): string {
+  const type = typeName(result);
+  if (type === "") {
+    if (!isInteger(given)) return sumTypeOf(given);
+    return typeName(result + threadIdxX()) === "f32" ? "f32" : "i32";
+  }
+  // The tile may be made floats later, when nothing shows any more that a quotient in it was truncated.
+  if (isInteger(type)) localArray<f32>(1)[0] = result;
+  return type === "integer" ? integerType : type;
+}
+
 function resultTypeOf(tiles: readonly AnyTile[], f: Function, integerType: string): string {
-  rehearse(() => {
-    const samples = tiles.map(({ type }) => elementOf(type).convert(threadIdxX()));
-    asThread(() => keep("result type", typeName(f(...[...samples, threadIdxX(), threadIdxX()]))));
-  });
-  const type = kept("result type");
-  return type === "" ? sumTypeOf(tiles[0].type) : type === "integer" ? integerType : type;
+  rehearse(() =>
+    asThread(() => {
+      const samples = tiles.map(({ type }) => elementOf(type).convert(threadIdxX()));
+      keep("result type", typeToKeep(f(...[...samples, threadIdxX(), threadIdxX()]), tiles[0].type, integerType));
+    }));
+  return kept("result type");
 }
 
 function computeInto(target: Held, tiles: readonly AnyTile[], f: Function): void {
-  const { layout, type, values, spans } = target;
+  const { layout, values, spans } = target;
   const operands = tiles.map((tile) => conformed(tile, layout));
+  // A slot that is no part of the tile holds 0, which as a divisor or an index could be a fault.
+  const skipsSpares = tiles.some(({ type }) => isInteger(type));
   function compute(row: number, column: number, coordinates: number[]): void {
+    if (skipsSpares && isSpareSlot(layout, row, column)) return;
     const result = f(...operands.map((operand) => valueAt(operand, row, column)), ...coordinates);
-    values[slotOf(layout, row, column)] = type === "bool" ? result : elementOf(type).convert(result);
+    values[slotOf(layout, row, column)] = result;
   }
   if (f.length === 0 || f.length > tiles.length) forEachPlace(layout, spans, compute);
   else forEachSlot(layout, (row, column) => compute(row, column, []));
 }
 
-/** The result lies where the first tile does. */
+/** Along each axis, a result lies where the first tile does that is not repeated along it. */
+function spanOfBoth(tiles: readonly AnyTile[], shape: readonly number[], axis: number): Span {
+  const spans = tiles.filter((tile) => tile.shape[axis] === shape[axis]).map((tile) => tile.spans[axis]);
+  return spans.find((span) => span !== REPEATED) ?? REPEATED;
+}
+
 export function combine(tiles: readonly AnyTile[], f: Function, integerType = "i64"): any {
   tiles.forEach((tile) => awaitValues(tile));
   const [shape, type] = [shapeOfBoth(tiles), resultTypeOf(tiles, f, integerType)];
-  const [rows, columns] = [0, 1].map((axis) => tiles.find((tile) => tile.shape[axis] === shape[axis])!.spans[axis]);
+  const [rows, columns] = [0, 1].map((axis) => spanOfBoth(tiles, shape, axis));
   return makeTile(type, shape, [rows, columns], () => {
     const layout = tiles.find((tile) => tile.shape.join() === shape.join())?.layout ?? layoutFor(shape);
     const values = newValues(layout, type);
@@ -174,7 +195,11 @@ function slotsPerPlace({ layout }: AnyTile, axis: number, start: number, size: n
   const slowest = whole.digits.at(-1)!;
   const unit = whole.digits.slice(0, -1).reduce((count, digit) => count * digit.size, 1);
   const isOwn = layout.isPaired && size > 1 && slowest.stride === 0 && start % unit === 0 && size % unit === 0;
-  return isOwn ? (start / size) * slotsOf(part) : undefined;
+  return isOwn && !isPadded(part) ? (start * slotsOf(part)) / size : undefined;
+}
+
+export function checkAxis(axis: number | undefined): void {
+  staticAssert(axis === undefined || axis === 0 || axis === 1, `a tile has the axes 0 and 1, and not ${axis}`);
 }
 
 export function checkSlice(whole: readonly number[], start: readonly number[], shape: readonly number[]): void {
@@ -207,7 +232,9 @@ const METHODS = {
     return arithmetic(this, other, (a, b) => a * b);
   },
   div(this: AnyTile, other: any) {
-    return arithmetic(this, other, (a, b) => a / b);
+    const type = isTile(other) ? other.type : typeName(other);
+    if (!isInteger(this.type) || (type !== "" && !isInteger(type))) return arithmetic(this, other, (a, b) => a / b);
+    return arithmetic(this, other, (a, b) => (a as f32) / (b as f32));
   },
 
   to<U extends number>(this: AnyTile) {
@@ -227,9 +254,10 @@ const METHODS = {
 
   padded(this: AnyTile, filler: number, axis?: number) {
     awaitValues(this);
-    const isPadded = (along: number) => axis === undefined || axis === along;
-    const [rows, columns] = this.spans.map((span, along) => (isPadded(along) ? { ...span, end: undefined } : span));
-    const [above, beside] = this.spans.map((span, along) => (isPadded(along) ? span : WHOLE));
+    checkAxis(axis);
+    const isFilled = (along: number) => (axis ?? along) === along && hasEdge(this.spans[along]);
+    const [rows, columns] = this.spans.map((span, along) => (isFilled(along) ? { ...span, end: NO_EDGE } : span));
+    const [above, beside] = this.spans.map((span, along) => (isFilled(along) ? span : WHOLE));
     return makeTile(this.type, this.shape, [rows, columns], () => ({
       layout: this.layout,
       values: paddedValues({ ...this, spans: [above, beside] }, filler),
@@ -239,11 +267,12 @@ const METHODS = {
   slice(this: AnyTile, start: readonly [number, number], shape: readonly [number, number]) {
     awaitValues(this);
     checkSlice(this.shape, start, shape);
+    if (shape[0] < this.shape[0] || start[1] % 8 !== 0 || shape[1] % 8 !== 0) reserveShared(SCRATCH_BYTES);
     return makeTile(this.type, shape, movedBy(this.spans, start), () => {
       const layout = layoutFor(shape);
       const [top, left] = [0, 1].map((axis) => slotsPerPlace(this, axis, start[axis], shape[axis]));
       if (top === undefined || left === undefined || !layout.isPaired) {
-        return { layout, values: readShared(share(this).slice(start, shape), layout) };
+        return { layout, values: movedPart(this.values, this.layout, layout, start) };
       }
       const values = newValues(layout, this.type);
       forEachSlot(layout, (row, column) => {

@@ -22,7 +22,7 @@ export function beginAccess({ view, corner, type, shape }: Region, writes: boole
   const number = nextNumber("access");
   if (roleIs("plan")) {
     const feeds: Feed[] = notesOf("feeds");
-    const isFed = isParameter(view) && feeds.some((feed) => feed.parameter === tensorOf(view));
+    const isFed = feeds.some((feed) => feed.tensor === tensorOf(view));
     staticAssert(!writes || !isFed, READ_AHEAD, "use `load` for it");
     const access: Access = {
       view: isParameter(view) ? view : undefined,
@@ -66,7 +66,7 @@ export function load<T, Rows extends number = any, Columns extends number = any>
 export function load(source: Source) {
   const region = regionOf(source);
   beginAccess(region, false);
-  return makeTile(region.type, region.shape, spansOf(region), () => {
+  return makeTile(region.type, region.shape, spansOf({ ...region, corner: cornerOf(region) }), () => {
     const layout = layoutFor(region.shape);
     newValues(layout, region.type);
     return { layout, values: readAs(region.view, layout, region) };
