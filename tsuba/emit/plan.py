@@ -59,6 +59,8 @@ def plan_variant(forms: Forms, target: Target, binary: str, symbol: str, checked
             "swizzle": tensor_map.swizzle,
         }
         variant.setdefault("tensor_maps", []).append(wanted)
+    if kernel.max_warps:
+        variant["max_warps"] = kernel.max_warps
     if kernel.grid:
         variant["grid"] = kernel.grid
     span = kernel.at.span

@@ -289,6 +289,8 @@ class Kernel:
     block: tuple[int, int, int] | None = None
     cluster: tuple[int, int, int] | None = None
     min_blocks: int | None = None
+    max_warps: int | None = None
+    """If there is no `block`: each launch gives whole warps, and at most this many."""
     specialize: dict[str, object] = field(default_factory=dict)
     """The spec's values, as JSON data."""
     shared: list[Allocation] = field(default_factory=list)

@@ -306,6 +306,13 @@ class _Checks:
         else:
             self._sizes("block", _BLOCK, 1, MAX_BLOCK)
         threads = _fold("mul", _BLOCK)
+        if warps := variant.get("max_warps"):
+            self._add(
+                "launch-config", ["and", ["not", ["mod", threads, 32]], ["le", threads, 32 * warps]],
+                f"`block` of {self._whose} has ", ["number", threads],
+                f" threads, and its spec asks for whole warps of 32, and at most {warps} of them.",
+            )  # fmt: skip
+            self._sum_up("the block", f"be whole warps, and at most {warps} of them")
         self._add(
             "launch-config", ["le", threads, ["max_threads"]],
             f"`block` of {self._whose} has ", ["number", threads], " threads, and this device can run ",

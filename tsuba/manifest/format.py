@@ -237,6 +237,7 @@ class Variant(Signature):
     """Of that file. A driver is not told a binary's size, and would read past the end of a damaged one."""
     symbol: str
     block: list[int] | None
+    max_warps: NotRequired[int]
     cluster: list[int] | None
     dynamic_shared_bytes: int
     argument_bytes: int

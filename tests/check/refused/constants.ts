@@ -68,6 +68,7 @@ kernel({ name: "b", block: [1, 1, 65] }, nothing); // error: launch-config
 kernel({ name: "c", block: [0, 1, 1] }, nothing); // error: launch-config
 kernel({ name: "d", block: [1.5] }, nothing); // error: launch-config
 kernel({ name: "e", minBlocks: 2 }, nothing); // error: launch-config
+kernel({ name: "e2", block: 32, maxWarps: 4 }, nothing); // error: launch-config
 kernel({ name: "f", cluster: [2, 1, 1] }, nothing); // error: capability
 kernel({ name: "g", requires: { sm: "90a" } }, nothing); // error: capability
 kernel({ name: "h", specialize: { unused: { deep: Math.random() } } }, nothing); // error: not-constant

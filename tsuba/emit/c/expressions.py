@@ -58,13 +58,14 @@ class ExpressionPrinter:
         """A lowering's template, with its fields filled in."""
         args = [self.expr(arg) for arg in use.args]
         subject, block = subject_of(use), self.kernel.block
+        has_whole_warps = block[0] * block[1] * block[2] % 32 == 0 if block else self.kernel.max_warps
         first = use.args[0].type if use.args else None
         fields: Mapping[str, object] = {
             "args": ", ".join(args),
             "type": subject,
             "bits": subject and subject.bits,
             "space": isinstance(first, Pointer) and first.space,
-            "whole_warps": "true" if block and block[0] * block[1] * block[2] % 32 == 0 else "false",
+            "whole_warps": "true" if has_whole_warps else "false",
             **(use.options if isinstance(use, ir.Effect) else {}),
             **more,
         }

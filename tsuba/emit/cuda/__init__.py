@@ -48,7 +48,7 @@ def emit_cuda(kernel: ir.Kernel, *, checked: bool = False, general: bool = False
         traps_inline = not general and {"stop.trap", "setmaxnreg"} <= {each.op for each in walk.effects(kernel.body)}
         helpers.insert(0, f"constexpr bool traps_inline = {str(traps_inline).lower()};")
     # Guards take registers, which must not make a block too large that the fast form can run.
-    takes_any_block = (checked or general) and not kernel.block
+    takes_any_block = (checked or general) and not kernel.block and not kernel.max_warps
     return render(
         "kernel.cu.j2",
         name=quote(kernel.name),
@@ -66,8 +66,8 @@ def emit_cuda(kernel: ir.Kernel, *, checked: bool = False, general: bool = False
 
 def _attributes(kernel: ir.Kernel) -> str:
     text = ""
-    if kernel.block:
-        bounds = [math.prod(kernel.block), *([kernel.min_blocks] if kernel.min_blocks else [])]
+    if threads := math.prod(kernel.block) if kernel.block else 32 * (kernel.max_warps or 0):
+        bounds = [threads, *([kernel.min_blocks] if kernel.min_blocks else [])]
         text += f"__launch_bounds__({', '.join(map(str, bounds))}) "
     if kernel.cluster:
         text += f"__cluster_dims__({', '.join(map(str, kernel.cluster))}) "

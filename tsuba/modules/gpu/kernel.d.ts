@@ -12,11 +12,13 @@ export interface KernelSpec {
   readonly name: string;
   /** The threads of a block. Without it, each launch gives them. */
   readonly block?: Dimensions;
+  /** For a kernel with no `block`: each launch gives whole warps, and at most this many. That limits registers. */
+  readonly maxWarps?: number;
   /** Named constants, which the manifest records. */
   readonly specialize?: { readonly [name: string]: unknown };
   /** The least GPU generation that the kernel may be built for, such as 90 or "90a". */
   readonly requires?: { readonly sm: number | string };
-  /** How many blocks should fit on a multiprocessor at once, which limits registers. It needs `block`. */
+  /** How many blocks should fit on a multiprocessor at once, which limits registers. It needs `block` or `maxWarps`. */
   readonly minBlocks?: number;
   /** The blocks of a cluster, from sm_90. */
   readonly cluster?: Dimensions;

@@ -34,7 +34,7 @@ from tsuba.ir import nodes as ir
 from tsuba.parse import tree
 from tsuba.target import MAX_BLOCK, MAX_THREADS
 
-_KEYS = ("name", "block", "specialize", "requires", "minBlocks", "cluster", "grid", "expects")
+_KEYS = ("name", "block", "maxWarps", "specialize", "requires", "minBlocks", "cluster", "grid", "expects")
 _KEYS_OF_ROUTINES = ("name", "expects", "results", "padded")
 _Made = TypeVar("_Made", bound=KernelValue)
 _MOST_CLUSTER_BLOCKS = 8
@@ -130,8 +130,14 @@ class _Spec:
             self.require(90, at, "a cluster")
         elif key == "minBlocks":
             head.min_blocks = constant_integer(value, at, "`minBlocks`")
-            if not 1 <= head.min_blocks <= 32 or "block" not in self.fields:
-                raise CompileError("launch-config", "`minBlocks` is from 1 to 32, and needs `block`", at, "give both")
+            if not 1 <= head.min_blocks <= 32 or not self.fields.keys() & {"block", "maxWarps"}:
+                message = "`minBlocks` is from 1 to 32, and needs `block` or `maxWarps`"
+                raise CompileError("launch-config", message, at, "give both")
+        elif key == "maxWarps":
+            head.max_warps = constant_integer(value, at, "`maxWarps`")
+            if not 1 <= head.max_warps <= 32 or "block" in self.fields:
+                message = "`maxWarps` is from 1 to 32, and is for a kernel with no `block`"
+                raise CompileError("launch-config", message, at, "give one of the two")
         elif key == "specialize":
             fields = aggregates.fields(self.cx, value, at)
             head.specialize = {name: _data(self.cx, field, at, 0) for name, field in fields.items()}

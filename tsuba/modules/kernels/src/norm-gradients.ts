@@ -6,7 +6,7 @@ import {
 } from "@tsuba/gpu/lang.js";
 import type { bf16, const_view, f16, f32, f64, u32, view } from "@tsuba/gpu/types.js";
 import { blockReduce, plus } from "./collectives.js";
-import { isInRange, scaleFor, spans } from "./rows.js";
+import { isInRange, scaleFor, spans } from "./rows/common.js";
 import {
   loadTile, rowOf, type Run, runOf, sameShape, storeTile, type TileOptions, type Tiling, tilingOf,
 } from "./runs.js";

@@ -6,7 +6,7 @@
 import { fast, rsqrt } from "@tsuba/gpu/lang.js";
 import type { bf16, const_view, f16, f32, f64, u32, view } from "@tsuba/gpu/types.js";
 import { corner, type Region, store, type Strip, strip, sum, tileKernel, tileOf } from "@tsuba/tiles/index.js";
-import { FOR_HALVES, isInRange, rowSpec, scaleFor, spans, sumFor } from "./rows.js";
+import { FOR_HALVES, isInRange, rowSpec, scaleFor, spans, sumFor } from "./rows/common.js";
 import { sameShape, type TileOptions } from "./runs.js";
 import { isHalf } from "./summing.js";
 

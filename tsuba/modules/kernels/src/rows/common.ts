@@ -1,11 +1,11 @@
-// What softmax and the norms share. A block takes one row as a strip, so a row that fits in a tile is read once.
+// What softmax and the norms share.
 
-import { rsqrt } from "@tsuba/gpu/lang.js";
+import { fast, rsqrt } from "@tsuba/gpu/lang.js";
 import type { bool, const_view, f32 } from "@tsuba/gpu/types.js";
 import { preciseSum, type Strip, sum } from "@tsuba/tiles/index.js";
-import { isPortable } from "./collectives.js";
-import type { TileOptions } from "./runs.js";
-import { isHalf } from "./summing.js";
+import { isPortable } from "../collectives.js";
+import type { TileOptions } from "../runs.js";
+import { isHalf } from "../summing.js";
 
 export const rowSpec = ({ threads = 256, items = isPortable() ? 4 : 16, minBlocks }: TileOptions) => ({
   tile: [1, threads * items],
@@ -15,6 +15,8 @@ export const rowSpec = ({ threads = 256, items = isPortable() ? 4 : 16, minBlock
 
 /** Halves leave less time for each instruction, so fewer threads share what each block has to do anyway. */
 export const FOR_HALVES: TileOptions = isPortable() ? {} : { threads: 128, items: 32 };
+
+export const expFor = <T>(x: f32): f32 => (isHalf<T>() ? fast.exp2(x * Math.LOG2E) : Math.exp(x));
 
 /** A row's sum, as accurate as a result of type `T` needs it. */
 export const sumFor = <T>(terms: Strip): number => (isHalf<T>() ? sum(terms) : preciseSum(terms));
