@@ -16,12 +16,12 @@ PRELUDE = (
     'import { kernel, deviceMalloc, deviceFree, memcpyHtoD, memcpyDtoH, memcpyDtoDAsync } from "@tsuba/gpu/lang.js";'
     'import { toGpu, toGpuAsync, hostMalloc, unifiedMalloc, gather, region, taskGraph } from "@tsuba/gpu/host.js";'
     'import type { Gpu, Host } from "@tsuba/gpu/host.js";'
-    'import { bump, copy, anyBlock, family } from "./kernels.js";'
+    'import { bump, copy, anyBlock, family, first, both, firsts } from "./kernels.js";'
     "const one = { grid: 1 }, data = new Float32Array(4);\n"
 )
 KERNELS = """
-import type { f32, u32, global_ptr } from "@tsuba/gpu/types.js";
-import { kernel, threadIdxX } from "@tsuba/gpu/lang.js";
+import type { f32, u32, global_ptr, view } from "@tsuba/gpu/types.js";
+import { kernel, overloads, routine, threadIdxX } from "@tsuba/gpu/lang.js";
 export const bump = kernel({ name: "bump", block: [64, 1, 1] } as const, (x: global_ptr<f32>, n: u32): void => {
   if (threadIdxX() < n) x[threadIdxX()] += 1;
 });
@@ -33,6 +33,18 @@ const make = (n: number) => kernel({ name: `set${n}`, block: n } as const, (x: g
   if (threadIdxX() === 0) x[0] = n;
 });
 export const family = { sizes: [make(8), make(16)] };
+function makeFirst(name: string) {
+  return routine({ name, results: () => ({ out: [1] }) }, (x: global_ptr<f32>, out: view<f32, 1>) => {
+    copy.launch({ grid: 1 }, out.data, x);
+  });
+}
+export const first = makeFirst("first");
+const byName = { a: first, b: makeFirst("second") };
+export const firsts = overloads([byName.a, byName.b], byName);
+export const both = routine(
+  { name: "both", results: () => ({ a: [1], b: [1] }) },
+  (x: global_ptr<f32>, a: view<f32, 1>, b: view<f32, 1>) => { first.launch({}, x, a); first.launch({}, x, b); },
+);
 """
 
 

@@ -139,7 +139,7 @@ class _Package:
         chosen = [value for value in values if wanted is None or value.head.name in wanted]
         # A kernel of another package that a routine launches becomes one of this package.
         chosen += [] if isinstance(wanted, PlansAlone) else launched
-        made = _elaborate(world, list(dict.fromkeys(chosen)), self._reuse)
+        made = _elaborate(world, list(dict.fromkeys(chosen)), modules, self._reuse)
         self.choices |= world.choices
         if not lack_in(world.report):
             self._elaborated.append((world, _Made(made, plans)))
@@ -193,7 +193,7 @@ def _evaluate_root(cx: Context, root: tree.Node) -> None:
         cx.report.add(error.diagnostic)
 
 
-def _elaborate(world: World, values: list[KernelValue], reuse: Reuse | None) -> dict[str, ir.Kernel]:
+def _elaborate(world: World, values: list[KernelValue], own: set[Module], reuse: Reuse | None) -> dict[str, ir.Kernel]:
     made: dict[str, ir.Kernel] = {}
     origins: dict[str, list[tuple[Span, ...]]] = {}
     for value in values:
@@ -206,7 +206,8 @@ def _elaborate(world: World, values: list[KernelValue], reuse: Reuse | None) -> 
             continue
         first = made.setdefault(kernel.name, kernel)
         first.origins = origins.setdefault(kernel.name, [])
-        first.origins.append(origin_of(world.program, value.head.at))
+        if value.module in own:  # Host code finds any other in the package that made it.
+            first.origins.append(origin_of(world.program, value.head.at))
         # One call may be reached in several ways, and a factory may be called twice with the same arguments.
         if first is not kernel and (first.at.span != kernel.at.span or _meaning(first) != _meaning(kernel)):
             message = f"another kernel of this package is named {kernel.name!r}"

@@ -8,16 +8,20 @@ ROUTINES = [
     Intrinsic(
         "routine",
         "routine",
-        "<A extends unknown[]>(spec: RoutineSpec<NoInfer<A>>, body: (...args: A) => void): Routine<A>",
+        "<A extends unknown[], Results extends Shapes = {}, Padded extends string = never>("
+        "spec: RoutineSpec<NoInfer<A>, Results, Padded>, body: (...args: A) => void): RoutineOf<A, Results, Padded>",
         "Makes a routine. Its `body` looks at shapes, strides and scalars, takes scratch, and launches kernels. The "
         "compiler turns it into a plan that every host can follow.",
+        host="routine",
     ),
     Intrinsic(
         "overloads",
         "overloads",
-        "<Members extends object = {}>(routines: readonly Routine[], members?: Members): Overloads & Members",
+        "<const Routines extends readonly Routine<any, any>[], Members extends object = {}>(routines: Routines, "
+        "members?: Members): Overloads<Routines> & Members",
         "Joins routines under one name. A call or a launch goes to the first that takes its number and types of "
         "arguments. The result also has the `members`.",
+        host="overloads",
     ),
     Intrinsic(
         "scratch",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,12 +14,12 @@ from tsuba.build.passes import compile_units
 from tsuba.build.publishing.index import read_index, read_intact
 from tsuba.build.publishing.lock import locked
 from tsuba.build.unit import Unit
-from tsuba.check.result import Wanted
+from tsuba.check.result import PlansAlone, Wanted
 from tsuba.diagnostics import CompileError, Report
+from tsuba.emit.plan import merge_manifests
 from tsuba.manifest import Export, Manifest, exported
 from tsuba.parse import tree
-from tsuba.resolve import Binding, Module, Program, Referent
-from tsuba.resolve.binder import imported_path
+from tsuba.resolve import Binding, Module, Program
 from tsuba.run.cards import cards_present
 from tsuba.toolchain.cache import Cache
 from tsuba.workspace import Inputs, Package, Selection, Workspace
@@ -27,6 +28,16 @@ from tsuba.workspace import Inputs, Package, Selection, Workspace
 class Compiled(NamedTuple):
     manifest: Manifest
     files: dict[str, bytes]
+
+    def plain(self) -> tuple[Manifest, dict[str, bytes]]:
+        """As the cache can hold it."""
+        return json.loads(json.dumps(self.manifest)), self.files
+
+
+def described(parts: Sequence[Compiled]) -> dict[str, object]:
+    """One package's builds for several devices, as the Node runtime takes them."""
+    files = {name: b64encode(data).decode() for part in parts for name, data in part.files.items()}
+    return {"manifest": merge_manifests([part.manifest for part in parts]), "files": files}
 
 
 def compile_packages(
@@ -44,8 +55,8 @@ def compile_packages(
         is_built = build(Selection(workspace, published), request, report, progress)
         found = {package.name: _read(package, request) for package in published if is_built}
     private = [] if report.failed else [name for name in names if name not in found]
-    if private and request.device == "cuda":
-        request = replace(request, cards=cards_present())
+    if private:
+        request = for_this_machine(request)
     for name in private:
         is_chosen = workspace.packages.get(name) in chosen
         if name in workspace.packages:
@@ -59,6 +70,10 @@ def compile_packages(
     return found
 
 
+def for_this_machine(request: Request) -> Request:
+    return replace(request, cards=cards_present()) if request.device == "cuda" else request
+
+
 def _reached(name: str, roots: Sequence[Package], tests: bool) -> Callable[[Program], list[Module]]:
     """Of a package that ships with Tsuba, only the modules that the program imports are compiled."""
 
@@ -70,23 +85,12 @@ def _reached(name: str, roots: Sequence[Package], tests: bool) -> Callable[[Prog
     return load
 
 
-def _named_outside(program: Program, holders: dict[Binding, Export]) -> set[str] | None:
-    """The kernels of a shipped package that the user's code names. None, for all, if it passes a whole module on."""
+def _named_outside(program: Program, holders: dict[Binding, Export]) -> PlansAlone:
+    """What the user's code names of a shipped package. All else waits until a call needs it."""
     own = {module for module in program.modules if not module.package.startswith("@tsuba/")}
-    used: list[Referent | None] = [value for name, value in program.values.items() if program.module_of(name) in own]
-    for node in (node for module in own for node in tree.walk(module.syntax)):
-        if isinstance(node, tree.Call) and isinstance(node.callee, tree.Keyword) and node.callee.word == "import":
-            # A path that is computed may be any.
-            if (path := imported_path(node)) is None:
-                return None
-            used.append(program.imported(path))
-    names: set[str] = set()
-    for referent in used:
-        reached = referent.exports.values() if isinstance(referent, Module) else [referent]
-        if any(isinstance(value, Module) for value in reached):
-            return None
-        names.update(kernel for value in reached if value in holders for kernel in exported(holders[value]))
-    return names
+    written = (node for module in own for node in tree.walk(module.syntax))
+    used = (program.referent(node) for node in written if isinstance(node, tree.Name | tree.Member))
+    return PlansAlone(name for value in used if value in holders for name in exported(holders[value]))
 
 
 def _probes(request: Request, workspace: Workspace) -> Wanted:
@@ -101,7 +105,7 @@ def _read(package: Package, request: Request) -> Compiled:
         files = read_intact(package.generated, index.files) if index and request.flavour in index.flavours else None
     if not files:
         raise CompileError("output", f"another build has just changed {package.generated}", help="run it again")
-    return _only(json.loads(files["manifest.json"]), files, request)
+    return only_requested(json.loads(files["manifest.json"]), files, request)
 
 
 def _compile(
@@ -118,12 +122,12 @@ def _compile(
     report.extend(own if own.failed or warns else ())
     if not outputs:
         return None
-    compiled = _only(outputs[0].manifest, outputs[0].files, request)
-    cache.put(key, (unit.inputs.records(), any(own), json.loads(json.dumps(compiled.manifest)), compiled.files))
+    compiled = only_requested(outputs[0].manifest, outputs[0].files, request)
+    cache.put(key, (unit.inputs.records(), any(own), *compiled.plain()))
     return compiled
 
 
-def _only(manifest: Manifest, files: Mapping[str, bytes], request: Request) -> Compiled:
+def only_requested(manifest: Manifest, files: Mapping[str, bytes], request: Request) -> Compiled:
     """The request's variants, and the files that they load."""
     needed = set()
     for kernel in manifest["kernels"]:

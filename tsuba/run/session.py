@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import tempfile
-from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import IO, NamedTuple, NoReturn
@@ -15,9 +14,9 @@ from tsuba.build.model import Progress, Request
 from tsuba.build.publishing import declarations
 from tsuba.diagnostics import CompileError, Report
 from tsuba.diagnostics.internal import Contained
-from tsuba.emit.plan import merge_manifests
 from tsuba.run import libtorch, simd
-from tsuba.run.kernels import Compiled, compile_packages
+from tsuba.run.deferred import with_orders
+from tsuba.run.kernels import compile_packages
 from tsuba.run.modules import scripts_of
 from tsuba.toolchain import node
 from tsuba.workspace import Inputs, Selection
@@ -62,7 +61,7 @@ def prepare(
     builds = [compile_packages(selection, scripts["packages"], request, not (checked or tests), report, progress)]
     if report.failed:
         return None
-    unbuilt = {}
+    unbuilt, requests = {}, [request]
     if request.device != "cpu" and scripts["may_choose_cpu"]:
         # The program may never choose the CPU, so an error of this build is shown only when it does.
         spare = Report()
@@ -71,6 +70,9 @@ def prepare(
             builds.append(compile_packages(selection, scripts["packages"], on_cpu, False, spare, progress))
         if error := next((found for found in spare if found.severity == "error"), None):
             unbuilt["cpu"] = f"Building for it failed: {error.message}; {error.help}."
+        else:
+            requests.append(on_cpu)
+    parts = {name: [built[name] for built in builds if name in built] for name in builds[0]}
     lock, targets = read_lock(workspace, Inputs()), (*workspace.targets, request.cpu_target)
     described = {
         "session": {
@@ -83,7 +85,7 @@ def prepare(
                 for target in targets
                 for place in (map(str, target.cards) if target.backend == "cuda" else ["cpu"])
             },
-            "builds": [_merged([built[name] for built in builds if name in built]) for name in builds[0]],
+            "builds": [with_orders(name, parts[name], scripts["paths"], workspace, requests) for name in parts],
             "unbuilt": unbuilt,
             "tuning": {name_of(target): values_for(workspace, lock, target) for target in targets},
             "paths": scripts["paths"],
@@ -100,11 +102,6 @@ def prepare(
         },
     }
     return Session(program, unnamed_file(json.dumps(described).encode()))
-
-
-def _merged(parts: list[Compiled]) -> object:
-    files = {name: b64encode(data).decode() for part in parts for name, data in part.files.items()}
-    return {"manifest": merge_manifests([part.manifest for part in parts]), "files": files}
 
 
 def unnamed_file(data: bytes) -> IO[bytes]:

@@ -8,7 +8,18 @@ from typing import NamedTuple
 
 from tsuba.check.host.annotations import BufferType, Memory, buffer_type, expanded, tsuba_type
 from tsuba.check.host.expected import declared_type
-from tsuba.check.host.known import Known, has_spread, initial_value, is_fixed, is_opaque, method_of, remembered, uncast
+from tsuba.check.host.known import (
+    Known,
+    has_spread,
+    initial_value,
+    is_fixed,
+    is_opaque,
+    method_of,
+    remembered,
+    returned,
+    uncast,
+)
+from tsuba.check.host.routines import Routines
 from tsuba.diagnostics import Span
 from tsuba.parse import tree
 from tsuba.resolve import Binding, Module
@@ -26,6 +37,7 @@ DESCRIPTIONS = frozenset({"length", "byteLength", "shape", "type", "device", "me
 SAME_BUFFER = frozenset({"fill", "reshape"})
 """Methods that give the buffer back."""
 COPYING_METHODS = frozenset({"toHost", "toHostAsync", "toGpu", "set"})
+_LAUNCHED = ("Kernel", "Routine", "Overloads")
 
 
 class Device(NamedTuple):
@@ -62,6 +74,7 @@ class Place(NamedTuple):
 class Buffers:
     def __init__(self, known: Known) -> None:
         self.known = known
+        self.routines = Routines(known)
         self._places: dict[tuple[tree.Node, bool], Place | None] = {}
 
     # Places
@@ -112,6 +125,8 @@ class Buffers:
         name = self.known.tsuba_name(call.callee)
         if name in MAKERS:
             return self._made(call, name, call.args[1:], awaited)
+        if self.routines.gives_one_buffer(call.callee):
+            return Place("device", None, call.span, is_new=True)
         if function := self.known.function(call.callee):
             place = self._of_result(function) if awaited or not function.is_async else None
             place = self._annotated(place, function.returns, awaited)
@@ -168,11 +183,13 @@ class Buffers:
     # Launches
 
     def is_launch(self, call: tree.Call) -> bool:
-        """Whether it is surely a kernel's `launch`. Another object's may keep what it is given."""
+        """Whether it is surely a `launch`, or a call of a routine. Another object's may keep what it is given."""
+        if self.routines.specs(call.callee):
+            return True
         receiver, name = method_of(call)
         if receiver is None or name != "launch":
             return False
-        if self._is_kernel(receiver):
+        if self._is_kernel(receiver) or self.routines.specs(receiver):
             return True
         config = self.known.origin(call.args[0]) if call.args else None
         members = config.members if isinstance(config, tree.ObjectLiteral) else []
@@ -191,7 +208,7 @@ class Buffers:
         if isinstance(expr, tree.Call):
             return self.known.tsuba_name(expr.callee) == "kernel"
         written = self.known.annotation(expr)
-        return written is not None and tsuba_type(self.known, expanded(self.known, written)) == "Kernel"
+        return written is not None and tsuba_type(self.known, expanded(self.known, written)) in _LAUNCHED
 
     # Borrowing
 
@@ -259,21 +276,6 @@ class Buffers:
     def _is_awaited(self, call: tree.Node) -> bool:
         parent = self.known.program.parent(call)
         return isinstance(parent, tree.Unary) and parent.op == "await"
-
-
-def returned(function: tree.Function) -> list[tree.Expr | None]:
-    """The value of each of its `return` statements. None stands for one that is missing or unknown."""
-    if function.is_generator or isinstance(function.body, tree.Expr):
-        return [function.body if isinstance(function.body, tree.Expr) else None]
-    found: list[tree.Expr | None] = []
-    pending: list[tree.Node] = [function.body]
-    for node in pending:
-        if isinstance(node, tree.Return):
-            found.append(node.value)
-        elif isinstance(node, tree.ExprStmt) and isinstance(node.value, tree.Unreadable):
-            found.append(None)
-        pending += (child for child in node.children() if isinstance(child, tree.Stmt | tree.Case))
-    return found
 
 
 def _may_be_in_decorator(binding: Binding) -> bool:

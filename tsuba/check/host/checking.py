@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tsuba.check.host import effects
 from tsuba.check.host.buffers import MAKERS, Buffers
 from tsuba.check.host.elements import type_to_pass
-from tsuba.check.host.known import Known, is_linear, method_of, parameters, remembered
+from tsuba.check.host.known import NEVER_RUN, Known, is_linear, method_of, parameters, remembered
 from tsuba.check.host.launches import Launches
 from tsuba.check.host.ownership import check_ownership
 from tsuba.check.host.places import Places
@@ -28,7 +28,7 @@ class _Checker:
         self._known = Known(program)
         self._buffers = Buffers(self._known)
         self._places = Places(self._buffers, report)
-        self._launches = Launches(self._known, checked, report)
+        self._launches = Launches(self._known, self._buffers.routines, checked, report)
         self._report = report
         self._regions: set[tree.Function] = set()
         self._has_regions = False
@@ -84,7 +84,7 @@ class _Checker:
                 continue
             if isinstance(node, tree.Call):
                 name = self._known.tsuba_name(node.callee)
-                if name == "kernel":
+                if name in NEVER_RUN:
                     continue
                 self._check_call(node, name)
                 if name in ("deviceFree", "region") or effects.released_by(self._buffers, node):
@@ -110,12 +110,13 @@ class _Checker:
             self._has_regions = True
             if call.args and (body := self._known.function(call.args[0])):
                 self._regions.add(body)
+        elif self._buffers.routines.specs(call.callee):
+            self._places.check_together(call.args)
         elif receiver and method == "launch":
-            variants = self._launches.variants(receiver)
-            if variants or self._buffers.is_launch(call):
-                self._launches.check(call, variants, call.args)
+            if self._launches.variants(receiver) or self._buffers.is_launch(call):
+                self._launches.check(call, receiver, call.args)
                 self._places.check_together(call.args[1:])
         elif method == "add" and call.args and effects.is_graph_task(self._known, call):
             if not isinstance(call.args[0], tree.Spread):
-                self._launches.check(call, self._launches.variants(call.args[0]), call.args[1:])
+                self._launches.check(call, call.args[0], call.args[1:])
                 self._places.check_together(call.args[2:])

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from tsuba.check.host.annotations import buffer_type, expanded, global_name
-from tsuba.check.host.buffers import DESCRIPTIONS, Buffers, returned
+from tsuba.check.host.buffers import DESCRIPTIONS, Buffers
 from tsuba.check.host.expected import declared_function
-from tsuba.check.host.known import Known, method_of
+from tsuba.check.host.known import Known, method_of, returned
 from tsuba.parse import tree
 from tsuba.resolve import External
 

@@ -17,6 +17,8 @@ _ARITHMETIC: dict[str, Callable[[float, float], float]] = {
     "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv,
 }  # fmt: skip
 _RUNS_LATER = (tree.Function, tree.Class)
+NEVER_RUN = ("kernel", "routine")
+"""The host runs no function that is given to these."""
 _Self = TypeVar("_Self")
 _Key = TypeVar("_Key")
 _Answer = TypeVar("_Answer")
@@ -257,6 +259,21 @@ def parameters(function: tree.Function, args: list[tree.Expr]) -> Iterator[tuple
         if param.rest or isinstance(arg, tree.Spread):
             return
         yield param, arg
+
+
+def returned(function: tree.Function) -> list[tree.Expr | None]:
+    """The value of each of its `return` statements. None stands for one that is missing or unknown."""
+    if function.is_generator or isinstance(function.body, tree.Expr):
+        return [function.body if isinstance(function.body, tree.Expr) else None]
+    found: list[tree.Expr | None] = []
+    pending: list[tree.Node] = [function.body]
+    for node in pending:
+        if isinstance(node, tree.Return):
+            found.append(node.value)
+        elif isinstance(node, tree.ExprStmt) and isinstance(node.value, tree.Unreadable):
+            found.append(None)
+        pending += (child for child in node.children() if isinstance(child, tree.Stmt | tree.Case))
+    return found
 
 
 def shown(node: tree.Node) -> str:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from tsuba.check.host.known import Known, has_spread, initial_value, uncast
+from tsuba.check.host.routines import Routines
 from tsuba.check.result import CheckedPackage
 from tsuba.diagnostics import Note, Report
 from tsuba.diagnostics.text import counted
@@ -19,10 +20,12 @@ _RANGES = {"block": (1, MAX_BLOCK), "grid": (0, MAX_GRID)}
 
 
 class Launches:
-    def __init__(self, known: Known, checked: CheckedPackage, report: Report) -> None:
+    def __init__(self, known: Known, routines: Routines, checked: CheckedPackage, report: Report) -> None:
         self._known = known
         self._bindings = checked.bindings
         self._kernels = {kernel.name: list(kernel.variants.values()) for kernel in checked.kernels}
+        self._heads = {name: [plan.head for plan in plans.values()] for name, plans in checked.routines.items()}
+        self._routines = routines
         self._report = report
 
     def variants(self, expr: tree.Expr) -> list[Kernel]:
@@ -49,8 +52,14 @@ class Launches:
             return owner[int(key)] if int(key) < len(owner) else None
         return owner.get(key) if isinstance(owner, dict) and key else None
 
-    def check(self, call: tree.Call, variants: Sequence[Kernel], given: list[tree.Expr]) -> None:
+    def check(self, call: tree.Call, launched: tree.Expr, given: list[tree.Expr]) -> None:
         """`given` is the configuration and the arguments. What suits the kernel on any one target is accepted."""
+        name = self._export(launched, set())
+        heads = self._heads.get(name, []) if isinstance(name, str) else []
+        if heads or self._routines.specs(launched):
+            self._check_routine(call, heads, given)
+            return
+        variants = self.variants(launched)
         notes = [Note("the kernel is here", variants[0].at.span)] if variants else []
         if not given:
             help = "write `launch({ grid: [blocks, 1, 1] }, ...arguments)`"
@@ -58,7 +67,7 @@ class Launches:
             return
         count = len(given) - 1
         if variants and not has_spread(given) and all(len(kernel.params) != count for kernel in variants):
-            self._wrong_count(call, variants[0], count, notes)
+            self._wrong_count(call, "kernel", variants[0], count, notes)
         if (config := self._known.fields(given[0])) is None:
             return
         # If the configuration is a constant that several launches share, the error points at this launch.
@@ -69,9 +78,20 @@ class Launches:
                 at = value if value and is_inline else given[0]
                 self._report.error("launch-config", fault[0], at.span, fault[1], notes)
 
-    def _wrong_count(self, call: tree.Call, kernel: Kernel, count: int, notes: list[Note]) -> None:
+    def _check_routine(self, call: tree.Call, heads: Sequence[Kernel], given: list[tree.Expr]) -> None:
+        notes = [Note("the routine is here", heads[0].at.span)] if heads else []
+        if not given:
+            help = "write `launch({}, ...arguments)`"
+            self._report.error("launch-config", "a launch takes a configuration first", call.span, help, notes)
+        elif heads and not has_spread(given) and all(len(head.params) != len(given) - 1 for head in heads):
+            self._wrong_count(call, "routine", heads[0], len(given) - 1, notes)
+        elif key := next((key for key in self._known.fields(given[0]) or () if key in _RANGES), None):
+            help = "leave it out: the routine chooses those of its kernels"
+            self._report.error("launch-config", f"a routine's launch has no `{key}`", given[0].span, help, notes)
+
+    def _wrong_count(self, call: tree.Call, kind: str, kernel: Kernel, count: int, notes: list[Note]) -> None:
         names = [param.name for param in kernel.params]
-        message = f"kernel `{kernel.name}` takes {counted(len(names), 'argument')}, and got {count}"
+        message = f"{kind} `{kernel.name}` takes {counted(len(names), 'argument')}, and got {count}"
         missing = ", ".join(f"`{name}`" for name in names[count:])
         help = f"add {missing}" if missing else f"after its configuration it takes ({', '.join(names)})"
         self._report.error("launch-config", message, call.span, help, notes)

@@ -24,7 +24,7 @@ from tsuba.check.host.buffers import (
 from tsuba.check.host.conditions import Constant, constant_of, term_of
 from tsuba.check.host.control import Control, Exit, Unfollowed
 from tsuba.check.host.graph import Block, Change, Event, Store
-from tsuba.check.host.known import initial_value, is_fixed, is_opaque, method_of, parameters, uncast
+from tsuba.check.host.known import NEVER_RUN, initial_value, is_fixed, is_opaque, method_of, parameters, uncast
 from tsuba.check.host.lives import Held, Life, Lives, Region, Scope
 from tsuba.diagnostics import Note, Report, Span
 from tsuba.parse import tree
@@ -293,7 +293,7 @@ class _Ownership(Control):
 
     def _call(self, call: tree.Call, *, awaited: bool) -> list[Held]:
         name = self.known.tsuba_name(call.callee)
-        if name == "kernel":
+        if name in NEVER_RUN:
             return []
         if name == "region" and call.args and isinstance(body := uncast(call.args[0]), tree.Function):
             if not body.is_generator and (awaited or not body.is_async):

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from tsuba.check.host.annotations import buffer_type
 from tsuba.check.host.buffers import Buffers, Device, Place, is_element
 from tsuba.check.host.expected import expected_type
-from tsuba.check.host.known import method_of, remembered, shown, uncast
+from tsuba.check.host.known import NEVER_RUN, method_of, remembered, shown, uncast
 from tsuba.diagnostics import CompileError, Note, Report
 from tsuba.diagnostics.diagnostic import Fix
 from tsuba.parse import tree
@@ -110,7 +110,7 @@ class Places:
             if not isinstance(taker, tree.Call) or taker.callee is not use or self._may_be_helper(known.enclosing(use)):
                 return True
             if any(
-                isinstance(outer, tree.Call) and known.tsuba_name(outer.callee) == "kernel"
+                isinstance(outer, tree.Call) and known.tsuba_name(outer.callee) in NEVER_RUN
                 for outer in known.program.ancestors(use)
             ):
                 return True

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping
 
-from tsuba.emit.glue.typescript import layout_type, members, record, signature
-from tsuba.manifest import Argument, Layout, Manifest, Parameter, Variant
+from tsuba.emit.glue.typescript import call_signature, layout_type, members, record, signature
+from tsuba.manifest import Argument, Layout, Manifest, Parameter, RoutineVariant, Variant
 from tsuba.scalars import SCALAR_TYPES
 from tsuba.workspace import RUNTIMES
 
@@ -19,13 +19,20 @@ def describe(manifest: Manifest, binaries: Mapping[str, bytes]) -> Iterator[tupl
             forms = [variant["binary"], *([variant["general"]["binary"]] if "general" in variant else [])]
             kernels.append((_literal(plan), [_literal(binaries[name].decode()) for name in forms]))
             types[json.dumps(kernel["name"])] = _kernel(variant)
-    if not kernels:
+    routines = []
+    for routine in manifest.get("routines", ()):
+        for planned in (built for built in routine["variants"] if built["device"] == "webgpu"):
+            routines.append({"name": routine["name"], "variant": planned})
+            types[json.dumps(routine["name"])] = _routine(planned)
+    if not types:
         return
     stem, exports = f"{manifest['package']}.webgpu", manifest["exports"]
     runtime = (RUNTIMES / "node/dist/browser.mjs").read_text("utf-8").partition("\n")[2]
-    yield f"{stem}.js", "glue.webgpu.js.j2", {"runtime": runtime, "kernels": kernels, "exports": _literal(exports)}
+    data = {"kernels": kernels, "routines": _literal(routines), "exports": _literal(exports)}
+    yield f"{stem}.js", "glue.webgpu.js.j2", {"runtime": runtime, **data}
     shared = (RUNTIMES / "browser/declarations.d.ts").read_text("utf-8")
-    yield f"{stem}.d.ts", "glue.webgpu.d.ts.j2", {"declarations": shared, "kernels": types, "exports": members(exports)}
+    named = {"kernels": types, "exports": members(exports, "Overloads")}
+    yield f"{stem}.d.ts", "glue.webgpu.d.ts.j2", {"declarations": shared, **named}
 
 
 def _literal(value: object) -> str:
@@ -44,6 +51,15 @@ def _kernel(variant: Variant) -> str:
         for name in (path, path.removesuffix(".data"))
     }
     return f"Kernel<{signature(variant, _leaf, 'readonly [{}]')}, {record(elements)}>"
+
+
+def _routine(variant: RoutineVariant) -> str:
+    form = "readonly [{}]"
+    return f"Routine<{signature(variant, _leaf, form)}, {call_signature(variant, _leaf, form, _buffer)}>"
+
+
+def _buffer(data: Argument, rank: int | None) -> str:
+    return f"DeviceBuffer<{_element(data['type'])}{'' if rank == 1 else ', unknown'}>"
 
 
 def _leaf(parameter: Parameter, argument: Argument) -> str:

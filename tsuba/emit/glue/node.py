@@ -6,8 +6,8 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 
-from tsuba.emit.glue.typescript import layout_type, members, signature
-from tsuba.manifest import Argument, Kernel, Manifest, Parameter
+from tsuba.emit.glue.typescript import call_signature, layout_type, members, signature
+from tsuba.manifest import Argument, Kernel, Manifest, Parameter, Routine
 from tsuba.workspace import RUNTIMES, SHIPPED
 
 _DECLARATIONS = ("core/types", *(f"gpu/{name}" for name in ("operands", "types", "kernel", "devices", "buffers")))
@@ -34,7 +34,8 @@ def describe(manifest: Manifest, _: Mapping[str, bytes]) -> Iterator[tuple[str, 
     package, names = manifest["package"], dict.fromkeys(_VALUE.findall(_declarations()))
     yield f"{package}.js", "glue.js.j2", {"names": ",\n  ".join(names)}
     types = {json.dumps(kernel["name"]): _kernel(kernel) for kernel in manifest["kernels"]}
-    yield f"{package}.d.ts", "glue.d.ts.j2", {"kernels": types, "exports": members(manifest["exports"])}
+    types |= {json.dumps(routine["name"]): _routine(routine) for routine in manifest.get("routines", ())}
+    yield f"{package}.d.ts", "glue.d.ts.j2", {"kernels": types, "exports": members(manifest["exports"], "$.Overloads")}
 
 
 def _kernel(kernel: Kernel) -> str:
@@ -43,9 +44,24 @@ def _kernel(kernel: Kernel) -> str:
     return f"$.Kernel<$.KernelSpec, {' | '.join(dict.fromkeys(signatures))}>"
 
 
+def _routine(routine: Routine) -> str:
+    types = (
+        f"$.Routine<{signature(variant, _leaf, '[{}]')}, {call_signature(variant, _leaf, '[{}]', _buffer)}>"
+        for variant in routine["variants"]
+    )
+    return " & ".join(dict.fromkeys(types))
+
+
+def _buffer(data: Argument, rank: int | None) -> str:
+    return f"$.Gpu<any, {_element(data)}, {rank or 'number'}>"
+
+
+def _element(argument: Argument) -> str:
+    return layout_type(argument["type"], _scalar, "$.FixedArray<{element}, {length}>")
+
+
 def _leaf(parameter: Parameter, argument: Argument) -> str:
-    element = layout_type(argument["type"], _scalar, "$.FixedArray<{element}, {length}>")
-    readonly = argument.get("exclusive")
+    element, readonly = _element(argument), argument.get("exclusive")
     if parameter["kind"] == "scalar":
         return element
     if parameter["kind"] == "pointer":

@@ -6,12 +6,31 @@ import json
 import re
 from collections.abc import Callable, Mapping
 
-from tsuba.manifest import Argument, Export, Layout, Parameter, Variant
+from tsuba.manifest import OVERLOADS, Argument, Export, Layout, Parameter, RoutineVariant, Signature
 from tsuba.parse.names import NOT_NAMES
 
+_Leaf = Callable[[Parameter, Argument], str]
 
-def signature(variant: Variant, leaf: Callable[[Parameter, Argument], str], tuple_form: str) -> str:
+
+def signature(variant: Signature, leaf: _Leaf, tuple_form: str) -> str:
     """The parameters as a tuple type. `leaf` spells a scalar, a pointer, or a view with the argument of its `data`."""
+    return f"[{', '.join(_parameters(variant, leaf, tuple_form).values())}]"
+
+
+def call_signature(
+    variant: RoutineVariant, leaf: _Leaf, tuple_form: str, buffer: Callable[[Argument, int | None], str]
+) -> str:
+    """A routine's inputs as a tuple type, then its result. `buffer` gets a result's `data`, and its rank if fixed."""
+    inputs, results = _parameters(variant, leaf, tuple_form), []
+    for result in variant["results"]:
+        data = variant["arguments"][result["argument"]]
+        del inputs[str(data["path"][0])]
+        results.append(buffer(data, None if result["argument"] in variant["padded"] else len(result["shape"])))
+    given = "never" if not results else results[0] if len(results) == 1 else f"[{', '.join(results)}]"
+    return f"[{', '.join(inputs.values())}], {given}"
+
+
+def _parameters(variant: Signature, leaf: _Leaf, tuple_form: str) -> dict[str, str]:
     leaves = iter(variant["arguments"])
 
     def spell(parameter: Parameter) -> str:
@@ -25,8 +44,7 @@ def signature(variant: Variant, leaf: Callable[[Parameter, Argument], str], tupl
             spell(sizes)  # Passes over a view's shape and strides.
         return leaf(parameter, argument)
 
-    typed = (f"{_label(parameter['name'])}: {spell(parameter)}" for parameter in variant["parameters"])
-    return f"[{', '.join(typed)}]"
+    return {given["name"]: f"{_label(given['name'])}: {spell(given)}" for given in variant["parameters"]}
 
 
 def _label(name: str) -> str:
@@ -48,13 +66,17 @@ def record(fields: Mapping[str, str]) -> str:
     return f"{{ {'; '.join(f'{json.dumps(name)}: {type_}' for name, type_ in fields.items())} }}"
 
 
-def members(exports: Mapping[str, Export]) -> list[str]:
-    return [f"readonly {json.dumps(name)}: {_export(export)}" for name, export in exports.items()]
+def members(exports: Mapping[str, Export], overloads: str) -> list[str]:
+    """`overloads` is the name of their type."""
+    return [f"readonly {json.dumps(name)}: {_export(export, overloads)}" for name, export in exports.items()]
 
 
-def _export(export: Export | None) -> str:
+def _export(export: Export | None, overloads: str) -> str:
     if isinstance(export, list):
-        return f"readonly [{', '.join(map(_export, export))}]"
+        return f"readonly [{', '.join(_export(part, overloads) for part in export)}]"
+    if isinstance(export, dict) and OVERLOADS in export:
+        others = {name: part for name, part in export.items() if name != OVERLOADS}
+        return f"{overloads}<{_export(export[OVERLOADS], overloads)}> & {_export(others, overloads)}"
     if isinstance(export, dict):
-        return f"{{ {'; '.join(members(export))} }}"
+        return f"{{ {'; '.join(members(export, overloads))} }}"
     return "undefined" if export is None else f"KernelsByName[{json.dumps(export)}]"

@@ -1,6 +1,6 @@
 import type { BufferOf, DeviceMemory, ElementOf, Gpu, Host, HostArray, HostData, Typed, Unified } from "./buffers.js";
 import type { DeviceChoice, OnStream } from "./devices.js";
-import type { Arguments, Kernel, KernelSpec, LaunchConfig } from "./kernel.js";
+import type { Arguments, Kernel, KernelSpec, LaunchConfig, Routine } from "./kernel.js";
 import type { In, Indexable } from "./operands.js";
 
 export * from "./buffers.js";
@@ -131,6 +131,9 @@ export interface TaskGraph extends Disposable {
     config: Omit<LaunchConfig, "stream"> & After,
     ...args: Arguments<A>
   ): Task;
+  /** Adds a routine's launches. The graph holds their scratch until it is disposed of. */
+  add<A extends unknown[]>(routine: Routine<A, any>, config: After, ...args: Arguments<A>): Task;
+  add(overloads: { readonly __routines: unknown }, config: After, ...args: unknown[]): Task;
   /** Adds a copy between buffers, or between a buffer and a typed array, which each run reads or writes anew. */
   copy(to: GraphMemory, from: GraphMemory, options?: After): Task;
   /** Queues every task, and resolves when all have finished. */

@@ -1,7 +1,7 @@
 // Generated from the table of intrinsics by `python -m tools.intrinsics`.
 
 import type { bool, f32, Integer, u32 } from "../core/types.js";
-import type { AnyRank, Formulas, Kernel, KernelSpec, Overloads, Routine, RoutineSpec } from "./kernel.js";
+import type { AnyRank, Formulas, Kernel, KernelSpec, Overloads, Routine, RoutineOf, RoutineSpec, Shapes } from "./kernel.js";
 import type {
   Address, Atomic, AtomicOptions, FixedArray, In, Indexable, Mutable, SharedArray, ShuffleOptions, VoteOptions, Writable,
 } from "./operands.js";
@@ -343,13 +343,13 @@ export declare function staticAssert(condition: unknown, message?: string, help?
  * Makes a routine. Its `body` looks at shapes, strides and scalars, takes scratch, and launches kernels. The
  * compiler turns it into a plan that every host can follow.
  */
-export declare function routine<A extends unknown[]>(spec: RoutineSpec<NoInfer<A>>, body: (...args: A) => void): Routine<A>;
+export declare function routine<A extends unknown[], Results extends Shapes = {}, Padded extends string = never>(spec: RoutineSpec<NoInfer<A>, Results, Padded>, body: (...args: A) => void): RoutineOf<A, Results, Padded>;
 
 /**
  * Joins routines under one name. A call or a launch goes to the first that takes its number and types of
  * arguments. The result also has the `members`.
  */
-export declare function overloads<Members extends object = {}>(routines: readonly Routine[], members?: Members): Overloads & Members;
+export declare function overloads<const Routines extends readonly Routine<any, any>[], Members extends object = {}>(routines: Routines, members?: Members): Overloads<Routines> & Members;
 
 /** In a routine: a contiguous array that lasts until its launches have ended. It has no defined contents. */
 export declare function scratch<T, Rank extends number = 1>(shape: readonly number[]): view<T, Rank>;

@@ -1,6 +1,6 @@
-import type { DeviceMemory, Host } from "./buffers.js";
-import type { Stream } from "./devices.js";
-import type { In, Indexable } from "./operands.js";
+import type { DeviceMemory, Gpu, Host } from "./buffers.js";
+import type { OnStream, Stream } from "./devices.js";
+import type { In, Indexable, Mutable } from "./operands.js";
 import type { const_view, view } from "./types.js";
 
 /** Up to three sizes: x, y and z. */
@@ -77,33 +77,60 @@ export interface Kernel<S extends KernelSpec = KernelSpec, A extends unknown[] =
   readonly __parameters?: A;
 }
 
+export type Shapes = { readonly [parameter: string]: readonly number[] };
+
 /** What is fixed when a routine is compiled. Its functions are worked out at each launch, as a kernel's `grid` is. */
-export interface RoutineSpec<A extends unknown[]> {
+export interface RoutineSpec<A extends unknown[], Results extends Shapes = Shapes, Padded extends string = string> {
   /** Unique among its package's kernels and routines. */
   readonly name: string;
   /** A launch for which this is false is refused. */
   readonly expects?: (...args: A) => boolean;
   /** The shapes of the views that a call allocates and returns, by their parameters' names. */
-  readonly results?: (...args: A) => { readonly [parameter: string]: readonly number[] };
+  readonly results?: (...args: A) => Results;
   /** The views that may be given with fewer dimensions. They get leading ones of size 1. */
-  readonly padded?: readonly string[];
+  readonly padded?: readonly Padded[];
 }
 
-export interface Routine<A extends unknown[] = any[]> {
-  readonly name: string;
+interface Calls<A extends unknown[], Inputs extends unknown[], Result> {
   /** Checks the arguments and every launch, and then queues the kernels. */
-  launch(config: Pick<LaunchConfig, "stream">, ...args: Arguments<A>): void;
+  launch(config: OnStream, ...args: Arguments<A>): void;
   /** Takes the arguments but for the results, which it allocates and gives: one, or an array of several. */
-  (...inputs: unknown[]): any;
+  (...inputs: [...Arguments<Inputs>, options?: OnStream]): Result;
+}
+
+export interface Routine<A extends unknown[] = any[], Inputs extends unknown[] = any[], Result = any>
+  extends Calls<A, Inputs, Result> {
+  readonly name: string;
   /** For tsc alone: it is never set. */
   readonly __parameters?: A;
 }
 
 /** Routines under one name. Each call goes to the first that takes its number and types of arguments. */
-export interface Overloads {
-  launch(config: Pick<LaunchConfig, "stream">, ...args: unknown[]): void;
-  (...inputs: unknown[]): any;
-}
+export type Overloads<Routines extends readonly Routine<any, any>[] = readonly Routine[]> = AllOf<CallsOf<Routines[number]>> & {
+  /** For tsc alone: it is never set. */
+  readonly __routines: Routines;
+};
+
+type CallsOf<R> = R extends Routine<infer A, infer Inputs, infer Result> ? Calls<A, Inputs, Result> : never;
+type AllOf<Union> = (Union extends unknown ? (part: Union) => void : never) extends (part: infer All) => void ? All : never;
+type OneOf<Union> = AllOf<Union extends unknown ? () => Union : never> extends () => infer Last ? Last : never;
+type Listed<Union, Last = OneOf<Union>> = [Union] extends [never] ? [] : [...Listed<Exclude<Union, Last>>, Last];
+
+/** The parameters that are no `view`, and a buffer for each that is. */
+type Parted<A, Padded, Inputs extends unknown[] = [], Made extends unknown[] = []> = A extends [infer P, ...infer Rest]
+  ? [P] extends [{ readonly data: Mutable & Indexable<infer T>; readonly shape: infer Shape extends readonly unknown[]; get: unknown }]
+    ? Parted<Rest, Padded, Inputs, [...Made, Gpu<any, T, [Padded] extends [never] ? Shape["length"] : number>]>
+    : Parted<Rest, Padded, [...Inputs, P], Made>
+  : [Inputs, Made];
+
+/** tsc does not know parameters' names. So it can type a call only if the results are all of the routine's `view`s. */
+export type RoutineOf<A extends unknown[], Results, Padded> = [keyof Results] extends [never]
+  ? Routine<A, A, never>
+  : Parted<A, Padded> extends [infer Inputs extends unknown[], infer Made extends unknown[]]
+    ? Made["length"] extends Listed<keyof Results>["length"]
+      ? Routine<A, Inputs, Made extends [infer One] ? One : Made>
+      : Routine<A>
+    : never;
 
 /** A view of the same kind and elements, with whatever rank is asked for. */
 export type AnyRank<V> = V extends view<infer T, any> ? view<T, any> : V extends const_view<infer T, any> ? const_view<T, any> : never;

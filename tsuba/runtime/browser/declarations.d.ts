@@ -105,6 +105,18 @@ export interface Kernel<Arguments extends unknown[], Elements> {
   typeOf<Name extends keyof Elements>(parameter: Name): Elements[Name];
 }
 
+export interface Routine<Arguments extends unknown[], Inputs extends unknown[], Result> {
+  /** Checks the arguments and every launch, and then queues the kernels. */
+  launch(config: { readonly [option: string]: never }, ...args: Arguments): void;
+  /** Takes the arguments but for the results, which it allocates and gives: one, or an array of several. */
+  (...inputs: Inputs): Result;
+}
+
+/** Routines under one name. Each call goes to the first that takes its number and types of arguments. */
+export type Overloads<Routines> = Routines extends readonly [infer First, ...infer Rest]
+  ? First & Overloads<Rest>
+  : unknown;
+
 export declare class TsubaError extends Error {
   readonly code: string;
 }

@@ -1,16 +1,31 @@
 // A device as its users see it. `declarations.d.ts` documents it.
 
+import { callable } from "../node/calling.js";
 import { type Element, elementOf } from "../node/elements.js";
 import { natural, optionsOf, shown, TsubaError } from "../node/errors.js";
+import { type Export, shaped } from "../node/exports.js";
 import { bytesOf, inferElement, pack, product } from "../node/hostdata.js";
 import { nearestOpen, type Region, runRegion } from "../node/scopes.js";
 import { Allocation, DeviceBuffer } from "./buffer.js";
 import { type Entry, Kernel } from "./kernel.js";
 import type { NativeDevice, NativeGpu } from "./native.js";
 import { Queue } from "./queue.js";
+import { Routine, type RoutineEntry } from "./routine.js";
+
+export interface Package {
+  readonly kernels: readonly Entry[];
+  readonly routines: readonly RoutineEntry[];
+  readonly exports: Record<string, Export>;
+}
+
+/** The exports, and every kernel and routine by the name in its spec. */
+interface Opened {
+  readonly exports: unknown;
+  readonly byName: Record<string, unknown>;
+}
 
 /** Each module has its own copy of this runtime. A `Gpu` opens them all with its own, so that they share buffers. */
-const OPEN = Symbol.for("tsuba.webgpu.open.2");
+const OPEN = Symbol.for("tsuba.webgpu.open.3");
 const LIMITS = [
   "maxBufferSize",
   "maxStorageBufferBindingSize",
@@ -72,8 +87,14 @@ class Gpu {
     }
   }
 
-  [OPEN](entries: readonly Entry[]): Record<string, Kernel> {
-    return Object.fromEntries(entries.map((entry) => [entry.name, new Kernel(this.queue, entry)]));
+  [OPEN](opened: Package): Opened {
+    const kernels = Object.fromEntries(opened.kernels.map((entry) => [entry.name, new Kernel(this.queue, entry)]));
+    const routines = opened.routines.map((entry) => {
+      const routine = new Routine(this.queue, entry, kernels, ({ element, shape }) => this.make(element, shape));
+      return [entry.name, callable(routine)];
+    });
+    const byName = { ...kernels, ...Object.fromEntries(routines) };
+    return { exports: shaped(opened.exports, byName), byName };
   }
 
   private make(element: Element, shape: number[]): DeviceBuffer {
@@ -108,7 +129,7 @@ export async function requestGpu(options?: unknown): Promise<Gpu> {
   }
 }
 
-export function openByName(gpu: unknown, entries: readonly Entry[]): Record<string, Kernel> {
-  if (typeof (gpu as Gpu)?.[OPEN] === "function") return (gpu as Gpu)[OPEN](entries);
+export function openPackage(gpu: unknown, opened: Package): Opened {
+  if (typeof (gpu as Gpu)?.[OPEN] === "function") return (gpu as Gpu)[OPEN](opened);
   throw new TsubaError("type-mismatch", `\`load\` takes the result of \`await requestGpu()\`, and got ${shown(gpu)}.`);
 }

@@ -1,10 +1,12 @@
 // One kernel as its users see it. It checks each launch, and hands it to the form that can run it.
 
-import type { Device } from "../node/device.js";
+import type { Device, Launch } from "../node/device.js";
 import { optionsOf, TsubaError } from "../node/errors.js";
 import { STAND_IN } from "../node/formulas.js";
 import type { Triple } from "../node/manifest.js";
 import { Plan } from "../node/plan.js";
+import type { Reading } from "../node/signature.js";
+import type { Call } from "../node/steps.js";
 import { startLaunch } from "./buffer.js";
 import { pathOf, Program, type ShaderVariant } from "./program.js";
 import type { Queue } from "./queue.js";
@@ -48,7 +50,15 @@ export class Kernel {
     const { queue } = this;
     const options = optionsOf(config, `A launch of kernel \`${this.name}\``, ["grid", "block"], "launch-config");
     startLaunch(queue);
-    const launch = this.plan.prepare(options, given, queue as unknown as Device, STAND_IN.maxThreads);
-    if (!launch.grid.includes(0)) this.programs[Number(launch.isGeneral)].launch(launch);
+    this.starterOf(this.plan.prepare(options, given, queue as unknown as Device, STAND_IN.maxThreads))();
+  }
+
+  /** Checks a routine's launch, and gives the function that queues it. */
+  prepareCall(call: Call, routine: Reading): () => void {
+    return this.starterOf(this.plan.prepareCall(call, routine, STAND_IN.maxThreads));
+  }
+
+  private starterOf(launch: Launch): () => void {
+    return launch.grid.includes(0) ? () => {} : this.programs[Number(launch.isGeneral)].prepare(launch);
   }
 }

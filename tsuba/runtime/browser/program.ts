@@ -48,7 +48,8 @@ export class Program implements Suspect {
     return this.variant.checks as Checks;
   }
 
-  launch(launch: Launch): void {
+  /** Checks what WebGPU asks of a launch, and gives the function that queues it. */
+  prepare(launch: Launch): () => void {
     const { queue } = this;
     const faultBinding = this.variant.shader.fault_binding;
     const buffers = this.bindings.map((_, number) => {
@@ -64,10 +65,10 @@ export class Program implements Suspect {
       const needed = number === lodger ? size + RECORD_BYTES : size;
       this.require("maxStorageBufferBindingSize", needed, `bytes in \`${pathOf(this.argumentOf(number))}\``);
     });
-    queue.attempt(`launch kernel \`${this.name}\``, (device) => {
-      const key = `${launch.block} ${shares} ${lodger}`;
-      const pipeline = this.pipelines.get(key) ?? this.compile(device, launch.block, shares, lodger);
-      this.pipelines.set(key, pipeline);
+    const [task, key] = [`launch kernel \`${this.name}\``, `${launch.block} ${shares} ${lodger}`];
+    const pipeline = this.pipelines.get(key) ?? queue.attempt(task, (device) => this.compile(device, launch.block, shares, lodger));
+    this.pipelines.set(key, pipeline);
+    const start = (device: NativeDevice) => {
       const bound = new Map(shares.map((number) => [number + 1, buffers[number]]));
       if (lodger !== undefined) bound.delete(lodger + 1);
       if (!faultBinding) return this.dispatch(device, pipeline, bound, launch, []);
@@ -75,7 +76,8 @@ export class Program implements Suspect {
       queue.joined(faults.buffer, lodger === undefined ? undefined : buffers[lodger], (record) =>
         this.dispatch(device, pipeline, bound.set(faultBinding, record), launch, faults.number(this)),
       );
-    });
+    };
+    return () => queue.attempt(task, start);
   }
 
   /** The words of `tail` follow the arguments, at a multiple of 8 bytes. */

@@ -6,6 +6,8 @@ import { MAP_READ, type NativeBuffer, type NativeDevice, type NativeEncoder, USA
 
 /** A shader's indices have 32 bits, and a sign. */
 const LARGEST_BUFFER = 2 ** 31;
+/** Up to this size, scratch is kept for a call that needs far less. */
+const SMALL_SCRATCH = 2 ** 20;
 
 export const roundUp = (size: number, step: number) => Math.ceil(size / step) * step;
 
@@ -14,6 +16,7 @@ export class Queue {
   private readonly pending = new Set<Promise<void>>();
   private failure: TsubaError | undefined;
   private loss: TsubaError | undefined;
+  private readonly scratches: NativeBuffer[] = [];
   private numbers = new Map<NativeBuffer, number>();
 
   constructor(readonly device: NativeDevice) {
@@ -71,6 +74,15 @@ export class Queue {
     }
     const usage = USAGE.storage | USAGE.copyFrom | USAGE.copyTo | USAGE.vertex | USAGE.index;
     return this.attempt(`allocate ${grouped(bytes)} bytes`, (device) => device.createBuffer({ size, usage }));
+  }
+
+  /** A routine's scratch, by its number in the call. The queue runs in order, so the next call may use it again. */
+  scratch(number: number, bytes: number): NativeBuffer {
+    const [kept, size] = [this.scratches[number], roundUp(bytes || 1, 16)];
+    if (kept?.size >= size && kept.size <= Math.max(2 * size, SMALL_SCRATCH)) return kept;
+    this.scratches[number] = this.allocate(bytes);
+    kept?.destroy();
+    return this.scratches[number];
   }
 
   /** In the work that `use` queues, one buffer stands for `first` with `second` behind it. */

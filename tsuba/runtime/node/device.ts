@@ -3,7 +3,7 @@
 import type * as Declared from "../../modules/gpu/devices.js";
 import type { Faults } from "./faults.js";
 import { STAND_IN } from "./formulas.js";
-import type { Argument, Build, Triple, Variant } from "./manifest.js";
+import type { Argument, Build, SignatureEntry, Triple, Variant } from "./manifest.js";
 import { type Memory, Pool } from "./pool.js";
 import type { Span } from "./span.js";
 import { Stream } from "./streams.js";
@@ -135,7 +135,7 @@ export abstract class Device implements Declared.Device {
   /** Queues `count` copies of the pattern. Gives false, and does nothing, for a pattern that it cannot store directly. */
   abstract fill(to: number, pattern: Uint8Array, count: number, queue: Queue): boolean;
   /** The variant to run, among those built for this kind of device. */
-  abstract choose(kernel: string, variants: readonly Variant[]): Variant;
+  abstract choose<Built extends SignatureEntry>(kernel: string, variants: readonly Built[]): Built;
   abstract load(kernel: string, variant: Variant, build: Build): Program;
 
   /** Without a replay, the tasks are queued one by one. */

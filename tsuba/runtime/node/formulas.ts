@@ -74,7 +74,7 @@ export const STEPS: Record<string, (...operands: number[]) => number> = {
   ge: (a, b) => +(a >= b),
   not: (a) => +!a,
   floor: (a) => (Math.abs(a) <= Number.MAX_SAFE_INTEGER ? Math.floor(a) : fail("needs more than 53 bits")),
-  float: (a) => a,
+  float: (a) => a + 0, // An integer has no negative zero.
   fround: (a) => Math.fround(a),
   pow2: (a) => 2 ** (a & 63),
   clz32: (a) => Math.clz32(a),

@@ -2,13 +2,15 @@
 
 import { Allocation } from "./allocation.js";
 import { copyLater } from "./buffer.js";
+import { routineFor } from "./calling.js";
 import { atHost, copierOf, drop, queueCopy, scratch } from "./copies.js";
-import type { Device, Replay, Work } from "./device.js";
+import type { Device, Launch, Program, Replay, Work } from "./device.js";
 import { optionsOf, shown, TsubaError } from "./errors.js";
 import { inPlace, landing, product } from "./hostdata.js";
 import { Kernel, noteWrites, queueLaunch, spansOf } from "./kernel.js";
 import { endOfCopy, requireCopyable } from "./memory.js";
 import { addressOf, libc } from "./native.js";
+import { Routine } from "./routine.js";
 import { byteLength, denseStrides, enqueue, extent, isShared, overlap, reaches, type Span, spanOf } from "./span.js";
 import { finalizers, openStream, type Stream, streamFor } from "./streams.js";
 
@@ -61,6 +63,8 @@ export class TaskGraph {
   readonly #steps: Step[] = [];
   readonly #spans: Span[] = [];
   readonly #mirrors: Mirror[] = [];
+  /** That of its routines. */
+  readonly #scratch: Allocation[] = [];
   /** The reads and writes so far, by allocation. All other libraries' memory shares one entry. */
   readonly #history = new Map<unknown, { reads: Access[]; writes: Access[] }>();
   #compiled: Compiled | undefined;
@@ -74,14 +78,31 @@ export class TaskGraph {
   }
 
   add(kernel: unknown, given: unknown, ...args: unknown[]): Task {
+    const routine = routineFor(kernel, args);
+    if (routine instanceof Routine) return this.#addRoutine(routine, given, args);
     if (!(kernel instanceof Kernel))
-      throw new TsubaError("type-mismatch", `\`add\` takes a kernel, and got ${shown(kernel)}.`);
+      throw new TsubaError("type-mismatch", `\`add\` takes a kernel or a routine, and got ${shown(kernel)}.`);
     const config = optionsOf(given, `A task of kernel \`${kernel.name}\``, ["grid", "block", "after"], "launch-config");
     const after = this.#named(config.after);
     const { loaded, launch } = kernel.prepare(config, args);
+    return this.#addLaunch(loaded.device, loaded.program, launch, after);
+  }
+
+  /** Its task has no work, and comes after all of its launches. */
+  #addRoutine(routine: Routine, given: unknown, args: unknown[]): Task {
+    const config = optionsOf(given, `A task of routine \`${routine.name}\``, ["after"], "launch-config");
+    const after = this.#named(config.after);
+    const device = routine.planFor(args).device;
+    const { launches, scratch } = routine.prepare(args, device);
+    this.#scratch.push(...scratch);
+    const tasks = launches.map(({ program, launch }) => this.#addLaunch(device, program, launch, after).position);
+    return this.#append(device, undefined, [], [], [...after, ...tasks]);
+  }
+
+  #addLaunch(device: Device, program: Program, launch: Launch, after: number[]): Task {
     const written = launch.pointers.flatMap(({ span, argument }) => (span && argument.written ? span : []));
-    const work = launch.grid.includes(0) ? undefined : { program: loaded.program, launch };
-    return this.#append(loaded.device, work, spansOf(launch), written, after);
+    const work = launch.grid.includes(0) ? undefined : { program, launch };
+    return this.#append(device, work, spansOf(launch), written, after);
   }
 
   copy(target: unknown, source: unknown, options?: unknown): Task {
@@ -266,7 +287,10 @@ export class TaskGraph {
   [Symbol.dispose](): void {
     this.#disposed = true;
     this.#forget();
-    const release = () => this.#mirrors.splice(0).forEach(({ span }) => drop(span));
+    const release = () => {
+      for (const { span } of this.#mirrors.splice(0)) drop(span);
+      for (const allocation of this.#scratch.splice(0)) allocation.free("call");
+    };
     if (this.#previous) this.#previous.then(release, release);
     else release();
   }

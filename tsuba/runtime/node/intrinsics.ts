@@ -1,9 +1,10 @@
 // Generated from the table of intrinsics by `python -m tools.intrinsics`.
 // Host code can call these, so that it can share helpers and constants with kernels.
 
+import { overloads } from "./calling.js";
 import { elementOf } from "./elements.js";
 import { TsubaError } from "./errors.js";
-import { kernel, targetHas, targetSm, tuned } from "./session.js";
+import { kernel, routine, targetHas, targetSm, tuned } from "./session.js";
 
 export function kernelOnly(name: string): () => never {
   return () => {
@@ -104,6 +105,8 @@ export const intrinsics = {
   erfc,
   assert,
   staticAssert: assert,
+  routine,
+  overloads,
   intrinsic: (_spec: unknown, body: unknown) => body,
   fast: {
     exp2: (x: number) => 2 ** x,

@@ -3,7 +3,7 @@
 import { DeviceBuffer } from "./buffer.js";
 import type { Device, Launch, Program } from "./device.js";
 import { optionsOf } from "./errors.js";
-import type { Build, KernelEntry, Triple } from "./manifest.js";
+import type { Build, Entry, KernelEntry, SignatureEntry, Triple } from "./manifest.js";
 import { Plan } from "./plan.js";
 import { enqueue, type Span, spanOf } from "./span.js";
 import { type Launcher, type Loaded, specialize } from "./specialize.js";
@@ -11,8 +11,8 @@ import { Stream, streamFor } from "./streams.js";
 
 const MAX_NESTING = 64;
 
-export interface Compiled {
-  readonly entry: KernelEntry;
+export interface Compiled<Found = KernelEntry> {
+  readonly entry: Found;
   readonly build: Build;
 }
 
@@ -47,48 +47,53 @@ export class Kernel {
   }
 
   get block(): Triple | undefined {
-    const { block } = this.#variant(this.#home()).variant;
+    const { block } = variantOn(this.#home(), this.#find());
     return block ? [...block] : undefined;
   }
 
   /** Checks a call, and loads the kernel on the device that it is for. */
   prepare(config: Record<string, unknown>, args: readonly unknown[]): { loaded: Loaded; launch: Launch } {
-    const device = this.#deviceFor(args, config.stream);
+    const loaded = this.loadOn(deviceOfLaunch(args, config.stream, this.#home));
+    return { loaded, launch: loaded.plan.prepare(config, args, loaded.device, loaded.program.maxThreads) };
+  }
+
+  loadOn(device: Device): Loaded {
     let loaded = this.#loaded.get(device);
     if (!loaded) {
-      const { variant, build } = this.#variant(device);
+      const compiled = this.#find();
+      const variant = variantOn(device, compiled);
       loaded = {
         device,
         plan: new Plan(this.name, variant, device.multiprocessors),
-        program: device.load(this.name, variant, build),
+        program: device.load(this.name, variant, compiled.build),
       };
       this.#loaded.set(device, loaded);
     }
-    return { loaded, launch: loaded.plan.prepare(config, args, device, loaded.program.maxThreads) };
-  }
-
-  #variant(device: Device) {
-    const { entry, build } = this.#find();
-    const variants = entry.variants.filter((built) => built.device === device.kind && built.checked === build.checked);
-    if (!variants.length) throw build.lacks(this.name, device.kind);
-    const variant = device.choose(this.name, variants);
-    build.admit?.(this.name, variant);
-    return { variant, build };
-  }
-
-  /** The device of the first buffer in device memory, else the stream's, else that of a pinned or unified buffer. */
-  #deviceFor(args: readonly unknown[], stream: unknown): Device {
-    let shared: Device | undefined;
-    for (const { device, memory, isOnEither } of places(args, 0, new Set())) {
-      if (memory === "device" && !isOnEither) return device;
-      shared ??= device;
-    }
-    return stream instanceof Stream ? stream.device : (shared ?? this.#home());
+    return loaded;
   }
 
   [Symbol.for("nodejs.util.inspect.custom")]() {
     return `<Kernel ${this.name}>`;
   }
+}
+
+export function variantOn<Built extends SignatureEntry>(device: Device, { entry, build }: Compiled<Entry<Built>>) {
+  build.complete?.([entry.name], device.kind);
+  const variants = entry.variants.filter((built) => built.device === device.kind && built.checked === build.checked);
+  if (!variants.length) throw build.lacks(entry.name, device.kind);
+  const variant = device.choose(entry.name, variants);
+  build.admit?.(entry.name, variant);
+  return variant;
+}
+
+/** The device of the first buffer in device memory, else the stream's, else that of a pinned or unified buffer. */
+export function deviceOfLaunch(args: readonly unknown[], stream: unknown, home: () => Device): Device {
+  let shared: Device | undefined;
+  for (const { device, memory, isOnEither } of places(args, 0, new Set())) {
+    if (memory === "device" && !isOnEither) return device;
+    shared ??= device;
+  }
+  return stream instanceof Stream ? stream.device : (shared ?? home());
 }
 
 function* places(

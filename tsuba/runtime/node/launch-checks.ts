@@ -5,7 +5,7 @@ import { type Facts, factsIn, type Formula, functionOf, Unworkable } from "./for
 import type { Condition, GeneralForm, LaunchCheck, Message, Variant } from "./manifest.js";
 
 /** A function that runs the variant's checks. If `facts.grid` is empty, it fills in the spec's grid. */
-export function checkerOf(variant: Variant): (facts: Facts<number>) => void {
+export function checkerOf(variant: Pick<Variant, "grid" | "launch_checks">): (facts: Facts<number>) => void {
   const grid = variant.grid?.map(functionOf) ?? [];
   const checks = variant.launch_checks.map((check) => ({ check, holds: testOf(check) }));
   return (facts) => {
@@ -69,7 +69,7 @@ function worked<Result>(work: () => Result): Result | undefined {
   }
 }
 
-function refusal(code: string, message: Message, check: LaunchCheck, facts: Facts<number>, problem = ""): TsubaError {
+export function refusal(code: string, message: Message, check: LaunchCheck, facts: Facts<number>, problem = "") {
   const texts = message.map((part) => {
     if (typeof part === "string") return part;
     if (part[0] === "problem") return problem;

@@ -80,21 +80,25 @@ export interface GeneralForm extends Form {
   refusals: LaunchCheck[];
 }
 
-export interface Variant extends Form {
+/** What a kernel and a routine have alike, for one target. */
+export interface SignatureEntry {
   device: string;
   target: string;
   cards?: number[];
   checked: boolean;
+  parameters: Parameter[];
+  arguments: Argument[];
+  launch_checks: LaunchCheck[];
+}
+
+export interface Variant extends SignatureEntry, Form {
   block: Triple | null;
   cluster: Triple | null;
   dynamic_shared_bytes: number;
-  parameters: Parameter[];
-  arguments: Argument[];
   argument_bytes: number;
   fault_offset?: number;
   tensor_maps?: TensorMap[];
   grid?: Formula[];
-  launch_checks: LaunchCheck[];
   general?: GeneralForm;
   runtime?: string;
   runtime_sha256?: string;
@@ -102,21 +106,46 @@ export interface Variant extends Form {
   checks?: Checks;
 }
 
-export interface KernelEntry {
+export interface Step {
+  when: Formula;
+  kernel: string;
+  arguments: (Formula | { array: Formula; offset: Formula })[];
+  grid?: Formula[];
+  block?: Formula[];
+}
+
+export interface RoutineVariant extends SignatureEntry {
+  steps: {
+    terms: Formula[];
+    assertions: LaunchCheck[];
+    scratch: { type: Layout; length: Formula }[];
+    launches: Step[];
+  };
+  results: { argument: number; shape: Formula[] }[];
+  padded: number[];
+}
+
+export interface Entry<Built extends SignatureEntry> {
   name: string;
   file: string;
   line: number;
-  specialize: Record<string, unknown>;
   /** Each chain of calls that made it, innermost first. */
   origins?: string[][];
-  variants: Variant[];
+  variants: Built[];
 }
+
+export interface KernelEntry extends Entry<Variant> {
+  specialize: Record<string, unknown>;
+}
+
+export type RoutineEntry = Entry<RoutineVariant>;
 
 export interface Manifest {
   format: number;
   package: string;
   backend: string;
   kernels: KernelEntry[];
+  routines?: RoutineEntry[];
   exports: Record<string, Export>;
 }
 
@@ -128,8 +157,10 @@ export interface Build {
   file(name: string): Uint8Array;
   /** The error for a kernel that has no variant for a kind of device. */
   lacks(kernel: string, kind: string): TsubaError;
+  /** Compiles those of the named kernels and routines that were left until a call needs them. */
+  complete?(names: readonly string[], kind: string): void;
   /** Sees each variant that a launch asks for, and may refuse it. */
-  admit?(kernel: string, variant: Variant): void;
+  admit?(kernel: string, variant: SignatureEntry): void;
 }
 
 export function argumentSize(argument: Argument): number {
@@ -219,14 +250,29 @@ const within = (value: number, low: number, high: number) => Number.isInteger(va
 /** Checks the type and range of every value that reaches a driver or the source of a specialised launcher. */
 function checkManifest(manifest: Manifest): void {
   demand(manifest.format === FORMAT, "its format is unknown");
-  const names = new Set(manifest.kernels.map((kernel) => kernel.name));
-  demand(names.size === manifest.kernels.length, "two kernels have one name");
+  const { kernels, routines = [] } = manifest;
+  const names = new Set([...kernels, ...routines].map((entry) => entry.name));
+  demand(names.size === kernels.length + routines.length, "two kernels have one name");
   const checkExport = (part: Export | null): void => {
     if (typeof part === "string") demand(names.has(part), `it exports \`${part}\`, which is not a kernel`);
     else if (part !== null) Object.values(part).forEach(checkExport);
   };
   checkExport(manifest.exports);
-  for (const kernel of manifest.kernels) kernel.variants.forEach(checkVariant);
+  for (const kernel of kernels) kernel.variants.forEach(checkVariant);
+  for (const variant of routines.flatMap((routine) => routine.variants)) checkRoutine(variant, kernels);
+}
+
+function checkRoutine(variant: RoutineVariant, kernels: KernelEntry[]): void {
+  const { terms, assertions, scratch, launches } = variant.steps;
+  checkArguments(variant);
+  const given = launches.flatMap(({ kernel, when, arguments: passed, grid = [], block = [] }) => {
+    demand(kernels.some(({ name }) => name === kernel), `a routine launches \`${kernel}\`, which is not a kernel`);
+    const isPart = (value: unknown) => typeof value === "object" && !Array.isArray(value);
+    return [when, ...grid, ...block, ...passed.flatMap((value) => (isPart(value) ? Object.values(value) : [value]))];
+  });
+  const always = (formulas: Formula[]) => formulas.map((holds) => ({ holds }));
+  const steps = [{ terms, holds: 1 }, ...assertions, ...always([...scratch.map(({ length }) => length), ...given])];
+  checkFormulas(variant, [steps, always(variant.results.flatMap((result) => result.shape))]);
 }
 
 function checkVariant(variant: Variant): void {
@@ -243,6 +289,20 @@ function checkVariant(variant: Variant): void {
     demand(valid, "a block or cluster is not three positive sizes");
   }
   demand(within(variant.dynamic_shared_bytes, 0, 2 ** 31 - 1), "the size of shared memory is impossible");
+  let end = checkArguments(variant);
+  for (const offset of addedOffsets(variant)) {
+    demand(within(offset, end, 2 ** 20), "arguments overlap");
+    end = offset + 8;
+  }
+  demand(within(variant.argument_bytes, end, 2 ** 20), "the arguments do not fit their buffer");
+  const { grid, general } = variant;
+  demand(!grid || grid.length === 3, "a grid is not three sizes");
+  const refusals = general?.refusals.map((refusal) => [refusal]) ?? [];
+  checkFormulas(variant, [grid?.map((holds) => ({ holds })) ?? [], general?.unless ?? [], ...refusals]);
+}
+
+/** Gives the end of the last. */
+function checkArguments(variant: SignatureEntry): number {
   const kinds = variant.arguments.map((argument) => argument.kind);
   demand(String(variant.parameters.flatMap(leafKinds)) === String(kinds), "the parameters do not match the arguments");
   let end = 0;
@@ -252,22 +312,16 @@ function checkVariant(variant: Variant): void {
     demand(within(argument.offset, end, 2 ** 20), "arguments overlap");
     end = argument.offset + argumentSize(argument);
   }
-  for (const offset of addedOffsets(variant)) {
-    demand(within(offset, end, 2 ** 20), "arguments overlap");
-    end = offset + 8;
-  }
-  demand(within(variant.argument_bytes, end, 2 ** 20), "the arguments do not fit their buffer");
-  checkFormulas(variant);
+  return end;
 }
 
-function checkFormulas({ arguments: given, grid, launch_checks: checks, general }: Variant): void {
-  demand(!grid || grid.length === 3, "a grid is not three sizes");
-  const [argument, sizes] = [given.map(() => 0), [0, 0, 0]];
+/** In a series, each condition may read the terms of those before it. */
+function checkFormulas(variant: SignatureEntry, others: (Condition & Partial<LaunchCheck>)[][]): void {
+  const [argument, sizes] = [variant.arguments.map(() => 0), [0, 0, 0]];
   const term: number[] = [];
   const facts = { argument, length: argument, grid: sizes, block: sizes, term, multiprocessors: 0, max_threads: 0 };
   const check = (formula: unknown) => demand(isFormula(formula, facts), "a formula is invalid");
-  /** Each may read the terms of those before it. */
-  const checkSeries = (series: (Condition & Partial<LaunchCheck>)[]) => {
+  for (const series of [variant.launch_checks, ...others]) {
     term.length = 0;
     for (const { terms = [], holds, message = [], unworkable = [] } of series) {
       for (const formula of terms) {
@@ -277,12 +331,7 @@ function checkFormulas({ arguments: given, grid, launch_checks: checks, general 
       check(holds);
       for (const part of [...message, ...unworkable]) if (typeof part !== "string") check(part[1] ?? 0);
     }
-  };
-  grid?.forEach(check);
-  checkSeries(checks);
-  if (!general) return;
-  checkSeries(general.unless);
-  for (const refusal of general.refusals) checkSeries([refusal]);
+  }
 }
 
 function leafKinds({ kind, parts = [] }: Parameter): string[] {

@@ -2,18 +2,20 @@
 
 import { fileURLToPath } from "node:url";
 import { startChecking } from "./allocation.js";
+import { callable } from "./calling.js";
 import { optionsOf } from "./errors.js";
 import { shaped } from "./exports.js";
 import { Kernel } from "./kernel.js";
 import { formsOf, readFolder } from "./manifest.js";
 import { defaultTo, deviceFor } from "./registry.js";
+import { Routine } from "./routine.js";
 
-/** The exports, and every kernel by the name in its spec. */
-export function openPackage(folder: URL, options?: unknown): { exports: unknown; byName: Record<string, Kernel> } {
+/** The exports, and every kernel and routine by the name in its spec. */
+export function openPackage(folder: URL, options?: unknown): { exports: unknown; byName: Record<string, unknown> } {
   const { device: named, checked } = optionsOf(options, "`load`", ["device", "checked"]);
   const build = readFolder(fileURLToPath(folder), Boolean(checked));
   const device = deviceFor(named ?? build.manifest.backend);
-  const kernels = new Map<string, Kernel>();
+  const kernels = new Map<string, unknown>();
   for (const entry of build.manifest.kernels) {
     const { name, specialize, variants } = entry;
     const built = variants.find((variant) => variant.device === device.kind && variant.checked === build.checked);
@@ -22,6 +24,10 @@ export function openPackage(folder: URL, options?: unknown): { exports: unknown;
     const spec = { name, ...(built.block && { block: built.block }), specialize };
     const find = () => ({ entry, build });
     kernels.set(name, new Kernel(name, spec, find, () => device));
+  }
+  for (const entry of build.manifest.routines ?? []) {
+    const find = () => ({ entry, build });
+    kernels.set(entry.name, callable(new Routine(entry.name, find, () => device)));
   }
   if (checked) startChecking();
   defaultTo(device);

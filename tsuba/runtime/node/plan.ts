@@ -1,112 +1,63 @@
-// Reads a caller's arguments into the facts of a launch, and packs them. It is the same for every device.
+// Checks a launch of a kernel, which a caller or a routine makes. It is the same for every device.
 
 import type { Device, Launch } from "./device.js";
-import { type Element, elementOf } from "./elements.js";
-import { natural, optionsOf, shown, toldApart, TsubaError } from "./errors.js";
-import { product, setInteger } from "./hostdata.js";
+import { shown, TsubaError } from "./errors.js";
 import { checkerOf, chooserOf } from "./launch-checks.js";
-import type { Argument, Parameter, Triple, Variant } from "./manifest.js";
-import { spelled } from "./registry.js";
-import { type Reader, type Scalar, scalarReader, scalarWriter, type Writer } from "./scalars.js";
-import { byteLength, denseStrides, extent, isDense, reaches, type Span, spanOf } from "./span.js";
+import type { Triple, Variant } from "./manifest.js";
+import { type PointerNode, type Reading, Signature } from "./signature.js";
+import { byteLength, extent, type Span } from "./span.js";
+import type { Call } from "./steps.js";
 
-export interface ScalarNode {
-  readonly kind: "scalar";
-  /** Among the variant's `arguments`. */
-  readonly position: number;
-  readonly offset: number;
-  readonly type: Scalar;
-  readonly write: Writer;
-  readonly read: Reader;
+interface Sizes {
+  readonly grid?: unknown;
+  readonly block?: unknown;
 }
 
-export interface PointerNode {
-  readonly kind: "pointer";
-  readonly position: number;
-  readonly label: string;
-  readonly argument: Argument;
-  readonly element: Element;
-  /** A view's other arguments. */
-  readonly view?: { readonly shape: ScalarNode[]; readonly strides: ScalarNode[] };
-}
-
-/** A record, or a tuple if it has no names. */
-export interface GroupNode {
-  readonly kind: "group";
-  readonly label: string;
-  readonly names: string[] | undefined;
-  readonly parts: Node[];
-}
-
-export type Node = ScalarNode | PointerNode | GroupNode;
-
-export class Plan {
-  readonly parameters: Node[];
+export class Plan extends Signature<Variant> {
   private readonly check: ReturnType<typeof checkerOf>;
   private readonly choose: ReturnType<typeof chooserOf> | undefined;
 
   constructor(
     readonly kernel: string,
-    readonly variant: Variant,
+    variant: Variant,
     readonly multiprocessors: number,
   ) {
+    super(`kernel \`${kernel}\``, variant, variant.argument_bytes);
     this.check = checkerOf(variant);
     this.choose = variant.general && chooserOf(variant.general);
-    const positions = variant.arguments.keys();
-    this.parameters = variant.parameters.map((parameter) => this.node(parameter, parameter.name, positions));
-  }
-
-  private node({ kind, parts: given = [] }: Parameter, path: string, positions: Iterator<number>): Node {
-    const label = `Parameter \`${path}\` of kernel \`${this.kernel}\``;
-    if (kind === "scalar" || kind === "pointer") {
-      const position: number = positions.next().value;
-      const argument = this.variant.arguments[position];
-      const element = elementOf(argument.type);
-      if (kind === "pointer") return { kind, position, label, argument, element };
-      const [type, { offset }] = [element.scalar as Scalar, argument];
-      return { kind, position, offset, type, write: scalarWriter(type, label), read: scalarReader(type) };
-    }
-    const parts = given.map((part, at) =>
-      this.node(part, kind === "tuple" ? `${path}[${at}]` : `${path}.${part.name}`, positions),
-    );
-    if (kind !== "view")
-      return { kind: "group", label, parts, names: kind === "tuple" ? undefined : given.map((part) => part.name) };
-    const [shape, strides] = parts.slice(1).map((group) => (group as GroupNode).parts as ScalarNode[]);
-    return { ...(parts[0] as PointerNode), label, view: { shape, strides } };
   }
 
   /** Checks a call. The grid of its launch may be empty. */
-  prepare(config: Record<string, unknown>, given: readonly unknown[], device: Device, maxThreads: number): Launch {
-    const { variant, multiprocessors } = this;
-    const whose = `kernel \`${this.kernel}\``;
-    const refuse = (message: string) => new TsubaError("launch-config", message);
-    if (given.length !== this.parameters.length) {
-      const names = variant.parameters.map((parameter) => parameter.name);
-      const missing = given.length < names.length ? ` \`${names[given.length]}\` is missing.` : "";
-      throw refuse(
-        `Kernel \`${this.kernel}\` takes (${names.join(", ")}), and got ${given.length} arguments.${missing}`,
-      );
+  prepare(config: Sizes, given: readonly unknown[], device: Device, maxThreads: number): Launch {
+    return this.launchOf(this.read(given, device), config, maxThreads);
+  }
+
+  /** The same for a routine's launch. `routine` holds what that was given, and its scratch. */
+  prepareCall(call: Call, routine: Reading, maxThreads: number): Launch {
+    const read = this.blank();
+    const mismatch = () =>
+      new TsubaError("manifest", `A routine does not match ${this.whose}. Run \`tsuba build\` again.`);
+    if (call.arguments.length !== this.variant.arguments.length) throw mismatch();
+    this.scalars.forEach((node, position) => {
+      const given = call.arguments[position];
+      if (typeof given !== "number" && !("read" in given)) throw mismatch();
+      const value = typeof given === "number" ? given : given.read(routine.bytes, given.offset);
+      // A formula's conditions are numbers.
+      read.takeScalar(node, node.type.kind === "bool" ? Boolean(value) : typeof value === "boolean" ? +value : value);
+    });
+    for (const node of this.arrays) {
+      const place = call.arguments[node.position];
+      if (typeof place === "number" || "read" in place) throw mismatch();
+      const whole = routine.spans[place.array];
+      if (whole) read.takeSpan(node, partOf(whole, place.offset, node, read));
+      else read.take(node, null, undefined as never);
     }
-    const packed = new Uint8Array(variant.argument_bytes);
-    const [bytes, pointers] = [new DataView(packed.buffer), [] as Launch["pointers"][number][]];
-    const [argument, length] = [variant.arguments.map(() => 0), variant.arguments.map(() => 0)];
-    const take = (node: Node, value: unknown): void => {
-      if (node.kind === "group") return members(node, value).forEach((item, at) => take(node.parts[at], item));
-      if (node.kind === "scalar") {
-        node.write(bytes, node.offset, value);
-        argument[node.position] = Number(node.read(bytes, node.offset));
-        return;
-      }
-      const span = readArray(node, value, device);
-      pointers.push({ argument: node.argument, span });
-      if (!span) return;
-      if (node.view) readView(node, flattened(span), take);
-      else checkDense(node, flattened(span));
-      setInteger(bytes, node.argument.offset, (argument[node.position] = span.address));
-      length[node.position] = byteLength(span) / node.element.size;
-      if (node.argument.length_offset) setInteger(bytes, node.argument.length_offset, length[node.position]);
-    };
-    this.parameters.forEach((node, at) => take(node, given[at]));
+    return this.launchOf(read, call, maxThreads);
+  }
+
+  private launchOf({ packed, argument, length, spans }: Reading, config: Sizes, maxThreads: number): Launch {
+    const { variant, multiprocessors, whose } = this;
+    const refuse = (message: string) => new TsubaError("launch-config", message);
     const [named, threads] = [config.grid ?? null, config.block ?? variant.block];
     if (named === null && !variant.grid) throw refuse(`A launch of ${whose} needs \`grid\`, its number of blocks.`);
     if (threads === null) throw refuse(`A launch of ${whose} needs \`block\`, as its spec has none.`);
@@ -115,8 +66,21 @@ export class Plan {
     const facts = { argument, length, grid, block, term: [], multiprocessors, max_threads: maxThreads };
     this.check(facts);
     const isGeneral = !facts.grid.includes(0) && Boolean(this.choose?.(facts));
+    const pointers = this.arrays.map((node) => ({ argument: node.argument, span: spans[node.position] }));
     return { packed, pointers, grid: facts.grid as Triple, block, isGeneral };
   }
+}
+
+/** What a routine passes of one of its arrays. A pointer gets all the rest, and a view the sizes that have been read. */
+function partOf(whole: Span, offset: number, { element, view, label }: PointerNode, { argument }: Reading): Span {
+  const [address, [low, high]] = [whole.address + offset, extent(whole)];
+  const rest = Math.floor(Math.max(high - address, 0) / element.size);
+  const shape = view?.shape.map((size) => argument[size.position]) ?? [rest];
+  const strides = view?.strides.map((stride) => argument[stride.position]) ?? [1];
+  const part = { ...whole, address, element, shape, strides };
+  const [start, end] = extent(part);
+  if (!byteLength(part) || (start >= low && end <= high)) return part;
+  throw new TsubaError("out-of-bounds", `${label} reaches outside the array that the routine has for it.`);
 }
 
 /** A grid or a block, as three integers. Their ranges are among the launch's checks. */
@@ -131,118 +95,4 @@ function readSizes(given: unknown, label: string): Triple {
     const hint = typeof size === "number" && size % 1 ? " On the host `/` does not round: use `ceilDiv`." : "";
     throw new TsubaError("launch-config", `${label} takes an integer in ${name}, and got ${shown(size)}.${hint}`);
   }) as Triple;
-}
-
-function members({ label, names, parts }: GroupNode, value: unknown): unknown[] {
-  const isList = Array.isArray(value) || (ArrayBuffer.isView(value) && "length" in value);
-  if (!names) {
-    if (isList && (value as unknown[]).length === parts.length) return Array.from(value as unknown[]);
-    throw new TsubaError("type-mismatch", `${label} is a tuple of ${parts.length} items, and got ${shown(value)}.`);
-  }
-  let got = shown(value);
-  if (typeof value === "object" && value !== null && !isList) {
-    const missing = names.find((name) => !(name in value));
-    const extra = Object.keys(value).find((key) => !names.includes(key));
-    if (missing === undefined && extra === undefined)
-      return names.map((name) => (value as Record<string, unknown>)[name]);
-    got = missing === undefined ? `one that also has \`${extra}\`` : `one without \`${missing}\``;
-  }
-  throw new TsubaError("type-mismatch", `${label} takes an object of ${names.join(", ")}, and got ${got}.`);
-}
-
-/** A `{ data, shape, strides, offset }` that lies inside its buffer. */
-function strided(value: unknown, label: string): Span | undefined {
-  const whole = spanOf((value as { data?: unknown } | undefined)?.data, label);
-  if (!whole) return undefined;
-  const given = optionsOf(value, label, ["data", "shape", "strides", "offset"]);
-  const shape = Array.isArray(given.shape) ? given.shape.map((size) => natural(size, `${label}'s shape`)) : undefined;
-  const strides = given.strides ?? denseStrides(shape ?? []);
-  if (!shape || !Array.isArray(strides) || strides.length !== shape.length || !strides.every(Number.isSafeInteger)) {
-    throw new TsubaError(
-      "type-mismatch",
-      `${label} needs a \`shape\`, and one integer in \`strides\` for each of its sizes.`,
-    );
-  }
-  const address = whole.address + natural(given.offset ?? 0, `${label}'s offset`) * whole.element.size;
-  const span = { ...whole, address, shape, strides: [...strides] };
-  const [[low, high], [start, end]] = [extent(span), extent(whole)];
-  if (low === high || (low >= start && high <= end)) return span;
-  throw new TsubaError("out-of-bounds", `${label} reaches outside its buffer, of ${product(whole.shape)} elements.`);
-}
-
-/** Undefined for null. */
-function readArray(node: PointerNode, value: unknown, device: Device): Span | undefined {
-  const { label, argument, element } = node;
-  if (value === null && argument.nullable) return undefined;
-  const span = spanOf(value, label) ?? (node.view && strided(value, label));
-  if (!span && ArrayBuffer.isView(value)) {
-    throw new TsubaError(
-      "device-mismatch",
-      `${label} is on the host, and the launch is on ${device}. Move it with \`toGpu\`.`,
-    );
-  }
-  if (!span) {
-    const hint = value === null ? ", and its type has no `| null`" : "";
-    throw new TsubaError("type-mismatch", `${label} takes a buffer, and got ${shown(value)}${hint}.`);
-  }
-  if (!reaches(device, span)) {
-    const way = span.foreign ? "`.to(device)`, or the like" : `\`.toGpu(${spelled(device)})\``;
-    const [own, needed] = toldApart(span.device, device);
-    const message = `${label} is on ${own}, and the launch is on ${needed}.`;
-    throw new TsubaError("device-mismatch", `${message} Move it with ${way}.`);
-  }
-  if (span.element.base !== element.base) {
-    throw new TsubaError(
-      "type-mismatch",
-      `${label} takes elements of ${element.describe()}, and got ${span.element.describe()}.`,
-    );
-  }
-  if (span.readonly && argument.written) {
-    throw new TsubaError("read-only", `${label} is written by the kernel, and got a read-only array.`);
-  }
-  return span;
-}
-
-/** The same memory, with the lengths of its elements' fixed arrays as further dimensions. */
-function flattened(span: Span): Span {
-  const { base, inner, size } = span.element;
-  if (!inner.length) return span;
-  const strides = [...span.strides.map((stride) => (stride * size) / base.size), ...denseStrides(inner)];
-  return { ...span, element: base, shape: [...span.shape, ...inner], strides };
-}
-
-function readView(node: PointerNode, span: Span, take: (node: Node, value: number) => void): void {
-  const { label, element, view: nodes } = node;
-  const { inner, size, base } = element;
-  const rank = nodes?.shape.length ?? 0;
-  if (span.shape.length !== rank + inner.length || String(span.shape.slice(rank)) !== String(inner)) {
-    const elements = inner.length ? ` of arrays of shape [${inner}]` : "";
-    const message = `${label} is a view of rank ${rank}${elements}, and got an array of shape [${span.shape}].`;
-    throw new TsubaError("type-mismatch", `${message} \`reshape\` gives a buffer another.`);
-  }
-  if (!isDense({ ...span, shape: inner, strides: span.strides.slice(rank) })) {
-    throw new TsubaError("not-contiguous", `${label} has elements that are arrays, which must be contiguous.`);
-  }
-  nodes?.shape.forEach((length, axis) => {
-    const bytes = span.strides[axis] * base.size;
-    if (bytes % size && span.shape[axis] > 1 && byteLength(span)) {
-      throw new TsubaError(
-        "misaligned",
-        `${label} has a stride of ${bytes} bytes, and its elements have ${size}. Pass a contiguous copy.`,
-      );
-    }
-    take(length, span.shape[axis]);
-    take(nodes.strides[axis], Math.floor(bytes / size));
-  });
-}
-
-function checkDense({ label, element: { inner, size } }: PointerNode, span: Span): void {
-  if (!isDense(span)) {
-    const message = `${label} needs contiguous data, and got shape [${span.shape}] with strides [${span.strides}].`;
-    throw new TsubaError("not-contiguous", `${message} Pass a contiguous copy, or make the parameter a view.`);
-  }
-  if (!inner.length || String(span.shape.slice(-inner.length)) === String(inner)) return;
-  if (span.shape.length !== 1 || byteLength(span) % size) {
-    throw new TsubaError("type-mismatch", `${label} has elements of shape [${inner}], and got shape [${span.shape}].`);
-  }
 }

@@ -84,14 +84,17 @@ export class Pool {
 
   constructor(private readonly device: Device) {}
 
-  take(bytes: number, memory: Memory, node?: number): Block {
+  /** If only the stream `user` will use the block, it may be one that earlier work on that stream still uses. */
+  take(bytes: number, memory: Memory, node?: number, user?: Stream): Block {
     if (!bytes) return new Block(this.device, 0, 0, memory, undefined);
     const capacity = capacityFor(bytes);
     const key = memory === "device" ? capacity : `${memory} ${node} ${capacity}`;
     let shelf = this.shelves.get(key);
     if (!shelf) this.shelves.set(key, (shelf = { ready: [], waiting: [] }));
     const isReady = (block?: Block) => block?.hazards().every(([stream, ticket]) => stream.passed(ticket));
-    const block = shelf.ready.pop() ?? (isReady(shelf.waiting[0]) ? shelf.waiting.shift() : undefined);
+    const own = user ? shelf.waiting.findLastIndex((block) => block.hazards().every(([other]) => other === user)) : -1;
+    let block = own < 0 ? shelf.ready.pop() : shelf.waiting.splice(own, 1)[0];
+    block ??= isReady(shelf.waiting[0]) ? shelf.waiting.shift() : undefined;
     if (!block) return this.reserve(bytes, capacity, memory, node, shelf);
     this.count(block, -1);
     return block;

@@ -4,12 +4,15 @@ import { findSourceMap } from "node:module";
 import { relative } from "node:path";
 import { fileURLToPath } from "node:url";
 import { startChecking } from "./allocation.js";
+import { callable } from "./calling.js";
 import { discoverGpus } from "./cuda/gpu.js";
+import { complete, type Packed } from "./deferred.js";
 import { shown, showSourcesAt, TsubaError } from "./errors.js";
 import { type Compiled, Kernel } from "./kernel.js";
-import { type Build, formsOf, type Manifest } from "./manifest.js";
+import { type Build, formsOf, type KernelEntry, type RoutineEntry } from "./manifest.js";
 import { useKoffi } from "./native.js";
 import { confine, deviceFor } from "./registry.js";
+import { Routine } from "./routine.js";
 import { Choices, traced } from "./tuning.js";
 
 /** What `tsuba/run/session.py` writes. */
@@ -21,8 +24,7 @@ export interface Session {
   koffi: string;
   /** The target whose kernels each device runs: by a card's number, such as `86`, or `cpu`. */
   targetOf: Record<string, { name: string; instructions: string }>;
-  /** Each package's manifest, and its binaries in base 64. */
-  builds: { manifest: Manifest; files: Record<string, string> }[];
+  builds: Packed[];
   /** Why the kernels were not built for a kind of device. */
   unbuilt: Record<string, string>;
   /** By target, or `cpu`: the JSON of each choice's winner. */
@@ -31,32 +33,41 @@ export interface Session {
   paths: Record<string, string>;
 }
 
+type Kind = "kernel" | "routine";
+type Found = Compiled<KernelEntry | RoutineEntry>;
+/** It is called as a kernel or a routine is made. What it gives is called at the first use. */
+export type Finder = (name: string, kind: Kind) => () => Found;
+
+let find: Finder = byStack;
 let session: Session | undefined;
 let choices = new Choices({});
-const compiled = new Map<string, Compiled[]>();
+let builds: Build[] = [];
 
-export function startSession(given: Session): void {
+/** `finder` is for a bundler, whose stack frames say nothing of the sources. */
+export function startSession(given: Session, finder?: Finder): void {
   session = given;
+  find = finder ?? byStack;
   choices = new Choices(given.tuning);
   useKoffi(given.koffi);
   const nearest = (path: string) => (relative("", path).startsWith("..") ? path : relative("", path));
   showSourcesAt(new Map(Object.entries(given.paths).map(([name, path]) => [name, nearest(path)])));
   confine(given.device, given.backend);
   if (given.checked) startChecking();
-  for (const { manifest, files } of given.builds) {
-    const build: Build = {
-      manifest,
-      checked: given.checked,
-      file: (name) => Buffer.from(files[name], "base64"),
-      admit: (name, variant) => choices.admit(name, variant),
-      lacks(name, kind) {
-        const way = given.unbuilt[kind] ?? `Choose that device with \`--device ${kind}\`, or with \`selectDevice\`.`;
-        return new TsubaError("not-built", `This run has no build of kernel \`${name}\` for \`${kind}\`. ${way}`);
-      },
-    };
-    for (const entry of manifest.kernels)
-      compiled.set(entry.name, [...(compiled.get(entry.name) ?? []), { entry, build }]);
-  }
+  builds = given.builds.map(openBuild);
+}
+
+export function openBuild(packed: Packed): Build {
+  return {
+    manifest: packed.manifest,
+    checked: session?.checked ?? false,
+    file: (name) => Buffer.from(packed.files[name], "base64"),
+    complete: (names, kind) => complete(packed, names, kind),
+    admit: (name, variant) => choices.admit(name, variant),
+    lacks(name, kind) {
+      const way = session?.unbuilt[kind] ?? `Choose that device with \`--device ${kind}\`, or with \`selectDevice\`.`;
+      return new TsubaError("not-built", `This run has no build of kernel \`${name}\` for \`${kind}\`. ${way}`);
+    },
+  };
 }
 
 /** A call that is running. Lines and columns count from 1. */
@@ -67,43 +78,72 @@ interface Frame {
 }
 
 export function kernel(spec: { name: string }): Kernel {
-  if (typeof spec?.name !== "string") {
-    throw new TsubaError("type-mismatch", `\`kernel\` takes a spec with a \`name\`, and got ${shown(spec)}.`);
-  }
-  const { name } = spec;
+  const name = nameIn(spec, "kernel");
+  return traced(new Kernel(name, spec, find(name, "kernel") as () => Compiled, deviceFor));
+}
+
+export function routine(spec: { name: string }): object {
+  const name = nameIn(spec, "routine");
+  return callable(new Routine(name, find(name, "routine") as () => Compiled<RoutineEntry>, deviceFor));
+}
+
+function nameIn(spec: { name: string }, kind: Kind): string {
+  if (typeof spec?.name === "string") return spec.name;
+  throw new TsubaError("type-mismatch", `\`${kind}\` takes a spec with a \`name\`, and got ${shown(spec)}.`);
+}
+
+function byStack(name: string, kind: Kind): () => Found {
   const stack = currentStack();
-  let found: Compiled | undefined;
+  let found: Found | undefined;
   // Source maps are slow to read, and most of a library's kernels are never used.
-  return traced(new Kernel(name, spec, () => (found ??= lookUp(name, stack.flatMap(inSource))), deviceFor));
+  return () => (found ??= lookUp(name, kind, stack.flatMap(inSource)));
 }
 
 /**
- * The kernel that the compiler made through these same calls. Its name alone would not do: a call that only the host
- * makes may give that name to other code, or pass other arguments.
+ * What the compiler made through these same calls. Its name alone would not do: a call that only the host makes may
+ * give that name to other code, or pass other arguments.
  */
-function lookUp(name: string, stack: Frame[]): Compiled {
-  const named = compiled.get(name) ?? [];
+function lookUp(name: string, kind: Kind, stack: Frame[]): Found {
+  // The package whose module was being loaded.
+  const [loading = ""] = Object.entries(session?.paths ?? {}).find(([, path]) => path === stack.at(-1)?.file) ?? [];
+  const owner = builds.find(({ manifest }) => loading.startsWith(`${manifest.package}/`));
+  owner?.complete?.([name], session?.device.split(":")[0] ?? "");
+  const named = builds.flatMap((build): Found[] => {
+    const entries: Found["entry"][] = build.manifest[`${kind}s`] ?? [];
+    return entries.filter((entry) => entry.name === name).map((entry) => ({ entry, build }));
+  });
   const isRunning = (calls: string[]) => calls.every((call, depth) => holds(call, stack[depth]));
-  const matched = ({ entry: { origins = [] } }: Compiled) =>
+  const matched = ({ entry: { origins = [] } }: Found) =>
     Math.max(0, ...origins.filter(isRunning).map((calls) => calls.length));
   const longest = Math.max(1, ...named.map(matched));
   const found = named.filter((candidate) => matched(candidate) === longest);
   if (!found.length) {
     const calls = stack.slice(0, 4).map(({ file, line, column }) => `${file}:${line}:${column}`);
     const fault = named.length
-      ? `Kernel \`${name}\` was made by calls that the compiler did not follow (${calls.join(", from ")}).`
-      : `No kernel called \`${name}\` was compiled.`;
+      ? `${kind === "kernel" ? "Kernel" : "Routine"} \`${name}\` was made by calls that the compiler did not follow (${calls.join(", from ")}).`
+      : `No ${kind} called \`${name}\` was compiled.`;
     const advice =
-      "Call `kernel` or a factory by name, with constants, under a package's src/. " +
-      "To choose at run time, make each kernel first, and choose among the kernels.";
+      `Call \`${kind}\` or a factory by name, with constants, under a package's src/. ` +
+      `To choose at run time, make each ${kind} first, and choose among the ${kind}s.`;
     throw new TsubaError("unknown-kernel", `${fault} ${advice}`);
   }
-  if (new Set(found.map(({ entry }) => String(entry.variants.flatMap(formsOf).map((form) => form.sha256)))).size > 1) {
+  if (found.length > 1 && new Set(found.map(codeOf)).size > 1) {
     const owners = found.map(({ build }) => `\`${build.manifest.package}\``).join(" and ");
-    const message = `The packages ${owners} have different kernels called \`${name}\``;
+    const message = `The packages ${owners} have different ${kind}s called \`${name}\``;
     throw new TsubaError("unknown-kernel", `${message}, and this call could make either. Rename one.`);
   }
   return found[0];
+}
+
+/** It is the same for two that do the same. */
+function codeOf({ entry, build }: Found): string {
+  const variants: Found["entry"]["variants"][number][] = entry.variants;
+  const parts = variants.map((variant) => {
+    if (!("steps" in variant)) return formsOf(variant).map((form) => form.sha256);
+    const launched = build.manifest.kernels.filter(({ name }) => variant.steps.launches.some((step) => step.kernel === name));
+    return [variant, launched.map((kernel) => codeOf({ entry: kernel, build }))];
+  });
+  return JSON.stringify(parts);
 }
 
 /** Whether a frame points into a call, which is given as `FILE:LINE:COLUMN-LINE:COLUMN`. */
@@ -122,7 +162,7 @@ function currentStack(): Frame[] {
   Error.stackTraceLimit = Infinity;
   const sites = new Error().stack as unknown as NodeJS.CallSite[];
   Object.assign(Error, { prepareStackTrace, stackTraceLimit });
-  return sites.map((site) => ({
+  return sites.filter((site) => !site.isAsync()).map((site) => ({
     file: site.getFileName() ?? "",
     line: site.getLineNumber() ?? 0,
     column: site.getColumnNumber() ?? 0,

@@ -9,7 +9,8 @@ import { type Facts, sourceOf, STEPS } from "./formulas.js";
 import { setInteger } from "./hostdata.js";
 import { decidingFacts } from "./launch-checks.js";
 import type { Condition, GeneralForm } from "./manifest.js";
-import type { GroupNode, Node, Plan, PointerNode, ScalarNode } from "./plan.js";
+import type { Plan } from "./plan.js";
+import type { GroupNode, Node, PointerNode, ScalarNode } from "./signature.js";
 import { Stream } from "./streams.js";
 
 export type Launcher = (config: unknown, ...args: unknown[]) => void;

@@ -3,7 +3,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { shown, TsubaError } from "./errors.js";
 import type { Kernel } from "./kernel.js";
-import type { Variant } from "./manifest.js";
+import type { SignatureEntry } from "./manifest.js";
 
 export class Choices {
   private readonly made = new Map<string, { candidates: unknown[]; index: number }>();
@@ -21,7 +21,7 @@ export class Choices {
   }
 
   /** A device of another target runs kernels that were compiled with that target's winners. */
-  admit(kernel: string, variant: Variant): void {
+  admit(kernel: string, variant: SignatureEntry): void {
     const target = variant.device === "cpu" ? "cpu" : variant.target;
     for (const [name, { candidates, index }] of this.made) {
       if (this.indexOf(name, candidates, target) === index) continue;
@@ -41,11 +41,17 @@ export class Choices {
 /** The runner of benchmarks sets `launches` while it wants to learn of them. */
 interface Watcher {
   launches?: { kernel: string; device: string }[];
+  /** How often a call has waited for the compiler. */
+  compilations: number;
+}
+
+export function findWatcher(): Watcher | undefined {
+  return (globalThis as Record<symbol, Watcher | undefined>)[Symbol.for("tsuba.watcher")];
 }
 
 /** Wraps a kernel in a benchmark, so that it reports its launches and the task graphs that it is added to. */
 export function traced(kernel: Kernel): Kernel {
-  const watcher = (globalThis as Record<symbol, Watcher | undefined>)[Symbol.for("tsuba.watcher")];
+  const watcher = findWatcher();
   if (!watcher) return kernel;
   const prepare = kernel.prepare.bind(kernel);
   kernel.prepare = (config, args) => {

@@ -13,7 +13,8 @@ const SAMPLES = { least: 5, most: 200, milliseconds: 200 };
 /** Several times the size of the largest cache, on a GPU and on a CPU. */
 const SCRATCH_BYTES = { cuda: 2 ** 29, cpu: 2 ** 26 };
 
-export function openTimer() {
+/** `compilations` counts the calls that have waited for the compiler. */
+export function openTimer(compilations: () => number) {
   const sink = deviceMalloc<f32>(1, { type: "f32" });
   const device = sink.device;
   const onGpu = device.kind === "cuda";
@@ -25,10 +26,12 @@ export function openTimer() {
   const evict = () => readAll.launch({ grid: scratch.length / (THREADS * WORDS) }, scratch, sink);
 
   async function once(run: () => unknown): Promise<number> {
+    const before = compilations();
     evict();
     const start = stream.record();
     if (!onGpu) await start.synchronize();
     await run();
+    if (compilations() !== before) return once(run);
     return stream.record().secondsSince(start);
   }
 

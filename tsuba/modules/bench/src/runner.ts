@@ -28,8 +28,10 @@ const asked: {
 
 const KEYS = ["run", "bytes", "flops", "ceiling", "result", "tolerance"];
 const tell = (message: object) => writeSync(asked.pipe, `${JSON.stringify(message)}\n`);
-/** The runtime adds to `launches`, while there is such a list. */
-const watcher: { launches?: { kernel: string; device: string }[] | undefined } = {};
+/** The runtime adds to `launches`, while there is such a list, and counts the waits for the compiler. */
+const watcher: { launches?: { kernel: string; device: string }[] | undefined; compilations: number } = {
+  compilations: 0,
+};
 Object.assign(globalThis, { [Symbol.for("tsuba.watcher")]: watcher });
 
 async function watch<T>(action: () => T) {
@@ -83,7 +85,7 @@ async function compare(work: Workload, file: number, isReference: boolean): Prom
 }
 
 async function main(): Promise<void> {
-  const { device, sample, ceilings } = openTimer();
+  const { device, sample, ceilings } = openTimer(() => watcher.compilations);
   const known: Record<string, number | null> = {};
   const ceiling = async (kind: keyof typeof ceilings) => (known[kind] ??= await ceilings[kind]());
 

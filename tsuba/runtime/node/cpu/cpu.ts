@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { availableParallelism, cpus, freemem, totalmem } from "node:os";
 import { Device, type Program, type Queue } from "../device.js";
 import { natural, optionsOf, shown, TsubaError } from "../errors.js";
-import type { Build, Variant } from "../manifest.js";
+import type { Build, SignatureEntry, Variant } from "../manifest.js";
 import { libc } from "../native.js";
 import { onNode } from "../numa.js";
 import type { Memory } from "../pool.js";
@@ -107,7 +107,7 @@ class Cpu extends Device {
     return isOneByte;
   }
 
-  choose(_: string, variants: readonly Variant[]): Variant {
+  choose<Built extends SignatureEntry>(_: string, variants: readonly Built[]): Built {
     return variants[0];
   }
 

@@ -3,7 +3,7 @@
 import { totalmem } from "node:os";
 import { Device, type Program, type Queue, type Replay, type Tasks } from "../device.js";
 import { TsubaError } from "../errors.js";
-import type { Build, Variant } from "../manifest.js";
+import type { Build, SignatureEntry, Variant } from "../manifest.js";
 import { bind, koffi } from "../native.js";
 import { onNode } from "../numa.js";
 import type { Memory } from "../pool.js";
@@ -135,7 +135,7 @@ export class Gpu extends Device {
     return true;
   }
 
-  choose(kernel: string, variants: readonly Variant[]): Variant {
+  choose<Built extends SignatureEntry>(kernel: string, variants: readonly Built[]): Built {
     const card = 10 * this.capability[0] + this.capability[1];
     const best = variants.findLast((variant) => variant.cards?.includes(card));
     if (best) return best;
