@@ -16,7 +16,7 @@ PRELUDE = (
     'import { kernel, deviceMalloc, deviceFree, memcpyHtoD, memcpyDtoH, memcpyDtoDAsync } from "@tsuba/gpu/lang.js";'
     'import { toGpu, toGpuAsync, hostMalloc, unifiedMalloc, gather, region, taskGraph } from "@tsuba/gpu/host.js";'
     'import type { Gpu, Host } from "@tsuba/gpu/host.js";'
-    'import { bump, copy, anyBlock, family, first, both, firsts } from "./kernels.js";'
+    'import { bump, copy, anyBlock, family, headOf, twoHeads, heads } from "./kernels.js";'
     "const one = { grid: 1 }, data = new Float32Array(4);\n"
 )
 KERNELS = """
@@ -38,12 +38,12 @@ function makeFirst(name: string) {
     copy.launch({ grid: 1 }, out.data, x);
   });
 }
-export const first = makeFirst("first");
-const byName = { a: first, b: makeFirst("second") };
-export const firsts = overloads([byName.a, byName.b], byName);
-export const both = routine(
+export const headOf = makeFirst("first");
+const byName = { a: headOf, b: makeFirst("second") };
+export const heads = overloads([byName.a, byName.b], byName);
+export const twoHeads = routine(
   { name: "both", results: () => ({ a: [1], b: [1] }) },
-  (x: global_ptr<f32>, a: view<f32, 1>, b: view<f32, 1>) => { first.launch({}, x, a); first.launch({}, x, b); },
+  (x: global_ptr<f32>, a: view<f32, 1>, b: view<f32, 1>) => { headOf.launch({}, x, a); headOf.launch({}, x, b); },
 );
 """
 

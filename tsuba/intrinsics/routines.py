@@ -2,14 +2,14 @@
 
 from tsuba.intrinsics.record import Intrinsic
 
-_VIEW = "<V extends const_view<any, any>>"
+_VIEW = "<V extends AnyView>"
 
 ROUTINES = [
     Intrinsic(
         "routine",
         "routine",
         "<A extends unknown[], Results extends Shapes = {}, Padded extends string = never>("
-        "spec: RoutineSpec<NoInfer<A>, Results, Padded>, body: (...args: A) => void): RoutineOf<A, Results, Padded>",
+        "spec: RoutineSpec<A, Results, Padded>, body: (...args: A) => void): RoutineOf<A, Results, Padded>",
         "Makes a routine. Its `body` looks at shapes, strides and scalars, takes scratch, and launches kernels. The "
         "compiler turns it into a plan that every host can follow.",
         host="routine",
@@ -38,7 +38,7 @@ ROUTINES = [
     Intrinsic(
         "canJoinAxes",
         "can-join-axes",
-        "(view: const_view<any, any>, first: number, last: number): boolean",
+        "(view: AnyView, first: number, last: number): boolean",
         "In a routine: whether one stride leads through the dimensions from `first` to `last`, as `joinAxes` needs.",
     ),
     Intrinsic(

@@ -18,6 +18,7 @@ from tsuba.check.result import PlansAlone
 from tsuba.diagnostics import Report
 from tsuba.diagnostics.internal import Contained
 from tsuba.diagnostics.render import to_exception
+from tsuba.resolve import Module, Program
 from tsuba.run.kernels import Compiled, described, for_this_machine, only_requested
 from tsuba.toolchain.cache import Cache
 from tsuba.workspace import Inputs, Workspace
@@ -31,7 +32,7 @@ class Order(NamedTuple):
 
     package: str
     modules: list[str]
-    """The paths of the package's files that the program imports."""
+    """Those of the package that the program imports, as an `import` names them."""
     workspace: Workspace
     request: Request
 
@@ -43,8 +44,7 @@ class Order(NamedTuple):
         """A routine gets its plan alone, and a name that the package lacks nothing."""
         found, key_of = self.cached(names), self._keys()
         if missing := PlansAlone(set(names) - found.keys()):
-            paths = [Path(path) for path in self.modules]
-            unit = Unit(self.package, self.workspace, lambda program: program.load_files(paths), lambda *_: missing)
+            unit = Unit(self.package, self.workspace, self._load, lambda *_: missing)
             for output in compile_units([unit], self.request, report):
                 for name in missing:
                     manifest = json.loads(json.dumps(output.manifest))
@@ -53,6 +53,10 @@ class Order(NamedTuple):
                     found[name] = only_requested(manifest, output.files, self.request)
                     Cache().put(key_of(name), found[name].plain())
         return list(found.values())
+
+    def _load(self, program: Program) -> list[Module]:
+        program.load_text("".join(f"import {json.dumps(module)};" for module in self.modules), "deferred.ts")
+        return [module for module in program.modules if module.package == self.package]
 
     def _keys(self) -> Callable[[str], str]:
         """They hold nothing of the workspace but its targets and its tuning, so that workspaces share the kernels."""
@@ -70,12 +74,12 @@ class Order(NamedTuple):
 
 
 def with_orders(
-    package: str, parts: list[Compiled], paths: Mapping[str, str], workspace: Workspace, requests: Iterable[Request]
+    package: str, parts: list[Compiled], files: Iterable[str], workspace: Workspace, requests: Iterable[Request]
 ) -> dict[str, object]:
     """Describes a package to Node. The library gets what the cache has for its routines, and the means to get more."""
     if package != _LIBRARY:
         return described(parts)
-    modules = sorted(path for name, path in paths.items() if name.startswith(f"{package}/"))
+    modules = sorted(name.replace("/src/", "/", 1) for name in files if name.startswith(f"{package}/"))
     plans = (plan for part in parts for routine in part.manifest.get("routines", ()) for plan in routine["variants"])
     lacking = {step["kernel"] for plan in plans for step in plan["steps"]["launches"]}
     lacking -= {kernel["name"] for part in parts for kernel in part.manifest["kernels"]}

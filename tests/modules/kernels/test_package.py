@@ -78,13 +78,14 @@ def test_host_program_launches_with_no_grid(tmp_path):
 
 
 @needs_node
-def test_a_dynamic_import_compiles_only_the_kernels_of_its_module(tmp_path):
+def test_a_kernel_that_the_program_does_not_name_is_compiled_when_it_is_needed(tmp_path):
     install(tmp_path, "koffi", "esbuild")
     source = """
         import { toGpu } from "@tsuba/gpu/host.js";
         import "@tsuba/kernels/index.js";
-        await import("node:fs");
-        const { fill } = await import("@tsuba/kernels/fill.js"), x = toGpu(new Int32Array(2));
+        process.chdir("/");
+        process.env.PATH = "";
+        const { fill } = await import(["@tsuba/kernels", "fill.js"].join("/")), x = toGpu(new Int32Array(2));
         fill.i32.launch({}, x, 7);
         console.log(String(x.toHost()));
     """

@@ -1,7 +1,9 @@
 // Generated from the table of intrinsics by `python -m tools.intrinsics`.
 
 import type { bool, f32, Integer, u32 } from "../core/types.js";
-import type { AnyRank, Formulas, Kernel, KernelSpec, Overloads, Routine, RoutineOf, RoutineSpec, Shapes } from "./kernel.js";
+import type {
+  AnyRank, AnyView, Formulas, Kernel, KernelSpec, Overloads, Routine, RoutineOf, RoutineSpec, Shapes,
+} from "./kernel.js";
 import type {
   Address, Atomic, AtomicOptions, FixedArray, In, Indexable, Mutable, SharedArray, ShuffleOptions, VoteOptions, Writable,
 } from "./operands.js";
@@ -343,7 +345,7 @@ export declare function staticAssert(condition: unknown, message?: string, help?
  * Makes a routine. Its `body` looks at shapes, strides and scalars, takes scratch, and launches kernels. The
  * compiler turns it into a plan that every host can follow.
  */
-export declare function routine<A extends unknown[], Results extends Shapes = {}, Padded extends string = never>(spec: RoutineSpec<NoInfer<A>, Results, Padded>, body: (...args: A) => void): RoutineOf<A, Results, Padded>;
+export declare function routine<A extends unknown[], Results extends Shapes = {}, Padded extends string = never>(spec: RoutineSpec<A, Results, Padded>, body: (...args: A) => void): RoutineOf<A, Results, Padded>;
 
 /**
  * Joins routines under one name. A call or a launch goes to the first that takes its number and types of
@@ -355,16 +357,16 @@ export declare function overloads<const Routines extends readonly Routine<any, a
 export declare function scratch<T, Rank extends number = 1>(shape: readonly number[]): view<T, Rank>;
 
 /** In a routine: the same elements, with two constant dimensions exchanged. */
-export declare function swapAxes<V extends const_view<any, any>>(view: V, one: number, other: number): V;
+export declare function swapAxes<V extends AnyView>(view: V, one: number, other: number): V;
 
 /** In a routine: whether one stride leads through the dimensions from `first` to `last`, as `joinAxes` needs. */
-export declare function canJoinAxes(view: const_view<any, any>, first: number, last: number): boolean;
+export declare function canJoinAxes(view: AnyView, first: number, last: number): boolean;
 
 /** In a routine: the same elements, with the constant dimensions from `first` to `last` as one. */
-export declare function joinAxes<V extends const_view<any, any>>(view: V, first: number, last: number): AnyRank<V>;
+export declare function joinAxes<V extends AnyView>(view: V, first: number, last: number): AnyRank<V>;
 
 /** In a routine: the same elements, with a constant dimension as two. The first counts its equal `parts`. */
-export declare function splitAxis<V extends const_view<any, any>>(view: V, axis: number, parts: number): AnyRank<V>;
+export declare function splitAxis<V extends AnyView>(view: V, axis: number, parts: number): AnyRank<V>;
 
 /**
  * Keeps a value while the kernel is compiled. It acts once, in the order of the text, whatever run-time branches

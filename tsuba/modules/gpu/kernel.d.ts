@@ -77,6 +77,9 @@ export interface Kernel<S extends KernelSpec = KernelSpec, A extends unknown[] =
   readonly __parameters?: A;
 }
 
+/** As `NoInfer`, under which a function could not leave out its last parameters. */
+type Given<A extends unknown[]> = [A][A extends unknown ? 0 : never];
+
 export type Shapes = { readonly [parameter: string]: readonly number[] };
 
 /** What is fixed when a routine is compiled. Its functions are worked out at each launch, as a kernel's `grid` is. */
@@ -84,9 +87,9 @@ export interface RoutineSpec<A extends unknown[], Results extends Shapes = Shape
   /** Unique among its package's kernels and routines. */
   readonly name: string;
   /** A launch for which this is false is refused. */
-  readonly expects?: (...args: A) => boolean;
+  readonly expects?: (...args: Given<A>) => boolean;
   /** The shapes of the views that a call allocates and returns, by their parameters' names. */
-  readonly results?: (...args: A) => Results;
+  readonly results?: (...args: Given<A>) => Results;
   /** The views that may be given with fewer dimensions. They get leading ones of size 1. */
   readonly padded?: readonly Padded[];
 }
@@ -132,5 +135,11 @@ export type RoutineOf<A extends unknown[], Results, Padded> = [keyof Results] ex
       : Routine<A>
     : never;
 
+export type AnyView = Pick<const_view<unknown, number>, "shape" | "strides"> & { readonly data: In<"global"> };
+
 /** A view of the same kind and elements, with whatever rank is asked for. */
-export type AnyRank<V> = V extends view<infer T, any> ? view<T, any> : V extends const_view<infer T, any> ? const_view<T, any> : never;
+export type AnyRank<V extends AnyView> = V["data"] extends Indexable<infer T>
+  ? V["data"] extends Mutable
+    ? view<T, any>
+    : const_view<T, any>
+  : never;
