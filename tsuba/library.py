@@ -14,7 +14,7 @@ from tsuba.check.result import PlansAlone, Wanted
 from tsuba.diagnostics import Report, TsubaError
 from tsuba.diagnostics.internal import Contained
 from tsuba.diagnostics.render import to_exception
-from tsuba.manifest import Export, Manifest
+from tsuba.manifest import Export, Manifest, exported
 from tsuba.resolve import Module, Program
 from tsuba.runtime import Device, Kernel, Kernels, Routine
 from tsuba.runtime.python.kernels import name_kernels
@@ -33,7 +33,11 @@ def open_library(name: str, request: Request, device: Device) -> Kernels:
     names, routine_names, exports = Cache().recall(key, library.catalogue)
     kernels = {kernel: _PendingKernel(kernel, library, device) for kernel in names}
     routines = {routine: _PendingRoutine(routine, library, kernels, device) for routine in routine_names}
-    return name_kernels(name, {**kernels, **routines}, exports)
+    named = name_kernels(name, {**kernels, **routines}, exports)
+    for export, parts in exports.items():
+        for routine in routines.keys() & set(exported(parts)):
+            routines[routine]._export = named, export
+    return named
 
 
 def library_unit(name: str, wanted: Wanted | None) -> Unit:

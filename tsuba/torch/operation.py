@@ -11,14 +11,17 @@ from typing import Any
 
 from tsuba.diagnostics import TsubaError
 from tsuba.runtime.python.kernel import Kernel
+from tsuba.runtime.python.kernels import Overloads
+from tsuba.runtime.python.routine import Routine
 from tsuba.torch import gradients, signatures
 from tsuba.torch.registration import Function, register, unused_name
+from tsuba.torch.routines import operation_of
 
 _NAME = re.compile(r"[A-Za-z_]\w*::[A-Za-z_]\w*", re.ASCII)
 
 
 def op(
-    forward: Kernel | Function | None = None,
+    forward: Kernel | Routine | Function | None = None,
     *,
     fake: Function | None = None,
     backward: Function | None = None,
@@ -27,22 +30,27 @@ def op(
     grid: object = None,
     block: object = None,
 ) -> Any:
-    """A PyTorch custom operation, from a kernel or from a function that launches kernels. It is a decorator too.
+    """A PyTorch custom operation, from a kernel, a routine or a function that launches them. It is a decorator too.
 
     `backward` takes each output's gradient and then, by name, any of `forward`'s parameters and `output`. `fake` makes
     empty outputs, where `forward` cannot run without data. `grid` and `block` go with a kernel.
     """
     if forward is None:
         return partial(op, fake=fake, backward=backward, name=name, writes=writes, grid=grid, block=block)
+    if isinstance(forward, Overloads):
+        message = "Overloads take several kinds of arguments, and an operation takes one."
+        raise TsubaError("type-mismatch", f"{message} Give one of their members, or a function that calls them.")
+    if isinstance(forward, Kernel | Routine) and writes is not None:
+        raise TsubaError("type-mismatch", "`writes` goes with a function. A kernel's manifest says what it writes.")
+    if not isinstance(forward, Kernel) and (grid is not None or block is not None):
+        raise TsubaError("type-mismatch", "`grid` and `block` go with a kernel. A function gives them to its launches.")
     if isinstance(forward, Kernel):
-        if writes is not None:
-            raise TsubaError("type-mismatch", "`writes` goes with a function. A kernel's manifest says what it writes.")
         described, own_name = signatures.of_kernel(forward, grid, block), forward.name
+    elif isinstance(forward, Routine):
+        described, own_name = signatures.of_routine(forward)[0], forward.name
+        if fake is backward is name is None and described.signature.return_annotation:
+            return operation_of(forward).operation
     else:
-        if grid is not None or block is not None:
-            raise TsubaError(
-                "type-mismatch", "`grid` and `block` go with a kernel. A function gives them to its launches."
-            )
         named = [writes] if isinstance(writes, str) else None if writes is None else list(writes)
         # An operation with a backward pass writes no argument, so there is nothing to find out.
         described = signatures.of_function(forward, [] if backward and named is None else named)

@@ -1,11 +1,11 @@
-"""What an operation takes, writes and returns: from a kernel's launch plan, or from a function."""
+"""What an operation takes, writes and returns: from the plan of a kernel or a routine, or from a function."""
 
 from __future__ import annotations
 
 import inspect
 import keyword
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from inspect import Parameter, Signature
 from typing import Any, NamedTuple, get_args
@@ -15,6 +15,8 @@ import torch
 from tsuba import manifest
 from tsuba.diagnostics import TsubaError
 from tsuba.runtime.python.kernel import Kernel
+from tsuba.runtime.python.routine import Routine
+from tsuba.runtime.python.tracing import Path
 from tsuba.runtime.python.watching import watched
 from tsuba.torch.registration import Function, shares_memory, tensors_in
 
@@ -38,36 +40,65 @@ def identifier(text: str) -> str:
     return f"{name}_" if keyword.iskeyword(name) or name in _RESERVED else name
 
 
+class Flat:
+    """A kernel's or a routine's parameters as an operation's. Each field of a record and item of a tuple is one."""
+
+    def __init__(self, whose: str, variant: manifest.Signature, left_out: Collection[int] = ()) -> None:
+        """`left_out` has the positions of some views among the arguments."""
+        self.parameters: dict[str, Parameter] = {}
+        self.writes: list[str] = []
+        self.paths: list[Path] = []
+        """Where each is among the arguments of a launch or a call."""
+        self._whose, self._leaves = whose, iter(variant["arguments"])
+        self.builders: list[Callable[[Iterator[Any]], Any]] = []
+        skipped = {variant["arguments"][position]["path"][0] for position in left_out}
+        for parameter in variant["parameters"]:
+            if parameter["name"] in skipped:
+                _annotation(whose, self._leaf(parameter))
+            else:
+                self.builders.append(self._take(parameter, parameter["name"], (len(self.builders),)))
+
+    def nested(self, given: Iterable[Any]) -> list[Any]:
+        values = iter(given)
+        return [build(values) for build in self.builders]
+
+    def _leaf(self, parameter: manifest.Parameter) -> manifest.Argument:
+        leaf = next(self._leaves)
+        for _ in (size for group in parameter.get("parts", [])[1:] for size in group["parts"]):
+            next(self._leaves)
+        return leaf
+
+    def _take(self, parameter: manifest.Parameter, label: str, path: Path) -> Callable[[Iterator[Any]], Any]:
+        """Adds its leaves, and gives the function that puts their values together again."""
+        if parameter["kind"] in ("record", "tuple"):
+            is_tuple = parameter["kind"] == "tuple"
+            parts = {
+                part["name"]: self._take(part, f"{label}_{part['name']}", (*path, at if is_tuple else part["name"]))
+                for at, part in enumerate(parameter["parts"])
+            }
+            if is_tuple:
+                return lambda values: [part(values) for part in parts.values()]
+            return lambda values: {name: part(values) for name, part in parts.items()}
+        leaf, name = self._leaf(parameter), identifier(label)
+        while name in self.parameters:
+            name += "_"
+        kind = _annotation(self._whose, leaf)
+        self.parameters[name] = Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, annotation=kind)
+        self.writes += [name] * bool(leaf.get("written"))
+        self.paths.append(path)
+        return next
+
+
 def of_kernel(kernel: Kernel, grid: Any, block: Any) -> Described:
-    """Each field of a record and item of a tuple is an argument of its own."""
     variant = kernel.variant
     if grid is None and "grid" not in variant:
         message = (
             f"Kernel `{kernel.name}` has no `grid` in its spec. Give `grid=`: a size, or a function of its arguments."
         )
         raise TsubaError("launch-config", message)
-    leaves = iter(variant["arguments"])
-    parameters: dict[str, Parameter] = {}
-    writes = []
-
-    def take(parameter: manifest.Parameter, path: str) -> Callable[[Iterator[Any]], Any]:
-        """Adds its leaves, and gives the function that puts their values together again."""
-        if parameter["kind"] in ("record", "tuple"):
-            parts = {part["name"]: take(part, f"{path}_{part['name']}") for part in parameter["parts"]}
-            if parameter["kind"] == "tuple":
-                return lambda values: [part(values) for part in parts.values()]
-            return lambda values: {name: part(values) for name, part in parts.items()}
-        leaf, name = next(leaves), identifier(path)
-        for _ in (size for group in parameter.get("parts", [])[1:] for size in group["parts"]):
-            next(leaves)
-        while name in parameters:
-            name += "_"
-        parameters[name] = Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, annotation=_annotation(kernel, leaf))
-        writes.extend([name] * bool(leaf.get("written")))
-        return next
-
-    builders = [take(parameter, parameter["name"]) for parameter in variant["parameters"]]
-    if not writes:
+    flat = Flat(f"kernel `{kernel.name}`", variant)
+    builders = flat.builders
+    if not flat.writes:
         raise TsubaError("type-mismatch", f"Kernel `{kernel.name}` writes no array, so it makes no operation.")
 
     # Any edit to this function changes the digest in the default name of every kernel's operation.
@@ -76,14 +107,28 @@ def of_kernel(kernel: Kernel, grid: Any, block: Any) -> Described:
         blocks, threads = (each(*given) if callable(each) else each for each in (grid, block))
         kernel.launch(*[build(values) for build in builders], grid=blocks, block=threads)
 
-    return Described(launch, Signature(list(parameters.values()), return_annotation=None), writes)
+    return Described(launch, Signature(list(flat.parameters.values()), return_annotation=None), flat.writes)
 
 
-def _annotation(kernel: Kernel, leaf: manifest.Argument) -> object:
+def of_routine(routine: Routine) -> tuple[Described, Flat]:
+    """It returns the routine's results, if that declares any."""
+    plan = routine._plan_on(routine.device)
+    flat, count = Flat(plan.whose, plan.variant, plan.results), len(plan.results)
+    if not (flat.writes or count):
+        raise TsubaError("type-mismatch", f"Routine `{routine.name}` writes no array, so it makes no operation.")
+
+    def run(*given: Any) -> Any:
+        return (routine if count else routine.launch)(*flat.nested(given))
+
+    returned = tuple.__class_getitem__((torch.Tensor,) * count) if count > 1 else torch.Tensor if count else None
+    return Described(run, Signature(list(flat.parameters.values()), return_annotation=returned), flat.writes), flat
+
+
+def _annotation(whose: str, leaf: manifest.Argument) -> object:
     element = leaf["type"]
     while not isinstance(element, str):
         if element["kind"] == "record":
-            message = f"Parameter `{leaf['path'][0]}` of kernel `{kernel.name}` holds records, which no tensor does."
+            message = f"Parameter `{leaf['path'][0]}` of {whose} holds records, which no tensor does."
             raise TsubaError("type-mismatch", f"{message} Give each field an array of its own.")
         element = element["element"]
     if leaf["kind"] == "pointer":

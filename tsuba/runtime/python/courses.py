@@ -69,7 +69,7 @@ class RoutinePlan(Signature):
         return self._compiled(f"[{', '.join(formulas.source_of(each, _FACT) for each in given)}]")
 
     def _facts(self, read: Reading) -> Facts:
-        given = [position in read.regions and bool(value) for position, value in enumerate(read.values)]
+        given = [type(value) is int and value != 0 for value in read.values]
         return {"argument": read.values, "length": read.lengths, "given": given, "term": []}
 
     def shapes(self, read: Reading, names: Mapping[str, object] | None = None) -> list[tuple[Any, ...]]:

@@ -10,12 +10,12 @@ from typing import Any
 from tsuba import manifest
 from tsuba.diagnostics import TsubaError
 from tsuba.diagnostics.suggest import nearest
-from tsuba.runtime.python import registry
+from tsuba.runtime.python import registry, tracing
 from tsuba.runtime.python.interface import Built, Device
 from tsuba.runtime.python.kernel import Kernel
 from tsuba.runtime.python.overloads import Picker
 from tsuba.runtime.python.routine import Routine, refuse_options
-from tsuba.runtime.python.tracing import keep_out_of_graphs
+from tsuba.runtime.python.tracing import is_compiling
 
 _ATTEMPTS = 3
 
@@ -68,15 +68,18 @@ class Exports:
 class Overloads(Exports):
     """An export that `overloads` made. A call or a launch goes to the routine that takes its arguments."""
 
-    __slots__ = ("__calls", "__launches")
+    __slots__ = ("__calls", "__launches", "__token")
 
     def __init__(self, owner: str, members: Mapping[str, Any], routines: Sequence[Routine]) -> None:
         super().__init__(owner, members, members)
         self.__calls = Picker(owner, routines, with_results=False)
         self.__launches = Picker(owner, routines, with_results=True)
-        keep_out_of_graphs(Overloads.launch)
+        self.__token = tracing.token_for(self.__calls)
+        tracing.keep_out_of_graphs(Overloads.launch, Picker.run)
 
     def __call__(self, *inputs: Any, stream: object = None) -> Any:
+        if is_compiling() and stream is None and tracing.is_traceable(inputs):
+            return tracing.traced_call(self.__token, inputs)
         return self.__calls.run(inputs, stream)
 
     def launch(self, *arguments: Any, stream: object = None, **unknown: Any) -> None:

@@ -41,7 +41,7 @@ class Picker:
 
     def _pick_for(self, arguments: Sequence[Any]) -> Routine:
         try:
-            return self.pick(tuple((value is not None, arrays.element_in(value)) for value in arguments))
+            return self._pick(tuple((value is not None, arrays.element_in(value)) for value in arguments))
         except TsubaError:
             # `tsuba.torch.op` tries a function on tensors of a made-up type, to see which of them it writes.
             is_trial = self._with_results and any(getattr(value, "is_meta", False) is True for value in arguments)
@@ -50,7 +50,7 @@ class Picker:
                 return routine
             raise
 
-    def pick(self, given: tuple[Kind, ...]) -> Routine:
+    def _pick(self, given: tuple[Kind, ...]) -> Routine:
         if given not in self._picked:
             self._picked[given] = self._first_for(given)
         return self._picked[given]

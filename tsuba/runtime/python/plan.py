@@ -49,6 +49,11 @@ class View:
     strides: list[Scalar]
     is_padded: bool
 
+    def wrong_shape(self, shape: tuple[int, ...]) -> TsubaError:
+        inner = f" of arrays of shape {self.data.inner}" if self.data.inner else ""
+        wanted = f"a view of rank {'up to ' * self.is_padded}{len(self.shape)}{inner}"
+        return TsubaError("type-mismatch", f"{self.label} is {wanted}, and got an array of shape {shape}.")
+
 
 @dataclass(frozen=True)
 class Group:
@@ -79,7 +84,7 @@ class Signature:
         nodes = zip(names, self.parameters, strict=True)
         return {name: node for name, node in nodes if not (isinstance(node, View) and node.data.position in left_out)}
 
-    def read(self, given: Sequence[object], device: Device, stream: int, left_out: Collection[int] = ()) -> Reading:
+    def nodes_for(self, given: Sequence[object], left_out: Collection[int]) -> list[Node]:
         nodes = self.named(left_out)
         if len(given) != len(nodes):
             missing = f" `{list(nodes)[len(given)]}` is missing." if len(given) < len(nodes) else ""
@@ -87,8 +92,11 @@ class Signature:
                 f"{self.whose[0].upper()}{self.whose[1:]} takes ({', '.join(nodes)}), and got {len(given)} arguments."
             )
             raise TsubaError("launch-config", message + missing)
+        return list(nodes.values())
+
+    def read(self, given: Sequence[object], device: Device, stream: int, left_out: Collection[int] = ()) -> Reading:
         read = Reading(len(self.variant["arguments"]), device, stream)
-        for node, value in zip(nodes.values(), given, strict=True):
+        for node, value in zip(self.nodes_for(given, left_out), given, strict=True):
             read.take(node, value)
         return read
 
@@ -188,7 +196,7 @@ class Reading:
         if isinstance(node, Scalar):
             self.values[node.position] = scalars.convert(node.type, node.label, value)
         elif isinstance(node, Group):
-            for part, item in zip(node.parts, _members(node, value), strict=True):
+            for part, item in zip(node.parts, members_of(node, value), strict=True):
                 self.take(part, item)
         elif isinstance(node, View):
             if region := self._array(node.data, value):
@@ -247,9 +255,7 @@ class Reading:
                 shape=(1,) * (rank - given) + region.shape, strides=(0,) * (rank - given) + region.strides
             )
         if len(region.shape) != rank + len(data.inner) or region.shape[rank:] != data.inner:
-            inner = f" of arrays of shape {data.inner}" if data.inner else ""
-            wanted = f"a view of rank {'up to ' * view.is_padded}{rank}{inner}"
-            raise TsubaError("type-mismatch", f"{view.label} is {wanted}, and got an array of shape {region.shape}.")
+            raise view.wrong_shape(region.shape)
         if data.inner and not region._replace(shape=data.inner, strides=region.strides[rank:]).contiguous:
             raise TsubaError("not-contiguous", f"{view.label} has elements that are arrays, which must be contiguous.")
         for size, stride, size_at, stride_at in zip(
@@ -262,7 +268,7 @@ class Reading:
             self.take(stride_at, stride // data.size)
 
 
-def _members(group: Group, value: Any) -> Sequence[object]:
+def members_of(group: Group, value: Any) -> Sequence[object]:
     if group.names is None:
         is_sequence = isinstance(value, tuple | list) or (isinstance(value, np.ndarray) and value.ndim > 0)
         if is_sequence and len(value) == len(group.parts):

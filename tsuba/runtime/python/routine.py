@@ -5,11 +5,11 @@ from __future__ import annotations
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 from tsuba import manifest
 from tsuba.diagnostics import TsubaError
-from tsuba.runtime.python import scalars
+from tsuba.runtime.python import scalars, tracing
 from tsuba.runtime.python.buffer import Allocation
 from tsuba.runtime.python.courses import Call, Passed, Place, RoutinePlan
 from tsuba.runtime.python.interface import Device
@@ -18,12 +18,21 @@ from tsuba.runtime.python.plan import Node, Reading, View
 from tsuba.runtime.python.recipes import Accepted, Attempt, Ready, Recipes
 from tsuba.runtime.python.region import Region
 from tsuba.runtime.python.results import allocating_for, makers_for
-from tsuba.runtime.python.tracing import keep_out_of_graphs
+from tsuba.runtime.python.tracing import is_compiling, keep_out_of_graphs
 from tsuba.runtime.python.watching import is_left_out, watchers
 
 
 class Routine:
     """A function of the kernel language that chooses kernels and launches them. Only those that it uses are loaded."""
+
+    _export: tuple[Any, str] | None = None
+    """For one of the library's plain forms: the library, and the form's name in it."""
+    _token: str
+
+    def __new__(cls, *arguments: Any) -> Self:
+        made = super().__new__(cls)
+        made._token = tracing.token_for(made)  # A routine of the library needs it before it is compiled.
+        return made
 
     def __init__(
         self,
@@ -44,7 +53,7 @@ class Routine:
         self._recipes = Recipes(self.name)
         self._launches: tuple[Attempt, ...] = ()
         self._calls: tuple[Attempt, ...] = ()
-        keep_out_of_graphs(Routine.launch)  # PyTorch may have been imported since the last time.
+        keep_out_of_graphs(Routine.launch, Routine._call_now)  # PyTorch may have been imported since the last time.
 
     def launch(self, *arguments: Any, stream: object = None, **unknown: Any) -> None:
         """Checks the arguments and every launch, and then queues the kernels on the device that holds the arrays."""
@@ -58,6 +67,11 @@ class Routine:
 
     def __call__(self, *inputs: Any, stream: object = None) -> Any:
         """Takes the arguments but for the results, which it allocates and gives: one, or a tuple of several."""
+        if is_compiling() and stream is None and tracing.is_traceable(inputs):
+            return tracing.traced_call(self._token, inputs)
+        return self._call_now(inputs, stream)
+
+    def _call_now(self, inputs: Sequence[Any], stream: object) -> Any:
         for attempt in self._calls:
             if (results := attempt(inputs, stream)) is not None:
                 return results
@@ -86,13 +100,17 @@ class Routine:
         done = self._run(arguments, stream)
         return None, done and self._recipes.learn(arguments, done)
 
-    def _call(self, inputs: Sequence[Any], stream: object) -> tuple[Any, Attempt | None]:
+    def _pick(self, given: object) -> Routine:
+        """The routine for a call, which overloads would choose."""
         if not self._variants[0]["results"]:
             message = f"Routine `{self.name}` has no `results` in its spec. Pass every array to its `launch`."
             raise TsubaError("launch-config", message)
-        return self._allocate_and_run(inputs, stream)
+        return self
 
-    def _allocate_and_run(self, inputs: Sequence[Any], stream: object) -> tuple[Any, Attempt | None]:
+    def _call(self, inputs: Sequence[Any], stream: object) -> tuple[Any, Attempt | None]:
+        self._pick(inputs)
+        if tracing.needs_operation(inputs):
+            return tracing.operations().call(self, inputs, stream), None
         device, handle = place_of_launch(self.device, inputs, stream)
         plan = self._plan_on(device)
         makers = makers_for(plan, read := plan.read(inputs, device, handle, plan.results))
@@ -161,4 +179,4 @@ def _as_kind(value: Any, of: str) -> Any:
     return bool(value) if of == "bool" else int(value) if isinstance(value, bool) else value
 
 
-keep_out_of_graphs(Routine.launch)
+keep_out_of_graphs(Routine.launch, Routine._call_now)
