@@ -44,24 +44,34 @@ def _flushed() -> Any:
     return require("torch").zeros(_FLUSHED_BYTES // 4, device="cuda")
 
 
+def _timed(run: Callable[[], object]) -> tuple[Any, Any]:
+    """Two events around it. If the device reaches the first before all is queued, it tries with more reads."""
+    torch = require("torch")
+    for reads in (1, 2, 4, 16, 64, 256):
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        for _ in range(reads):
+            _flushed().sum()
+        start.record()
+        run()
+        end.record()
+        if not start.query():
+            return start, end
+    raise RuntimeError("the work waits for the device, so the host's time would count")
+
+
 def cold_seconds(work: Mapping[str, Callable[[], object]], rounds: int = 15) -> dict[str, float]:
     """The median time of each, between CUDA events, in a shuffled order.
 
     A read of far more than the L2 cache holds comes before each. The host queues the work meanwhile, untimed.
     """
-    torch, events = require("torch"), {name: list[Any]() for name in work}
+    events = {name: list[Any]() for name in work}
     for run in work.values():
         run()
         run()
     for turn in range(rounds):
         for name in random.Random(turn).sample(list(work), len(work)):
-            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-            _flushed().sum()
-            start.record()
-            work[name]()
-            end.record()
-            events[name].append((start, end))
-    torch.cuda.synchronize()
+            events[name].append(_timed(work[name]))
+    require("torch").cuda.synchronize()
     return {
         name: statistics.median(start.elapsed_time(end) for start, end in pairs) / 1e3 for name, pairs in events.items()
     }
