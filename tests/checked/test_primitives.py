@@ -13,7 +13,7 @@ FLAG = "_self.block->counters, ts::Scope::block"
 
 
 @pytest.fixture
-def launch(monkeypatch):
+def launch(monkeypatch, no_race_prover):
     def run(body, first, second="0", *, effect="memory", block=64, cluster=1):
         """`first()` and `second()` in the body run the C++ given."""
         for name, cpu, kind in (("threadfenceBlock", first, effect), ("threadfenceSystem", second, "memory")):

@@ -59,6 +59,7 @@ def test_text_lists_what_a_verdict_rests_on_and_strict_fails_on_unknown(package)
         "line 14 an access to `out`",
         "line 16 proved only if `table` and `out` are separate buffers",
         "line 9 `syncthreads()`",
+        "line 8 if `gridDimX()` or `gridDimY()` or `gridDimZ()` is more than 1",
     } <= set(lines)
     assert "src/main.ts:14:1: error[unproved]: kernel `scatter`" in errors
     assert "src/main.ts:9:1: hint[needless-barrier]" in prove(package, "--strict", "--filter", "sound")[1]

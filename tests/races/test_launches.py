@@ -37,6 +37,7 @@ def refusal(found, n=100, m=100, grid=(2, 1, 1), block=(64, 1, 1), shift=1 << 20
         ("const row = i / m; if (i < n) a[(row * 2 * m + i % m + 1) >> 1] = 1;", {"m": 7}, {"n": 1}),
         ("const row = i / m; if (row < n) a[row * n + i % m] = 1;", {"n": 20, "m": 21}, {"n": 21, "m": 21}),
         ("if (i < n && x[i] > 3) a[0] += 1;", {}, {"n": 1}),
+        ("if (i < n) { const v = a[n - 1 - i]; syncwarp(); a[i] = v; }", {}, {"n": 20}),
         ("threadfence(); if (i < n) a[i >> 1] = 1; threadfence();", {}, {"n": 1}),
         ("if (t === 0) while (atomicLoad(b) === 0) {} syncthreads(); if (i < n) a[i >> 1] = 1;", {}, {"n": 1}),
         ("if (t === 0) { a[i] = 1; if (atomicAdd(b, 1) === gridDimX() - 1) a[1] = a[0]; }", {}, {"grid": (1, 1, 1)}),

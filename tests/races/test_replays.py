@@ -47,7 +47,7 @@ if (t < 128) {
 }"""
 
 
-def error_in(body, spec, pipeline=PIPELINE):
+def checked(body, spec, pipeline=PIPELINE):
     code = re.sub(r"^import .*\n", "", pipeline, flags=re.MULTILINE) * ("pipeline(" in body)
     code += f"""export const probe = kernel({{ name: "probe", {spec} }},
       (x: const_ptr<u32>, map: tensor_map<f16, 2>, out: global_ptr<u32>, n: u32): void => {{
@@ -55,7 +55,11 @@ def error_in(body, spec, pipeline=PIPELINE):
       out[blockIdxX() * 256 + t] = v; }});"""
     unit = Unit.of_text(imports_for(code, IMPORTS + MORE) + code, "probe")
     check_unit(unit, [parse_target("90a")])
-    return next((found for found in unit.report if found.severity == "error"), None)
+    return unit
+
+
+def error_in(body, spec, pipeline=PIPELINE):
+    return next((found for found in checked(body, spec, pipeline).report if found.severity == "error"), None)
 
 
 @pytest.mark.parametrize(
@@ -133,8 +137,17 @@ ORDERED = {
 def test_only_the_form_that_races_is_refused(name):
     text, spec = ORDERED[name]
     before, right, wrong, after = text.split("|")
-    assert error_in(before + right + after, spec) is None
+    sound = checked(before + right + after, spec)
+    assert not sound.report.failed
+    assert not any(found.unknown and "block may" in found.unknown.reason for found in sound.verdicts.by_kernel.values())
     assert error_in(before + wrong + after, spec).code == "race"
+
+
+def test_a_copy_that_outlasts_its_block_only_in_large_launches_is_not_proved():
+    ring = RING.replace("k < n; k++) ring", "k < n + (n >> 20); k++) ring")
+    unit = checked(ring, "block: 96")
+    (found,) = unit.verdicts.by_kernel.values()
+    assert found.verdict == "unknown" and "a block may end" in found.unknown.reason
 
 
 @pytest.mark.parametrize(

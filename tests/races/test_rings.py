@@ -5,7 +5,7 @@ import pytest
 from tests.ir.support import checked_kernel
 from tests.sources import IMPORTS
 from tsuba.races.groups import group_barriers
-from tsuba.races.protocol import Protocol
+from tsuba.races.protocol import Protocol, late_visit
 from tsuba.races.subject import Subject
 from tsuba.target import Target
 
@@ -39,6 +39,7 @@ RINGS = {
               bulkLoad(addr(s, stage * «64¦32»), addr(x, k * 64), 64, full[stage]);
             }}
           }} else {{
+            «¦if (k + 1 === n && n > 1000) break;»
             mbarrierWait(full[stage], «lap¦lap + 1»);
             v += s[«stage¦(stage + 1) % 3» * 64 + 63 - t];
             «syncwarp();¦»
@@ -72,7 +73,7 @@ RINGS = {
         "block: 64",
         f"""{STAGES} {init("1", "1")} syncthreads();
         function fetch(k: number): void {{
-          if (t !== 0 || k >= n) return;
+          if (t !== 0 || k «>=¦>» n) return;
           mbarrierArrive(full[k % 3], {{ bytes: 256 }});
           bulkLoad(addr(s, (k % 3) * 64), addr(x, k * 64), 64, full[k % 3]);
         }}
@@ -96,7 +97,7 @@ RINGS = {
           }}
         }} else if (t < 128) {{
           const sums = localArray<f32>(32);
-          for (let k = 0; k < n; k++) {{
+          for (let k = 0; k < «n¦Math.min(n, 1000)»; k++) {{
             mbarrierWait(full[k % 3], Math.floor(k / 3));
             wgmma(sums, tiles[k % 3], transposed(tiles[k % 3]));
             wgmmaCommit();
@@ -123,7 +124,7 @@ RINGS = {
             for (const block of unroll(2)) mbarrierArrive(empty[stage], «{{ block }}¦{{}}»);
           }}
         }}
-        clusterSync();""",
+        «clusterSync();¦if (n < 1000) clusterSync();»""",
     ),
     "named barriers that hand two buffers over": (
         "block: 64",
@@ -181,7 +182,8 @@ RINGS = {
           «clusterSync();¦clusterSyncRelaxed();»
           v += clusterLoad(addr(s, t), 1 - clusterRank());
           «clusterSync();¦syncthreads();»
-        }""",
+        }
+        «¦v += clusterLoad(addr(s, t), 0);»""",
     ),
 }
 
@@ -198,7 +200,7 @@ def is_proved(spec, body):
     source = f'{TOP}export const probe = kernel({{ name: "probe", {spec} }}, ({params}) => {{\n{code}\n}});'
     subject = Subject(checked_kernel(source, Target("cuda", 90, True)))
     protocol = Protocol(subject, group_barriers(subject))
-    return all(map(protocol.clears_all, subject.kernel.shared))
+    return all(map(protocol.clears_all, subject.kernel.shared)) and not (protocol.late_copy() or late_visit(subject))
 
 
 @pytest.mark.parametrize("name", RINGS)

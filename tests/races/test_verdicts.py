@@ -88,6 +88,13 @@ def test_what_cannot_be_told_is_unknown(body, reason):
     assert found.verdict == "unknown" and reason in found.unknown.reason
 
 
+def test_a_witness_does_not_make_distances_negative():
+    body = """const d = sharedArray<f32>(64), i = t >> 3, j = t & 7; d[t] = given[t]; syncthreads();
+      for (let k = 0; k < 8; k++) { const via = d[i * 8 + k] + d[k * 8 + j];
+        if (via < d[t]) d[t] = via; syncthreads(); }"""
+    assert analysed(body, params="given: const_ptr<f32>").verdict == "unknown"
+
+
 def test_a_read_of_what_nobody_wrote():
     error = analysed("if (t < n) s[t] = 1; syncthreads(); v = s[t];").error
     assert error.code == "uninitialized" and "when `n` is" in error.message

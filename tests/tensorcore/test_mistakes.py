@@ -207,6 +207,7 @@ def test_a_checked_run_finds_each_slip_in_a_pipeline(body, block, codes):
     assert found == codes
 
 
+@pytest.mark.usefixtures("no_race_prover")
 def test_a_block_must_outlast_what_reaches_its_shared_memory():
     body = """
       const [tile, [landed, told], other] = [sharedTile<f16>(8, 64), mbarriers(2), clusterRank() ^ 1];

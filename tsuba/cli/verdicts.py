@@ -16,6 +16,10 @@ def verdict_text(races: Races) -> str:
     return f"Races: {races.verdict}"
 
 
+def _refusals(races: Races) -> list[tuple[str, int, str]]:
+    return sorted({(check["file"], check["line"], why) for check, why in zip(races.checks, races.causes, strict=True)})
+
+
 def verdict_sections(
     kernel: ProvedKernel, row: Callable[[Position, str], tuple[str, str]], place: Callable[[str, int], str]
 ) -> dict[str, list[tuple[str, str]]]:
@@ -26,15 +30,15 @@ def verdict_sections(
             row(unknown.earlier, f"an access to {unknown.array}"),
             row(unknown.later, f"another thread's access to it: {unknown.reason}"),
         ]
-    checks = sorted({(check["file"], check["line"]) for check in races.checks})
     return {
         "These may race:": doubts,
         "A launch is refused if it makes these race:": [
-            (place(*check), "two threads reach one element here") for check in checks
+            (place(file, line), why) for file, line, why in _refusals(races)
         ],
         "The verdict on races assumes these:": [
             row(Position(kernel.at), f"proved only if {' and '.join(pair)} are separate buffers")
             for pair in races.assumed_apart
+            if not unknown
         ],
         "These barriers are not needed:": [row(at, f"`{at.span.text}`") for at in races.needless],
     }
@@ -55,8 +59,8 @@ def verdict_json(races: Races, place: Callable[[Span], dict[str, object]]) -> di
             "reason": unknown.reason,
         },
         "raceChecks": [
-            {"code": "race", "text": "no two threads may race here", "file": file, "line": line}
-            for file, line in sorted({(check["file"], check["line"]) for check in races.checks})
+            {"code": "race", "text": f"a launch is refused {why}", "file": file, "line": line}
+            for file, line, why in _refusals(races)
         ],
         "assumedApart": [[name.replace("`", "") for name in pair] for pair in races.assumed_apart],
         "needlessBarriers": [place(at.span) for at in races.needless],

@@ -1,12 +1,17 @@
 """Proves a kernel free of races, or finds one.
 
-The kernel   places makes addresses integers, accesses lists them, and subject holds what every question shares
+The kernel   places makes addresses integers, with the help of registers. accesses lists them, nesting relates the
+             loops, agreement finds what threads agree on, and subject holds what every question shares
 Order        groups finds the barriers of warps, and order the accesses that no barrier separates
-Proofs       digits needs no solver. Otherwise threads, orbits, lemmas and pairs make a question, for smt and solver
+Proofs       digits and radices need no solver. Otherwise threads, orbits, lemmas and pairs make a question, which smt
+             or linear writes for solver. flat_ids restates one that is about bits
+  tiles      owners proves that each has one thread, from the accesses that regions joins and without what fits drops
+  rings      protocol/ follows mbarriers, named barriers and copies, up to a block's end
 Witnesses    refuter seeks them. launches picks launches, data picks contents, and signals tells what may order a pair
-  shared     trials picks the runs for replay. faults and unwritten ask the solver
+  shared     trials picks the runs for replay/. faults and unwritten ask the solver
   global     exact, guesses and witnesses name threads by formulas. probing and shortening pick among those, and
-             confirming replays any that rest on data or signals. twins and overlaps are two common kinds
+             confirming replays any that rest on data or signals. twins and overlaps are two common kinds, and
+             idle_axes is the one check that has no witness
 The rest     prover takes each pair through those steps, and needless asks more. checks, report and verdict give results
 """
 
@@ -38,7 +43,8 @@ def _races_of(subject: Subject, with_hints: bool) -> Races:
         prover.run()
     if error := refuter.error(doubts):
         return Races(error)
-    races = Races(checks=[*refuter.launch_checks(doubts), *prover.launch_checks])
+    checks = [*refuter.launch_checks(doubts), *prover.launch_checks]
+    races = Races(checks=[check for check, _ in checks], causes=[cause for _, cause in checks])
     for earlier, later, reason in doubts[:1]:
         races.unknown = Unknown(earlier.at, later.at, subject.name_of(earlier.root), reason)
     ordered = (sorted(roots, key=subject.places.roots.index) for roots in refuter.assumed_apart)

@@ -20,7 +20,7 @@ def _mixed(index: int, array: int) -> int:
 
 
 def everywhere(whole: int) -> Choice:
-    return lambda index, array, is_float: _mixed(index, array) % 23 / 8 - 1 if is_float else whole
+    return lambda index, array, is_float: _mixed(index, array) % 23 / 8 if is_float else whole
 
 
 class Data:
@@ -53,7 +53,10 @@ class Data:
                 return found
 
     def choices(self, scalars: list[int]) -> list[Choice]:
-        """Between them they pass most tests. `scalars` are the launch's, with which the kernel may compare its data."""
+        """Between them they pass most tests. `scalars` are the launch's, with which the kernel may compare its data.
+
+        Only such a comparison makes any negative, as distances and weights never are.
+        """
         compared = (
             arg.value
             for expr in walk.all_expressions(self._subject.kernel.body)
@@ -63,9 +66,9 @@ class Data:
         )
         near = [value + step for value in dict.fromkeys([*compared, *scalars, 1]) for step in (0, 0, 1, -1)]
         return [
-            lambda index, array, is_float: _mixed(index, array) % 23 / 8 - 1 if is_float else _mixed(index, array) % 23,
+            lambda index, array, is_float: _mixed(index, array) % 23 / (8 if is_float else 1),
             lambda index, array, is_float: near[_mixed(index, array) % len(near)],
-            lambda index, array, is_float: 100.0 - index if is_float else index,
+            lambda index, array, is_float: 100 / (index + 1) if is_float else index,
             lambda index, array, is_float: _mixed(index, array) % 256 / (256 if is_float else 1),
             lambda index, array, is_float: 0,
         ]

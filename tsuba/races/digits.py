@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tsuba.races.orbits import conjuncts
 from tsuba.races.pairs import Pair, coordinates
-from tsuba.races.radices import QUOTIENTS, are_digits
+from tsuba.races.radices import QUOTIENTS, are_digits, ends_of
 from tsuba.races.smt import is_leaf
 from tsuba.races.subject import Axis, Subject
 from tsuba.races.threads import gcd_of
@@ -33,15 +33,37 @@ def is_evident(subject: Subject, pair: Pair, single: set[Axis]) -> bool:
     for (low, own), (high, other) in ((earlier, mine), (later, theirs)), ((later, theirs), (earlier, mine)):
         if subject.view(low.root) is None and low.base.high + max(own) + low.kind.size <= high.base.low + min(other):
             return True
-    if earlier.base != later.base or pair.may_be_one_thread or earlier.loops != later.loops:
+    if pair.may_be_one_thread:
         return False
-    return has_own_addresses(subject, pair, single)
+    if (earlier.base, earlier.loops) == (later.base, later.loops):
+        return has_own_addresses(subject, pair, single)
+    joined = _as_one_loop(subject, pair) if pair.scope.in_step is None else None
+    return joined is not None and has_own_addresses(subject, pair, single, *joined)
 
 
-def has_own_addresses(subject: Subject, pair: Pair, single: set[Axis]) -> bool:
+def _as_one_loop(subject: Subject, pair: Pair) -> tuple[Poly, Path] | None:
+    """For two loops over one row: a base with a counter that stands for both, and what holds of it."""
+    one, other = pair.earlier, pair.later
+    mine, theirs = (sorted(a.base.atoms - b.base.atoms) for a, b in ((one, other), (other, one)))
+    if len(mine) != 1 or len(theirs) != 1 or min(mine[0].low, theirs[0].low) < 0:
+        return None
+    ends = [end for end in ends_of(one.path, mine[0].poly) if end in ends_of(other.path, theirs[0].poly)]
+    if not ends or not (head_of(mine[0]) and head_of(theirs[0])):
+        return None
+    algebra, counter = subject.algebra, subject.algebra.data(0, max(mine[0].high, theirs[0].high))
+    base = one.base.replaced({mine[0]: counter})
+    is_inside = algebra.at_least_zero(ends[0] - counter - 1)
+    path = subject.analysis.search.assume(last_in_common(one.path, other.path), is_inside)
+    return (base, path) if path and base == other.base.replaced({theirs[0]: counter}) else None
+
+
+def has_own_addresses(
+    subject: Subject, pair: Pair, single: set[Axis], base: Poly | None = None, path: Path | None = None
+) -> bool:
     """For families with one base: whether two threads at the same address must be the same thread."""
     earlier, later, in_step = pair.earlier, pair.later, pair.scope.in_step
-    proof = _Digits(subject, last_in_common(earlier.path, later.path))
+    base = earlier.base if base is None else base
+    proof = _Digits(subject, path or last_in_common(earlier.path, later.path))
     if in_step is not None:
         proof.known |= subject.block_indices
         if not pair.way.frame:
@@ -52,9 +74,9 @@ def has_own_addresses(subject: Subject, pair: Pair, single: set[Axis]) -> bool:
     size, step = max(earlier.kind.size, later.kind.size), gcd_of(constants)
     spread = subject.algebra.data(0, (constants[-1] - constants[0]) // step) * step if step else ZERO
     if subject.view(earlier.root) is None:
-        proof.learn(earlier.base + spread, size)
+        proof.learn(base + spread, size)
     elif earlier.is_element_of_view and later.is_element_of_view:
-        parts = coordinates(subject, earlier, earlier.base + spread) or []
+        parts = coordinates(subject, earlier, base + spread) or []
         for part in parts:
             proof.learn(part, size if part is parts[-1] else 1)
     for step_of_path in proof.path.steps():
@@ -92,7 +114,15 @@ class _Digits:
 
     def learn(self, value: Poly, size: int) -> None:
         """From the value's being less than `size` apart in the two."""
-        value, weights = _by_rounds(value), dict[Atom, Poly]()
+        self._learn(by_rounds := _by_rounds(value), size)
+        # A loop's test bounds its counter, which may then be a digit where its round is none.
+        if by_rounds != value and not all(map(self._is_known, by_rounds.atoms)):
+            self._learn(value, size)
+            for counter in sorted(atom for atom in value.atoms if head_of(atom) and atom in self.known):
+                self._learn(_by_rounds(counter.poly), 1)
+
+    def _learn(self, value: Poly, size: int) -> None:
+        weights = dict[Atom, Poly]()
         for monomial, factor in value.terms.items():
             unknown = [atom for atom in monomial if not self._is_known(atom)]
             if len(unknown) > 1:

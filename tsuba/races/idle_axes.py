@@ -6,6 +6,8 @@ can tell whether there is a write, such as those that store a tile in a later ro
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from tsuba.manifest import Formula, LaunchCheck
 from tsuba.races.accesses import Access
 from tsuba.races.subject import Axis, Subject
@@ -16,6 +18,11 @@ def idle_axes(subject: Subject) -> set[Axis]:
     has_atomics = any(family.kind.scope for family in subject.accesses.families)
     sizes = [*subject.kernel.grid, 1, 1] if subject.kernel.grid else [0, *[int(not has_atomics)] * 2]
     return {axis for axis in subject.axes if axis.is_of_grid and sizes[axis.number] == 1 and subject.ignores(axis)}
+
+
+def second_index_along(axes: Iterable[Axis]) -> str:
+    sizes = sorted(f"`{'grid' if axis.is_of_grid else 'block'}Dim{'XYZ'[axis.number]}()`" for axis in axes)
+    return f"if {' or '.join(sizes)} is more than 1"
 
 
 def one_block_along(subject: Subject, axes: set[Axis], write: Access) -> LaunchCheck:

@@ -21,7 +21,7 @@ from tsuba.ranges.survey import is_tracked
 
 _LONG, _SMALL_SIZES = 1 << 20, (4, 64, 4096)
 _PROBED_SIZES, _PROBED_GRIDS, _LARGEST_POWER = (8, 20, 33, 48, 64, 256, 1000), (1, 2, 2, 3, 4, 9), 16
-_MOST_MODES, _MOST_TRIED = 8, 16
+_MOST_MODES, _MOST_TRIED, _SCALES = 8, 16, (37, 1001)
 Shape = tuple[int, int, int]
 _USUAL_SHAPES = {1: [(32, 1, 1), (8, 1, 1), (256, 1, 1)], 2: [(4, 4, 1), (16, 16, 1)], 3: [(2, 2, 2), (8, 8, 8)]}
 _OTHER_SHAPES = {
@@ -78,14 +78,17 @@ def model_among(subject: Subject, conditions: list[Poly], launches: Iterable[Mod
 
 
 def neighbours(launch: Model) -> list[Model]:
-    """Each has another value for one fact."""
+    """Each has another value for one fact, or larger ones for all arguments."""
     facts = {atom: value for atom, value in launch.items() if atom.kind == "fact"}
-    return [
+    arguments = [atom for atom in facts if isinstance(atom.detail, tuple) and atom.detail[0] == "argument"]
+    scaled = [facts | {atom: _within(atom, facts[atom] * times) for atom in arguments} for times in _SCALES]
+    changed = [
         facts | {atom: other}
         for atom, value in facts.items()
         for other in dict.fromkeys([value - 1, value + 1, value // 2, value * 2, value * 5 + 3, value // 100])
         if other == _within(atom, other) != value
     ]
+    return [*changed, *scaled]
 
 
 def can_name_launches(subject: Subject) -> bool:

@@ -13,7 +13,7 @@ from itertools import combinations, islice
 from tsuba.races.smt import Integers, Question, atoms_under
 from tsuba.ranges.polynomials import Atom, Monomial, Poly
 
-_MOST_COFACTORS, _HIGHEST_DEGREE = 10, 5
+_MOST_COFACTORS, _MOST_OF_ALL_SHAPES, _HIGHEST_DEGREE = 10, 24, 5
 _CASES = {"min": 2, "max": 2, "wrap": 1}
 """How many of their first operands such atoms may be equal to."""
 
@@ -26,7 +26,7 @@ def linear_question(conditions: Sequence[Poly], *, is_thorough: bool = True) -> 
         writer.define(atom)
     writer.claims += map(writer.condition, conditions)
     writer.claims += list(writer.orders())
-    return Question(writer.text(), {}, False)
+    return Question(writer.text(), {}, is_in_bits=False, is_linear=True)
 
 
 class _Linear(Integers):
@@ -91,6 +91,7 @@ class _Linear(Integers):
             f"(=> (= {b} 0) (and (= {floor} {a}) (= {mod} 0)))",
             f"(=> (> {b} 0) (and (<= 0 {mod}) (< {mod} {b})))",
             f"(=> (> {b} 0) (ite (>= {a} 0) (and (<= 0 {floor} {a}) (<= {mod} {a})) (< {floor} 0)))",
+            f"(=> (and (<= 0 {a}) (< {a} {b})) (and (= {floor} 0) (= {mod} {a})))",
         ]
         if divisor.low < 0:
             self.claims.append(f"(=> (< {b} 0) (and (< {b} {mod}) (<= {mod} 0)))")
@@ -112,7 +113,7 @@ class _Linear(Integers):
         """Sizes, each with something that is multiplied by it, or the difference of two such."""
         cofactors = self._cofactors()
         for size, all_rows in cofactors.items():
-            some = list(islice(all_rows, _MOST_COFACTORS))
+            some = list(islice(all_rows, _MOST_COFACTORS if self._is_thorough else _MOST_OF_ALL_SHAPES))
             both = [pair for pair in combinations(some, 2) if self._is_thorough or _shape(pair[0]) == _shape(pair[1])]
             sums = [one + other for one, other in both if self._is_thorough]
             for rows in (*some, *(one - other for one, other in both), *sums):

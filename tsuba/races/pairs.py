@@ -128,6 +128,8 @@ class Question:
             self.core.append(algebra.negation(algebra.is_zero(gap)))
         self.rest = [*my_way, *their_way, *other.takes(way.steps), *subject.expected]
         self.rest += [*one.invariants(earlier.path), *other.invariants(later.path, way.frame)]
+        if scope.in_step is None:
+            self.rest += [*one.history(earlier.path), *other.history(later.path)]
         if way.frame:
             self.rest += [
                 fact for loop in pair.loops_in_step[-1:] if loop.again for fact in other.invariants(loop.entry)

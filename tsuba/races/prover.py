@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain, combinations_with_replacement
 
@@ -11,12 +12,13 @@ from tsuba.ir.access import Root
 from tsuba.manifest import LaunchCheck
 from tsuba.races.accesses import COMMITS, Family, is_block_barrier, is_writable
 from tsuba.races.digits import is_evident, own_counters
+from tsuba.races.flat_ids import with_flat_ids
 from tsuba.races.groups import group_barriers
-from tsuba.races.idle_axes import idle_axes, one_block_along
+from tsuba.races.idle_axes import idle_axes, one_block_along, second_index_along
 from tsuba.races.order import Order, Step, TooManyWaysError
 from tsuba.races.owners import Owners
 from tsuba.races.pairs import Pair, Question, Scope
-from tsuba.races.protocol import Protocol, is_made_in_time
+from tsuba.races.protocol import Protocol, is_made_in_time, late_visit
 from tsuba.races.refuter import TOO_LARGE, Doubt, Refuter
 from tsuba.races.subject import Axis, Subject
 from tsuba.races.threads import Common, Thread
@@ -34,7 +36,8 @@ class Prover:
         self.barriers: set[ir.Stmt] = {effect for effect in subject.effects if is_block_barrier(effect)}
         self._apart: dict[frozenset[object], bool] = {}
         self._idle = idle_axes(subject)
-        self.launch_checks: list[LaunchCheck] = []
+        self.launch_checks: list[tuple[LaunchCheck, str]] = []
+        """Each with its cause."""
         self.doubts: list[Doubt] = []
         self.refuter = Refuter(subject, self.groups)
         self._protocol, self._owners = Protocol(subject, self.groups), Owners(subject)
@@ -51,6 +54,22 @@ class Prover:
         self._cleared = {root for root in roots if self._protocol.clears_all(root)}
 
     def run(self) -> None:
+        self._test_pairs()
+        if not self.doubts and not self.refuter.has_found:
+            self._test_ends()
+
+    def _test_ends(self) -> None:
+        subject = self._subject
+        if copy := self._protocol.late_copy():
+            self.doubts.append(Doubt(copy.first, copy.first, "a block may end before a thread has waited for the copy"))
+        elif visit := late_visit(subject):
+            # An arrival is no access, so it is reported in place of one to the same array.
+            roots = subject.places.found[visit.args[0]].roots
+            first = next(family.first for family in subject.accesses.families if family.root in roots)
+            access = replace(first, at=visit.at)
+            self.doubts.append(Doubt(access, access, "the other block may have ended, unless `clusterSync()` follows"))
+
+    def _test_pairs(self) -> None:
         families, solver = self._left(self._cleared), self._subject.solver
         for made in {each.root: each.first for each in families if each.kind.op == "mbarrierInit"}.values():
             if not is_made_in_time(self._subject, made.root):
@@ -98,7 +117,9 @@ class Prover:
     def _distant_pairs(self, families: list[Family]) -> Iterator[Pair]:
         families = list({family.likeness: family for family in families[::-1]}.values())[::-1]
         scope = _OTHER_BLOCKS if self.barriers or self.groups else _ANYWHERE
-        for earlier, later in combinations_with_replacement([each for each in families if not each.is_shared], 2):
+        of_global = combinations_with_replacement([each for each in families if not each.is_shared], 2)
+        # A write that meets itself gives the simplest checks, which often cover the other pairs too.
+        for earlier, later in sorted(of_global, key=lambda both: both[0] is not both[1]):
             yield Pair(earlier, later, _ANYWHERE if earlier.kind.is_box or later.kind.is_box else scope)
         for earlier, later in combinations_with_replacement([each for each in families if each.is_shared], 2):
             if any(family.kind.op in ("clusterLoad", "clusterStore") for family in (earlier, later)):
@@ -128,7 +149,8 @@ class Prover:
         """Those along which a launch that passes has one index, if it makes these accesses."""
         single, earlier = self.refuter.single_axes(pair), pair.earlier
         if earlier is pair.later and not earlier.is_shared and earlier.kind.writes and not self._idle <= single:
-            self.launch_checks = self.launch_checks or [one_block_along(self._subject, self._idle, earlier.first)]
+            check = one_block_along(self._subject, self._idle, earlier.first)
+            self.launch_checks = self.launch_checks or [(check, second_index_along(self._idle))]
         return single | self._idle if self.launch_checks else single
 
     def is_proved(self, pair: Pair, single: set[Axis]) -> bool:
@@ -140,9 +162,11 @@ class Prover:
         if earlier.is_shared or pair.way.is_running:
             return self._is_impossible(pair, single)
         # One proof for any two threads at any time spares one for each way between barriers.
-        return self._never_meet(earlier, later, single) or (
-            pair.scope != _ANYWHERE and self._is_impossible(pair, single)
-        )
+        if pair.scope == _ANYWHERE:
+            return self._never_meet(earlier, later, single)
+        # Only the threads of one block agree on what they load.
+        is_worth_trying = not self.refuter.is_by_data(earlier, later)
+        return (is_worth_trying and self._never_meet(earlier, later, single)) or self._is_impossible(pair, single)
 
     def _never_meet(self, one: Family, other: Family, single: set[Axis]) -> bool:
         if (both := frozenset({one.likeness, other.likeness})) not in self._apart:
@@ -156,7 +180,7 @@ class Prover:
 
     def _is_impossible(self, pair: Pair, single: set[Axis]) -> bool:
         subject = self._subject
-        subject.solver.spend(_STEPS_FOR_RANGES)
+        subject.solver.spend(_STEPS_FOR_RANGES * bool(pair.earlier.base.terms or pair.later.base.terms))
         if is_evident(subject, pair, single):
             return True
         if subject.solver.is_spent:
@@ -169,6 +193,9 @@ class Prover:
         subject.solver.spend(_STEPS_FOR_A_CONDITION * len(question.whole))
         small_part = question.small_part
         if small_part is not None and subject.solver.rules_out(small_part):
+            return True
+        flat = with_flat_ids(subject, pair, question)
+        if flat is not None and subject.solver.rules_out(flat):
             return True
         return question.is_ruled_out_plainly() or subject.solver.rules_out(question.whole)
 

@@ -34,11 +34,22 @@ def are_digits(subject: Subject, path: Path, weights: Mapping[Atom, Poly], size:
 
 
 def _ratio(value: Poly, unit: Poly) -> int:
-    """How many whole times the one has the other's size, if they differ only by a constant factor. Or else 0."""
+    """How many whole times the one has the other's size at least, if they differ by a constant factor. Or else 0."""
     if value == ZERO:
         return 0
     plain, plain_unit = value.shrunk(value.common_factor), unit.shrunk(unit.common_factor)
-    return value.common_factor // unit.common_factor if plain in (plain_unit, -plain_unit) else 0
+    if plain in (plain_unit, -plain_unit):
+        return value.common_factor // unit.common_factor
+    # A row of `size` has room for `parts` times `size / parts`.
+    for part in sorted(atom for atom in unit.atoms if atom.kind in QUOTIENTS):
+        (dividend, by), (others, rest) = part.operands, unit.split(part)
+        if rest != ZERO or (part.kind == "floor" and min(dividend.low, by.low) < 0):
+            continue
+        if not by.terms and by.constant > 0 and (times := _ratio(value * by.constant, others * dividend)):
+            return times
+        if by.terms and (left := _quotient(others, by)) is not None and (times := _ratio(value, left * dividend)):
+            return times
+    return 0
 
 
 def _counts(subject: Subject, path: Path, atom: Atom) -> Iterator[Poly]:
@@ -50,10 +61,10 @@ def _counts(subject: Subject, path: Path, atom: Atom) -> Iterator[Poly]:
         yield atom.operands[0]
     if atom.kind in QUOTIENTS and atom.operands[1].is_launch and atom.operands[0].low >= 0:
         is_even = atom.kind == "div" or atom.operands[1].low >= 0
-        shares = (_quotient(end, atom.operands[1]) for end in _ends(path, atom.operands[0]) if is_even)
+        shares = (_quotient(end, atom.operands[1]) for end in ends_of(path, atom.operands[0]) if is_even)
         yield from filter(None, shares)
     if atom.low >= 0:
-        yield from _ends(path, atom.poly)
+        yield from ends_of(path, atom.poly)
     if (spread := search.highest(atom.poly, path) + search.highest(-atom.poly, path)) < 1 << 32:
         yield number(int(spread) + 1)
 
@@ -65,7 +76,7 @@ def _has_one_sign(value: Poly) -> bool:
     return value.low >= 0 or (atom is not None and is_quotient and _has_one_sign(atom.operands[0]))
 
 
-def _ends(path: Path, value: Poly) -> Iterator[Poly]:
+def ends_of(path: Path, value: Poly) -> Iterator[Poly]:
     """For a value that is at least 0: values of the launch whose size it is below."""
     if (atom := value.atom) and atom.kind in REMAINDERS and atom.operands[1].is_launch:
         yield atom.operands[1]

@@ -12,7 +12,7 @@ from tsuba.ir import nodes as ir
 from tsuba.ir.access import Root
 from tsuba.manifest import LaunchCheck
 from tsuba.races import report
-from tsuba.races.accesses import Access, is_writable
+from tsuba.races.accesses import Access, Family, is_writable
 from tsuba.races.confirming import Confirming
 from tsuba.races.data import Data
 from tsuba.races.digits import has_own_addresses
@@ -34,6 +34,7 @@ from tsuba.ranges.polynomials import TRUE
 _MOST_WITNESSES_FOR_A_PAIR, _MOST_WITNESSES, _MOST_PROBED, _MOST_PAIRS = 6, 24, 10, 64
 _STEPS_FOR_A_GUESS, _GUESSES = 1_500, 700
 TOO_LARGE = "the kernel is too large to follow"
+_BY_DATA = "an index depends on data"
 
 
 class Doubt(NamedTuple):
@@ -87,8 +88,8 @@ class Refuter:
             read = unwritten_read(subject, self._signals)
         return read and report.of_unwritten(subject, read)
 
-    def launch_checks(self, doubts: list[Doubt]) -> list[LaunchCheck]:
-        """Adds to the doubts what no check can cover."""
+    def launch_checks(self, doubts: list[Doubt]) -> list[tuple[LaunchCheck, str]]:
+        """Each with its cause. Adds to the doubts what no check can cover."""
         subject, checks = self._subject, []
         witnesses = [*self._twins.witnesses, *self._witnesses]
         if self._overlaps:
@@ -96,11 +97,11 @@ class Refuter:
         for witness in witnesses:
             earlier, later = witness.earlier.access, witness.later.access
             if check := report.check_of_witness(subject, witness):
-                checks.append(check)
+                checks.append((check, report.cause_of(subject, witness)))
             elif earlier.root is later.root:
                 doubts.append(Doubt(earlier, later, "the launches that race take too long to describe"))
         refusals = (report.check_of_refusal(subject, refusal) for refusal in self._trials.refusals)
-        return [*checks, *filter(None, refusals)]
+        return [*checks, *((check, "with some shapes of the block") for check in refusals if check)]
 
     @cached_property
     def _probes(self) -> list[Model]:
@@ -138,6 +139,8 @@ class Refuter:
         is_ordered = self._may_be_ordered(pair)
         # A replay of one launch speaks for the others only if the signals act alike in all.
         if is_ordered and (earlier.epoch != later.epoch or pair.way.frame) and not self._signals.are_fixed:
+            if pair.scope == Scope():  # The signals of a warp or a block order no other block.
+                yield from self._encounters_of(pair._replace(scope=Scope(are_in_other_blocks=True)))
             return
         for encounter in encounters(self._subject, pair, self.single_axes(pair), self._data):
             encounter.may_be_ordered = is_ordered
@@ -148,6 +151,9 @@ class Refuter:
 
     def single_axes(self, pair: Pair) -> set[Axis]:
         return self._twins.single[pair.earlier] | self._twins.single[pair.later]
+
+    def is_by_data(self, one: Family, other: Family) -> bool:
+        return self._data.decides(one.base) and self._data.decides(other.base)
 
     def can_witness(self, pair: Pair) -> bool:
         """Whether it is worth a look. A kernel's signals need not order this pair."""
@@ -181,6 +187,8 @@ class Refuter:
         if subject.solver.is_spent:
             return TOO_LARGE
         if not can_witness or self._may_be_ordered(pair) or (pair.earlier.kind.scope and pair.later.kind.scope):
+            if self.is_by_data(pair.earlier, pair.later):
+                return _BY_DATA
             return "atomics, fences or barriers that Tsuba does not follow may order them"
         question = Question(subject, pair, single)
         if pair.earlier.is_shared and self._trials.follow(pair, question):
@@ -189,7 +197,7 @@ class Refuter:
         if is_for_launch and not self._open and self._refuse(pair, question, single):
             return None
         if subject.is_data(pair.earlier.base, pair.later.base):
-            return "an index depends on data"
+            return _BY_DATA
         tests = (step.condition for family in pair[:2] for step in family.first.path.steps())
         if subject.is_data(*tests):
             return "it depends on data whether they happen"

@@ -10,8 +10,9 @@ from tsuba.ir import nodes as ir
 from tsuba.ir.types import Pointer, innermost
 from tsuba.lower.refusals import fact_names
 from tsuba.manifest import Formula, LaunchCheck, Message
-from tsuba.races.accesses import Access, is_block_barrier
+from tsuba.races.accesses import WARP, Access, is_block_barrier
 from tsuba.races.checks import check_of
+from tsuba.races.idle_axes import second_index_along
 from tsuba.races.launches import value_in
 from tsuba.races.orbits import leaves
 from tsuba.races.replay.machine import COPIES
@@ -103,14 +104,21 @@ def of_finding(subject: Subject, finding: Finding) -> Diagnostic:
         message = f"{_doing(accesses[0], names[0])} index {index} of {subject.name_of(accesses[0].root)}"
         help = "wait for every copy to land, and end a kernel whose blocks reach each other with `clusterSync()`"
         return Diagnostic("race", f"{message} in a block that may have ended by then{when}", accesses[0].at, help)
-    help = _way_to_order(subject, accesses[0], accesses[1], finding.is_too_early, are_in_one_block)
-    when += ", with some data" * finding.is_up_to_data
+    barrier = "syncthreads" if are_in_one_block else "clusterSync"
+    if are_in_one_block and len({use.thread.rank // WARP for use in uses}) == 1:
+        is_for_some = all(subject.in_block.is_divergent(access.stmt) for access in accesses)
+        barrier = "syncwarp" if is_for_some and "syncwarp" in subject.ops else barrier
+    help = _way_to_order(subject, accesses[0], accesses[1], finding.is_too_early, barrier)
+    if finding.is_up_to_data:
+        when += ", with some data"
+        help += "; if your data never leads there, test the indices too"
     return _race(subject, (accesses[0], names[0]), (accesses[1], names[1]), f"index {index}", when, help)
 
 
-def _way_to_order(subject: Subject, earlier: Access, later: Access, is_too_early: bool, are_in_one_block: bool) -> str:
+def _way_to_order(subject: Subject, earlier: Access, later: Access, is_too_early: bool, call: str) -> str:
     """If either is asynchronous, `earlier` is the one that started first."""
-    barrier, ops = "`syncthreads()`" if are_in_one_block else "`clusterSync()`", (earlier.kind.op, later.kind.op)
+    barrier, ops = f"`{call}()`", (earlier.kind.op, later.kind.op)
+    is_in_loop = not set(earlier.loops).isdisjoint(later.loops)
     if "mbarrier" in ops:
         return f"call {barrier} between `mbarrierInit` and every other use of the mbarrier"
     if (not later.kind.writes and ops[0] in COPIES) or (is_too_early and ops[1] in COPIES):
@@ -123,11 +131,13 @@ def _way_to_order(subject: Subject, earlier: Access, later: Access, is_too_early
         )
     if queue := earlier.kind.queue or later.kind.queue:
         return f"wait for the `{queue}`, and then call {barrier}"
+    if earlier is later:
+        return _ONE_EACH
     if earlier.stmt is later.stmt:
-        return _ONE_EACH if earlier is later else f"read into a variable, call {barrier}, and then write"
-    if are_in_one_block and not subject.ops.isdisjoint({"mbarrierWait", "namedBarrierArrive"}):
+        in_two_steps = f"read into a variable, call {barrier}, and then write"
+        return f"end each round with {barrier}; if that is not enough, {in_two_steps}" if is_in_loop else in_two_steps
+    if call != "clusterSync" and not subject.ops.isdisjoint({"mbarrierWait", "namedBarrierArrive"}):
         return f"let one thread arrive at a barrier after its access and the other wait for that, or call {barrier}"
-    is_in_loop = not set(earlier.loops).isdisjoint(later.loops)
     return f"put {barrier} between them" + "; in a loop, one is needed before the next round too" * is_in_loop
 
 
@@ -142,7 +152,7 @@ def of_witness(subject: Subject, witness: Witness) -> Diagnostic:
     where = "one element"
     if witness.offset is not None and not witness.offset.terms:
         where = f"index {witness.offset.constant // _element_size(witness.earlier.access)}"
-    help = _way_to_order(subject, witness.earlier.access, witness.later.access, False, True)
+    help = _way_to_order(subject, witness.earlier.access, witness.later.access, False, "syncthreads")
     return _race(subject, thread(witness.earlier), thread(witness.later, moved), where, "", help)
 
 
@@ -156,7 +166,9 @@ def _race(
         f"{_doing(later, other)} it on {lines[1]}, with nothing to order them{when}"
     )
     help += "; if no launch has such values, say so in `expects`" * ("when" in when)
-    notes = (Note(f"the other {earlier.kind.verb}", earlier.at.span),) * (earlier.at.span != later.at.span)
+    notes = (Note(f"the {'other ' * (earlier.kind.verb == later.kind.verb)}{earlier.kind.verb}", earlier.at.span),) * (
+        earlier.at.span != later.at.span
+    )
     return Diagnostic("race", message, later.at, help, notes)
 
 
@@ -198,6 +210,20 @@ def check_of_refusal(subject: Subject, refusal: Refusal) -> LaunchCheck | None:
     return check_of(error.code, refusal.conditions, refusal.finding.uses[-1].access, lambda _: message)
 
 
+def cause_of(subject: Subject, witness: Witness) -> str:
+    """Which launches it refuses, in short."""
+    one, other = (subject.name_of(party.access.root) for party in (witness.earlier, witness.later))
+    if witness.axes:
+        return second_index_along(witness.axes)
+    if witness.earlier.access.root is not witness.later.access.root:
+        return f"if {' and '.join(sorted((one, other)))} overlap"
+    places = witness.earlier.place, witness.later.place
+    are_blocks = any(
+        axis.is_of_grid and places[0].get(axis, ZERO) != places[1].get(axis, ZERO) for axis in subject.axes
+    )
+    return f"if two {'blocks' if are_blocks else 'threads of a block'} reach one element of {one}"
+
+
 def check_of_witness(subject: Subject, witness: Witness) -> LaunchCheck | None:
     return check_of("race", [witness.holds(subject.algebra)], witness.later.access, partial(_problem, subject, witness))
 
@@ -227,7 +253,7 @@ def _problem(subject: Subject, witness: Witness, formula: Callable[[Poly], Formu
         return [
             start, f"line {line} writes {name} whatever {ignored} is, so two threads write the same element when",
             *shape,
-            ". Launch with a size of 1 there, or use that index in the kernel.",
+            ". Launch with a size of 1 along such an axis, use its index in the kernel, or use an atomic.",
         ]  # fmt: skip
     element: Message = [" an element"]
     if witness.offset is not None and subject.view(earlier.root) is None:
@@ -246,6 +272,8 @@ def _problem(subject: Subject, witness: Witness, formula: Callable[[Poly], Formu
     ]
     if earlier.root is later.root:
         through, help = "", f"Change those values, or {_ONE_EACH}."
+        if earlier.kind.writes != later.kind.writes or earlier.kind.scope or later.kind.scope:
+            help = "Change those values, or use a second array or launch: `syncthreads()` orders only its own block."
     else:
         through, help = f" through {subject.name_of(later.root)}", "Pass arrays that do not overlap."
     with_data = ", for some contents of the arrays" * witness.is_up_to_data

@@ -21,6 +21,7 @@ class Question(NamedTuple):
     """The same for conditions that differ only in which unknowns they have."""
     unknowns: dict[str, Atom]
     is_in_bits: bool
+    is_linear: bool = False
 
 
 def is_leaf(atom: Atom) -> bool:
@@ -53,6 +54,10 @@ def bits_of(value: Poly) -> float:
     return math.inf if math.isinf(size) else int(size).bit_length()
 
 
+def has_masks(conditions: Sequence[Poly]) -> bool:
+    return any(atom.kind in _BITWISE for atom in atoms_under(conditions))
+
+
 def has_large_products(conditions: Sequence[Poly]) -> bool:
     return any(bits_of(product) > _WIDEST_PRODUCT for product in _products(atoms_under(conditions)))
 
@@ -71,9 +76,9 @@ def question(conditions: Sequence[Poly]) -> Question:
     width = max(map(bits_of, values), default=0) + 2
     products = _products(atoms)
     divisions = sum(atom.kind in _DIVISIONS for atom in atoms)
-    has_masks, are_small = any(atom.kind in _BITWISE for atom in atoms), width <= _WIDEST_PRODUCT
+    are_small = width <= _WIDEST_PRODUCT
     is_in_bits = (are_small and (bool(products) or divisions > _FEW_DIVISIONS)) or (
-        has_masks and width <= _WIDEST and all(bits_of(product) <= _WIDEST_PRODUCT for product in products)
+        has_masks(conditions) and width <= _WIDEST and all(bits_of(product) <= _WIDEST_PRODUCT for product in products)
     )
     writer = _Bits(atoms, int(width)) if is_in_bits else Integers(atoms)
     for atom in atoms:

@@ -20,6 +20,8 @@ Answer = Model | Literal["impossible", "too hard"]
 
 _STEPS_FOR_A_QUESTION, _STEPS_FOR_A_KERNEL = 600_000, 4_000_000
 _STEPS_TO_START, _COST_OF_BITS = 4_000, 2
+_LINEAR_STEPS_FOR_A_STEP = 4
+"""Without products, Z3's steps are much quicker."""
 _Kept = tuple[dict[str, int] | Literal["impossible", "too hard"], int]
 """An answer by the names of the unknowns, and the steps that it took."""
 
@@ -62,7 +64,7 @@ class Solver:
         asked = write(parts)
         if (key := digest(asked.text)) not in self._asked:
             self._asked[key] = self._stored.get(key) or self._run(asked)
-            self._steps -= self._asked[key][1] * (_COST_OF_BITS if asked.is_in_bits else 1)
+            self._steps -= self._asked[key][1] * (_COST_OF_BITS if asked.is_in_bits else 1) // _pace(asked)
         self._steps -= _STEPS_TO_START + len(asked.text)
         answer = self._asked[key][0]
         return answer if isinstance(answer, str) else {atom: answer[name] for name, atom in asked.unknowns.items()}
@@ -87,6 +89,10 @@ class Solver:
         return Cache.key("races", self._name)
 
 
+def _pace(asked: Question) -> int:
+    return _LINEAR_STEPS_FOR_A_STEP if asked.is_linear else 1
+
+
 class _Z3:
     """Each kernel has its own, so that an answer does not depend on which kernels were checked before."""
 
@@ -102,7 +108,7 @@ class _Z3:
     def run(self, asked: Question) -> _Kept:
         z3 = self._z3
         solver = z3.SolverFor("QF_BV", self._context) if asked.is_in_bits else z3.SimpleSolver(self._context)
-        solver.set("rlimit", _STEPS_FOR_A_QUESTION)
+        solver.set("rlimit", _STEPS_FOR_A_QUESTION * _pace(asked))
         solver.from_string(asked.text)
         outcome, before = solver.check(), self._steps
         self._steps = int(solver.statistics().get_key_value("rlimit count"))

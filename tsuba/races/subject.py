@@ -68,7 +68,7 @@ class Subject:
         self.effects = [effect for effect in walk.effects(kernel.body) if effect in self.analysis.paths]
         self.axes = _axes(self.launch)
         self.block_indices = {axis.index for axis in self.axes if axis.is_of_grid}
-        spec = given.block, given.cluster, [each["holds"] for each in given.expects]
+        spec = given.block, given.cluster, given.grid, [each["holds"] for each in given.expects]
         self.solver = Solver(repr((print_kernel(given), spec)))
         self._states: dict[Loop, list[State]] = {}
         self.nesting = Nesting(self.analysis.loops.values())
@@ -110,6 +110,18 @@ class Subject:
         if loop not in self._states:
             self._states[loop] = states_of(loop)
         return self._states[loop]
+
+    @cached_property
+    def ways_out(self) -> dict[Loop, Poly]:
+        """What holds in the last round of each loop that a jump may leave."""
+        algebra, paths, found = self.algebra, self.analysis.paths, {}
+        for stmt, loop in (item for item in self.analysis.loops.items() if item[1].has_other_exits):
+            leaving = self.analysis.survey.jumps[stmt] - {(ir.Continue, stmt.label)}
+            inner = (each for each in walk.statements([stmt]) if each in paths)
+            jumps = (each for each in inner if (type(each), getattr(each, "label", None)) in leaving)
+            taken = (algebra.all(step.condition for step in paths[jump].steps(loop.entry)) for jump in jumps)
+            found[loop] = algebra.any([algebra.negation(loop.test), *taken])
+        return found
 
     def sources(self, *values: Poly) -> set[Atom]:
         """The indices, the facts and the data that they follow from, through any number of rounds."""

@@ -176,6 +176,10 @@ class Thread:
     def history(self, path: Path) -> list[Poly]:
         """What holds on the path of the values that have been asked for: the invariants, and more."""
         algebra, found = self.algebra, self.invariants(path, of_all=False)
+        for ended, holds in self.subject.ways_out.items():
+            is_used = any((head.atom, id(START)) in self._known for head in ended.heads)
+            if is_used and ended not in self.inside and ended.entry in path.steps():
+                found.append(self.value(holds))
         ends = {id(START): (FALSE, set(path.steps()))}
         """For each frame: the condition that there is no such round, and where the thread has been in it."""
         # A variable that only carries a value into the next round has what the last round gave it.

@@ -14,6 +14,7 @@ from tsuba.races.signals import Signals
 from tsuba.races.subject import Axis, Subject
 from tsuba.races.threads import START, Common, Thread, offset_in
 from tsuba.races.witnesses import Party, Witness, place_of, settled
+from tsuba.ranges.needs import NOTHING
 from tsuba.ranges.polynomials import FALSE, TRUE, ZERO, Atom, Poly, number
 from tsuba.ranges.witness import UnknownError
 
@@ -79,8 +80,10 @@ class Twins:
             missed = [algebra.negation(algebra.all(conditions)) for conditions in self._arrivals(axes)]
             if isinstance(model := subject.solver.solve([*arrives, *missed]), str):
                 return model == "impossible"
-            indices = anyone.indices_in(model)
-            others = (self._witness(member, axes, chosen)[0] for chosen in (None, indices) for member in family.members)
+            # Some kernels take their rows from the last, which are still in the cache.
+            last = {axis.index: axis.size - 1 for axis in subject.axes if axis.is_of_grid}
+            choices = None, last, {atom: number(index) for atom, index in anyone.indices_in(model).items()}
+            others = (self._witness(member, axes, chosen)[0] for chosen in choices for member in family.members)
             if (better := next((each for each in others if all_hold(each.conditions, model)), None)) is None:
                 break
             witness = better
@@ -103,7 +106,9 @@ class Twins:
         happens = self._confirming.happens(witness)
         return witness.holds(self._subject.algebra) != TRUE if happens is None else happens
 
-    def _witness(self, access: Access, axes: tuple[Axis, ...], indices: dict[Atom, int] | None) -> tuple[Witness, bool]:
+    def _witness(
+        self, access: Access, axes: tuple[Axis, ...], indices: dict[Atom, Poly] | None
+    ) -> tuple[Witness, bool]:
         """Its conditions are those for making the access. Also tells whether any thread that makes it would."""
         subject = self._subject
         thread = ExactThread(Common(subject, None), access.loops, data=self._data)
@@ -115,14 +120,25 @@ class Twins:
         if indices is None:
             chosen = earliest(subject, conditions, thread.free)
         else:
-            chosen = {atom: number(indices.get(meant, 0)) for atom, meant in thread.free.items()}
+            chosen = {atom: indices.get(meant, ZERO) for atom, meant in thread.free.items()}
         found = settled(subject, [*conditions, *thread.facts], thread.free, chosen)
         is_first = all(value == ZERO for value in chosen.values()) and all(
             holds.is_launch or _only_falls(holds) or substituted(subject, holds, chosen) == TRUE for holds in conditions
         )
         is_first &= all(loop.can_skip_rounds and thread.skips_rounds(loop) for loop in access.loops) or not found
+        is_first &= not found or not self._may_wrap_into(access)
         party = Party(access, place_of(thread, chosen))
         return Witness(found, party, party, None, axes, thread.has_chosen), is_first
+
+    def _may_wrap_into(self, access: Access) -> bool:
+        """Whether a counter that wraps could pass a test inside its loop that it failed in the first round."""
+        for loop in access.loops:
+            wrapping = {head.atom for head in loop.heads if head.linear and head.linear_needs != NOTHING}
+            steps = (step for step in access.path.steps(loop.entry) if step.role == "branch")
+            tests = (step.condition for step in steps if step.condition != loop.test)
+            if wrapping and not wrapping.isdisjoint(self._subject.sources(*tests)):
+                return True
+        return False
 
 
 def _only_falls(condition: Poly) -> bool:

@@ -29,6 +29,8 @@ class Races:
     unknown: Unknown | None = None
     checks: list[LaunchCheck] = field(default_factory=list)
     """They refuse the launches that race."""
+    causes: list[str] = field(default_factory=list)
+    """For each check: which launches those are, in short."""
     assumed_apart: list[tuple[str, ...]] = field(default_factory=list)
     """The pairs of arrays for which the verdict holds only if they are separate buffers."""
     needless: list[Position] = field(default_factory=list)
@@ -59,12 +61,13 @@ class Stored:
     def get(self) -> Races | None:
         if (kept := Cache().get(self._key)) is None:
             return None
-        unknown, checks, assumed_apart, needless = kept
+        unknown, checks, causes, assumed_apart, needless = kept
         unknown = unknown and Unknown(self._positions[unknown[0]], self._positions[unknown[1]], *unknown[2:])
-        return Races(None, unknown, checks, assumed_apart, [self._positions[number] for number in needless])
+        return Races(None, unknown, checks, causes, assumed_apart, [self._positions[number] for number in needless])
 
     def put(self, races: Races) -> None:
         if races.error is None:
             number, unknown = self._positions.index, races.unknown
             doubt = unknown and (number(unknown.earlier), number(unknown.later), unknown.array, unknown.reason)
-            Cache().put(self._key, (doubt, races.checks, races.assumed_apart, [*map(number, races.needless)]))
+            needless = [*map(number, races.needless)]
+            Cache().put(self._key, (doubt, races.checks, races.causes, races.assumed_apart, needless))

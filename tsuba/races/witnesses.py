@@ -19,10 +19,11 @@ from tsuba.races.digits import substituted
 from tsuba.races.exact import ExactThread
 from tsuba.races.guesses import Chosen, earliest, inverted, landmarks
 from tsuba.races.pairs import Pair, are_two, gaps, overlap
+from tsuba.races.smt import atoms_under
 from tsuba.races.subject import Axis, Subject
 from tsuba.races.threads import Common, Thread
 from tsuba.ranges.algebra import Algebra
-from tsuba.ranges.polynomials import FALSE, TRUE, ZERO, Atom, Poly, number
+from tsuba.ranges.polynomials import FALSE, ONE, TRUE, ZERO, Atom, Poly, number
 from tsuba.ranges.witness import UnknownError
 from tsuba.target import MAX_THREADS
 
@@ -142,10 +143,27 @@ class Encounter:
                 if row.high < MAX_THREADS:
                     lighter = frozenset(atom for atom in thread.free if weights[atom] < weights[row])
                     yield self._witness(start | {row: number(int(row.high))}, lighter)
+        yield from self._in_a_partial_warp()
         if from_landmarks:
             for marks, thread in zip(self.landmarks, self.threads[::-1], strict=True):
                 for mark, keeps_row in product(marks[:0:-1], (False, True)):
                     yield self._witness(start | mark.chosen, thread.free, keeps_row)
+
+    def _in_a_partial_warp(self) -> Iterator[Witness]:
+        """Where each warp takes a row, a block's last few threads have the same one as the next block's first."""
+        subject = self._subject
+        for (one, other), offset in zip((self.threads, self.threads[::-1]), self.offsets, strict=True):
+            mine, theirs = ({meant: atom for atom, meant in each.free.items()} for each in (one, other))
+            groups = [atom for atom in atoms_under([offset]) if atom.kind == "floor" and not atom.operands[1].terms]
+            for axis, group, of_grid in product(subject.axes, groups, subject.axes):
+                if axis.is_of_grid or not axis.size.terms or not of_grid.is_of_grid or of_grid.number != axis.number:
+                    continue
+                own, by = mine.get(axis.index), group.operands[1]
+                block, next_block = mine.get(of_grid.index), theirs.get(of_grid.index)
+                if own and group.operands[0] == own.poly and block and next_block and block != next_block:
+                    last = self._earliest | {own: subject.algebra.floor(axis.size, by) * by}
+                    for first, second in ((ZERO, ONE), (of_grid.size - 1, of_grid.size - 2)):
+                        yield self._witness(last | {block: first, next_block: second}, ())
 
     def witnesses_near(self, indices: Sequence[dict[Atom, int]]) -> Iterator[Witness]:
         """With one of the threads that the solver found, and with both."""

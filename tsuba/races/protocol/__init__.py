@@ -8,6 +8,7 @@ Values     spans works out what is known of one, and counters makes loops finite
 A thread   script lists the signals, outline cuts the kernel down, and machines runs it. crews groups the threads
 Several    teams runs them together, casting chooses them, and discipline vets the barriers
 Memory     footprints tells whether two accesses overlap
+The end    endings shows that a block outlasts its copies and visitors, and occasions compares what two threads run
 """
 
 from __future__ import annotations
@@ -24,14 +25,15 @@ from tsuba.races.accesses import Family, Kind
 from tsuba.races.protocol.casting import Casting
 from tsuba.races.protocol.crews import Crew, Role
 from tsuba.races.protocol.discipline import find_sound_banks, is_made_in_time
+from tsuba.races.protocol.endings import Landings, late_visit
 from tsuba.races.protocol.footprints import Footprints
 from tsuba.races.protocol.machines import UnknownBarrierError
 from tsuba.races.protocol.script import Cut, Script, TooLongError
-from tsuba.races.protocol.signals import COPIES, Use
+from tsuba.races.protocol.signals import COPIES, Bank, Use
 from tsuba.races.protocol.spans import Evaluator
 from tsuba.races.subject import Subject
 
-__all__ = ["Protocol", "is_made_in_time"]
+__all__ = ["Protocol", "is_made_in_time", "late_visit"]
 
 _Clash = tuple[Use, Use]
 _Suspects = set[frozenset[Family]]
@@ -49,6 +51,24 @@ class Protocol:
 
     def clears_all(self, root: Root) -> bool:
         return self._suspects_in(root) == set()
+
+    def late_copy(self) -> Family | None:
+        """One that is not proved to land before its block ends."""
+        lands: dict[Bank, bool] = {}
+        for family in self._subject.accesses.families:
+            if family.is_shared and family.kind.op in COPIES and not self._lands(family, lands):
+                return family
+        return None
+
+    def _lands(self, copy: Family, known: dict[Bank, bool]) -> bool:
+        if self._suspects_in(copy.root) is None:
+            return False
+        assert isinstance(copy.first.stmt, ir.Effect)
+        if (bank := self._script.signals[copy.first.stmt].bank) not in known:
+            known[bank] = False
+            with suppress(TooLongError, UnknownBarrierError):
+                known[bank] = Landings(self._script, self._casting, bank).are_waited_for()
+        return known[bank]
 
     @cached_property
     def _script(self) -> Script:

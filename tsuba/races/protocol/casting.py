@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import combinations, permutations
+from itertools import combinations, islice, permutations
 
 from tsuba.ir.access import Root
 from tsuba.races.protocol.crews import Crew, crews_of
@@ -13,7 +13,7 @@ from tsuba.races.protocol.script import Cut, Script
 from tsuba.races.protocol.signals import Bank, Barrier
 from tsuba.races.protocol.teams import Member, Share, Team
 
-_MOST_TEAMS, _LARGEST_TEAM = 10, 5
+_MOST_TEAMS, _MOST_TEAMS_FOR_A_RING, _LARGEST_TEAM = 10, 2, 5
 
 
 class Casting:
@@ -47,6 +47,15 @@ class Casting:
 
     def teams(self, crews: Sequence[Crew], roots: frozenset[Root], banks: frozenset[Bank]) -> Iterator[Team]:
         """Each starts with a thread of each crew. It follows their accesses to `roots`, and at least these banks."""
+        # Several rings have far more states together than apart, and each usually needs only its own barriers.
+        own = self._script.ring_of(banks)
+        if own and len({signal.bank for signal in self._script.signals.values()}) > len(own):
+            yield from islice(self._teams_with(crews, roots, banks, own), _MOST_TEAMS_FOR_A_RING)
+        yield from islice(self._teams_with(crews, roots, banks, frozenset(self.banks)), _MOST_TEAMS)
+
+    def _teams_with(
+        self, crews: Sequence[Crew], roots: frozenset[Root], banks: frozenset[Bank], among: frozenset[Bank]
+    ) -> Iterator[Team]:
         tried: set[object] = set()
         for helpers, has_all in self._helpers(crews, banks):
             members = [*crews, *helpers]
@@ -55,10 +64,9 @@ class Casting:
                 pairs = (both for both in combinations(members, 2) if has_all or not _are_in_one_warp(*both))
                 linked = banks.union(*(self._links(*both) for both in pairs))
                 linked |= self._links(crews[0], crews[0]) if len(members) == 1 else set()
+                linked &= among | banks
                 syncwarps = self._script.syncwarps if has_all else self._script.syncwarps_beside(roots, linked)
                 yield self._team(members, len(crews), Cut(roots, linked, syncwarps))
-                if len(tried) == _MOST_TEAMS:
-                    return
 
     def _helpers(self, crews: Sequence[Crew], banks: frozenset[Bank]) -> Iterator[tuple[list[Crew], bool]]:
         """The likeliest first. With each choice comes whether to follow every `syncwarp`."""

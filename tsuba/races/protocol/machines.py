@@ -46,6 +46,8 @@ class Machine:
         """An asynchronous access, and one that the same thread makes before waiting for it."""
         self.counts: set[tuple[Barrier, int]] = set()
         """The numbers of threads that it gives to named barriers."""
+        self.waits_at: dict[ir.Effect, set[Barrier | None]] = {}
+        """Where each effect may wait. None stands for a barrier or a parity that is not known."""
         self._starts = [frozenset({_State(outline.start, Knowledge(frozenset(values.items()))).at(outline.start)})]
         self._numbers = {self._starts[0]: 0}
         graph = smallest(list(map(self._stretch, self._starts)))
@@ -146,8 +148,11 @@ class Machine:
         if not (isinstance(number, int) and isinstance(amount, int) and isinstance(blocks, int)):
             if signal.gives:
                 raise UnknownBarrierError(signal.bank)
+            self.waits_at.setdefault(effect, set()).add(None)
             return []
         barrier = Barrier(signal.bank, number, None if signal.blocks is None else blocks)
+        if signal.waits:
+            self.waits_at.setdefault(effect, set()).add(barrier)
         if signal.bank == NAMED:
             self.counts.add((barrier, amount))
             return [Give(barrier, 1, 0), *[Wait(barrier, None)] * signal.waits]

@@ -97,7 +97,11 @@ class Script:
             tests_before(member.stmt for each in self.families if each.kind.queue for member in each.members) - steps
         )
         loops = (loop for loop in self.analysis.loops.values() if loop.round in rounds)
-        return Relevance({step.condition for step in steps}, loops, {step.condition for step in gates})
+        # A copy that runs ahead is left out near a loop's end, or the block would end before it lands.
+        of_loops = {loop.test for loop in self.analysis.loops.values()}
+        of_copies = {step.condition for step in tests_before(self.copies)} - of_loops
+        conditions = {step.condition for step in gates}.union(*map(conjuncts, of_copies))
+        return Relevance({step.condition for step in steps}, loops, conditions)
 
     def order_of(self, step: Step) -> tuple[object, ...]:
         """Sorts steps alike in every run, so that the verdict is the same."""
@@ -110,6 +114,14 @@ class Script:
         self._steps -= steps
         if self._steps < 0:
             raise TooLongError
+
+    def ring_of(self, banks: frozenset[Bank]) -> frozenset[Bank]:
+        """With a bank that is waited for just before an arrival at another, as a producer's `empty` and `full` are."""
+        found: set[Bank] = set()
+        for before, after in pairwise(self.signals.values()):
+            if before.waits and after.gives and any(after.bank in filled for filled in self.banks_of.values()):
+                found |= {before.bank, after.bank} if not banks.isdisjoint({before.bank, after.bank}) else set()
+        return frozenset(found)
 
     def syncwarps_beside(self, roots: frozenset[Root], banks: frozenset[Bank]) -> frozenset[ir.Effect]:
         """Those likely to matter: next to an access in the text, after a wait, or before an arrival."""

@@ -7,6 +7,7 @@ waits for it, so a thread that adds to a phase which may not have begun is notic
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import combinations, product
 from typing import NamedTuple
 
@@ -66,7 +67,21 @@ class Team:
         """The members that may add more than their share to a phase of a barrier."""
         self.at_once: set[tuple[Made, Made]] = set()
         """The accesses that may be under way at one time."""
-        self._note_uses(self._states(script))
+        self._settled = self._states(script)
+        self._note_uses(self._settled)
+
+    @cached_property
+    def left_at_end(self) -> set[tuple[Barrier, Share]]:
+        """What the first member may have added to phases that no member has waited for when all have ended."""
+        ends = (
+            state
+            for state in self._settled
+            if all(member.graph[at].may_end for member, at in zip(self._members, state, strict=False))
+        )
+        given = {
+            (barrier, self._phases[state[at]].given[0]) for state in ends for at, barrier in self._barriers.items()
+        }
+        return {item for item in given if item[1] != _NOTHING}
 
     def _moves_of(self, member: Member) -> list[list[_Move]]:
         places = {barrier: place for place, barrier in self._barriers.items()}
