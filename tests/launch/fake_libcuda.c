@@ -2,7 +2,7 @@
 //
 // Device memory is the host's. It loads real CUBINs and holds launches to their parameter sizes, runs `axpy` and
 // no other kernel, and keeps the last launch for `fakeLastLaunch`. FAKE_CUDA_CARDS lists its GPUs, as in "90,86".
-// After `fakeFaultNext`, a launch does what a guard that fails does.
+// With FAKE_CUDA_LOG it prints every launch. After `fakeFaultNext`, a launch does what a guard that fails does.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <elf.h>
@@ -155,6 +155,7 @@ int cuMemFree_v2(char *address) {
 // A pool keeps nothing here, so `fakeBytesInUse` shows whether scratch was given back.
 int cuMemPoolCreate(void **pool, void *properties) { *pool = &pool_stream; return 0; }
 int cuMemPoolSetAttribute(void *pool, int attribute, void *value) { return 0; }
+int cuMemPoolDestroy(void *pool) { return 0; }
 int cuMemPoolTrimTo(void *pool, size_t keep) { return 0; }
 int cuMemAllocFromPoolAsync(char **address, size_t bytes, void *pool, void *stream) {
   pool_stream = stream;
@@ -263,6 +264,15 @@ static void stop(uint64_t parameter) {
   if (parameter & 1) trapped = LAUNCH_FAILED;
 }
 
+static void print_last(void) {
+  printf("%s", last_function->name);
+  for (int axis = 0; axis < 3; axis++) printf(" %u,%u,%u", last.grid[axis], last.block[axis], last.cluster[axis]);
+  printf(" %u ", last.shared);
+  for (unsigned i = 0; i < last.bytes; i++) printf("%02x", last.parameters[i]);
+  puts("");
+  fflush(stdout);
+}
+
 int cuLaunchKernelEx(const Config *config, Function *function, void **parameters, void **extra) {
   if (trapped) return trapped;
   if (function->context != CURRENT) return INVALID_HANDLE;
@@ -278,11 +288,13 @@ int cuLaunchKernelEx(const Config *config, Function *function, void **parameters
     last.grid[axis] = config->grid[axis], last.block[axis] = config->block[axis];
     last.cluster[axis] = clustered ? config->attributes->value[axis] : 1;
   }
+  memset(last.parameters, 0, function->bytes);
   for (unsigned i = 0; i < function->count; i++) {
     void *value = parameters ? parameters[i] : (char *)extra[1] + function->offsets[i];
     memcpy(last.parameters + function->offsets[i], value, function->sizes[i]);
   }
   last_function = function;
+  if (getenv("FAKE_CUDA_LOG")) print_last();
   if (next_fault.kind) stop(*(uint64_t *)(last.parameters + function->offsets[function->count - 1]));
   if (!strcmp(function->name, "axpy")) {
     struct { float gain, *x, *y; uint32_t n; } given;

@@ -4,7 +4,7 @@ import type { f32, f64, global_ptr, u32, u64 } from "@tsuba/gpu/types.js";
 import { kernel, routine } from "@tsuba/gpu/lang.js";
 
 const put = kernel(
-  { name: "put", block: 1, grid: (out, wide, narrow, count) => count },
+  { name: "put_sum", block: 1, grid: (out, wide, narrow, count) => count },
   (out: global_ptr<f64>, wide: f64, narrow: f32, count: u32) => {
     if (count === 1) out[0] = wide + narrow;
   },

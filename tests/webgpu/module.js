@@ -165,3 +165,33 @@ export async function limitsAndLoss() {
   await device.lost;
   await refused("device-fault", () => launch(1), "lost");
 }
+
+// Another module's `gpu` opens these.
+const routines = other.load(gpu);
+
+export async function routinesTakeScratchAndGiveResults() {
+  const lengths = [800, 7, 8000, 72, 0];
+  const sums = lengths.map((length) => routines.total(gpu.alloc(length, "f32").fill(2)));
+  same(await Promise.all(sums.map((sum) => sum.toHost())), lengths.map((length) => [2 * length]));
+  same(await routines.total(gpu.alloc(80, "i32").fill(-1)).toHost(), [-80]);
+  same(await routines.scale(counting(4).reshape([2, 2]), 3).toHost(), [[0, 3], [6, 9]]);
+  const [turned, sum] = routines.turnAndTotal(counting(6).reshape([2, 3]));
+  same([await turned.toHost(), await sum.toHost()], [[[0, 3], [1, 4], [2, 5]], [15]]);
+  let inner;
+  gpu.region(() => void (inner = routines.total.f32(sum)));
+  same(inner.freed, true);
+}
+
+export async function routinesHandOnPartsOfArrays() {
+  const [x, out] = [counting(9).reshape([3, 3]), gpu.alloc([3, 3], "f32").fill(0)];
+  routines.scaleCorner.launch({}, x, out);
+  same(await out.toHost(), [[0, 8, 10], [0, 14, 16], [0, 0, 0]]);
+}
+
+export async function aRefusedRoutineLaunchesNothing() {
+  const [x, turned] = [counting(6).reshape([2, 3]), gpu.alloc([3, 2], "f32").fill(0)];
+  await refused("expects", () => routines.turnAndTotal.launch({}, x, turned, counting(2)));
+  await refused("type-mismatch", () => routines.total(gpu.alloc(3, "u32")), "takes one of these");
+  await refused("launch-config", () => routines.scale.launch({ grid: 1 }, x, x, 2), "no option `grid`");
+  same(await turned.toHost(), [[0, 0], [0, 0], [0, 0]]);
+}

@@ -40,6 +40,7 @@ export const nested = { all: [scale] };
 ODD = 'export const odd = kernel({ name: "</script>\'\\"\\u2028", block: 1 }, (): void => {});'
 TYPED = """
 import { load, requestGpu, type DeviceBuffer } from "./packages/app/generated/app.webgpu.js";
+import { load as loadOther } from "./packages/other/generated/other.webgpu.js";
 const gpu = await requestGpu(), { scale, move, pick, nested } = load(gpu);
 using x = gpu.toGpu(new Float32Array(4));
 const y: DeviceBuffer<"f32"> = gpu.alloc(4, "f32");
@@ -49,6 +50,11 @@ const bodies = gpu.toGpu([{ id: 1, at: copy }], move.typeOf("bodies"));
 move.launch({ grid: [1, 1] }, bodies, { by: [1, 2], renumber: true });
 export const id: number = (await bodies.toHost())[0].id;
 pick.launch({ grid: 1, block: 1 }, x, { data: y, shape: [2, 2] }, null);
+const { total } = loadOther(gpu), integers = gpu.toGpu(new Int32Array(4));
+export const sums: [Float32Array, Int32Array] = [await total(x).toHost(), await total(integers).toHost()];
+total.i32.launch({}, integers, integers);
+// @ts-expect-error
+total.launch({}, x, integers);
 // @ts-expect-error
 scale.launch({}, gpu.toGpu(new Int32Array(4)), y, 2, 4);
 // @ts-expect-error
@@ -64,7 +70,8 @@ move.launch({ grid: 1 }, x, { by: [1, 2], renumber: true });
 def workspace(tmp_path_factory):
     root = tmp_path_factory.mktemp("module")
     write_workspace(root, files={"src/main.ts": IMPORTS + KERNELS + ODD})
-    write_package(root, name="other")
+    routines = (ROOT / "tests/routines/routines.ts").read_text("utf-8")
+    write_package(root, name="other", files={"src/routines.ts": routines})
     command("build", root, "--device", "webgpu")
     return root
 

@@ -87,7 +87,7 @@ def arrays_of(variant: Signature) -> list[Array]:
 
     pointers = [(at, argument) for at, argument in enumerate(variant["arguments"]) if argument["kind"] == "pointer"]
     return [
-        Array(_spelled(argument["path"] if rank is None else argument["path"][:-1]), argument, position, rank)
+        Array(spelled(argument["path"] if rank is None else argument["path"][:-1]), argument, position, rank)
         for (position, argument), rank in zip(pointers, ranks(variant["parameters"]), strict=True)
     ]
 
@@ -263,7 +263,7 @@ class _Checks:
             argument, value = self._variant["arguments"][position], ["argument", position]
             words = ("an array", "null") if argument["kind"] == "pointer" else ("true", "false")
             is_number = argument["kind"] == "scalar" and argument["type"] != "bool"
-            parts += [", " if parts else ", and got ", f"{_spelled(argument['path'])} = "]
+            parts += [", " if parts else ", and got ", f"{spelled(argument['path'])} = "]
             parts.append(["number", value] if is_number else ["choice", value, *words])
         return [*parts, "."]
 
@@ -353,5 +353,5 @@ def joined(parts: Iterable[str | Formula]) -> Message:
     return message
 
 
-def _spelled(path: Sequence[str | int]) -> str:
+def spelled(path: Sequence[str | int]) -> str:
     return str(path[0]) + "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path[1:])

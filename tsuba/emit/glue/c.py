@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from tsuba.emit.c.names import Names, quote, spell
 from tsuba.emit.glue.c_checks import checks_body
 from tsuba.emit.glue.c_faults import FaultTables
 from tsuba.emit.glue.c_forms import added_values, form_body
+from tsuba.emit.glue.c_routines import Launched, Plan, with_lengths
 from tsuba.limits import MAX_VIEW_RANK
 from tsuba.manifest import (
+    SCRATCH_ALIGN,
     TENSOR_MAP_BYTES,
     Argument,
     GeneralForm,
@@ -18,6 +21,9 @@ from tsuba.manifest import (
     Layout,
     Manifest,
     Parameter,
+    Routine,
+    RoutineVariant,
+    Signature,
     Variant,
     layout_size,
 )
@@ -26,6 +32,7 @@ from tsuba.scalars import SCALAR_TYPES
 _MACROS = ("I", "complex", "imaginary", "noreturn")
 _SWIZZLES = (0, 32, 64, 128)
 _WORDS_A_LINE = 6
+_Built = TypeVar("_Built", bound=Signature)
 _SYSTEM_HEADERS = (
     "alloca", "assert", "complex", "ctype", "dirent", "dlfcn", "endian", "errno", "fcntl", "features", "fenv", "float",
     "inttypes", "iso646", "limits", "locale", "malloc", "math", "memory", "poll", "pthread", "sched", "semaphore",
@@ -36,11 +43,8 @@ _SYSTEM_HEADERS = (
 
 
 def describe(manifest: Manifest, binaries: Mapping[str, bytes]) -> Iterator[tuple[str, str, Mapping[str, object]]]:
-    kernels = [
-        (kernel, variants)
-        for kernel in manifest["kernels"]
-        if (variants := [built for built in kernel["variants"] if built["device"] == "cuda" and not built["checked"]])
-    ]
+    kernels = [(kernel, variants) for kernel in manifest["kernels"] if (variants := _for_c(kernel["variants"]))]
+    routines = [(made, plans) for made in manifest.get("routines", ()) if (plans := _for_c(made["variants"]))]
     if not kernels:
         return
     header = _Header(spell(manifest["package"]), binaries)
@@ -51,14 +55,34 @@ def describe(manifest: Manifest, binaries: Mapping[str, bytes]) -> Iterator[tupl
             names.setdefault(export, []).append(header.fresh(f"launch_{name}"))
     for index, (kernel, variants) in enumerate(kernels):
         header.add(index, kernel, variants, names.get(kernel["name"]) or [header.fresh(f"launch_{kernel['name']}")])
-    parts = {part: "".join(getattr(header, part)) for part in ("types", "helpers", "launchers", "images", "variants")}
+    for routine, plans in routines:
+        own = names.get(routine["name"]) or [header.fresh(f"launch_{routine['name']}")]
+        header.add_routine(routine, list(map(with_lengths, plans)), own)
+    parts: dict[str, object] = {
+        part: "".join(getattr(header, part)) for part in ("types", "helpers", "launchers", "images", "variants")
+    }
     parts["tables"] = "".join(header.faults.declarations)
+    parts |= {"has_routines": bool(routines), "scratch_align": SCRATCH_ALIGN}
+    parts["has_scratch"] = any(plan["steps"]["scratch"] for _, plans in routines for plan in plans)
     stem = manifest["package"] + "_" * (manifest["package"].lower() in _SYSTEM_HEADERS)
     yield f"{stem}.h", "glue.h.j2", {"prefix": header.prefix, "count": len(kernels), "max_rank": MAX_VIEW_RANK, **parts}
 
 
+def _for_c(variants: list[_Built]) -> list[_Built]:
+    return [built for built in variants if built["device"] == "cuda" and not built["checked"]]
+
+
+def _by_signature(variants: list[_Built]) -> list[list[_Built]]:
+    """Targets that disagree on the parameters get a function each, with the target in its name."""
+    signatures: dict[str, list[_Built]] = {}
+    for variant in variants:
+        types = [(argument["type"], argument.get("measured", False)) for argument in variant["arguments"]]
+        signatures.setdefault(repr((variant["parameters"], types)), []).append(variant)
+    return list(signatures.values())
+
+
 class _Call:
-    """What a launch function passes on: for each argument, its expression and that of its length, or 0."""
+    """What a launch function passes on: for each argument, its expression and that of its length."""
 
     def __init__(self, arguments: Iterator[Argument]) -> None:
         self._arguments = arguments
@@ -68,7 +92,7 @@ class _Call:
     def take(self, place: str) -> Argument:
         self.latest = next(self._arguments)
         self.places.append(place)
-        self.lengths.append("0")
+        self.lengths.append("TSUBA_NO_LENGTH")
         return self.latest
 
 
@@ -86,6 +110,8 @@ class _Header:
         self._structs: dict[tuple[str, str], str] = {}
         self._images: dict[str, str] = {}
         self._helpers: dict[str, str] = {}
+        self._launched: dict[str, dict[str, Launched]] = {}
+        """By target and name."""
         for name in ("kernels", "load", "unload", "fault"):
             self.fresh(name)
 
@@ -93,17 +119,79 @@ class _Header:
         return self._names.fresh(f"{self.prefix}_{name}")
 
     def add(self, index: int, kernel: Kernel, variants: list[Variant], names: list[str]) -> None:
-        """Targets that disagree on the parameters get a function each, with the target in its name."""
-        signatures: dict[str, list[Variant]] = {}
+        signatures = _by_signature(variants)
         for variant in variants:
-            types = [(argument["type"], argument.get("measured", False)) for argument in variant["arguments"]]
-            signature = repr((variant["parameters"], types))
-            signatures.setdefault(signature, []).append(variant)
-            self._variant(index, list(signatures).index(signature), kernel, variant)
-        for number, alike in enumerate(signatures.values()):
+            number = next(number for number, alike in enumerate(signatures) if variant in alike)
+            self._variant(index, number, kernel, variant)
+            self._launched.setdefault(variant["target"], {})[kernel["name"]] = Launched(index, number, variant)
+        for number, alike in enumerate(signatures):
             for name in names:
                 own = name if len(signatures) == 1 else self._names.fresh(f"{name}_{alike[0]['target']}")
                 self._launcher(own, index, number, kernel, alike)
+
+    def add_routine(self, routine: Routine, variants: list[RoutineVariant], names: list[str]) -> None:
+        signatures = _by_signature(variants)
+        parameters = (
+            "void** values, uint64_t* lengths, const tsuba_kernel* kernel, CUmemoryPool pool, tsuba_config* config"
+        )
+        for alike in signatures:
+            # A card runs the last variant that lists it.
+            launches, shapes = dict[int, str](), dict[int, str]()
+            for variant in variants:
+                plan, launch, shape = Plan(routine, variant, self._constant), "", ""
+                if variant in alike:
+                    kernels = self._launched.get(variant["target"], {})
+                    launch = self._helper("CUresult", "plan", parameters, plan.launch_body(kernels))
+                    shape = (
+                        self._helper("CUresult", "results", parameters, plan.results_body())
+                        if variant["results"]
+                        else ""
+                    )
+                launches |= dict.fromkeys(variant["cards"], launch)
+                shapes |= dict.fromkeys(variant["cards"], shape)
+            results = {alike[0]["arguments"][result["argument"]]["path"][0] for result in alike[0]["results"]}
+            for name in names:
+                own = name if len(signatures) == 1 else self._names.fresh(f"{name}_{alike[0]['target']}")
+                owner = own.removeprefix(f"{self.prefix}_launch_")
+                where = f"{quote(routine['name'])}, at line {routine['line']} of {quote(routine['file'])}"
+                self._caller(own, f"The routine {where}.", owner, alike[0], launches, ())
+                if results:
+                    about = "Sets the shapes and strides of its results."
+                    self._caller(self.fresh(f"results_{owner}"), about, owner, alike[0], shapes, results)
+
+    def _caller(
+        self,
+        name: str,
+        about: str,
+        owner: str,
+        variant: Signature,
+        by_card: Mapping[int, str],
+        results: Collection[object],
+    ) -> None:
+        """A function that hands its arguments to the helper for the card. It takes the `results` by their addresses."""
+        call = _Call(iter(variant["arguments"]))
+        declared = [f"const {self.prefix}_kernels* tsuba_kernels", "tsuba_config tsuba_options"]
+        declared += self._members(variant["parameters"], call, owner, "", results)
+        operands = "tsuba_values, tsuba_lengths, tsuba_kernels->kernels, tsuba_kernels->pool, &tsuba_options"
+        cases = "".join(
+            f"    {' '.join(f'case {card}:' for card in by_card if by_card[card] == helper)}\n"
+            f"      return {helper}({operands});\n"
+            for helper in dict.fromkeys(filter(None, by_card.values()))
+        )
+        self.launchers.append(
+            f"\n// {about}\nstatic inline CUresult {name}(\n    {', '.join(declared)}) {{\n"
+            f"  void* tsuba_values[] = {_braced([*(f'&{place}' for place in call.places), 'NULL'])};\n"
+            f"  uint64_t tsuba_lengths[] = {_braced(call.lengths or [0])};\n"
+            f"  switch (tsuba_kernels->kernels->card) {{\n{cases}  }}\n"
+            f"  return CUDA_ERROR_INVALID_HANDLE;\n}}\n"
+        )
+
+    def _constant(self, type_: str, items: str) -> str:
+        """The name of an array with these items."""
+        if items not in self._helpers:
+            name = self._helpers[items] = f"{type_}s_{len(self._helpers)}_{self.prefix}"
+            self.helpers.append(f"\nstatic const {type_} {name}[] = {items};\n")
+        return self._helpers[items]
 
     def _variant(self, index: int, signature: int, kernel: Kernel, variant: Variant) -> None:
         cards = variant["cards"]
@@ -155,7 +243,7 @@ class _Header:
         added = max(len(added_values(built)) for built in variants)
         values = [*(f"&{place}" for place in call.places), *["tsuba_maps" if maps else "NULL"] * (added + maps), "NULL"]
         room = f"  unsigned char tsuba_maps[{(maps + 1) * TENSOR_MAP_BYTES}];\n" if maps else ""
-        operands = f"&tsuba_kernels->kernels[{index}], {signature}, tsuba_options, tsuba_values, tsuba_lengths"
+        operands = f"&tsuba_kernels->kernels[{index}], {signature}, tsuba_options, tsuba_values, tsuba_lengths, true"
         self.launchers.append(
             f"\n// The kernel {quote(kernel['name'])}, at line {kernel['line']} of {quote(kernel['file'])}.\n"
             f"static inline CUresult {name}(\n    {', '.join(declared)}) {{\n"
@@ -164,12 +252,17 @@ class _Header:
             f"  return tsuba_submit({operands});\n}}\n"
         )
 
-    def _members(self, parameters: list[Parameter], call: _Call, owner: str, inside: str) -> list[str]:
+    def _members(
+        self, parameters: list[Parameter], call: _Call, owner: str, inside: str, by_address: Collection[object] = ()
+    ) -> list[str]:
         """Declares a function's parameters or a struct's fields. A measured pointer's length comes right after it."""
         taken, declared = Names(), []
         names = [self._identifier(parameter["name"], taken) for parameter in parameters]
         for parameter, name in zip(parameters, names, strict=True):
-            declared.append(f"{self._value(parameter, call, owner, inside + name)} {name}")
+            star = "*" * (parameter["name"] in by_address)
+            declared.append(
+                f"{self._value(parameter, call, owner, f'(*{name})' if star else inside + name)}{star} {name}"
+            )
             if parameter["kind"] == "pointer" and call.latest.get("measured"):
                 length = self._identifier(f"{parameter['name']}_length", taken)
                 declared.append(f"size_t {length}")

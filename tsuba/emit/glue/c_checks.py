@@ -2,10 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from tsuba.emit.c.names import quote
-from tsuba.manifest import NUMBERED_FACTS, Formula, Kernel, LaunchCheck, Message, Variant, facts_in
+from tsuba.manifest import (
+    NUMBERED_FACTS,
+    Formula,
+    Kernel,
+    LaunchCheck,
+    Message,
+    Routine,
+    RoutineVariant,
+    Signature,
+    Variant,
+    facts_in,
+)
 from tsuba.manifest.checks import Array, arrays_of
 from tsuba.scalars import SCALAR_TYPES
 
@@ -23,7 +34,7 @@ _TEMPLATES = {
     "not": "(!{})",
     "select": "({} ? {} : {})",
     "floor": "tsuba_floor({}, &problem)",
-    "float": "{}",
+    "float": "({} + 0.0)",
     "fround": "(double)(float){}",
     "pow2": "(double)((uint64_t)1 << ((int64_t){} & 63))",
     "clz32": "tsuba_clz32({})",
@@ -36,6 +47,7 @@ _START = (
     "bool holds = true;",
     "(void)values, (void)lengths, (void)kernel, (void)problem, (void)grid, (void)holds;",
 )
+_Entry = Kernel | Routine
 
 
 def checks_body(kernel: Kernel, variant: Variant) -> str:
@@ -44,10 +56,19 @@ def checks_body(kernel: Kernel, variant: Variant) -> str:
     C cannot tell an empty array from another, and a launch on empty arrays has an empty grid. So the checks on arrays
     come last, after an empty grid has returned.
     """
-    writer, on_arrays = Writer(variant, "false", uses_allocations=False), list[str]()
-    lines, terms = writer.test(_partial_grid(kernel)), 0
+    writer = Writer(variant, "false", uses_allocations=False)
+    lines = writer.test(_partial_grid(kernel))
+    first, on_arrays = check_lines(writer, kernel, variant)
+    lines += [*first, "for (int axis = 0; axis < 3; axis++) config->grid[axis] = (unsigned)grid[axis];"]
+    lines.append("if (!grid[0] || !grid[1] || !grid[2]) return true;")
+    return writer.body(before=null_lengths(variant), after=[*lines, *on_arrays, "return true;"])
+
+
+def check_lines(writer: Writer, entry: _Entry, variant: Variant | RoutineVariant) -> tuple[list[str], list[str]]:
+    """The checks of a kernel or a routine: those on arrays second."""
+    lines, on_arrays, terms = list[str](), list[str](), 0
     for check in variant["launch_checks"]:
-        if check.get("takes_grid"):
+        if check.get("takes_grid") and "steps" not in variant:
             sizes = (f"grid[{axis}] = {writer.source(size)}" for axis, size in enumerate(variant["grid"]))
             lines.append(f"if (config->grid[0] == TSUBA_FROM_SPEC) {', '.join(sizes)};")
         for term in check.get("terms", ()):
@@ -55,22 +76,24 @@ def checks_body(kernel: Kernel, variant: Variant) -> str:
             terms += 1
         is_on_array = check["code"] != "expects" and any(kind == "length" for kind, _ in facts_in([check["holds"]]))
         (on_arrays if is_on_array else lines).extend(writer.test(check))
-    lines.append("for (int axis = 0; axis < 3; axis++) config->grid[axis] = (unsigned)grid[axis];")
-    lines.append("if (!grid[0] || !grid[1] || !grid[2]) return true;")
-    lines += [line for check in _null_checks(kernel, variant) for line in writer.test(check)]
-    on_arrays += [line for check in _allocation_checks(kernel, variant) for line in writer.test(check)]
-    # A null pointer has no elements, whatever length came with it.
-    nulls = [
+    whose = f"{'routine' if 'steps' in variant else 'kernel'} `{entry['name']}`"
+    nulls = [line for check in _null_checks(entry, whose, variant) for line in writer.test(check)]
+    on_arrays += [line for check in _allocation_checks(entry, whose, variant) for line in writer.test(check)]
+    return lines, nulls + on_arrays
+
+
+def null_lengths(variant: Signature) -> list[str]:
+    """A null pointer has no elements, whatever length came with it."""
+    return [
         f"if (!*(CUdeviceptr*)values[{position}]) lengths[{position}] = 0;"
         for position, argument in enumerate(variant["arguments"])
         if argument.get("measured") and argument.get("nullable")
     ]
-    return writer.body(before=nulls, after=[*lines, *on_arrays, "return true;"])
 
 
-def _own_check(kernel: Kernel, code: str, holds: Formula, *message: str | Formula) -> LaunchCheck:
+def _own_check(entry: _Entry, code: str, holds: Formula, *message: str | Formula) -> LaunchCheck:
     """A check for a mistake that only C allows."""
-    return LaunchCheck(code=code, holds=holds, message=list(message), file=kernel["file"], line=kernel["line"])
+    return LaunchCheck(code=code, holds=holds, message=list(message), file=entry["file"], line=entry["line"])
 
 
 def _partial_grid(kernel: Kernel) -> LaunchCheck:
@@ -80,28 +103,23 @@ def _partial_grid(kernel: Kernel) -> LaunchCheck:
     return _own_check(kernel, "launch-config", ["or", ["not", ["grid", 0]], ["or", ["grid", 1], ["grid", 2]]], message)
 
 
-def _null_checks(kernel: Kernel, variant: Variant) -> Iterator[LaunchCheck]:
+def _null_checks(entry: _Entry, whose: str, variant: Signature) -> Iterator[LaunchCheck]:
     for array in arrays_of(variant):
         if not array.argument.get("nullable"):
-            has_length = array.rank or array.argument.get("measured")
-            holds = ["or", array.address, array.is_empty] if has_length else array.address
-            message = f"Parameter `{array.name}` of kernel `{kernel['name']}` got null, and its type has no `| null`."
-            yield _own_check(kernel, "type-mismatch", holds, message)
+            holds = ["or", array.address, array.is_empty if array.rank else ["has_no_elements", array.position]]
+            message = f"Parameter `{array.name}` of {whose} got null, and its type has no `| null`."
+            yield _own_check(entry, "type-mismatch", holds, message)
 
 
-def _allocation_checks(kernel: Kernel, variant: Variant) -> Iterator[LaunchCheck]:
+def _allocation_checks(entry: _Entry, owner: str, variant: Signature) -> Iterator[LaunchCheck]:
     """The kernel trusts a view's shape and a length that it is given, so those must lie inside their allocation."""
     for array in arrays_of(variant):
-        whose, address, size = (
-            f"Parameter `{array.name}` of kernel `{kernel['name']}`",
-            array.address,
-            array.element_bytes,
-        )
+        whose, address, size = f"Parameter `{array.name}` of {owner}", array.address, array.element_bytes
         holds: Formula
         if array.rank is not None:
             holds = ["or", array.is_empty, ["fits", array.position]]
             yield _own_check(
-                kernel, "out-of-bounds", holds, f"{whose} has a shape and strides that leave its allocation."
+                entry, "out-of-bounds", holds, f"{whose} has a shape and strides that leave its allocation."
             )
         elif array.argument.get("measured"):
             length, room = ["length", array.position], ["floor_div", ["room", address], size]
@@ -111,7 +129,7 @@ def _allocation_checks(kernel: Kernel, variant: Variant) -> Iterator[LaunchCheck
                 ", and its allocation ends after ",
                 ["number", room],
             )
-            yield _own_check(kernel, "out-of-bounds", ["le", length, room], *message, " elements.")
+            yield _own_check(entry, "out-of-bounds", ["le", length, room], *message, " elements.")
 
 
 class Writer:
@@ -121,8 +139,11 @@ class Writer:
     allocation. Those could make arrays seem to overlap, so only the choice of a form uses them.
     """
 
-    def __init__(self, variant: Variant, refused: str, uses_allocations: bool) -> None:
-        """`refused` is what the function returns then."""
+    def __init__(
+        self, variant: Signature, refused: str, uses_allocations: bool, format_of: Callable[[str], str] | None = None
+    ) -> None:
+        """`refused` is what the function returns then. `format_of` names a `tsuba_format`, which only a plan needs."""
+        self._format_of = format_of
         self._arguments = variant["arguments"]
         self._arrays = {array.position: array for array in arrays_of(variant)}
         self._refused, self._uses_allocations = refused, uses_allocations
@@ -141,6 +162,10 @@ class Writer:
         step, *operands = formula
         if step == "given":
             return f"({self._fact('argument', operands[0])} != 0)"
+        if step == "has_no_elements":
+            return f"(!lengths[{operands[0]}])"
+        if step == "float" and isinstance(operands[0], list) and operands[0][0] == "argument":
+            return self.source(operands[0])  # It may be a float, which keeps its negative zero.
         if step == "fits":
             array = self._arrays[operands[0]]
             return f"tsuba_view_fits(values + {array.position}, {array.rank}, {array.element_bytes})"
@@ -161,13 +186,20 @@ class Writer:
             argument = self._arguments[index]
             type_ = "CUdeviceptr" if argument["kind"] == "pointer" else SCALAR_TYPES[str(argument["type"])].c
             self._locals[name] = f"(double)*({type_}*)values[{index}]"
+            if self._format_of and argument["kind"] == "scalar" and SCALAR_TYPES[str(argument["type"])].is_narrow_float:
+                self._locals[name] = (
+                    f"tsuba_widen(*({type_}*)values[{index}], {self._format_of(str(argument['type']))})"
+                )
         return {"grid": f"grid[{index}]", "block": f"(double)config->block[{index}]"}.get(kind, name)
 
     def _length(self, array: Array) -> str:
         if array.rank is None and (self._uses_allocations or array.argument.get("measured")):
             self.lengths_read.add(array.position)
             return f"(double)lengths[{array.position}]"
-        return " * ".join(map(self.source, array.shape)) or f"{self.source(array.address)} != 0"
+        if array.rank:
+            return " * ".join(map(self.source, array.shape))
+        told, is_given = f"lengths[{array.position}]", f"{self.source(array.address)} != 0"
+        return f"{told} == TSUBA_NO_LENGTH ? {is_given} : (double){told}"
 
     def test(self, check: LaunchCheck) -> list[str]:
         lines = [f"holds = {self.source(check['holds'])};"]

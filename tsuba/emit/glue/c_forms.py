@@ -24,6 +24,7 @@ def form_body(variant: Variant) -> str:
     writer, arguments = Writer(variant, "NULL", uses_allocations=True), variant["arguments"]
     choice = list(_choice(writer, variant["general"])) if "general" in variant else ["return kernel->fast.function;"]
     lines = [
+        f"if (lengths[{position}] == TSUBA_NO_LENGTH) "
         f"lengths[{position}] = tsuba_room(*(CUdeviceptr*)values[{position}]) / {layout_size(argument['type'])};"
         for position, argument in enumerate(arguments)
         if ("length_offset" in argument or position in writer.lengths_read) and not argument.get("measured")

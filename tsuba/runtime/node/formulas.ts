@@ -96,6 +96,8 @@ export function functionOf(formula: Formula): Computation {
   if (typeof formula === "number") return () => formula;
   const [step, index] = formula as [string, number];
   if (step === "argument") return (facts) => facts.argument[index];
+  // It may be a float, which keeps its negative zero.
+  if (step === "float" && (formula[1] as Operation)[0] === "argument") return functionOf(formula[1] as Formula);
   if (step === "given") return (facts) => +(facts.argument[index] !== 0);
   if (!(step in STEPS) && !LAZY_OPERANDS.has(step)) return (facts) => factOf(formula, facts) as number;
   const operands = (formula.slice(1) as Formula[]).map(functionOf);
