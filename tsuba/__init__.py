@@ -8,11 +8,12 @@ if TYPE_CHECKING:
     from tsuba import torch as torch
     from tsuba.api import compile, load
     from tsuba.diagnostics import TsubaError
+    from tsuba.run.cases import tune
     from tsuba.runtime import device, devices, gather
     from tsuba.runtime.python.strided import tensor_map
 
 __version__ = "0.1.0"
-__all__ = ["TsubaError", "compile", "device", "devices", "gather", "load", "tensor_map"]
+__all__ = ["TsubaError", "compile", "device", "devices", "gather", "load", "tensor_map", "tune"]
 
 _HOMES = {
     "TsubaError": "tsuba.diagnostics",
@@ -22,6 +23,7 @@ _HOMES = {
     "gather": "tsuba.runtime",
     "load": "tsuba.api",
     "tensor_map": "tsuba.runtime.python.strided",
+    "tune": "tsuba.run.cases",
 }
 
 if not TYPE_CHECKING:

@@ -2,10 +2,14 @@
 
 import json
 
+import numpy
+
+import tsuba as library
 from tests.docs.pages import block, blocks
 from tests.docs.support import shell, template
 from tests.modules.support import needs_node
 from tests.workspaces import tsuba
+from tsuba.run import timing
 
 pytestmark = needs_node
 
@@ -31,6 +35,17 @@ def test_tuning(tmp_path):
     assert [list(each) for each in (found, found["value"], found["kernels"])] == [
         list(each) for each in (shown, shown["value"], shown["kernels"])
     ]
+
+
+def test_choices_by_size_from_python(tmp_path, monkeypatch):
+    template(tmp_path, named(block("tuning.md#choices-by-size ts")), backend="cpu")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(timing, "_EVICTED_BYTES", {"cpu": 2**14})
+    monkeypatch.setattr(timing, "_MOST_SAMPLES", 5)
+    names = {"tsuba": library, "numpy": numpy, "gpu": library.device("cpu")}
+    exec(block("tuning.md#tuning-from-python python"), names)
+    assert list(names["times"]["double"]) == ["64", "256", "1024"]
+    assert (library.gather(names["hello"].double(names["arrays"][1])) == 2).all()
 
 
 def test_benchmarks(tmp_path):

@@ -194,7 +194,7 @@ def test_the_manuals_example_fits_a_new_workspace(tmp_path):
     tsuba("init", tmp_path)
     for name, text in re.findall(r"```ts\n// (\S+)\n(.*?)```", (ROOT / "docs/tuning.md").read_text(), re.DOTALL):
         (tmp_path / name).write_text(text)
-    assert tsuba("check", tmp_path).stdout.startswith("Checked 4 kernels")
+    assert tsuba("check", tmp_path).stdout.startswith("Checked 7 kernels")
 
 
 def test_builds_follow_the_lock_file_by_target(package, tmp_path):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 from tsuba.diagnostics import Position
@@ -11,7 +11,7 @@ from tsuba.ir.plans import Routine
 from tsuba.manifest import Export
 from tsuba.resolve import Binding, Program
 from tsuba.target import Target
-from tsuba.workspace.tuning import Entry
+from tsuba.workspace.tuning import Entry, Range
 
 Wanted = Callable[[Program, dict[Binding, Export]], Collection[str] | None]
 """Names the only kernels and routines to compile, given the constants that hold them. None stands for all."""
@@ -29,6 +29,15 @@ class Tunable:
     chosen: str
     entry: Entry | None
     at: Position
+    sizes: int = 0
+    """How many it goes by, in a routine."""
+    ranges: tuple[Range, ...] = ()
+    """Those that are in use. `chosen` serves all other sizes."""
+    launched: set[str] = field(default_factory=set)
+    """The kernels that a choice by sizes may launch."""
+
+    def at_sizes(self, sizes: Sequence[int]) -> str:
+        return next((part.value for part in self.ranges if part.holds(sizes)), self.chosen)
 
 
 @dataclass

@@ -21,7 +21,7 @@ def _digest(*parts: object) -> str:
 
 
 def candidates_digest(choice: Tunable) -> str:
-    return _digest(sorted(choice.candidates))
+    return _digest(sorted(choice.candidates), *[choice.sizes] * bool(choice.sizes))
 
 
 def kernel_digest(kernel: ir.Kernel) -> str:
@@ -33,8 +33,11 @@ def misfit(choice: Tunable, kernels: Mapping[str, ir.Kernel]) -> str | None:
     """What has changed since its entry was measured. `kernels` are by `package/name`."""
     if (entry := choice.entry) is None:
         return None
-    if entry.value not in choice.candidates:
-        return f"{entry.value} is no longer a candidate, so the first is used"
+    for value in (entry.value, *(part.value for part in entry.ranges)):
+        if value not in choice.candidates:
+            return f"{value} is no longer a candidate, so the first is used"
+    if any(len(part.up_to) != choice.sizes for part in entry.ranges):
+        return f"it goes by other sizes now, so {choice.chosen} serves all"
     if entry.candidates != candidates_digest(choice):
         return "the candidates have changed"
     comparable = ((name, was) for name, was in entry.kernels.items() if name in kernels and was.startswith(_SCHEME))

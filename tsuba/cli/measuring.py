@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import json
 
-from tsuba.build.model import Request
 from tsuba.cli.selecting import select
 from tsuba.cli.terminal import StatusLine, say, show_report, show_table
-from tsuba.diagnostics import CompileError, Report
+from tsuba.diagnostics import Report
 from tsuba.diagnostics.internal import Contained
 from tsuba.run.benchmarks import Row, bench_files, run_benchmarks
 from tsuba.run.contest import Contest
 from tsuba.run.session import prepare
-from tsuba.run.tuning import Tuner
-from tsuba.runtime import device as find_device
-from tsuba.target import Target, best_target, card_of
-from tsuba.workspace import Workspace
+from tsuba.run.tuning import Tuner, find_device, outcome_of
 from tsuba.workspace.tuning import LOCK_FILE, name_of
 
 
@@ -24,7 +20,7 @@ def bench(path: str | None, device: str | None, name: str | None, as_json: bool)
     with StatusLine() as progress, Contained(report):
         if selection := select(path, report):
             files = bench_files(selection)
-            device, product, target = _find_device(selection.workspace, device)
+            device, product, target = find_device(selection.workspace, device)
             session = prepare(selection, device, False, True, report, progress)
     if (status := show_report(report)) or session is None:
         return status or 1
@@ -54,7 +50,7 @@ def tune(path: str | None, device: str | None, name: str | None, force: bool) ->
     report = Report()
     with StatusLine(logs=True) as progress, Contained(report):
         if selection := select(path, report):
-            device, product, target = _find_device(selection.workspace, device)
+            device, product, target = find_device(selection.workspace, device)
             tuner = Tuner(selection, device, product, target, progress)
             progress("")
             if tuner.found.report.failed:
@@ -70,12 +66,11 @@ def _tune_each(tuner: Tuner, text: str | None, force: bool, report: Report, prog
     for name in gone:
         say(f"{name}: removed from {LOCK_FILE}, as no kernel makes that choice")
     done: set[str] = set()
-    # A winner may bring in choices that the earlier candidate did not reach.
-    while left := [name for name in tuner.found.choices if (text or "").lower() in name.lower() and name not in done]:
-        done.add(name := left[0])
+    for name in tuner.names_with(text or ""):
+        done.add(name)
         choice = tuner.found.choices[name]
         if tuner.is_current(name) and not force:
-            say(f"{name}: {choice.chosen} is up to date")
+            say(f"{name}: {outcome_of(choice.chosen, choice.ranges)} is up to date")
             continue
         try:
             contest, winner = tuner.tune(name)
@@ -108,23 +103,6 @@ def _show_contest(name: str, contest: Contest, winner: str | None) -> None:
 def _failure(row: Row) -> str:
     what = f"loading {row['file']}" if row["name"] == row["file"] else f"{row['name']!r} in {row['file']}"
     return f"{what} failed: {row['error']}"
-
-
-def _find_device(workspace: Workspace, given: str | None) -> tuple[str, str, Target]:
-    """The device's name, its product's name, and the target whose kernels it runs."""
-    name = given or workspace.backend
-    request = Request.of(workspace, name)
-    if request.device == "webgpu":
-        help = "give `--device cuda` or `--device cpu`"
-        raise CompileError("no-device", "benchmarks run on Node, which does not take the device `webgpu`", help=help)
-    found, targets = find_device(name), request.targets()
-    if found.capability is None:
-        return name, found.name, targets[0]
-    card = card_of(found.capability)
-    if (target := best_target(targets, card)) is None:
-        message = f"{found.name} is sm_{card}, and runs none of the workspace's targets"
-        raise CompileError("capability", message, workspace.gpu_span, f'add {card} to `sm`, or set it to "all"')
-    return name, found.name, target
 
 
 def _cells(row: Row) -> list[str]:

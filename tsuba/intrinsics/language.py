@@ -40,9 +40,11 @@ COMPILE_TIME = [
     Intrinsic(
         "tuned",
         "tuned",
-        "<const T>(name: string, candidates: readonly T[]): T",
+        "<const T>(name: string, candidates: readonly T[]): T\n"
+        "<const T>(name: string, candidates: readonly T[], sizes: { by: readonly number[] }, "
+        "run: (candidate: T, index: number) => void): void",
         "The candidate that `tsuba tune` recorded for this target, or else the first. It is a constant, in host code "
-        "too.",
+        "too. In a routine, the second form calls `run` with the candidate that was recorded for such sizes.",
         host="tuned",
     ),
     Intrinsic(

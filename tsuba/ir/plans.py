@@ -11,7 +11,7 @@ from tsuba.ir import nodes as ir
 from tsuba.ir.described import described
 from tsuba.ir.formulas import HELP, ONE, ZERO, Reader, State, Term, both, integer, is_so, number, select, step
 from tsuba.ir.types import Array, Pointer, Scalar
-from tsuba.manifest import Formula, LaunchCheck, Part, Result, Scratch, Step, Steps
+from tsuba.manifest import Formula, LaunchCheck, Part, Result, Scratch, SizedChoice, Step, Steps
 
 _LONGEST_UNNAMED, _MOST_TERMS, _LONGEST_TABLE = 8, 8192, 256
 _NULL = number(-1)
@@ -83,6 +83,11 @@ class _Planner(Reader):
     def _effect(self, effect: ir.Effect, state: State) -> State:
         if effect.op == "launch":
             self.steps["launches"].append(self._launch(effect, state))
+            return state
+        if effect.op == "tuned":
+            sizes = [self.term(size, state.values).formula for size in effect.args]
+            choice = SizedChoice(name=str(effect.options["name"]), when=state.reached.formula, sizes=sizes)
+            self.steps.setdefault("choices", []).append(choice)
             return state
         if effect.op not in ("scratch", "require", "assert", "require.index"):
             raise self.refusal("memory" if effect.touches or "code" in effect.options else f"`{effect.op}`", effect.at)

@@ -300,6 +300,14 @@ class Scratch(TypedDict):
     length: Formula
 
 
+class SizedChoice(TypedDict):
+    """A call of `tuned` by sizes. A host tells the tuner the sizes, if `when` holds."""
+
+    name: str
+    when: Formula
+    sizes: list[Formula]
+
+
 class Steps(TypedDict):
     """A host works out the terms, in order, and makes the assertions. It then takes the scratch, and checks each launch
     before it makes the first. An unworkable formula is the error `launch-config`.
@@ -311,6 +319,8 @@ class Steps(TypedDict):
     assertions: list[LaunchCheck]
     scratch: list[Scratch]
     launches: list[Step]
+    choices: NotRequired[list[SizedChoice]]
+    """Only the builds that tuning makes for itself have them."""
 
 
 class Result(TypedDict):

@@ -132,6 +132,8 @@ def validate_steps(routine: str, variant: RoutineVariant) -> None:
         _check_formulas(
             [*(check["holds"] for check in steps["assertions"]), *(each["length"] for each in steps["scratch"])], facts
         )
+        for choice in steps.get("choices", ()):
+            _check_formulas([choice["when"], *choice["sizes"]], facts)
         for step in steps["launches"]:
             given = (
                 part for each in step["arguments"] for part in (each.values() if isinstance(each, dict) else [each])

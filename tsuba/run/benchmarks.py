@@ -33,8 +33,11 @@ class Trial:
     """A run of one candidate. It times only the benchmarks that launch one of the kernels, and compares their results.
 
     Its rows also have the benchmark's `id`, and `uses_choice`: whether it got as far as launching such a kernel.
+    For a choice by sizes, that is whether it reached the choice, and `sizes` lists the sizes that it came with.
     """
 
+    choice: str
+    is_by_sizes: bool
     kernels: Sequence[str]
     results: int
     """The descriptor of the file of right results."""
@@ -76,7 +79,7 @@ def run_benchmarks(
                         help = "Node's own words, if any, are above"
                         raise CompileError("bench-failed", f"benchmarks cannot start: {message['error']}", help=help)
                     elif "usesChoice" in message:
-                        running["uses_choice"] = True
+                        running |= {"uses_choice": True, "sizes": message["sizes"]}
                     elif "error" in message:
                         yield running | message
                         break

@@ -1,4 +1,4 @@
-"""Times the candidates of one choice, each in its own process, and decides which of them are dropped.
+"""Times the candidates of one choice, and decides which of them are dropped.
 
 A benchmark counts once any candidate has made it launch a kernel that the choice changes. Every candidate must then
 pass it. The failure of any other benchmark is held against none.
@@ -8,11 +8,14 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import closing
+from functools import partial
 from statistics import geometric_mean
 
+from tsuba.check.result import Tunable
 from tsuba.run.benchmarks import Row, Trial
+from tsuba.run.ranges import Sizes
 from tsuba.run.session import unnamed_file
 from tsuba.toolchain.cache import Cache
 
@@ -25,52 +28,73 @@ Run = Callable[[str, Trial], Generator[Row] | str]
 
 
 class Contest:
-    def __init__(self, candidates: Sequence[str], kernels: Sequence[str], run: Run, cache_key: str) -> None:
-        self._candidates, self._kernels, self._run = candidates, kernels, run
+    def __init__(self, name: str, choice: Tunable, kernels: Sequence[str], run: Run, cache_key: str | None) -> None:
+        """Without `cache_key`, an interrupted contest starts again."""
+        self._candidates, self._run = choice.candidates, run
+        self._trial = partial(Trial, name, bool(choice.sizes), kernels)
         self._cache, self._cache_key = Cache(), cache_key
         self._counting: dict[str, str] = {}
         """The name of each benchmark that counts, by its id."""
         self._failures: dict[str, Row] = {}
-        self.times: dict[str, float] = {}
-        """For each candidate that passed, the geometric mean of its benchmarks' seconds."""
+        self._seconds: dict[str, dict[str, float]] = {}
+        """For each candidate that passed, those of each benchmark."""
+        self._sizes: dict[str, set[Sizes]] = {}
+        """Those with which each benchmark reaches the choice."""
         self.dropped: dict[str, str] = {}
         """For each of the others, the reason."""
+
+    @property
+    def times(self) -> dict[str, float]:
+        """For each candidate that passed, the geometric mean of its benchmarks' seconds."""
+        return self._means(self._counting)
+
+    @property
+    def times_by_sizes(self) -> dict[Sizes, dict[str, float]]:
+        """The same over the benchmarks that reach some sizes. A choice without sizes has one entry, for ()."""
+        points = {sizes for reached in self._sizes.values() for sizes in reached}
+        return {at: self._means([key for key, reached in self._sizes.items() if at in reached]) for at in points}
+
+    def _means(self, benchmarks: Collection[str]) -> dict[str, float]:
+        return {value: geometric_mean(own[key] for key in benchmarks) for value, own in self._seconds.items()}
 
     @property
     def unrelated_failures(self) -> list[Row]:
         return [row for benchmark, row in self._failures.items() if benchmark not in self._counting]
 
-    def hold(self) -> dict[str, float]:
-        """Gives `times`. Each is also put in the cache at once, so that an interrupted contest can go on."""
+    def hold(self) -> None:
+        """Each candidate's times are put in the cache at once, so that an interrupted contest can go on."""
         while not self._round():
             self.forget()
-        return self.times
 
     def forget(self) -> None:
-        self._cache.put(self._cache_key, {})
+        self._save({})
+
+    def _save(self, seconds: dict[str, dict[str, float]]) -> None:
+        if self._cache_key:
+            self._cache.put(self._cache_key, seconds)
 
     def _round(self) -> bool:
         """The first candidate that passes gives the right results.
 
         False if a later one shows that it missed a benchmark which counts, so that its results cannot be trusted.
         """
-        self.times, self.dropped = {}, {}
-        saved: dict[str, float] = self._cache.get(self._cache_key) or {}
+        self._seconds, self.dropped = {}, {}
+        saved: dict[str, dict[str, float]] = (self._cache_key and self._cache.get(self._cache_key)) or {}
         known: list[str] | None = None
         patience = _FIRST_PATIENCE_SECONDS
         with unnamed_file(b"") as results:
             for candidate in self._candidates:
-                if known and candidate in saved:
-                    self.times[candidate] = saved[candidate]
+                if known and saved.get(candidate, {}).keys() == set(known):
+                    self._seconds[candidate] = saved[candidate]
                     continue
                 os.lseek(results.fileno(), 0, os.SEEK_SET)
                 if known is None:
                     os.truncate(results.fileno(), 0)
-                seconds_spent = self._try(candidate, Trial(self._kernels, results.fileno(), known, patience))
+                seconds_spent = self._try(candidate, self._trial(results.fileno(), known, patience))
                 if known and len(self._counting) > len(known):
                     return False
-                if candidate in self.times:
-                    self._cache.put(self._cache_key, saved := saved | {candidate: self.times[candidate]})
+                if candidate in self._seconds:
+                    self._save(saved := saved | {candidate: self._seconds[candidate]})
                     if known is None:
                         known, patience = list(self._counting), _PATIENCE_SECONDS + _PATIENCE_FACTOR * seconds_spent
         return True
@@ -87,6 +111,7 @@ class Contest:
                 rows[row["id"]] = row
                 if row["uses_choice"]:
                     self._counting[row["id"]] = row["name"]
+                    self._sizes.setdefault(row["id"], set()).update(map(tuple, row["sizes"] or [()]))
                 if "error" in row:
                     self._failures[row["id"]] = row
                 else:
@@ -98,7 +123,7 @@ class Contest:
         if reason := self._fault(rows):
             self.dropped[candidate] = reason
         else:
-            self.times[candidate] = geometric_mean(max(rows[counted]["seconds"], 1e-9) for counted in self._counting)
+            self._seconds[candidate] = {counted: max(rows[counted]["seconds"], 1e-9) for counted in self._counting}
         return seconds_spent
 
     def _fault(self, rows: dict[str, Row]) -> str | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tsuba.diagnostics import CompileError, Report, Source, Span
@@ -15,19 +16,31 @@ from tsuba.workspace.model import Workspace
 from tsuba.workspace.text import replace_bytes
 
 LOCK_FILE = "tsuba.tuning.json"
-_SCHEMA = 1
+_SCHEMA, _SCHEMAS = 2, (1, 2)
+_RANGE_KEYS = ("upTo", "value")
 _REPAIR = "restore it from version control, or delete it and run `tsuba tune`"
+
+
+class Range(NamedTuple):
+    up_to: tuple[int | None, ...]
+    """The most that each size may be. None is no limit."""
+    value: str
+
+    def holds(self, sizes: Sequence[int]) -> bool:
+        return all(most is None or size <= most for size, most in zip(sizes, self.up_to, strict=True))
 
 
 class Entry(NamedTuple):
     value: str
-    """The winner, as `canonical` writes it."""
+    """The winner, as `canonical` writes it. With `ranges`, it serves the sizes that none of them holds."""
     device: str
     """The name of the device that it was timed on."""
     candidates: str
     """A digest of the candidates that it was chosen from."""
     kernels: dict[str, str]
     """A digest of each kernel that depends on the choice, by `package/name`."""
+    ranges: tuple[Range, ...] = ()
+    """For a choice by sizes. The first that holds the sizes counts."""
 
 
 Lock = dict[tuple[str, str], Entry]
@@ -90,8 +103,8 @@ def read_recorded(workspace: Workspace, inputs: Inputs) -> Lock:
     for repeat in repeats:
         raise CompileError("config", repeat.message, repeat.position, _REPAIR)
     fields = _members(top, "schema")
-    if fields["schema"].data != _SCHEMA:
-        message = f"this Tsuba reads only schema {_SCHEMA} of {LOCK_FILE}"
+    if fields["schema"].data not in _SCHEMAS:
+        message = f"this Tsuba reads only schemas 1 to {_SCHEMA} of {LOCK_FILE}"
         raise CompileError("config", message, fields["schema"].span, "use the version of Tsuba that wrote it")
     return {
         (name, target): _entry(entry)
@@ -109,9 +122,29 @@ def _members(value: Value, *needed: str) -> dict[str, Value]:
 
 
 def _entry(value: Value) -> Entry:
-    fields = _members(value, *Entry._fields)
+    fields = _members(value, *Entry._fields[:-1])
     kernels = {name: str(digest.data) for name, digest in _members(fields["kernels"]).items()}
-    return Entry(canonical(fields["value"].plain), str(fields["device"].data), str(fields["candidates"].data), kernels)
+    device, candidates, ranges = str(fields["device"].data), str(fields["candidates"].data), _ranges_in(value)
+    return Entry(canonical(fields["value"].plain), device, candidates, kernels, tuple(map(_range, ranges)))
+
+
+def _ranges_in(entry: Value) -> list[Value]:
+    return _items(ranges) if (ranges := _members(entry).get("ranges")) else []
+
+
+def _items(value: Value) -> list[Value]:
+    if not isinstance(value.data, list):
+        raise CompileError("config", "this must be an array", value.span, _REPAIR)
+    return value.data
+
+
+def _range(value: Value) -> Range:
+    fields, up_to = _members(value, *_RANGE_KEYS), list[int | None]()
+    for most in _items(fields["upTo"]):
+        if not (most.data is None or (type(most.data) is int and abs(most.data) < 2**53)):
+            raise CompileError("config", "this must be an integer, or null for no limit", most.span, _REPAIR)
+        up_to.append(most.data)
+    return Range(tuple(up_to), canonical(fields["value"].plain))
 
 
 def require_rewritable(workspace: Workspace) -> None:
@@ -125,7 +158,8 @@ def require_rewritable(workspace: Workspace) -> None:
             raise CompileError("output", "this comment would be lost", Span(source, *token.span()), advice)
     top = _members(parse_json(source, Report()))
     entries = [entry for targets in _members(top["choices"]).values() for entry in _members(targets).values()]
-    for members, known in [(top, tuple(kept)), *((_members(entry), Entry._fields) for entry in entries)]:
+    ranges = [(_members(part), _RANGE_KEYS) for entry in entries for part in _ranges_in(entry)]
+    for members, known in [(top, tuple(kept)), *((_members(entry), Entry._fields) for entry in entries), *ranges]:
         for key in members.keys() - known:
             raise CompileError("output", f"the key {members[key].key.text} would be lost", members[key].key, advice)
 
@@ -134,7 +168,9 @@ def _document(lock: Lock) -> dict[str, object]:
     choices: dict[str, dict[str, object]] = {}
     for (name, target), entry in sorted(lock.items()):
         plain = {"value": json.loads(entry.value), "kernels": dict(sorted(entry.kernels.items()))}
-        choices.setdefault(name, {})[target] = entry._asdict() | plain
+        ranges = [{"upTo": part.up_to, "value": json.loads(part.value)} for part in entry.ranges]
+        fields = entry._asdict() | plain | {"ranges": ranges}
+        choices.setdefault(name, {})[target] = {key: fields[key] for key in fields if key != "ranges" or ranges}
     return {"schema": _SCHEMA, "choices": choices}
 
 

@@ -19,6 +19,10 @@ routine({ name: "no such view", padded: ["y"] }, (out: Out) => {}); // error: ke
 routine({ name: "a wrong rank", results: () => ({ out: [1, 1] }) }, (out: Out) => {}); // error: kernel-spec
 routine({ name: "circular", results: (out) => ({ out: out.shape }) }, (out: Out) => {}); // error: kernel-spec
 routine({ name: "copy" }, (out: Out) => {}); // error: kernel-spec
+routine({ name: "by no sizes" }, (out: Out) => tuned("a", [1], { by: [] }, () => {})); // error: tuning
+routine({ name: "other sizes" }, (n: u32) => { tuned("b", [1], { by: [n] }, () => {}); tuned("b", [1]); }); // error: tuning
+routine({ name: "no function" }, (n: u32) => tuned("c", [1], { by: [n] }, 3)); // error: type-mismatch
+kernel({ name: "sizes in a kernel" }, (n: u32): void => tuned("d", [1], { by: [n] }, () => {})); // error: tuning
 overloads([copy]); // error: type-mismatch
 kernel({ name: "scratch in a kernel" }, (): void => { scratch<f32>([4]); }); // error: unsupported
 kernel({ name: "a launch in a kernel" }, (x: In, out: Out) => copy.launch({}, x, out)); // error: unsupported

@@ -28,9 +28,14 @@ export declare function targetSm(): number;
 
 /**
  * The candidate that `tsuba tune` recorded for this target, or else the first. It is a constant, in host code
- * too.
+ * too. In a routine, the second form calls `run` with the candidate that was recorded for such sizes.
  */
 export declare function tuned<const T>(name: string, candidates: readonly T[]): T;
+/**
+ * The candidate that `tsuba tune` recorded for this target, or else the first. It is a constant, in host code
+ * too. In a routine, the second form calls `run` with the candidate that was recorded for such sizes.
+ */
+export declare function tuned<const T>(name: string, candidates: readonly T[], sizes: { by: readonly number[] }, run: (candidate: T, index: number) => void): void;
 
 /** How many multiprocessors the device has, for a spec's `grid` or `expects`. The CPU device reports 8. */
 export declare function multiprocessorCount(): u32;

@@ -85,7 +85,9 @@ class Builtins:
             graph.copy(graph.array(inner), inner)
             return inner
         if path == "@tsuba.tuned":
-            return graph.load(call.arg(1), None)
+            candidate = graph.load(call.arg(1), None)
+            self._call_back(call.arg(3), Call(call.span, [candidate], Cell(), self.foreign.cell))
+            return candidate
         if path.startswith("@tsuba") and not _ON_HOST_ARRAY.fullmatch(path):
             graph.writes += [Write(first, call.span, DATA)] if _WRITES_FIRST.fullmatch(path) else []
             for argument in call.rest() if path != "@tsuba.kernel" else ():  # `region(work)` gives what `work` does.

@@ -120,6 +120,7 @@ export interface RoutineVariant extends SignatureEntry {
     assertions: LaunchCheck[];
     scratch: { type: Layout; length: Formula }[];
     launches: Step[];
+    choices?: { name: string; when: Formula; sizes: Formula[] }[];
   };
   results: { argument: number; shape: Formula[] }[];
   padded: number[];
@@ -263,13 +264,14 @@ function checkManifest(manifest: Manifest): void {
 }
 
 function checkRoutine(variant: RoutineVariant, kernels: KernelEntry[]): void {
-  const { terms, assertions, scratch, launches } = variant.steps;
+  const { terms, assertions, scratch, launches, choices = [] } = variant.steps;
   checkArguments(variant);
   const given = launches.flatMap(({ kernel, when, arguments: passed, grid = [], block = [] }) => {
     demand(kernels.some(({ name }) => name === kernel), `a routine launches \`${kernel}\`, which is not a kernel`);
     const isPart = (value: unknown) => typeof value === "object" && !Array.isArray(value);
     return [when, ...grid, ...block, ...passed.flatMap((value) => (isPart(value) ? Object.values(value) : [value]))];
   });
+  given.push(...choices.flatMap(({ when, sizes }) => [when, ...sizes]));
   const always = (formulas: Formula[]) => formulas.map((holds) => ({ holds }));
   const steps = [{ terms, holds: 1 }, ...assertions, ...always([...scratch.map(({ length }) => length), ...given])];
   checkFormulas(variant, [steps, always(variant.results.flatMap((result) => result.shape))]);

@@ -88,7 +88,8 @@ export class Routine implements Runner {
         program,
         launch: plan.prepareCall(course.calls[at], read, program.maxThreads),
       }));
-      findWatcher()?.launches?.push(...course.calls.map(({ kernel }) => ({ kernel, device: String(device) })));
+      const { calls, choices } = course;
+      findWatcher()?.launches?.push(...calls.map(({ kernel }) => ({ kernel, device: String(device), choices })));
       return { launches, scratch };
     } catch (error) {
       for (const allocation of scratch) allocation.free("call");

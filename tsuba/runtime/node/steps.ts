@@ -34,6 +34,8 @@ export interface Wanted {
 export interface Course {
   readonly scratch: readonly Wanted[];
   readonly calls: readonly Call[];
+  /** In tuning: the choices by sizes that it reaches. */
+  readonly choices: readonly { name: string; sizes: number[] }[];
 }
 
 export class RoutinePlan extends Signature<RoutineVariant> {
@@ -96,7 +98,7 @@ export class RoutinePlan extends Signature<RoutineVariant> {
   }
 
   private workOut(facts: Facts<number>): Course {
-    const { terms, assertions, scratch, launches } = this.variant.steps;
+    const { terms, assertions, scratch, launches, choices = [] } = this.variant.steps;
     const value = (formula: Formula) => this.value(formula, facts);
     for (const term of terms) facts.term.push(value(term));
     const failed = assertions.find((check) => !value(check.holds));
@@ -115,6 +117,7 @@ export class RoutinePlan extends Signature<RoutineVariant> {
           grid: step.grid?.map(value),
           block: step.block?.map(value),
         })),
+      choices: choices.filter(({ when }) => value(when)).map(({ name, sizes }) => ({ name, sizes: sizes.map(value) })),
     };
   }
 
@@ -135,10 +138,11 @@ const isPart = (given: Given): given is Exclude<Given, Formula> => typeof given 
 const isHandedOn = (given: Formula): given is ["argument", number] => Array.isArray(given) && given[0] === "argument";
 
 /** All that its steps work out. */
-function formulasOf({ steps: { terms, assertions, scratch, launches } }: RoutineVariant): Formula[] {
+function formulasOf({ steps: { terms, assertions, scratch, launches, choices = [] } }: RoutineVariant): Formula[] {
   const workedOut = (given: Given) => (isPart(given) ? [given.array, given.offset] : isHandedOn(given) ? [] : [given]);
   return [
     ...terms,
+    ...choices.flatMap(({ when, sizes }) => [when, ...sizes]),
     ...assertions.map((check) => check.holds),
     ...scratch.map(({ length }) => length),
     ...launches.flatMap(({ when, grid = [], block = [], arguments: given }) => [

@@ -4,6 +4,7 @@ import { isDeepStrictEqual } from "node:util";
 import { shown, TsubaError } from "./errors.js";
 import type { Kernel } from "./kernel.js";
 import type { SignatureEntry } from "./manifest.js";
+import type { Course } from "./steps.js";
 
 export class Choices {
   private readonly made = new Map<string, { candidates: unknown[]; index: number }>();
@@ -40,7 +41,7 @@ export class Choices {
 
 /** The runner of benchmarks sets `launches` while it wants to learn of them. */
 interface Watcher {
-  launches?: { kernel: string; device: string }[];
+  launches?: { kernel: string; device: string; choices?: Course["choices"] }[];
   /** How often a call has waited for the compiler. */
   compilations: number;
 }

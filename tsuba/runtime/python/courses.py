@@ -42,6 +42,7 @@ class Course(NamedTuple):
     scratch: list[int]
     """The bytes of each."""
     calls: list[Call]
+    choices: list[tuple[str, list[int]]]
 
 
 class RoutinePlan(Signature):
@@ -102,7 +103,9 @@ class RoutinePlan(Signature):
                 length * layout_size(each["type"]) for length, each in zip(lengths, steps["scratch"], strict=True)
             ]
             taken = (number for number, is_taken in enumerate(self._whens(facts)) if is_taken)
-            return Course(scratch, [self._call(number, facts) for number in taken])
+            reached = (choice for choice in steps.get("choices", ()) if self._values([choice["when"]])(facts)[0])
+            choices = [(choice["name"], self._values(choice["sizes"])(facts)) for choice in reached]
+            return Course(scratch, [self._call(number, facts) for number in taken], choices)
         except UNWORKABLE as error:
             raise self._unworkable(error) from None
 

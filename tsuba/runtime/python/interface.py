@@ -215,6 +215,10 @@ class Device(ABC):
         """Only a device whose programs have a `submission` needs one."""
         raise NotImplementedError
 
+    def _event(self, stream: int) -> Event:
+        """One after the work queued so far on the stream with this handle."""
+        return Event(self)
+
     def _choose(self, kernel: str, variants: Sequence[Built]) -> Built:
         """The one to run, of those built for this kind of device."""
         return variants[0]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -17,7 +17,7 @@ from tsuba.runtime.python.plan import Plan
 from tsuba.runtime.python.region import Source
 from tsuba.runtime.python.specialize import Launcher, specialize
 from tsuba.runtime.python.tracing import keep_out_of_graphs
-from tsuba.runtime.python.watching import is_left_out, is_watched, watchers
+from tsuba.runtime.python.watching import Observed, is_left_out, is_watched, watchers
 
 _MAX_LAUNCHERS = 16
 _MAX_NESTING = 64
@@ -25,6 +25,9 @@ _MAX_NESTING = 64
 
 class Kernel:
     """A compiled kernel. Its code is loaded on a device by its first launch there."""
+
+    _observer: Callable[[Observed], None] | None = None
+    """While it has one, every call takes the general path."""
 
     def __init__(
         self,
@@ -95,9 +98,13 @@ class Kernel:
         plan = self._plan_on(device)
         launch = plan.prepare(read := plan.read(arguments, device, handle), grid, block, handle)
         if 0 not in launch.grid:
+            if self._observer:
+                written = [region for argument, region in launch.arrays if argument.get("written")]
+                self._observer(Observed(device, handle, [self.name], written, []))
             self._queue(launch, self._program_for(launch, device), device, stream)
             sources = {position: region.source for position, region in read.regions.items()}
-            self._specialize(device, sources, is_general=launch.is_general)
+            if not self._observer:
+                self._specialize(device, sources, is_general=launch.is_general)
 
     def _plan_on(self, device: Device) -> Plan:
         return (self._loaded.get(device) or self._load(device))[0]

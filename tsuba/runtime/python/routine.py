@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, NoReturn, Self
 
@@ -19,7 +19,7 @@ from tsuba.runtime.python.recipes import Accepted, Attempt, Ready, Recipes
 from tsuba.runtime.python.region import Region
 from tsuba.runtime.python.results import allocating_for, makers_for
 from tsuba.runtime.python.tracing import is_compiling, keep_out_of_graphs
-from tsuba.runtime.python.watching import is_left_out, watchers
+from tsuba.runtime.python.watching import Observed, is_left_out, watchers
 
 
 class Routine:
@@ -28,6 +28,8 @@ class Routine:
     _export: tuple[Any, str] | None = None
     """For one of the library's plain forms: the library, and the form's name in it."""
     _token: str
+    _observer: Callable[[Observed], None] | None = None
+    """While it has one, every call takes the general path."""
 
     def __new__(cls, *arguments: Any) -> Self:
         made = super().__new__(cls)
@@ -140,9 +142,13 @@ class Routine:
                 )
             launches = [self._ready(call, plan, read, regions, device, handle) for call in course.calls]
             launches = [each for each in launches if 0 not in each.launch.grid]
+            if self._observer:
+                self._observer(
+                    Observed(device, handle, [each.kernel.name for each in launches], written, course.choices)
+                )
             for each in launches:
                 each.kernel._queue(each.launch, each.program, device, stream)
-        return Accepted(plan, read, course.scratch, launches)
+        return None if self._observer else Accepted(plan, read, course.scratch, launches)
 
     def _ready(
         self, call: Call, own: RoutinePlan, given: Reading, regions: dict[int, Region], device: Device, stream: int

@@ -4,9 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from threading import get_ident
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tsuba.manifest import Signature
+
+if TYPE_CHECKING:
+    from tsuba.runtime.python.interface import Device
+    from tsuba.runtime.python.region import Region
+
+
+class Observed(NamedTuple):
+    """What tuning is told of a launch or a routine's call, before it is queued."""
+
+    device: Device
+    stream: int
+    kernels: list[str]
+    written: list[Region]
+    choices: list[tuple[str, list[int]]]
+    """Each choice by sizes that it reaches, with those sizes."""
+
 
 Watcher = Callable[[str, Iterator[tuple[str, Any]]], bool]
 """Gets the kernel's name, and each written parameter's name and array. True means that the launch is left out."""

@@ -19,6 +19,8 @@ const asked: {
   from: [number, number];
   /** In tuning: the kernels that the choice changes, and the file that holds the right results. */
   trial: {
+    choice: string;
+    is_by_sizes: boolean;
     kernels: string[];
     results: number;
     /** The benchmarks whose results are in the file. With null, this run writes them. */
@@ -29,9 +31,10 @@ const asked: {
 const KEYS = ["run", "bytes", "flops", "ceiling", "result", "tolerance"];
 const tell = (message: object) => writeSync(asked.pipe, `${JSON.stringify(message)}\n`);
 /** The runtime adds to `launches`, while there is such a list, and counts the waits for the compiler. */
-const watcher: { launches?: { kernel: string; device: string }[] | undefined; compilations: number } = {
-  compilations: 0,
-};
+const watcher: {
+  launches?: { kernel: string; device: string; choices?: { name: string; sizes: number[] }[] }[] | undefined;
+  compilations: number;
+} = { compilations: 0 };
 Object.assign(globalThis, { [Symbol.for("tsuba.watcher")]: watcher });
 
 async function watch<T>(action: () => T) {
@@ -97,13 +100,15 @@ async function main(): Promise<void> {
     // A task graph names its kernels when it is put together, so a `run` that launches none may still run those.
     const launches = first.launches.length ? first.launches : prepared;
     if (asked.trial) {
-      const { kernels } = asked.trial;
+      const { choice, is_by_sizes, kernels } = asked.trial;
+      const reached = launches.flatMap(({ choices = [] }) => choices).filter(({ name }) => name === choice);
+      const usesChoice = is_by_sizes ? reached.length > 0 : launches.some(({ kernel }) => kernels.includes(kernel));
       const isOnlySetUp = launches === prepared && work.result === undefined;
-      if (isOnlySetUp || !launches.some(({ kernel }) => kernels.includes(kernel))) {
+      if (isOnlySetUp || !usesChoice) {
         await device.synchronize();
         return undefined;
       }
-      tell({ usesChoice: true });
+      tell({ usesChoice, sizes: reached.map(({ sizes }) => sizes) });
     }
     const astray = launches.find((launch) => launch.device !== String(device));
     if (astray) throw new Error(`it launches \`${astray.kernel}\` on ${astray.device}, and ${device} is being timed`);

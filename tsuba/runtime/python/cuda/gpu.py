@@ -215,6 +215,9 @@ class Gpu(Device):
                     break
             self._borrowed.pop(event, None)
 
+    def _event(self, stream: int) -> GpuEvent:
+        return GpuEvent(self, stream, timed=True)
+
     def _choose(self, kernel: str, variants: Sequence[Built]) -> Built:
         card = card_of(self.capability)
         for variant in reversed(variants):
