@@ -71,7 +71,9 @@ def tune(
 
 def _named(cases: Mapping[str, Case] | Iterable[Case]) -> dict[str, Case]:
     given = enumerate(cases, 1) if isinstance(cases, Iterable) else ()
-    named = dict(cases) if isinstance(cases, Mapping) else {f"case {number}": case for number, case in given}
+    named: dict[str, Any] = (
+        dict(cases) if isinstance(cases, Mapping) else {f"case {number}": case for number, case in given}
+    )
     if not named or not all(map(callable, named.values())):
         raise TsubaError("type-mismatch", "`cases` takes a list or a dict of functions, each of the package's kernels.")
     return {str(name): case for name, case in named.items()}

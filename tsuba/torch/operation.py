@@ -48,7 +48,7 @@ def op(
         described, own_name = signatures.of_kernel(forward, grid, block), forward.name
     elif isinstance(forward, Routine):
         described, own_name = signatures.of_routine(forward)[0], forward.name
-        if fake is backward is name is None and described.signature.return_annotation:
+        if (fake, backward, name) == (None, None, None) and described.signature.return_annotation:
             return operation_of(forward).operation
     else:
         named = [writes] if isinstance(writes, str) else None if writes is None else list(writes)

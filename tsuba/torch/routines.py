@@ -21,7 +21,7 @@ from tsuba.torch.derivatives import DERIVATIVES, Derivative, Kept
 from tsuba.torch.registration import Function, register, tensors_in, unused_name
 
 _ALIGNED_ADDRESS = 256
-_FOR_SYMBOLS = {
+_FOR_SYMBOLS: dict[str, object] = {
     "floor": lambda value: value if isinstance(value, torch.SymInt) else math.floor(value),
     "float": torch.sym_float,
     "min": torch.sym_min,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -73,7 +73,7 @@ class RoutinePlan(Signature):
         given = [type(value) is int and value != 0 for value in read.values]
         return {"argument": read.values, "length": read.lengths, "given": given, "term": []}
 
-    def shapes(self, read: Reading, names: Mapping[str, object] | None = None) -> list[tuple[Any, ...]]:
+    def shapes(self, read: Reading, names: dict[str, object] | None = None) -> list[tuple[Any, ...]]:
         """Those of the results. `names` replaces some of the formulas' functions, for sizes that are no plain `int`."""
         shapes, least_rank = [], max(read.ranks.values(), default=0)
         for result, sizes in zip(self.variant["results"], self._shapes, strict=True):
