@@ -93,12 +93,12 @@ def _by_target(unit: Unit, checked: CheckedKernel) -> Iterator[ProvedKernel]:
         next(targets for proof, targets in groups if proof == proofs[kernel]).append(target)
     for proof, targets in groups:
         yield ProvedKernel(
-            unit.name, checked.name, checked.variants[targets[0]].at.span, targets, proof, len(groups) > 1
+            unit.name, checked.name, checked.variants[targets[0]].at.authors, targets, proof, len(groups) > 1
         )
 
 
 def _prove(unit: Unit, kernel: Kernel, target: Target) -> Proof:
-    explanation, span = Explanation(kernel, has_128_bits=target.backend != "webgpu"), kernel.at.span
+    explanation, span = Explanation(kernel, has_128_bits=target.backend != "webgpu"), kernel.at.authors
     variant = plan_variant(explanation.forms, target, "", "")
     paths = {source.name: source.path for source in unit.sources}
     demands = [

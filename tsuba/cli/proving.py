@@ -134,8 +134,8 @@ def _row(finding: Finding, source: Source, text: str) -> _Row:
     def place(span: Span) -> str:
         return f"line {span.line}" if span.source is source else f"{_file_of(span.source)}:{span.line}"
 
-    *inner, own = finding.at.span, *finding.at.callers()
-    remarks = [f"inlined from {place(span)}" for span in inner[:1]]
+    own = finding.at.in_kernel
+    remarks = [f"inlined from {place(finding.at.span)}"] * (finding.at.span != own)
     remarks += [f"{finding.times:,} times"] * (finding.times > 1)
     return place(own), f"{text} ({', '.join(remarks)})" if remarks else text
 

@@ -6,6 +6,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import dropwhile
 from typing import NamedTuple
 
 
@@ -71,6 +72,18 @@ class Position(NamedTuple):
         while call is not None:
             yield call.span
             call = call.caller
+
+    @property
+    def authors(self) -> Span:
+        """The innermost place that is not in Tsuba's own modules, if there is one."""
+        return (self.outside_library() or self).span
+
+    @property
+    def in_kernel(self) -> Span:
+        """The place in the kernel's own body. That is the outermost, unless the tile layer calls the body."""
+        spans = [self.span, *self.callers()][::-1]
+        inside = dropwhile(lambda span: not span.source.name.startswith("@tsuba/tiles/"), spans)
+        return next((span for span in inside if not span.source.is_shipped), spans[0])
 
     def outside_library(self) -> Position | None:
         """The same chain without the places in Tsuba's own modules. None if it has no others."""

@@ -63,7 +63,7 @@ def plan_variant(forms: Forms, target: Target, binary: str, symbol: str, checked
         variant["max_warps"] = kernel.max_warps
     if kernel.grid:
         variant["grid"] = kernel.grid
-    span = kernel.at.span
+    span = kernel.at.authors
     variant["launch_checks"] = derive_checks(kernel.name, span.source.name, span.line, variant, kernel.expects)
     return variant
 
@@ -145,7 +145,7 @@ def plan_manifest(
 ) -> manifest.Manifest:
     kernels: dict[str, manifest.Kernel] = {}
     for kernel, variant in variants:
-        span = kernel.at.span
+        span = kernel.at.authors
         entry: manifest.Kernel = {
             "name": kernel.name,
             "file": span.source.name,

@@ -64,7 +64,7 @@ def add_checks(kernel: ir.Kernel, *, on_memory: bool) -> Checks:
 
 def name_of(array: ir.Allocation) -> str:
     kind = "table" if array.space == "table" else f"{array.space} array"
-    return f"the {kind} " + (f"`{array.name}`" if array.name else f"of line {array.at.span.line}")
+    return f"the {kind} " + (f"`{array.name}`" if array.name else f"of line {array.at.authors.line}")
 
 
 @dataclass(frozen=True)

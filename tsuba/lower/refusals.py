@@ -78,7 +78,7 @@ class _Refusal:
         self._writer = Writer()
 
     def check(self) -> Refusal | None:
-        span = self._check.at.span
+        span = self._check.at.authors
         fails = self._witness.fails(self._claim.holds)
         if fails == FALSE:
             return None
@@ -94,8 +94,8 @@ class _Refusal:
 
     def _words(self) -> tuple[str, Message, str]:
         """The code, what is wrong, and what to do."""
-        check, carrier, span = self._check, self._carrier, self._check.at.span
-        is_elsewhere = span.source is not self._kernel.at.span.source
+        check, carrier, span = self._check, self._carrier, self._check.at.authors
+        is_elsewhere = span.source is not self._kernel.at.authors.source
         line = f"line {span.line}" + f" of {span.source.name}" * is_elsewhere
         does = _VERBS.get(check.what, "uses" if check.what == "index" else f"has {check.what} at")
         if check.kind == "bounds":

@@ -211,7 +211,7 @@ class _Checks:
             self._add_for(
                 array, "misaligned", ["or", ["not", ["bit_and", step, TENSOR_MAP_ALIGN - 1]], ["eq", size, 1]],
                 f"{whose} strides are multiples of {TENSOR_MAP_ALIGN} bytes, and got one of ", ["number", step],
-                ". Pad its rows, and pass a slice of them.",
+                ". Pad its rows, and pass a slice of them. A tile kernel takes any with `aligned: false` in its spec.",
             )  # fmt: skip
 
     def distinct_elements(self, array: Array) -> None:

@@ -18,6 +18,7 @@ MISTAKES = {
     "const rows = strip(out); store(out, rows); sum(rows);": "a tensor that the kernel has stored to since",
     "store(ids, sum(load(x), 1));": "a tile of 4 by 1 cannot be stored in a region of 1 by 64",
     "storeAdd(out, zeros([4, 8]));": "a tile of 4 by 8 cannot be stored in a region of 4 by 64",
+    "zeros(x).add(1);": "`add` makes a new tile and changes nothing",
     "gather(ids, load(x));": "indices are integers, and these are f32",
     "gather(x, load(ids));": "named by a tile of one column, and this one is 1 by 64",
     "scatter(out, load(columnOf(ids)), zeros([8, 64]));": "a tile of 8 by 64 cannot be stored in a region of 4 by 64",
@@ -61,8 +62,8 @@ def test_no_fraction_is_dropped_unasked(line, code):
 def test_a_grid_that_leaves_tiles_out_is_refused():
     kernel, x = tsuba.compile(source_of("store(out, load(x));"), device="cpu").probe, np.ones((9, 64), "f4")
     ids, out = np.zeros(1, "u4"), 0 * x
-    with pytest.raises(tsuba.TsubaError, match="needs a block for each tile"):
+    with pytest.raises(tsuba.TsubaError, match="needs a block for each tile") as caught:
         kernel.launch(x, ids, out, grid=2)
-    assert not out.any()
+    assert not out.any() and caught.value.file == "source.ts"
     kernel.launch(x, ids, out, grid=7)
     assert out.all()

@@ -228,11 +228,13 @@ def test_the_softmax_example(device, sm):
 
 @forms("90a")
 def test_a_products_stages_leave_room_for_work_on_its_sums(device, sm):
+    """On Hopper this has a cluster."""
     body = """const sums = zeros([128, 256]);
     stream(1, () => [tileOf(a, [top, 0], [128, 64]), tileOf(b, [0, left], [64, 256])])
       .forEach(([x, y]) => sums.addDot(x, y));
+    sums.inThreads(({ values, forEach }) => forEach((index) => { values[index] *= 2; }));
     storeAdd(c, sum(sums, 0));"""
     params = ["a: const_view<f16, 2>", "b: const_view<f16, 2>", "c: view<f32, 1>"]
     kernel = build(device, sm, params, body, (128, 256), over="[a.shape[0], b.shape[1]]")
     a, b = (whole_numbers(np.random.default_rng(0), "f16", *shape) for shape in [(130, 40), (40, 200)])
-    assert_same(launch(kernel, a, b, np.zeros(200, "f4")), (a.astype("f8") @ b).sum(0))
+    assert_same(launch(kernel, a, b, np.zeros(200, "f4")), 2 * (a.astype("f8") @ b).sum(0))

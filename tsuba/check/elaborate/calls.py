@@ -137,6 +137,8 @@ def call(cx: Context, callee: Value, args: list[Value], at: Position) -> Value:
 
 
 def _need_closure(callee: Value, at: Position) -> Closure:
+    if isinstance(callee, Nothing) and callee.missing:
+        raise CompileError("type-mismatch", f"there is no method `{callee.missing}`", at)
     if not isinstance(callee, Closure):
         raise CompileError("type-mismatch", f"{describe(callee)} cannot be called", at)
     return callee

@@ -29,6 +29,7 @@ from tsuba.check.elaborate.values import (
     describe,
     is_numeric,
     is_opaque,
+    is_register_tile,
     is_spelled_as_float,
     lookup_of,
     outgrows_f32,
@@ -51,6 +52,8 @@ def numeric(value: Value, at: Position) -> Numeric:
         return value
     _refuse_missing_field(value, at)
     help = "use `addr(p, i)`" if isinstance(value, Pointer) else ""
+    if is_register_tile(value):
+        help = "use `add`, `sub`, `mul` or `div`, or work on its elements, as in `tile.map((value) => Math.exp(value))`"
     if isinstance(value, Typed):
         help = "use `unpack`, or `packedAdd` and its kin" if value.type.is_opaque else "write `flag ? 1 : 0`"
         help = _simd_help(value.type) or help

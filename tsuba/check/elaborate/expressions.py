@@ -45,6 +45,7 @@ from tsuba.check.elaborate.values import (
     boolean,
     constant_of,
     is_numeric,
+    is_register_tile,
     is_spelled_as_float,
     lookup_of,
     number_text,
@@ -86,8 +87,17 @@ def discard(cx: Context, node: tree.Expr) -> Value:
         test = condition(cx, node.left)
         test = test if node.op == "&&" else make.negation(test)
         return branch(cx, test, lambda: discard(cx, node.right), lambda: UNDEFINED, cx.at(node))
-    cx.evaluate(node)
+    value = cx.evaluate(node)
+    if isinstance(node, tree.Call) and isinstance(node.callee, tree.Member) and is_register_tile(value):
+        _refuse_unused_tile(cx, node.callee)
     return UNDEFINED
+
+
+def _refuse_unused_tile(cx: Context, method: tree.Member) -> None:
+    if method.name in ("add", "sub", "mul", "div", "map", "zip", "to", "padded", "slice", "transposed"):
+        message = f"`{method.name}` makes a new tile and changes nothing, but its result is not used"
+        help = "keep the result, as in `sums.set(sums.add(more))`"
+        raise CompileError("tile", message, cx.at(method), help)
 
 
 def text_of(cx: Context, value: Value, at: Position) -> str:

@@ -186,6 +186,8 @@ def _parameters_of(function: Value) -> int:
         return 0
     if isinstance(function.receiver, Record) and (body := function.receiver.slots.get("body")):
         return _parameters_of(body.value)
+    if function.name in ("Math.max", "Math.min"):
+        return 2
     return len(INTRINSICS[function.name].params) if function.name in INTRINSICS else 0
 
 

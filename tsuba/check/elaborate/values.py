@@ -506,6 +506,11 @@ def number_text(value: ir.Number) -> str:
     return f"{digits}e{int(exponent):+d}" if exponent else digits
 
 
+def is_register_tile(value: Value) -> bool:
+    """Whether it is a tile or a strip of the tile layer, for which some mistakes have their own help."""
+    return isinstance(value, Record) and "zip" in value.slots and not value.slots.keys().isdisjoint(("spans", "tileAt"))
+
+
 def describe(value: Value) -> str:
     """For messages."""
     match value:
@@ -520,7 +525,7 @@ def describe(value: Value) -> str:
         case Nothing():
             return f"undefined, as there is no field `{value.missing}`" if value.missing else value.word
         case Record():
-            return "a view" if value.is_view else "a record"
+            return "a view" if value.is_view else "a tile" if is_register_tile(value) else "a record"
     kinds = {
         TileOrBarrierArray: "several tiles or barriers",
         Text: "a string",

@@ -1,6 +1,6 @@
 // A tile's values, as one thread holds them.
 
-import { staticAssert, typeName } from "@tsuba/gpu/lang.js";
+import { staticAssert } from "@tsuba/gpu/lang.js";
 import type { Packed } from "@tsuba/gpu/tensorcore.js";
 import type { bool } from "@tsuba/gpu/types.js";
 import { elementOf } from "./elements.js";
@@ -10,27 +10,8 @@ import {
 } from "./layout.js";
 import { registersOf } from "./plan.js";
 import { asMatrix, shown } from "./region.js";
+import { hasEdge, type Spans, WHOLE } from "./spans.js";
 import { currentPass, currentPlan } from "./team.js";
-
-/** Where a tile lies along one dimension of its tensor. */
-export interface Span {
-  readonly start: number;
-  /** The tensor's size, or `NO_EDGE` if the tile is known to be whole. */
-  readonly end: number;
-}
-
-/** No view is longer. As a number, it lets one variable hold a tile that has an edge and then one that has none. */
-export const NO_EDGE = 2 ** 32 - 1;
-
-/** A constant: whether the tile may reach past its tensor's end. */
-export const hasEdge = ({ end }: Span): boolean => typeName(end) !== "" || end !== NO_EDGE;
-
-export type Spans = readonly [rows: Span, columns: Span];
-
-export const WHOLE: Span = { start: 0, end: NO_EDGE };
-
-/** The axis that a vector lacks, or that a reduction took. It lies wherever the tile does that it is combined with. */
-export const REPEATED: Span = { start: 0, end: NO_EDGE };
 
 export interface Held {
   readonly layout: Layout;

@@ -3,10 +3,11 @@
 import { atomicAddVec, staticAssert } from "@tsuba/gpu/lang.js";
 import type { const_view, view } from "@tsuba/gpu/types.js";
 import { isInteger } from "./elements.js";
-import { hasEdge, layoutFor, newValues, type Spans, valueAt } from "./held.js";
+import { layoutFor, newValues, valueAt } from "./held.js";
 import { isFirstCopy, isWithin, type Layout, placeOf, slotOf, slotsOf, times } from "./layout.js";
 import { accumulate, read, type Rows, write } from "./memory.js";
 import { type AnyView, type Region, regionOf, shown, type Source, spansOf, tileOf } from "./region.js";
+import { hasEdge, type Spans } from "./spans.js";
 import { isStrip, sendStrip, type Strip } from "./strip.js";
 import { currentPass, roleIs } from "./team.js";
 import { awaitValues, conformed, makeTile, type Tile } from "./tile.js";

@@ -3,13 +3,13 @@
 import { gridDimX, staticAssert, targetHas, typeName, uniform } from "@tsuba/gpu/lang.js";
 import type { u32 } from "@tsuba/gpu/types.js";
 import { elementOf, isInteger, sumTypeOf } from "./elements.js";
-import { hasEdge, REPEATED, type Spans } from "./held.js";
 import { SINGLE, slotsOf, times, withAxis } from "./layout.js";
 import { reserveShared } from "./plan.js";
 import { reduceOwn, reduceThreads } from "./reduce.js";
 import { shown } from "./region.js";
 import { rearranged } from "./relayout.js";
 import { scanned } from "./scan.js";
+import { hasEdge, insistSound, type Spans, WHOLE } from "./spans.js";
 import { checkUnchanged, forEachLater, isStrip, type Strip, stripsOf } from "./strip.js";
 import { roleIs } from "./team.js";
 import { awaitValues, checkAxis, makeTile, type Tile } from "./tile.js";
@@ -94,6 +94,7 @@ function reduceAlong(
 
   function ownTotalsOf(parts: readonly Tile<any>[], isLater: boolean): Tuples {
     if (!roleIs("compute")) return [];
+    parts.forEach((part) => insistSound(part, axis));
     const narrow = typed(monoid, parts.map(totalTypeOf));
     const own = reduceOwn(layout, tuplesOf(parts), axis, lengthOf(parts[0], axis), narrow, isLater);
     return own.map((values, i) => converted(values as any[], types[i]));
@@ -119,7 +120,7 @@ function reduceAlong(
   const totals = isStrip(sources[0]) ? totalsOfStrips(sources as readonly Strip[]) : ownTotalsOf(tiles, false);
   if (roleIs("compute")) reduceThreads(layout, totals, axis, wide);
   const left = shape.map((size, i) => (i === axis ? 1 : size));
-  const where: Spans = axis === 1 ? [spans[0], REPEATED] : [REPEATED, spans[1]];
+  const where: Spans = axis === 1 ? [spans[0], WHOLE] : [WHOLE, spans[1]];
   const heldIn = (values: any) => ({ layout: withAxis(layout, axis, SINGLE), values });
   return types.map((type, i) => makeTile(type, left, where, () => heldIn(totals[i])));
 }

@@ -2,9 +2,9 @@
 
 import { originOf, staticAssert, typeName } from "@tsuba/gpu/lang.js";
 import type { const_view } from "@tsuba/gpu/types.js";
-import { REPEATED, type Span } from "./held.js";
+import { NO_EDGE, type Span, WHOLE } from "./spans.js";
 import { currentPass } from "./team.js";
-import { refuse, type Unread } from "./tracing.js";
+import { refuse, refuseUnless, type Unread } from "./tracing.js";
 
 /** A view of any rank, which stays writable if it is. */
 export type AnyView<T = any> = Unread<{ readonly data: ArrayLike<T>; readonly shape: readonly number[] }>;
@@ -33,8 +33,8 @@ export type Source<T = any, Rows extends number = any, Columns extends number = 
 export function asMatrix(shape: readonly number[]): [number, number] {
   staticAssert(shape.length === 1 || shape.length === 2, `a tile has one or two dimensions, not ${shape.length}`);
   const areWhole = shape.every((size) => Number.isInteger(size) && size >= 1);
-  staticAssert(areWhole, "a tile's sizes are constants, and whole numbers from 1 up");
-  return shape.length === 1 ? [1, shape[0]] : [shape[0], shape[1]];
+  const matrix = shape.length === 1 ? [1, shape[0]] : [shape[0], shape[1]];
+  return refuseUnless(areWhole, "a tile's sizes are constants, and whole numbers from 1 up") ?? matrix;
 }
 
 export const shown = ([rows, columns]: readonly number[]): string => `${rows} by ${columns}`;
@@ -94,9 +94,9 @@ export function regionOf(source: Source): Region {
 }
 
 export function spansOf({ view, corner: at, isColumn }: Region): [Span, Span] {
-  const spans = at.map((start, axis): Span => ({ start, end: view.shape[axis] })).slice(-2);
-  if (isColumn) return [spans[0], REPEATED];
-  return spans.length === 1 ? [REPEATED, spans[0]] : [spans[0], spans[1]];
+  const spans = at.map((start, axis): Span => ({ start, end: view.shape[axis], sound: NO_EDGE })).slice(-2);
+  if (isColumn) return [spans[0], WHOLE];
+  return spans.length === 1 ? [WHOLE, spans[0]] : [spans[0], spans[1]];
 }
 
 /** The view of the region's last two dimensions, or of its only one. */

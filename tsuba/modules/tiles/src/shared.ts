@@ -4,14 +4,15 @@ import { flowPath, laneId, staticAssert, targetHas, unroll } from "@tsuba/gpu/la
 import { stmatrix, subtile, type Tile as Swizzled, tileAddr, transposed, unpack } from "@tsuba/gpu/tensorcore.js";
 import { elementOf, isHalf } from "./elements.js";
 import { firstOfWarp, fragmentsOfRows } from "./fragments.js";
-import { boundedPlaceOf, forEachSlot, hasEdge, layoutFor, newValues, paddedValues, type Spans } from "./held.js";
+import { boundedPlaceOf, forEachSlot, layoutFor, newValues, paddedValues } from "./held.js";
 import { isFirstCopy, isPadded, type Layout, placeOf, slotOf, slotsOf, times } from "./layout.js";
 import { claimShared, stageBytesOf, type Use } from "./plan.js";
 import { settle } from "./products.js";
 import { planeOf, type Region } from "./region.js";
 import type { Ring } from "./rings.js";
+import { hasEdge, movedBy, type Spans } from "./spans.js";
 import { currentPass, currentPlan, needWholeTeam, roleIs, team } from "./team.js";
-import { awaitValues, checkSlice, makeTile, movedBy, type Tile } from "./tile.js";
+import { awaitValues, checkSlice, makeTile, type Tile } from "./tile.js";
 import { asThread, comesAfter, isLevelWith, nextNumber, note, type Path } from "./tracing.js";
 
 /** Where a shared tile's elements are. The team has either the `memory` itself or the `ring` that it is a stage of. */

@@ -6,8 +6,7 @@ import type { f32, u32 } from "@tsuba/gpu/types.js";
 import { addProduct, type DotOptions, type Factor } from "./dot.js";
 import { elementOf, isHalf, isInteger, sumTypeOf } from "./elements.js";
 import {
-  forEachPlace, forEachSlot, hasEdge, type Held, isSpareSlot, layoutFor, newValues, NO_EDGE, packHalves, paddedValues,
-  REPEATED, type Span, type Spans, valueAt, WHOLE,
+  forEachPlace, forEachSlot, type Held, isSpareSlot, layoutFor, newValues, packHalves, paddedValues, valueAt,
 } from "./held.js";
 import { isPadded, isSameAxis, type Layout, placeOf, SINGLE, slotOf, slotsOf, times } from "./layout.js";
 import { reserveShared } from "./plan.js";
@@ -15,6 +14,7 @@ import { settle } from "./products.js";
 import { asMatrix, regionOf, shown, type Size, type Source, spansOf } from "./region.js";
 import { exchanged, movedPart, rearranged, SCRATCH_BYTES } from "./relayout.js";
 import { share, type SharedTile } from "./shared.js";
+import { hasEdge, movedBy, NO_EDGE, noteOverwrite, spanOfBoth, type Spans, WHOLE } from "./spans.js";
 import { currentPass, roleIs, team } from "./team.js";
 import { asThread, keep, kept, notesOf, refuse, type Unread } from "./tracing.js";
 
@@ -87,7 +87,8 @@ export function makeTile(
   make: () => { layout: Layout; values: any[]; packed?: Packed<any>[] | undefined },
 ): any {
   const { layout, values, packed } = roleIs("compute") ? make() : noValues();
-  return { ...METHODS, type, shape, spans, layout, values, packed };
+  // `set` may change a span, so each tile has its own.
+  return { ...METHODS, type, shape, spans: [{ ...spans[0] }, { ...spans[1] }], layout, values, packed };
 }
 
 const noValues = () => ({ layout: { axes: [SINGLE, SINGLE], isPaired: false }, values: [], packed: undefined });
@@ -127,11 +128,15 @@ function typeToKeep(result: any, given: string, integerType: string): string {
   return type === "integer" ? integerType : type;
 }
 
+/** A function with only a rest parameter has a length of 0. */
+const takesCoordinates = (f: Function, tiles: readonly AnyTile[]): boolean => f.length === 0 || f.length > tiles.length;
+
 function resultTypeOf(tiles: readonly AnyTile[], f: Function, integerType: string): string {
   rehearse(() =>
     asThread(() => {
       const samples = tiles.map(({ type }) => elementOf(type).convert(threadIdxX()));
-      keep("result type", typeToKeep(f(...[...samples, threadIdxX(), threadIdxX()]), tiles[0].type, integerType));
+      const coordinates = takesCoordinates(f, tiles) ? [threadIdxX(), threadIdxX()] : [];
+      keep("result type", typeToKeep(f(...samples, ...coordinates), tiles[0].type, integerType));
     }));
   return kept("result type");
 }
@@ -146,14 +151,8 @@ function computeInto(target: Held, tiles: readonly AnyTile[], f: Function): void
     const result = f(...operands.map((operand) => valueAt(operand, row, column)), ...coordinates);
     values[slotOf(layout, row, column)] = result;
   }
-  if (f.length === 0 || f.length > tiles.length) forEachPlace(layout, spans, compute);
+  if (takesCoordinates(f, tiles)) forEachPlace(layout, spans, compute);
   else forEachSlot(layout, (row, column) => compute(row, column, []));
-}
-
-/** Along each axis, a result lies where the first tile does that is not repeated along it. */
-function spanOfBoth(tiles: readonly AnyTile[], shape: readonly number[], axis: number): Span {
-  const spans = tiles.filter((tile) => tile.shape[axis] === shape[axis]).map((tile) => tile.spans[axis]);
-  return spans.find((span) => span !== REPEATED) ?? REPEATED;
 }
 
 export function combine(tiles: readonly AnyTile[], f: Function, integerType = "i64"): any {
@@ -209,11 +208,6 @@ export function checkSlice(whole: readonly number[], start: readonly number[], s
     `a slice of ${shown(shape)} from ${start.join(", ")} does not lie in a tile of ${shown(whole)}`,
   );
 }
-
-export const movedBy = ([rows, columns]: Spans, [top, left]: readonly number[]): Spans => [
-  { start: rows.start + top, end: rows.end },
-  { start: columns.start + left, end: columns.end },
-];
 
 const METHODS = {
   map(this: AnyTile, f: Function) {
@@ -299,7 +293,10 @@ const METHODS = {
     change(this, [], () => computeInto(this, [this], f));
   },
   set(this: AnyTile, other: AnyTile) {
-    change(this, [other], () => computeInto(this, [other], (value: any) => value));
+    change(this, [other], () => {
+      computeInto(this, [other], (value: any) => value);
+      noteOverwrite(this, other);
+    });
   },
   addDot(this: AnyTile, left: any, right: any, options: DotOptions = {}) {
     addProduct(this, left, right, options, true);

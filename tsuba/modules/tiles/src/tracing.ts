@@ -12,6 +12,9 @@ export type Unread<T> = T extends unknown ? T : never;
 /** An error that stands for a value, so that nothing which uses the value gives another. */
 export const refuse = (message: string, help?: string): any => staticAssert(false, message, help);
 
+/** The same if the condition is not a true constant, and else undefined. */
+export const refuseUnless = (condition: boolean, message: string): any => staticAssert(condition, message);
+
 export const kept = (key: string): any => recall(`tiles.${key}`);
 export const keep = (key: string, value: unknown): void => remember(`tiles.${key}`, value);
 
