@@ -1,5 +1,6 @@
 """What is particular to routines on a GPU: the path for repeated calls, pools, streams and graphs."""
 
+import gc
 import random
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -133,6 +134,48 @@ def test_a_repeated_call_gives_new_tensors(host_tensors, made):
         ((2, 3), (3, 1))
     }
     assert any(out._version == 0 for out in kept)  # The general path counts its write.
+
+
+def test_the_memory_of_a_result_is_used_again_only_where_its_work_is_in_order(made, gpu):
+    x, stream, spares = gpu.alloc((7, 11), "f32"), gpu.stream(), gpu._spares
+    spares.empty()
+    first, second = made.scale(x, 2.0), made.scale(x, 2.0)
+    known = address(first)
+    first.free()
+    assert known != address(second) and address(made.scale(x, 2.0)) == known
+    spares.empty()
+    made.scale.launch(second, x, 2.0, stream=stream)
+    second.free()
+    made.scale(x, 2.0).__dlpack__()
+    assert not spares._blocks
+    for rows in range(4):
+        made.scale(gpu.alloc((rows + 1, 1), "f32"), 2.0)
+    assert spares._bytes == 40
+
+
+@fake_only
+def test_a_result_in_a_cycle_is_not_freed_while_it_is_kept(made, gpu):
+    x = gpu.alloc((3, 13), "f32")
+    cycle = [made.scale(x, 2.0)]
+    cycle.append(cycle)
+    gc.collect()
+    used = libcuda().fakeBytesInUse()
+    del cycle
+    gc.collect()
+    assert libcuda().fakeBytesInUse() == used and gpu._spares._blocks[x.nbytes]
+
+
+@real_only
+def test_a_result_waits_for_the_last_reader_of_its_memory(torch, made, gpu):  # noqa: F811
+    x, copy, side = gpu.upload(counting(4, 8)), gpu.alloc((4, 8), "f32"), torch.cuda.Stream()
+    for _ in range(3):
+        doubled = made.scale(x, 2.0)
+        with torch.cuda.stream(side):
+            torch.cuda._sleep(50_000_000)
+            made.scale.launch(doubled, copy, 1.0)
+        del doubled
+        made.scale(x, 3.0)
+        assert np.array_equal(tsuba.gather(copy), 2 * counting(4, 8))
 
 
 @fake_only

@@ -196,6 +196,15 @@ class Buffer:
             "stream": None,
         }
 
+    def _new_result(self, stream: int) -> Buffer:
+        """One like it, for work on the stream. This is several times as quick as the constructor."""
+        made = Buffer.__new__(Buffer)
+        made._allocation, made._lent = self._device._allocate_result(self._nbytes, stream), None
+        made._device, made._shape, made._strides = self._device, self._shape, self._strides
+        made._dtype, made._element, made._memory = self._dtype, self._element, self._memory
+        made._size, made._nbytes = self._size, self._nbytes
+        return made
+
     def _region(self, label: str) -> Region:
         allocation, itemsize = self._allocation, self._dtype.itemsize
         if allocation is None:

@@ -202,6 +202,10 @@ class Device(ABC):
         A general form comes as a variant too, with its own `binary`, `symbol` and `shader`.
         """
 
+    def _allocate_result(self, nbytes: int, stream: int) -> Allocation:
+        """Memory whose first use is a write on the stream, which `_ordering` surrounds."""
+        return self._allocate(nbytes, "device")
+
     def _scratch(
         self, nbytes: int, stream: int, sources: Collection[Source], *, is_current: bool
     ) -> AbstractContextManager[Allocation]:

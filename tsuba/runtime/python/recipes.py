@@ -244,7 +244,7 @@ class _Run:
     def _result(self, position: int, maker: Maker) -> list[str]:
         result, region = f"r{position}", self._regions[position]
         return [
-            f"{result} = {self._fact(maker)}()",
+            f"{result} = {self._fact(maker)}(handle)",
             *[f"{result}_held = {result}._allocation"] * (region.source == "buffer"),
             f"{result}_at = {ACCESS[region.source].address.format(a=result)}",
             f"if {result}_at & {_LOW_BITS} != {self._fact(region.address & _LOW_BITS)}: return None",

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from typing import Any
 
 import numpy as np
 
+from tsuba.diagnostics import TsubaError
+from tsuba.runtime.python.buffer import Allocation, Buffer
 from tsuba.runtime.python.courses import RoutinePlan
 from tsuba.runtime.python.elements import LONG_NAMES, dtype_of
 from tsuba.runtime.python.interface import Device
 from tsuba.runtime.python.plan import Reading
 from tsuba.runtime.python.region import dense_strides
 
-Maker = Callable[[], Any]
+Maker = Callable[[int], Any]
+"""It takes the handle of the stream that will write the array."""
 
 
 def makers_for(plan: RoutinePlan, inputs: Reading) -> list[Maker]:
@@ -40,17 +43,23 @@ def allocating_for(inputs: Reading, stream: int) -> AbstractContextManager[objec
 def _maker(source: str, device: Device, shape: tuple[int, ...], element: Any) -> Maker:
     if source == "torch" and isinstance(element, str):
         return _tensor_maker(sys.modules["torch"], device, shape, LONG_NAMES[element])
+    dtype = dtype_of(element)
     if source == "cupy":
-        return partial(_on_cupy_device, device.index, shape, dtype_of(element))
-    return partial(np.empty if source == "numpy" else device.alloc, shape, dtype_of(element))
+        return lambda stream: _on_cupy_device(device.index, shape, dtype)
+    if source == "numpy":
+        return lambda stream: np.empty(shape, dtype)
+    if math.prod(size or 1 for size in shape) * dtype.itemsize >= 2**62:
+        raise TsubaError("out-of-memory", f"A result of shape {shape} needs more memory than {device} can address.")
+    return Buffer(device, Allocation(0), shape + dtype.shape, dtype.base, "device")._new_result
 
 
 def _tensor_maker(torch: Any, device: Device, shape: tuple[int, ...], element: str) -> Maker:
     # This is how PyTorch's own compiled code allocates. It skips the dispatcher, and takes the current device.
     quick = getattr(torch._C._dynamo.guards, f"_empty_strided_{device.kind}", None)
+    dtype, strides, place = getattr(torch, element), dense_strides(shape, 1), str(device)
     if quick and (device._alone or device.kind == "cpu") and all(shape):
-        return partial(quick, shape, dense_strides(shape, 1), getattr(torch, element))
-    return partial(torch.empty, shape, dtype=getattr(torch, element), device=torch.device(str(device)))
+        return lambda stream: quick(shape, strides, dtype)
+    return lambda stream: torch.empty(shape, dtype=dtype, device=place)
 
 
 def _on_cupy_device(index: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:

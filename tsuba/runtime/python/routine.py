@@ -117,7 +117,7 @@ class Routine:
         plan = self._plan_on(device)
         makers = makers_for(plan, read := plan.read(inputs, device, handle, plan.results))
         with allocating_for(read, handle):
-            results = [make() for make in makers]
+            results = [make(handle) for make in makers]
         given, made, names = iter(inputs), iter(results), plan.named(plan.results)
         done = self._run([next(given if name in names else made) for name in plan.named()], stream)
         return results[0] if len(results) == 1 else tuple(results), done and self._recipes.learn(inputs, done, makers)

@@ -20,6 +20,7 @@ from tsuba.runtime.python.cuda.ordering import TrackedAllocation, keep_for_graph
 from tsuba.runtime.python.cuda.pending import raise_pending
 from tsuba.runtime.python.cuda.pools import StreamPool, pool_of_torch
 from tsuba.runtime.python.cuda.program import GpuProgram
+from tsuba.runtime.python.cuda.spares import Spares
 from tsuba.runtime.python.cuda.streams import (
     LEGACY_STREAM,
     GpuEvent,
@@ -41,6 +42,7 @@ _ALLOCATORS: dict[Memory, tuple[str, tuple[int, ...], str]] = {
 }
 """Each of these frees waits for the work that is queued."""
 
+_SHARE_OF_SPARES = 32
 _PROTOCOLS = ("dlpack", "interface")
 
 _found: list[Gpu] = []
@@ -90,6 +92,9 @@ class Gpu(Device):
         """Loaded code, by its CUBIN. It is never unloaded, as a CUDA graph may outlive its `Kernel`."""
         self._borrowed: dict[GpuEvent, list[object]] = {}
         """Other libraries' memory, held until the work that uses it has finished."""
+        self._spares = Spares(
+            self.memory // _SHARE_OF_SPARES, lambda nbytes: cast(TrackedAllocation, self._allocate(nbytes, "device"))
+        )
 
     def __str__(self) -> str:
         return f"cuda:{self.index}"
@@ -140,9 +145,13 @@ class Gpu(Device):
                 raise
         gc.collect()
         self._return_borrowed()
+        self._spares.empty()
         if "_own_pool" in vars(self):
             self._own_pool.empty()
         return _GpuAllocation(self, nbytes, memory, doing)
+
+    def _allocate_result(self, nbytes: int, stream: int) -> Allocation:
+        return self._spares.lend(nbytes, stream) if nbytes else Allocation(0)
 
     @contextmanager
     def _scratch(
