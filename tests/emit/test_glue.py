@@ -114,7 +114,7 @@ def test_type_checker_finds_wrong_launches(tmp_path):
     (tmp_path / "tsuba").mkdir()
     (tmp_path / "tsuba/__init__.py").write_text("")
     (tmp_path / "tsuba/runtime.py").write_text(
-        "class Buffer: ...\nclass Device: ...\nclass Kernel: ...\n"
+        "class Buffer: ...\nclass Device: ...\nclass Kernel: ...\nclass Routine: ...\n"
         "def open_kernels(folder: str, *, device: object, checked: bool) -> object: ...\n"
     )
     (tmp_path / "numpy.py").write_text(

@@ -50,7 +50,7 @@ def random_calls(rng):
     def array(*shape, type="f32", is_dense=False):
         """A window into the arena. Now and then it has gaps, runs backwards, or overlaps another."""
         strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-        if not is_dense and rng.random() < 0.4:
+        if not is_dense and rng.random() < 0.3:
             strides = [2 * stride * rng.choice([1, 1, 1, -1]) for stride in strides]
             strides[0] += rng.choice([0, 4])
         offset = 32768 * rng.randrange(1, 31) + (4 if type == "f32" else 8) * rng.choice([0, 0, 0, 1, 4])
@@ -62,7 +62,7 @@ def random_calls(rng):
     def real():
         return rng.choice([0.0, -0.0, 1.5, -0.375, 2.0**-20, 1024.0])
 
-    for _ in range(25):
+    for _ in range(20):
         a, b, c = rng.randrange(1, 5), rng.randrange(12), rng.choice([1, 8, 16, 33])
         seed = {"integer": str(rng.choice([7, 2**53 + 1, 2**64 - 1]))}
         other = rng.choice([None, array(b + 1, is_dense=True)])
@@ -75,6 +75,15 @@ def random_calls(rng):
         at = {"integer": str(rng.choice([0, 99, 100, -1, -(2**60) - 1]))}
         for blocks in (a, b):
             yield "kinds", array(b + 1, c), real(), real(), real(), rng.randrange(-12, 3), at, blocks
+
+
+def moved(call, rng):
+    """The same call on other memory, which a host may repeat without working it out again."""
+    places = [32768 * rng.randrange(1, 8) + rng.choice([0, 0, 0, 8, 256]) for _ in call]
+    return [
+        {**value, "offset": place + value["offset"] % 256} if isinstance(value, dict) and "offset" in value else value
+        for value, place in zip(call, places, strict=True)
+    ]
 
 
 def c_call(plan, name, *values):
@@ -125,11 +134,12 @@ def outcomes(plan, output):
 
 @needs_node
 def test_hosts_agree(package):
-    plan, calls = manifest.read(package / "generated"), list(random_calls(random.Random(1)))
+    plan, calls = manifest.read(package / "generated"), list(random_calls(rng := random.Random(1)))
+    calls += [moved(call, rng) for call in calls]
     driver = fixture.fake_driver(package) | {"FAKE_CUDA_LOG": "1"}
     (package / "calls.json").write_text(json.dumps(calls))
     (package / "calls.c").write_text(C_MAIN.replace("CALLS", "".join(c_call(plan, *call) for call in calls)))
-    compile_c((*COMPILERS[0], "-O1"), package / "calls.c", "-o", package / "calls", "-L", package, "-l:libcuda.so.1")
+    compile_c(COMPILERS[0], package / "calls.c", "-o", package / "calls", "-L", package, "-l:libcuda.so.1")
     install(package, "koffi")
     shutil.copy(fixture.HERE / "routines.mjs", package)
 

@@ -72,6 +72,13 @@ def analysed(tmp_path_factory):
     return teller(tmp_path_factory.mktemp("safety"), SAFE)
 
 
+def test_a_routine_works_on_the_host(tmp_path):
+    text = IMPORTS + 'import { routine } from "@tsuba/gpu/lang.js";\n' + kernel()
+    text += 'export const r = routine({ name: "r" }, (out: global_ptr<f32>, n: u32) => {\n'
+    tell = teller(tmp_path, text + "const half = n / 2, two = 2;\ntwice.launch({ grid: half * two }, out); });")
+    assert "**On the host**" in tell("const |half") and "**Constant**: `2`" in tell("half * |two")
+
+
 def teller(folder, text):
     path = write_workspace(folder.resolve()) / "src/main.ts"
     document = Document(path.as_uri(), path, path, text, 1)

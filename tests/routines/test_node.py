@@ -30,8 +30,14 @@ def test_a_program(package, device):
     assert passed(tsuba("run", package, "--device", device).stdout) == 11
 
 
+def test_prove_takes_a_routine_for_its_kernels(package):
+    proved = json.loads(tsuba("prove", package, "--filter", "turn_and", "--format", "json").stdout)
+    assert [found["kernel"] for found in proved] == ["scale_rows", "total_f32_rows"]
+
+
 def test_the_glue(package):
-    tsuba("build", package, "--device", "cpu")
+    table = [line.split() for line in tsuba("build", package, "--device", "cpu").stdout.splitlines()]
+    assert ["turn_and_total", "sm_90", "2", "1"] in table
     script = """
         const { load, toGpu } = await import("./generated/app.js"), { total, scale } = load({ device: "cpu" });
         const x = toGpu(new Float32Array(800).fill(2));

@@ -73,9 +73,13 @@ def prove_unit(unit: Unit, request: Request, name_part: str, progress: Progress)
     # A kernel that is left out might need a barrier that the others do not.
     unit.verdicts = Verdicts(with_hints=unit.wanted is None, with_library=True)
     with Contained(unit.report), deep_recursion():
-        kernels = check_unit(unit, request.targets(), request.every_card).kernels
-        for checked in kernels if unit.verdicts.explain(unit.report) else ():
-            if name_part in checked.name:
+        package = check_unit(unit, request.targets(), request.every_card)
+        plans = (
+            plan for name, by_target in package.routines.items() if name_part in name for plan in by_target.values()
+        )
+        launched = {step["kernel"] for plan in plans for step in plan.steps["launches"]}
+        for checked in package.kernels if unit.verdicts.explain(unit.report) else ():
+            if name_part in checked.name or checked.name in launched:
                 progress(f"Proving {checked.name}")
                 with Contained(unit.report, next(iter(checked.variants.values())).at):
                     found += _by_target(unit, checked)

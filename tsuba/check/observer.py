@@ -42,6 +42,8 @@ class Sighting(NamedTuple):
     varies: Callable[[ir.Expr], bool] | None = None
     """Whether a block's threads may disagree on an expression. None outside a kernel."""
     kernel: Examined | None = None
+    is_planned: bool = False
+    """It is in a routine, so the host works it out."""
 
 
 class Observer:
@@ -101,6 +103,12 @@ class Observer:
             kept = (sighting for sighting, attempt in self._pending if attempt not in self._inlined)
             examined = Examined(kernel, cx.world.target, not cx.report.failed)
             self.sightings += [sighting._replace(varies=variation.ever_varies, kernel=examined) for sighting in kept]
+
+    def keep_plan(self, cx: Context) -> None:
+        """The same for a routine."""
+        if cx is self._pass:
+            kept = (sighting for sighting, attempt in self._pending if attempt not in self._inlined)
+            self.sightings += [sighting._replace(is_planned=True) for sighting in kept]
 
     def _is_on_the_line(self, node: tree.Expr) -> bool:
         source, _, end = node.span

@@ -46,3 +46,10 @@ def show_resources(manifest: Manifest, request: Request) -> None:
         show_table(rows, text_columns=2)
     else:
         say("  It has no kernels.")
+    rows = [["routine", "target", "kernels", "scratch arrays"]]
+    for routine in manifest.get("routines", ()):
+        for plan in filter(request.made, routine["variants"]):
+            launched = {step["kernel"] for step in plan["steps"]["launches"]}
+            rows.append([routine["name"], plan["target"], str(len(launched)), str(len(plan["steps"]["scratch"]))])
+    if rows[1:]:
+        show_table(rows, text_columns=2)

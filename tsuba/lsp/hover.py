@@ -30,6 +30,7 @@ _UNIFORM = "**Uniform**: known at run time, and the same in every thread of a bl
 _VARYING = "**Varies** between the threads of a block, as far as Tsuba can tell."
 _MIXED = "**Varies** between the threads of a block in some of its uses, and is uniform or constant in others."
 _PARTIAL = "Many kernels use this, and only the first were examined."
+_PLANNED = "**On the host**: the routine works it out at each call, before any launch."
 _RUN_TIME = "Known only at run time."
 
 
@@ -104,6 +105,9 @@ def _verdict(sightings: Sequence[Sighting]) -> str:
     if None not in constants:
         shown = listed(code(constant) for constant in constants if constant)
         return f"**Constant**: {shown}" if len(constants) == 1 else f"**Constant** in each use: {shown}"
+    if all(sighting.is_planned for sighting in sightings):
+        return _PLANNED
+    sightings = [sighting for sighting in sightings if not sighting.is_planned]
     first = sightings[0].value
     first = first.value if isinstance(first, Slot) and not first.var else first
     if isinstance(first, values.Stored) and first.space != "local":

@@ -26,6 +26,8 @@ def elaborate(world: World, value: RoutineValue, report: Report) -> tuple[Routin
     try:
         cx, head = kernels.emit(world, value.head, run)
         report.extend(cx.report)
+        if cx.observer:
+            cx.observer.keep_plan(cx)
         if cx.report.failed:
             return None
         assert cx.multiprocessors is not None and cx.planning is not None
@@ -42,7 +44,11 @@ def elaborate(world: World, value: RoutineValue, report: Report) -> tuple[Routin
 
 
 def _params_of(world: World, value: KernelValue) -> tuple[ir.Param, ...]:
-    cx, head = kernels.emit(world, value.head, lambda cx: tuple(kernels.declare_params(cx, value)[0]))
+    def declare(cx: Context) -> tuple[ir.Param, ...]:
+        cx.observer = None  # It is still watching the routine.
+        return tuple(kernels.declare_params(cx, value)[0])
+
+    cx, head = kernels.emit(world, value.head, declare)
     if cx.report.failed:
         world.report.extend(cx.report)
         raise Reported

@@ -65,7 +65,7 @@ def checks_body(kernel: Kernel, variant: Variant) -> str:
 
 
 def check_lines(writer: Writer, entry: _Entry, variant: Variant | RoutineVariant) -> tuple[list[str], list[str]]:
-    """The checks of a kernel or a routine: those on arrays second."""
+    """The checks of a kernel or a routine. An empty grid skips the second list."""
     lines, on_arrays, terms = list[str](), list[str](), 0
     for check in variant["launch_checks"]:
         if check.get("takes_grid") and "steps" not in variant:
@@ -75,7 +75,7 @@ def check_lines(writer: Writer, entry: _Entry, variant: Variant | RoutineVariant
             lines.append(f"const double term{terms} = {writer.source(term)};")
             terms += 1
         is_on_array = check["code"] != "expects" and any(kind == "length" for kind, _ in facts_in([check["holds"]]))
-        (on_arrays if is_on_array else lines).extend(writer.test(check))
+        (on_arrays if is_on_array and "steps" not in variant else lines).extend(writer.test(check))
     whose = f"{'routine' if 'steps' in variant else 'kernel'} `{entry['name']}`"
     nulls = [line for check in _null_checks(entry, whose, variant) for line in writer.test(check)]
     on_arrays += [line for check in _allocation_checks(entry, whose, variant) for line in writer.test(check)]

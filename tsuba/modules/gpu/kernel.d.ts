@@ -109,19 +109,23 @@ export interface Routine<A extends unknown[] = any[], Inputs extends unknown[] =
 }
 
 /** Routines under one name. Each call goes to the first that takes its number and types of arguments. */
-export type Overloads<Routines extends readonly Routine<any, any>[] = readonly Routine[]> = AllOf<CallsOf<Routines[number]>> & {
+export type Overloads<Routines extends readonly Routine<any, any>[] = readonly Routine[]> = AllOf<
+  CallsOf<Routines[number]>
+> & {
   /** For tsc alone: it is never set. */
   readonly __routines: Routines;
 };
 
 type CallsOf<R> = R extends Routine<infer A, infer Inputs, infer Result> ? Calls<A, Inputs, Result> : never;
-type AllOf<Union> = (Union extends unknown ? (part: Union) => void : never) extends (part: infer All) => void ? All : never;
+type AllOf<Union> = (Union extends unknown ? (part: Union) => void : never) extends (part: infer All) => void
+  ? All
+  : never;
 type OneOf<Union> = AllOf<Union extends unknown ? () => Union : never> extends () => infer Last ? Last : never;
 type Listed<Union, Last = OneOf<Union>> = [Union] extends [never] ? [] : [...Listed<Exclude<Union, Last>>, Last];
 
 /** The parameters that are no `view`, and a buffer for each that is. */
 type Parted<A, Padded, Inputs extends unknown[] = [], Made extends unknown[] = []> = A extends [infer P, ...infer Rest]
-  ? [P] extends [{ readonly data: Mutable & Indexable<infer T>; readonly shape: infer Shape extends readonly unknown[]; get: unknown }]
+  ? [P] extends [{ data: Mutable & Indexable<infer T>; shape: infer Shape extends readonly unknown[]; get: unknown }]
     ? Parted<Rest, Padded, Inputs, [...Made, Gpu<any, T, [Padded] extends [never] ? Shape["length"] : number>]>
     : Parted<Rest, Padded, [...Inputs, P], Made>
   : [Inputs, Made];

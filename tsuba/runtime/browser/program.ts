@@ -66,7 +66,8 @@ export class Program implements Suspect {
       this.require("maxStorageBufferBindingSize", needed, `bytes in \`${pathOf(this.argumentOf(number))}\``);
     });
     const [task, key] = [`launch kernel \`${this.name}\``, `${launch.block} ${shares} ${lodger}`];
-    const pipeline = this.pipelines.get(key) ?? queue.attempt(task, (device) => this.compile(device, launch.block, shares, lodger));
+    const compile = (device: NativeDevice) => this.compile(device, launch.block, shares, lodger);
+    const pipeline = this.pipelines.get(key) ?? queue.attempt(task, compile);
     this.pipelines.set(key, pipeline);
     const start = (device: NativeDevice) => {
       const bound = new Map(shares.map((number) => [number + 1, buffers[number]]));

@@ -1,6 +1,6 @@
 // A routine in a browser: takes its scratch, and checks all of its launches before it queues the first.
 
-import type { Runner } from "../node/calling.js";
+import { type Results, resultsOf, type Runner } from "../node/calling.js";
 import type { Device } from "../node/device.js";
 import { optionsOf } from "../node/errors.js";
 import { STAND_IN } from "../node/formulas.js";
@@ -34,6 +34,10 @@ export class Routine implements Runner {
     return { device: this.queue as unknown as Device, plan: this.plan };
   }
 
+  resultsFor(inputs: readonly unknown[]): Results {
+    return resultsOf(this, inputs, undefined);
+  }
+
   launch(config: unknown, args: readonly unknown[]): void {
     optionsOf(config, `A launch of routine \`${this.name}\``, [], "launch-config");
     const [{ queue }, { device, plan }] = [this, this.planFor()];
@@ -41,7 +45,8 @@ export class Routine implements Runner {
     const { scratch, calls } = plan.follow(read);
     scratch.forEach(({ element, shape }, number) => {
       const address = queue.addressOf(queue.scratch(number, shape[0] * element.size));
-      read.spans[plan.variant.arguments.length + number] = { device, memory: "device", address, element, shape, strides: [1] };
+      const position = plan.variant.arguments.length + number;
+      read.spans[position] = { device, memory: "device", address, element, shape, strides: [1] };
     });
     for (const start of calls.map((call) => this.kernels[call.kernel].prepareCall(call, read))) start();
   }

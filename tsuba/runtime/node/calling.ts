@@ -3,6 +3,7 @@
 import type { Device } from "./device.js";
 import { shown, TsubaError } from "./errors.js";
 import { arrayIn, type Node } from "./signature.js";
+import { ownSpan } from "./span.js";
 import type { RoutinePlan, Wanted } from "./steps.js";
 
 /** What each runtime gives for a routine. */
@@ -10,13 +11,23 @@ export interface Runner {
   readonly name: string;
   /** The device that such a call runs on, and the plan for it. */
   planFor(args: readonly unknown[], stream?: unknown): { readonly device: Device; readonly plan: RoutinePlan };
+  /** What a call must allocate. `resultsOf` works that out. */
+  resultsFor(inputs: readonly unknown[], stream: unknown): Results;
   allocate(wanted: Wanted, device: Device): { free(): void };
   launch(config: unknown, args: readonly unknown[]): void;
+}
+
+export interface Results {
+  readonly device: Device;
+  readonly plan: RoutinePlan;
+  readonly wanted: readonly Wanted[];
 }
 
 interface Config {
   readonly stream?: unknown;
 }
+
+type Given = "parameters" | "inputs";
 
 /** The routines behind each function. */
 const runnersOf = new WeakMap<object, readonly Runner[]>();
@@ -27,8 +38,10 @@ export function callable(runner: Runner): object {
 
 export function overloads(routines: unknown, members: unknown = {}): object {
   const runners = Array.isArray(routines) ? routines.map((routine) => runnersOf.get(routine)) : [];
-  if (!runners.length || runners.includes(undefined))
-    throw new TsubaError("type-mismatch", `\`overloads\` takes an array of one or more routines, and got ${shown(routines)}.`);
+  if (!runners.length || runners.includes(undefined)) {
+    const message = `\`overloads\` takes an array of one or more routines, and got ${shown(routines)}.`;
+    throw new TsubaError("type-mismatch", message);
+  }
   const all = runners.flat() as Runner[];
   return functionOf(all.map(({ name }) => name).join(" | "), all, members as object);
 }
@@ -40,12 +53,13 @@ export function routineFor(value: unknown, args: readonly unknown[]): Runner | u
 }
 
 function functionOf(name: string, runners: readonly Runner[], members: object): object {
+  const [forCall, forLaunch] = [pickerOf(runners, "inputs"), pickerOf(runners, "parameters")];
   const made = (...inputs: unknown[]) => {
     const config = isConfig(inputs.at(-1)) ? (inputs.pop() as Config) : {};
-    return call(pick(runners, inputs, config.stream, "inputs"), inputs, config);
+    return call(forCall(inputs, config.stream), inputs, config);
   };
   const launch = (config: Config | undefined, ...args: unknown[]) =>
-    pick(runners, args, config?.stream, "parameters").launch(config, args);
+    forLaunch(args, config?.stream).launch(config, args);
   runnersOf.set(made, runners);
   Object.defineProperties(made, { name: { value: name }, launch: { value: launch } });
   // An assignment could not make a member that is called `name` or `length`.
@@ -59,16 +73,20 @@ function isConfig(value: unknown): boolean {
   return stream === undefined || typeof stream?.synchronize === "function";
 }
 
-function call(runner: Runner, inputs: unknown[], config: Config): unknown {
-  const { device, plan } = runner.planFor(inputs, config.stream);
+export function resultsOf(runner: Runner, inputs: readonly unknown[], stream: unknown): Results {
+  const { device, plan } = runner.planFor(inputs, stream);
   if (!plan.variant.results.length) {
     const message = `Routine \`${runner.name}\` has no \`results\` in its spec. Pass every array to its \`launch\`.`;
     throw new TsubaError("launch-config", message);
   }
+  return { device, plan, wanted: plan.results(plan.read(inputs, device, plan.inputs)) };
+}
+
+function call(runner: Runner, inputs: unknown[], config: Config): unknown {
+  const { device, plan, wanted } = runner.resultsFor(inputs, config.stream);
   const results: { free(): void }[] = [];
   try {
-    for (const wanted of plan.results(plan.read(inputs, device, plan.inputs)))
-      results.push(runner.allocate(wanted, device));
+    for (const result of wanted) results.push(runner.allocate(result, device));
     let [input, result] = [0, 0];
     const args = plan.parameters.map((node) => (node === plan.inputs[input] ? inputs[input++] : results[result++]));
     runner.launch(config, args);
@@ -79,8 +97,30 @@ function call(runner: Runner, inputs: unknown[], config: Config): unknown {
   return results.length === 1 ? results[0] : results;
 }
 
+/** `pick`, which remembers its answers for calls on scalars and buffers. */
+function pickerOf(runners: readonly Runner[], which: Given): (args: readonly unknown[], stream: unknown) => Runner {
+  if (runners.length === 1) return () => runners[0];
+  const picked: { kinds: unknown[]; device: unknown; runner: Runner }[] = [];
+  return (args, stream) => {
+    const kinds = args.map(kindOf);
+    const device = (args.find(isBuffer) as { device?: unknown } | undefined)?.device;
+    const isSame = (known: unknown[]) => known.length === kinds.length && known.every((kind, at) => kind === kinds[at]);
+    const known = picked.find((earlier) => earlier.device === device && isSame(earlier.kinds));
+    const runner = known?.runner ?? pick(runners, args, stream, which);
+    if (!known && !kinds.includes(undefined)) picked.push({ kinds, device, runner });
+    return runner;
+  };
+}
+
+const isBuffer = (value: unknown) => typeof value === "object" && value !== null && ownSpan in value;
+
+function kindOf(value: unknown): unknown {
+  if (isBuffer(value)) return (value as { element: unknown }).element;
+  return value === null ? null : typeof value === "object" ? undefined : "scalar";
+}
+
 /** The first routine that takes as many arguments, and their arrays' types of element. */
-function pick(runners: readonly Runner[], args: readonly unknown[], stream: unknown, which: "parameters" | "inputs") {
+function pick(runners: readonly Runner[], args: readonly unknown[], stream: unknown, which: Given) {
   if (runners.length === 1) return runners[0];
   const planOf = (runner: Runner) => runner.planFor(args, stream).plan;
   const first = planOf(runners[0]); // In a browser, buffers describe themselves only after this.

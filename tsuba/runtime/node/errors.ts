@@ -66,7 +66,8 @@ export function optionsOf(given: unknown, whose: string, known: readonly string[
     throw new TsubaError(code, `${whose} takes an object of options (${names()}), and got ${shown(given)}.`);
   }
   for (const key in given) {
-    if (!known.includes(key)) throw new TsubaError(code, `${whose} has no option \`${key}\`. It has ${names() || "none"}.`);
+    if (!known.includes(key))
+      throw new TsubaError(code, `${whose} has no option \`${key}\`. It has ${names() || "none"}.`);
   }
   return given as Record<string, unknown>;
 }

@@ -71,7 +71,7 @@ export class Plan extends Signature<Variant> {
   }
 }
 
-/** What a routine passes of one of its arrays. A pointer gets all the rest, and a view the sizes that have been read. */
+/** What a routine passes of one of its arrays. A pointer gets all the rest, and a view the sizes already read. */
 function partOf(whole: Span, offset: number, { element, view, label }: PointerNode, { argument }: Reading): Span {
   const [address, [low, high]] = [whole.address + offset, extent(whole)];
   const rest = Math.floor(Math.max(high - address, 0) / element.size);

@@ -2,11 +2,12 @@
 
 import { Allocation } from "./allocation.js";
 import { allocate } from "./buffer.js";
-import type { Runner } from "./calling.js";
+import { type Results, resultsOf, type Runner } from "./calling.js";
 import type { Device, Launch, Program } from "./device.js";
 import { optionsOf } from "./errors.js";
 import { type Compiled, deviceOfLaunch, Kernel, noteWrites, queueLaunch, variantOn } from "./kernel.js";
 import type { Build, RoutineEntry } from "./manifest.js";
+import { Memo, Recipe } from "./recipes.js";
 import { isShared } from "./span.js";
 import type { Loaded } from "./specialize.js";
 import { type Course, RoutinePlan, type Wanted } from "./steps.js";
@@ -26,6 +27,9 @@ export class Routine implements Runner {
   private readonly plans = new Map<Device, { device: Device; plan: RoutinePlan }>();
   /** The kernel of each call. */
   private readonly loaded = new WeakMap<Course, Loaded[]>();
+  private readonly recipes = new Memo<Recipe>();
+  private readonly results = new Memo<Results>();
+  private readonly watcher = findWatcher();
 
   /** `find` is first called when it is used, and may throw. `home` gives its device when no argument does. */
   constructor(
@@ -47,12 +51,22 @@ export class Routine implements Runner {
     return found;
   }
 
+  resultsFor(inputs: readonly unknown[], stream: unknown): Results {
+    const known = this.results.find(inputs);
+    if (known) return known;
+    const results = resultsOf(this, inputs, stream);
+    this.results.remember(inputs, () => results);
+    return results;
+  }
+
   allocate({ element, shape }: Wanted, device: Device) {
     return allocate(device, element, shape);
   }
 
   launch(given: unknown, args: readonly unknown[]): void {
     const config = optionsOf(given, `A launch of routine \`${this.name}\``, ["stream"], "launch-config");
+    const recipe = this.watcher?.launches ? undefined : this.recipes.find(args);
+    if (recipe?.follow(args, streamFor(config.stream, recipe.device))) return;
     const device = deviceOfLaunch(args, config.stream, this.home);
     const stream = streamFor(config.stream, device);
     const { launches, scratch } = this.prepare(args, device, stream);
@@ -88,8 +102,9 @@ export class Routine implements Runner {
         program,
         launch: plan.prepareCall(course.calls[at], read, program.maxThreads),
       }));
+      if (stream) this.recipes.remember(args, () => Recipe.of(device, plan, course, loaded, launches));
       const { calls, choices } = course;
-      findWatcher()?.launches?.push(...calls.map(({ kernel }) => ({ kernel, device: String(device), choices })));
+      this.watcher?.launches?.push(...calls.map(({ kernel }) => ({ kernel, device: String(device), choices })));
       return { launches, scratch };
     } catch (error) {
       for (const allocation of scratch) allocation.free("call");

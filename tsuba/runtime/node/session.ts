@@ -119,8 +119,9 @@ function lookUp(name: string, kind: Kind, stack: Frame[]): Found {
   const found = named.filter((candidate) => matched(candidate) === longest);
   if (!found.length) {
     const calls = stack.slice(0, 4).map(({ file, line, column }) => `${file}:${line}:${column}`);
+    const title = kind === "kernel" ? "Kernel" : "Routine";
     const fault = named.length
-      ? `${kind === "kernel" ? "Kernel" : "Routine"} \`${name}\` was made by calls that the compiler did not follow (${calls.join(", from ")}).`
+      ? `${title} \`${name}\` was made by calls that the compiler did not follow (${calls.join(", from ")}).`
       : `No ${kind} called \`${name}\` was compiled.`;
     const advice =
       `Call \`${kind}\` or a factory by name, with constants, under a package's src/. ` +
@@ -140,7 +141,8 @@ function codeOf({ entry, build }: Found): string {
   const variants: Found["entry"]["variants"][number][] = entry.variants;
   const parts = variants.map((variant) => {
     if (!("steps" in variant)) return formsOf(variant).map((form) => form.sha256);
-    const launched = build.manifest.kernels.filter(({ name }) => variant.steps.launches.some((step) => step.kernel === name));
+    const names = variant.steps.launches.map((step) => step.kernel);
+    const launched = build.manifest.kernels.filter(({ name }) => names.includes(name));
     return [variant, launched.map((kernel) => codeOf({ entry: kernel, build }))];
   });
   return JSON.stringify(parts);

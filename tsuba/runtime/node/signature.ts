@@ -56,7 +56,8 @@ export class Reading {
   }
 
   take(node: Node, value: unknown, device: Device): void {
-    if (node.kind === "group") return members(node, value).forEach((item, at) => this.take(node.parts[at], item, device));
+    if (node.kind === "group")
+      return members(node, value).forEach((item, at) => this.take(node.parts[at], item, device));
     if (node.kind === "scalar") return this.takeScalar(node, value);
     const span = readArray(node, value, device);
     if (!span) return;

@@ -53,8 +53,8 @@ export class RoutinePlan extends Signature<RoutineVariant> {
     private readonly multiprocessors: number,
   ) {
     super(`routine \`${name}\``, variant, (variant.arguments.at(-1)?.offset ?? 0) + 8, variant.padded);
-    const isResult = (node: Node) => node.kind === "pointer" && variant.results.some((made) => made.argument === node.position);
-    this.inputs = this.parameters.filter((node) => !isResult(node));
+    const results = variant.results.map((result) => result.argument);
+    this.inputs = this.parameters.filter((node) => node.kind !== "pointer" || !results.includes(node.position));
     this.check = checkerOf(variant);
     this.deciding = factsIn(formulasOf(variant)).map((fact) => {
       const [kind, position] = fact as [string, number];
@@ -70,7 +70,8 @@ export class RoutinePlan extends Signature<RoutineVariant> {
       const shape = sizes.map((size) => this.value(size, facts));
       if (shape.some((size) => size < 0))
         throw new TsubaError("out-of-range", `The result \`${path[0]}\` of ${this.whose} has the shape [${shape}].`);
-      if (this.variant.padded.includes(position)) while (shape.length > read.paddedRank && shape[0] === 1) shape.shift();
+      const least = this.variant.padded.includes(position) ? read.paddedRank : shape.length;
+      while (shape.length > least && shape[0] === 1) shape.shift();
       return { element: elementOf(type), shape };
     });
   }
