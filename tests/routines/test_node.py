@@ -41,9 +41,9 @@ def test_the_glue(package):
     script = """
         const { load, toGpu } = await import("./generated/app.js"), { total, scale } = load({ device: "cpu" });
         const x = toGpu(new Float32Array(800).fill(2));
-        console.log(total(scale(x, 3)).toHost()[0], total.f32(x).toHost()[0]);
+        console.log(total(scale(x, 3)).toHost()[0], total.f32(x).toHost()[0], total.i32.typeOf("out"));
     """
-    assert node("--input-type=module", "-e", script, cwd=package).stdout == "4800 1600\n"
+    assert node("--input-type=module", "-e", script, cwd=package).stdout == "4800 1600 i32\n"
 
 
 @needs_tsc

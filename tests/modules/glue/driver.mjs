@@ -176,3 +176,11 @@ test("a second package shares the runtime, and a damaged one is refused", async 
     writeFileSync(`second/${target}.cubin`, readFileSync(`second/${target}.cubin`).subarray(0, 999));
   assert.throws(() => second.load().launch.launch({ grid: 1 }), { code: "manifest" });
 });
+
+test("a kernel gives the type of its records", () => {
+  const body = { tag: 1, at: [2, 3, 4], mass: 0.5 };
+  const bodies = toGpu([body], { type: kernels.bodies.typeOf("bodies") });
+  kernels.bodies.launch({ grid: 0 }, bodies);
+  assert.deepEqual([bodies.byteLength, bodies.toHost()], [24, [body]]);
+  assert.throws(() => kernels.bodies.typeOf("body"), { code: "unknown-name" });
+});

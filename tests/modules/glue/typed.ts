@@ -13,6 +13,9 @@ all.nested.launch({ grid: 1 }, { flag: true, size: [1, 0.5], out: y });
 all.transpose.launch({ grid: 1 }, x.reshape(2, 2), { data: y, shape: [2, 2], strides: [1, 2] });
 all.take_u64.launch({ grid: 1 }, 1n);
 all["odd name'\n"].launch({ grid: 1 }, { "it's {a}": 1 });
+const bodies = deviceMalloc(4, { type: all.bodies.typeOf("bodies") });
+all.bodies.launch({ grid: 1 }, toGpu(bodies.toHost(), { type: all.bodies.typeOf("bodies") }));
+export const mass: number = bodies.toHost()[0].mass;
 export const values: Promise<{ x: Float32Array }> = gather({ x });
 
 // @ts-expect-error: an argument is missing.

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping
 
-from tsuba.emit.glue.typescript import call_signature, layout_type, members, record, signature
-from tsuba.manifest import Argument, Layout, Manifest, Parameter, RoutineVariant, Variant
+from tsuba.emit.glue.typescript import call_signature, elements, layout_type, members, signature
+from tsuba.manifest import Argument, Layout, Manifest, Parameter, RoutineVariant, Signature, Variant
 from tsuba.scalars import SCALAR_TYPES
 from tsuba.workspace import RUNTIMES
 
@@ -43,19 +43,17 @@ def _literal(value: object) -> str:
 
 
 def _kernel(variant: Variant) -> str:
-    elements = {
-        name: _element(argument["type"])
-        for argument in variant["arguments"]
-        if argument["kind"] == "pointer"
-        for path in [".".join(map(str, argument["path"]))]
-        for name in (path, path.removesuffix(".data"))
-    }
-    return f"Kernel<{signature(variant, _leaf, 'readonly [{}]')}, {record(elements)}>"
+    return f"Kernel<{signature(variant, _leaf, 'readonly [{}]')}, {_elements(variant)}>"
+
+
+def _elements(variant: Signature) -> str:
+    return elements(variant, lambda argument: _element(argument["type"]))
 
 
 def _routine(variant: RoutineVariant) -> str:
     form = "readonly [{}]"
-    return f"Routine<{signature(variant, _leaf, form)}, {call_signature(variant, _leaf, form, _buffer)}>"
+    calls = f"{signature(variant, _leaf, form)}, {call_signature(variant, _leaf, form, _buffer)}"
+    return f"Routine<{calls}> & WithTypes<{_elements(variant)}>"
 
 
 def _buffer(data: Argument, rank: int | None) -> str:

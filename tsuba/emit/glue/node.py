@@ -6,8 +6,8 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 
-from tsuba.emit.glue.typescript import call_signature, layout_type, members, signature
-from tsuba.manifest import Argument, Kernel, Manifest, Parameter, Routine
+from tsuba.emit.glue.typescript import call_signature, elements, layout_type, members, signature
+from tsuba.manifest import Argument, Kernel, Manifest, Parameter, Routine, Signature
 from tsuba.workspace import RUNTIMES, SHIPPED
 
 _DECLARATIONS = ("core/types", *(f"gpu/{name}" for name in ("operands", "types", "kernel", "devices", "buffers")))
@@ -41,7 +41,7 @@ def describe(manifest: Manifest, _: Mapping[str, bytes]) -> Iterator[tuple[str, 
 def _kernel(kernel: Kernel) -> str:
     """A kernel's type. Its parameters are a union, as they may differ between targets."""
     signatures = (signature(variant, _leaf, "[{}]") for variant in kernel["variants"])
-    return f"$.Kernel<$.KernelSpec, {' | '.join(dict.fromkeys(signatures))}>"
+    return f"$.Kernel<$.KernelSpec, {' | '.join(dict.fromkeys(signatures))}> & {_with_types(kernel['variants'][0])}"
 
 
 def _routine(routine: Routine) -> str:
@@ -49,7 +49,11 @@ def _routine(routine: Routine) -> str:
         f"$.Routine<{signature(variant, _leaf, '[{}]')}, {call_signature(variant, _leaf, '[{}]', _buffer)}>"
         for variant in routine["variants"]
     )
-    return " & ".join(dict.fromkeys(types))
+    return " & ".join([*dict.fromkeys(types), _with_types(routine["variants"][0])])
+
+
+def _with_types(variant: Signature) -> str:
+    return f"$.WithTypes<{elements(variant, _element)}>"
 
 
 def _buffer(data: Argument, rank: int | None) -> str:

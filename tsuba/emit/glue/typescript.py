@@ -47,6 +47,12 @@ def _parameters(variant: Signature, leaf: _Leaf, tuple_form: str) -> dict[str, s
     return {given["name"]: f"{_label(given['name'])}: {spell(given)}" for given in variant["parameters"]}
 
 
+def elements(variant: Signature, spell: Callable[[Argument], str]) -> str:
+    """What `typeOf` takes, each with the type of its elements."""
+    paths = {".".join(map(str, given["path"])): given for given in variant["arguments"] if given["kind"] == "pointer"}
+    return record({name: spell(given) for path, given in paths.items() for name in (path, path.removesuffix(".data"))})
+
+
 def _label(name: str) -> str:
     """A parameter's name in a tuple type. It is only a hint for editors, so an unusable one is replaced."""
     return name if re.fullmatch(r"[A-Za-z_$][\w$]*", name, re.ASCII) and name not in NOT_NAMES else "argument"

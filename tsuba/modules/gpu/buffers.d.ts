@@ -36,9 +36,18 @@ export type Layout =
       readonly fields: readonly { readonly name: string; readonly offset: number; readonly layout: Layout }[];
     };
 
-export interface Typed {
+export interface Typed<T = unknown> {
   /** The compiler fills this in from the type argument. Generic code gives it, as in `{ type: other.type }`. */
-  readonly type?: Layout | undefined;
+  readonly type?: LayoutOf<T> | undefined;
+}
+
+/** `__element` is for tsc alone: it is never set. */
+export type LayoutOf<T> = Layout & { readonly __element?: T };
+
+/** What the generated module's kernels and routines also have. */
+export interface WithTypes<Elements> {
+  /** The type of a pointer's or view's elements, for the option `type`. A field is `outer.inner`. */
+  typeOf<Name extends keyof Elements>(parameter: Name): LayoutOf<Elements[Name]>;
 }
 
 interface ArraysByBrand {

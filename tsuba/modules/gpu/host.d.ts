@@ -17,7 +17,7 @@ export declare class TsubaError extends Error {
 }
 
 type SelfTyped = (Exclude<ArrayBufferView, DataView> & ArrayLike<number | bigint>) | readonly boolean[];
-type Place<Id> = Id | DeviceChoice | Typed | undefined;
+type Place<Id, T> = Id | DeviceChoice | Typed<T> | undefined;
 
 /** A new buffer with a copy of the data. Nested arrays of scalars give it their shape. */
 export declare function toGpu<Data extends SelfTyped, const Id extends number = 0>(
@@ -31,18 +31,18 @@ export declare function toGpu<Data extends SelfTyped, const Id extends number = 
 ): Gpu<Id, ElementOf<Data>, 2>;
 export declare function toGpu<T, const Id extends number = any>(
   data: HostData<T>,
-  device?: Place<Id>,
-  options?: Typed,
+  device?: Place<Id, T>,
+  options?: Typed<T>,
 ): Gpu<Id, T>;
 export declare function toGpu<T, const Id extends number = any>(
   data: readonly HostData<T>[],
-  device?: Place<Id>,
-  options?: Typed,
+  device?: Place<Id, T>,
+  options?: Typed<T>,
 ): Gpu<Id, T, 2>;
 export declare function toGpu<T, const Id extends number = any>(
   data: readonly (readonly (readonly unknown[] | ArrayBufferView)[])[],
-  device?: Place<Id>,
-  options?: Typed,
+  device?: Place<Id, T>,
+  options?: Typed<T>,
 ): Gpu<Id, T, number>;
 
 /** `toGpu` that leaves the event loop free. The data must not change until the promise resolves. */
@@ -53,19 +53,19 @@ export declare function toGpuAsync<Data extends SelfTyped, const Id extends numb
 ): Promise<Gpu<Id, ElementOf<Data>>>;
 export declare function toGpuAsync<T, const Id extends number = any>(
   data: HostData<T>,
-  device?: Place<Id>,
-  options?: Typed & OnStream,
+  device?: Place<Id, T>,
+  options?: Typed<T> & OnStream,
 ): Promise<Gpu<Id, T>>;
 
 /** Pinned host memory, bound to a NUMA node if one is named. It is not zeroed. */
 export declare function hostMalloc<T, const Node extends number = any>(
   length: number,
-  node?: Node | Typed,
-  options?: Typed,
+  node?: Node | Typed<T>,
+  options?: Typed<T>,
 ): Host<Node, T>;
 
 /** Unified memory, which kernels and the host both index. It is not zeroed. */
-export declare function unifiedMalloc<T>(length: number, device?: Place<number>, options?: Typed): Unified<T>;
+export declare function unifiedMalloc<T>(length: number, device?: Place<number, T>, options?: Typed<T>): Unified<T>;
 
 type Nested<Row, Rank extends number> = number extends Rank
   ? unknown

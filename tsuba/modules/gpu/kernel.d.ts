@@ -104,8 +104,9 @@ interface Calls<A extends unknown[], Inputs extends unknown[], Result> {
 export interface Routine<A extends unknown[] = any[], Inputs extends unknown[] = any[], Result = any>
   extends Calls<A, Inputs, Result> {
   readonly name: string;
-  /** For tsc alone: it is never set. */
+  /** For tsc alone: they are never set. */
   readonly __parameters?: A;
+  readonly __call?: [Inputs, Result];
 }
 
 /** Routines under one name. Each call goes to the first that takes its number and types of arguments. */
@@ -116,7 +117,12 @@ export type Overloads<Routines extends readonly Routine<any, any>[] = readonly R
   readonly __routines: Routines;
 };
 
-type CallsOf<R> = R extends Routine<infer A, infer Inputs, infer Result> ? Calls<A, Inputs, Result> : never;
+type CallsOf<R> = R extends {
+  __parameters?: infer A extends unknown[];
+  __call?: [infer Inputs extends unknown[], infer Result];
+}
+  ? Calls<A, Inputs, Result>
+  : never;
 type AllOf<Union> = (Union extends unknown ? (part: Union) => void : never) extends (part: infer All) => void
   ? All
   : never;

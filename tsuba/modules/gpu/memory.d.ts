@@ -7,11 +7,11 @@ type Target<T> = (Indexable<T> & In<"global"> & Holds<T> & Mutable) | BufferOf<T
 type Later<T> = [T][T extends unknown ? 0 : never];
 
 /** A buffer of `length` elements on a device. It is not zeroed. */
-export declare function deviceMalloc<T>(length: number, device?: undefined | Typed, options?: Typed): Gpu<0, T>;
+export declare function deviceMalloc<T>(length: number, device?: undefined | Typed<T>, options?: Typed<T>): Gpu<0, T>;
 export declare function deviceMalloc<T, const Id extends number = any>(
   length: number,
   device: Id | DeviceChoice | undefined,
-  options?: Typed,
+  options?: Typed<T>,
 ): Gpu<Id, T>;
 
 /** Gives a buffer back. The memory is used again only when its queued work has finished, and the call does not wait. */

@@ -95,14 +95,17 @@ export interface LaunchConfig {
   readonly block?: Dimensions;
 }
 
-export interface Kernel<Arguments extends unknown[], Elements> {
+export interface WithTypes<Elements> {
+  /** The type of a pointer's or view's elements, for `alloc` and `toGpu`. A field is `outer.inner`. */
+  typeOf<Name extends keyof Elements>(parameter: Name): Elements[Name];
+}
+
+export interface Kernel<Arguments extends unknown[], Elements> extends WithTypes<Elements> {
   readonly name: string;
   readonly block: readonly [number, number, number] | undefined;
   readonly specialize: Readonly<Record<string, unknown>>;
   /** Checks the arguments, and queues the kernel. */
   launch(config: LaunchConfig, ...args: Arguments): void;
-  /** The type of a pointer's or view's elements, for `alloc` and `toGpu`. A field is `outer.inner`. */
-  typeOf<Name extends keyof Elements>(parameter: Name): Elements[Name];
 }
 
 export interface Routine<Arguments extends unknown[], Inputs extends unknown[], Result> {

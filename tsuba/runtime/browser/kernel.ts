@@ -1,14 +1,14 @@
 // One kernel as its users see it. It checks each launch, and hands it to the form that can run it.
 
 import type { Device, Launch } from "../node/device.js";
-import { optionsOf, TsubaError } from "../node/errors.js";
+import { optionsOf } from "../node/errors.js";
 import { STAND_IN } from "../node/formulas.js";
 import type { Triple } from "../node/manifest.js";
 import { Plan } from "../node/plan.js";
-import type { Reading } from "../node/signature.js";
+import { layoutIn, type Reading } from "../node/signature.js";
 import type { Call } from "../node/steps.js";
 import { startLaunch } from "./buffer.js";
-import { pathOf, Program, type ShaderVariant } from "./program.js";
+import { Program, type ShaderVariant } from "./program.js";
 import type { Queue } from "./queue.js";
 
 export interface Entry {
@@ -40,10 +40,7 @@ export class Kernel {
   }
 
   typeOf(parameter: string): unknown {
-    const names = [parameter, `${parameter}.data`];
-    const found = this.entry.variant.arguments.find((leaf) => leaf.kind === "pointer" && names.includes(pathOf(leaf)));
-    if (found) return found.type;
-    throw new TsubaError("unknown-name", `Kernel \`${this.name}\` has no pointer or view called \`${parameter}\`.`);
+    return layoutIn(this.entry.variant, parameter, this.plan.whose);
   }
 
   launch(config: unknown, ...given: unknown[]): void {

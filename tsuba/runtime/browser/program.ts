@@ -164,6 +164,6 @@ export class Program implements Suspect {
   }
 }
 
-export function pathOf(argument: Argument): string {
+function pathOf(argument: Argument): string {
   return argument.path.join(".");
 }

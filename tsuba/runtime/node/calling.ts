@@ -2,7 +2,7 @@
 
 import type { Device } from "./device.js";
 import { shown, TsubaError } from "./errors.js";
-import { arrayIn, type Node } from "./signature.js";
+import { arrayIn, layoutIn, type Node } from "./signature.js";
 import { ownSpan } from "./span.js";
 import type { RoutinePlan, Wanted } from "./steps.js";
 
@@ -33,7 +33,11 @@ type Given = "parameters" | "inputs";
 const runnersOf = new WeakMap<object, readonly Runner[]>();
 
 export function callable(runner: Runner): object {
-  return functionOf(runner.name, [runner], {});
+  const typeOf = (parameter: unknown) => {
+    const { variant, whose } = runner.planFor([]).plan;
+    return layoutIn(variant, parameter, whose);
+  };
+  return functionOf(runner.name, [runner], { typeOf });
 }
 
 export function overloads(routines: unknown, members: unknown = {}): object {
@@ -115,7 +119,7 @@ function pickerOf(runners: readonly Runner[], which: Given): (args: readonly unk
 const isBuffer = (value: unknown) => typeof value === "object" && value !== null && ownSpan in value;
 
 function kindOf(value: unknown): unknown {
-  if (isBuffer(value)) return (value as { element: unknown }).element;
+  if (isBuffer(value)) return (value as { element?: unknown }).element;
   return value === null ? null : typeof value === "object" ? undefined : "scalar";
 }
 

@@ -5,6 +5,7 @@ import type { Device, Launch, Program } from "./device.js";
 import { optionsOf } from "./errors.js";
 import type { Build, Entry, KernelEntry, SignatureEntry, Triple } from "./manifest.js";
 import { Plan } from "./plan.js";
+import { layoutIn } from "./signature.js";
 import { enqueue, type Span, spanOf } from "./span.js";
 import { type Launcher, type Loaded, specialize } from "./specialize.js";
 import { Stream, streamFor } from "./streams.js";
@@ -49,6 +50,10 @@ export class Kernel {
   get block(): Triple | undefined {
     const { block } = variantOn(this.#home(), this.#find());
     return block ? [...block] : undefined;
+  }
+
+  typeOf(parameter: unknown): unknown {
+    return layoutIn(variantOn(this.#home(), this.#find()), parameter, `kernel \`${this.name}\``);
   }
 
   /** Checks a call, and loads the kernel on the device that it is for. */

@@ -1,5 +1,6 @@
 // Reads a caller's arguments for a kernel or a routine into facts, and packs them. It is the same for every device.
 
+import type { Layout } from "../../modules/gpu/buffers.js";
 import type { Device } from "./device.js";
 import { type Element, elementOf } from "./elements.js";
 import { natural, optionsOf, shown, toldApart, TsubaError } from "./errors.js";
@@ -140,6 +141,14 @@ export class Signature<Entry extends SignatureEntry> {
     nodes.forEach((node, at) => read.take(node, given[at], device));
     return read;
   }
+}
+
+/** The elements of a pointer or a view. The name of a field is `outer.inner`. */
+export function layoutIn({ arguments: given }: SignatureEntry, parameter: unknown, whose: string): Layout {
+  const names = [parameter, `${parameter}.data`];
+  const found = given.find(({ kind, path }) => kind === "pointer" && names.includes(path.join(".")));
+  if (found) return found.type;
+  throw new TsubaError("unknown-name", `No pointer or view of ${whose} is called \`${parameter}\`.`);
 }
 
 function members({ label, names, parts }: GroupNode, value: unknown): unknown[] {
