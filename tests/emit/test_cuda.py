@@ -99,6 +99,7 @@ def test_all_of_the_shared_memory(tmp_path):
 
 def test_every_atomic_and_shuffle_assembles(tmp_path):
     atomics = [each for each in INTRINSICS.values() if each.form.startswith("atomic") and each.module == LANG]
+    atomics.remove(INTRINSICS["atomicAddVec"])  # It takes no scope.
     operands = {"atomicCAS": ", 1, 2", "atomicLoad": ""}
     types = sorted({str(of) for each in atomics for of in each.accepts})
     lines = [f"const s_{of} = sharedArray<{of}>(1); if (threadIdxX() === 0) s_{of}[0] = 0;" for of in types]

@@ -38,6 +38,7 @@ def refusal(found, n=100, m=100, grid=(2, 1, 1), block=(64, 1, 1), shift=1 << 20
         ("const row = i / m; if (row < n) a[row * n + i % m] = 1;", {"n": 20, "m": 21}, {"n": 21, "m": 21}),
         ("if (i < n && x[i] > 3) a[0] += 1;", {}, {"n": 1}),
         ("if (i < n) { const v = a[n - 1 - i]; syncwarp(); a[i] = v; }", {}, {"n": 20}),
+        ("const id: u32 = i; if (id < n) a[id] = 1;", {"grid": (2**26 + 1, 1, 1)}, {"grid": (2**26, 1, 1)}),
         ("threadfence(); if (i < n) a[i >> 1] = 1; threadfence();", {}, {"n": 1}),
         ("if (t === 0) while (atomicLoad(b) === 0) {} syncthreads(); if (i < n) a[i >> 1] = 1;", {}, {"n": 1}),
         ("if (t === 0) { a[i] = 1; if (atomicAdd(b, 1) === gridDimX() - 1) a[1] = a[0]; }", {}, {"grid": (1, 1, 1)}),
@@ -88,6 +89,13 @@ def test_a_write_that_some_data_leads_to_is():
     found = analysed("if (x[i] === 12345 && x[i + 1] < n) a[i] = 1;")
     assert found.verdict == "none"
     assert [refusal(found, n=n, grid=(2, 2, 1)) for n in (0, 100)] == [None, "race"]
+
+
+def test_a_partial_warp_is_refused_where_each_warp_takes_a_row():
+    row = "const row = blockIdxX() * (blockDimX() >> 5) + (t >> 5);"
+    found = analysed(f"{row} if (row < n) for (let c = t % 32; c < m; c += 32) a[row * m + c] = 1;", None)
+    assert found.verdict == "none"
+    assert [refusal(found, block=(threads, 1, 1)) for threads in (64, 80)] == [None, "race"]
 
 
 def test_a_product_beyond_53_bits_refuses_nothing():

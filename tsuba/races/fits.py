@@ -10,6 +10,7 @@ from tsuba.ir import nodes as ir
 from tsuba.ir import walk
 from tsuba.ir.operators import LAZY
 from tsuba.races.linear import linear_question
+from tsuba.races.radices import REMAINDERS, ends_of, exact_quotient
 from tsuba.races.smt import about, atoms_under
 from tsuba.races.subject import Subject
 from tsuba.races.threads import Common, Fit, Thread
@@ -48,6 +49,8 @@ class Fits:
         return self._fits.get(atom)
 
     def _holds(self, fit: Fit) -> bool:
+        if fit.same and len(fit.margins) == 1 and fit.margins[0] + fit.same + 1 in self._counts(fit.same, fit.path):
+            return True
         subject, algebra, rounds = self._subject, self._subject.algebra, {step.round for step in fit.path.steps()}
         loops = [loop for loop in subject.analysis.loops.values() if loop.round in rounds]
         thread = Thread(Common(subject, None, self.fit_of), loops)
@@ -55,6 +58,16 @@ class Fits:
         found = [fails, *thread.history(fit.path)]
         found += about(found, [*thread.conditions(fit.path), *thread.facts, *subject.expected])
         return subject.solver.rules_out(found, linear_question)
+
+    def _counts(self, value: Poly, path: Path) -> Iterator[Poly]:
+        """Values of the launch that it is below. A number below `a * b * c` is below `a` once divided by the others."""
+        if value.low < 0:
+            return
+        atom, search = value.atom, self._subject.analysis.search
+        is_remainder = atom is not None and atom.kind in REMAINDERS  # By 0, it is not below its divisor.
+        yield from (end for end in ends_of(path, value) if not is_remainder or search.is_at_least_zero(end - 1, path))
+        if atom and atom.kind == "floor" and (by := atom.operands[1]).is_launch and by.low >= 0:
+            yield from filter(None, (exact_quotient(end, by) for end in self._counts(atom.operands[0], path)))
 
 
 def _made_in(value: Poly, given: set[Atom]) -> Iterator[Atom]:

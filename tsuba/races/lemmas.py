@@ -8,13 +8,27 @@ from itertools import islice, permutations
 
 from tsuba.races.smt import atoms_under
 from tsuba.ranges.algebra import Algebra
-from tsuba.ranges.polynomials import ONE, Poly
+from tsuba.ranges.polynomials import ONE, TRUE, Poly
 
 _MOST_LEMMAS = 48
 
 
 def implies(algebra: Algebra, premises: Iterable[Poly], claim: Poly) -> Poly:
     return algebra.any([algebra.negation(algebra.all(premises)), claim])
+
+
+def without_quotient(algebra: Algebra, condition: Poly) -> Poly:
+    """The same test. `a / size <= n` is `a < (n + 1) * size`, and a remainder is always below its divisor."""
+    if (test := condition.atom) is None or test.kind != "ge":
+        return condition
+    margin = test.operands[0]
+    for atom in sorted(atom for atom in margin.atoms if atom.kind == "floor" and atom.operands[1].low >= 1):
+        (dividend, by), (factor, rest) = atom.operands, margin.split(atom)
+        if factor == -ONE:
+            return algebra.at_least_zero((rest + 1) * by - dividend - 1)
+        if (factor == -by and (rest - dividend).low >= 0) or (factor == by and (rest + dividend - by + 1).low >= 0):
+            return TRUE
+    return condition
 
 
 def of_products(algebra: Algebra, value: Poly) -> Iterator[Poly]:

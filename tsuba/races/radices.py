@@ -47,7 +47,7 @@ def _ratio(value: Poly, unit: Poly) -> int:
             continue
         if not by.terms and by.constant > 0 and (times := _ratio(value * by.constant, others * dividend)):
             return times
-        if by.terms and (left := _quotient(others, by)) is not None and (times := _ratio(value, left * dividend)):
+        if by.terms and (left := exact_quotient(others, by)) is not None and (times := _ratio(value, left * dividend)):
             return times
     return 0
 
@@ -61,7 +61,7 @@ def _counts(subject: Subject, path: Path, atom: Atom) -> Iterator[Poly]:
         yield atom.operands[0]
     if atom.kind in QUOTIENTS and atom.operands[1].is_launch and atom.operands[0].low >= 0:
         is_even = atom.kind == "div" or atom.operands[1].low >= 0
-        shares = (_quotient(end, atom.operands[1]) for end in ends_of(path, atom.operands[0]) if is_even)
+        shares = (exact_quotient(end, atom.operands[1]) for end in ends_of(path, atom.operands[0]) if is_even)
         yield from filter(None, shares)
     if atom.low >= 0:
         yield from ends_of(path, atom.poly)
@@ -85,7 +85,7 @@ def ends_of(path: Path, value: Poly) -> Iterator[Poly]:
             yield end
 
 
-def _quotient(dividend: Poly, divisor: Poly) -> Poly | None:
+def exact_quotient(dividend: Poly, divisor: Poly) -> Poly | None:
     """If it leaves no remainder."""
 
     def highest(value: Poly) -> tuple[Monomial, int]:

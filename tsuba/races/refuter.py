@@ -201,6 +201,8 @@ class Refuter:
         tests = (step.condition for family in pair[:2] for step in family.first.path.steps())
         if subject.is_data(*tests):
             return "it depends on data whether they happen"
+        if subject.may_wrap(pair.earlier.base, pair.later.base):
+            return "an index may wrap in a very large launch, because of an annotation, an `as` or a shift"
         return "Tsuba found neither a proof nor a launch that races"
 
     def _next_door(self, pair: Pair) -> Iterator[Encounter]:
@@ -212,6 +214,13 @@ class Refuter:
             for other in [each for each in families if (each.root, each.kind, each.epoch, each.loops) == kin][1:2]:
                 if not self._may_be_ordered(pair := pair._replace(later=other)):
                     yield from islice(encounters(self._subject, pair, self.single_axes(pair)), 1)
+
+    def _to_try(self, pair: Pair) -> list[Model]:
+        """Only the longest grids make a thread's index wrap."""
+        length = self._subject.launch.ops["gridDimX"].atom
+        if length is None or not self._subject.may_wrap(pair.earlier.base, pair.later.base):
+            return self._probes
+        return [*(launch | {length: int(length.high)} for launch in self._probes[:1]), *self._probes]
 
     def _refuse(self, pair: Pair, question: Question, single: set[Axis]) -> bool:
         """Adds witnesses until no launch is left that races. Gives whether it got there."""
@@ -228,7 +237,7 @@ class Refuter:
                 return True
             if not isinstance(answer, str):
                 model = small_model(subject, conditions) or answer
-            elif not (model := model_among(subject, conditions, [*neighbours(model), *self._probes]) or {}):
+            elif not (model := model_among(subject, conditions, [*neighbours(model), *self._to_try(pair)]) or {}):
                 break
             if count == _MOST_WITNESSES_FOR_A_PAIR or len(self._witnesses) == _MOST_WITNESSES:
                 break

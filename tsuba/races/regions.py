@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from dataclasses import replace
 from functools import reduce
@@ -40,7 +41,12 @@ def _joined(subject: Subject, group: list[Family]) -> Family:
     first, members = group[0], [member for family in group for member in family.members]
     if len(members) == 1:
         return first
-    starts = [_parts(subject, first, member.offset) for member in members]
+    kind, offsets = first.kind, [member.offset for member in members]
+    if len(sizes := {family.kind.size for family in group}) > 1:
+        # At a narrow access's place, a wide one would reach into the next thread's. So each goes in equal pieces.
+        kind = kind._replace(size=math.gcd(*sizes))
+        offsets = [member.offset + at for member in members for at in range(0, member.kind.size, kind.size)]
+    starts = [_parts(subject, first, offset) for offset in offsets]
     view = subject.view(first.root)
     strides = [*view.strides[:-1], ONE] if view and len(starts[0]) > 1 else [ONE]
     offset = first.first.offset
@@ -49,7 +55,6 @@ def _joined(subject: Subject, group: list[Family]) -> Family:
         step = gcd_of(constants)
         spread = subject.algebra.data(0, (constants[-1] - constants[0]) // step) * step if step else ZERO
         offset += (spread + constants[0] - parts[0].constant) * stride
-    kind = max((family.kind for family in group), key=lambda kind: kind.size)
     path = reduce(last_in_common, (family.path for family in group))
     tests = [dict.fromkeys(conjuncts(subject.algebra.all([each.goes_there, each.is_inside]))) for each in members]
     shared = subject.algebra.all(test for test in tests[0] if all(test in others for others in tests))

@@ -22,6 +22,7 @@ from tsuba.races.agreement import BlockAgreement, WarpAgreement
 from tsuba.races.nesting import Nesting
 from tsuba.races.orbits import State, leaves, states_of
 from tsuba.races.places import Places
+from tsuba.races.smt import atoms_under
 from tsuba.races.solver import Solver
 from tsuba.ranges import Analysis
 from tsuba.ranges.launch import Launch
@@ -138,6 +139,10 @@ class Subject:
 
     def is_data(self, *values: Poly) -> bool:
         return any(atom.kind in ("data", "lane") for atom in self.sources(*values))
+
+    def may_wrap(self, *values: Poly) -> bool:
+        steps = (head.next for atom in self.sources(*values) if (head := head_of(atom)) and head.next)
+        return any(atom.kind == "wrap" and not atom.is_launch for atom in atoms_under([*values, *steps]))
 
     @cached_property
     def index_sources(self) -> set[Atom]:

@@ -18,6 +18,8 @@ from tsuba.races.data import Data
 from tsuba.races.digits import substituted
 from tsuba.races.exact import ExactThread
 from tsuba.races.guesses import Chosen, earliest, inverted, landmarks
+from tsuba.races.lemmas import without_quotient
+from tsuba.races.orbits import leaves
 from tsuba.races.pairs import Pair, are_two, gaps, overlap
 from tsuba.races.smt import atoms_under
 from tsuba.races.subject import Axis, Subject
@@ -144,6 +146,7 @@ class Encounter:
                     lighter = frozenset(atom for atom in thread.free if weights[atom] < weights[row])
                     yield self._witness(start | {row: number(int(row.high))}, lighter)
         yield from self._in_a_partial_warp()
+        yield from self._past_a_wrap()
         if from_landmarks:
             for marks, thread in zip(self.landmarks, self.threads[::-1], strict=True):
                 for mark, keeps_row in product(marks[:0:-1], (False, True)):
@@ -164,6 +167,19 @@ class Encounter:
                     last = self._earliest | {own: subject.algebra.floor(axis.size, by) * by}
                     for first, second in ((ZERO, ONE), (of_grid.size - 1, of_grid.size - 2)):
                         yield self._witness(last | {block: first, next_block: second}, ())
+
+    def _past_a_wrap(self) -> Iterator[Witness]:
+        """In a very large grid, an index of 32 bits comes round to that of the first thread."""
+        subject, thread = self._subject, self.threads[1]
+        for wrap in (atom for atom in atoms_under([self.offsets[1]]) if atom.kind == "wrap" and not atom.is_launch):
+            value, least, most = wrap.operands
+            own = self._own(thread.free).intersection(leaves(value))
+            once_round = substituted(subject, value, self._earliest) + most - least + 1
+            others = {atom: first for atom, first in self._earliest.items() if atom not in own}
+            if chosen := inverted(subject, substituted(subject, value, others) - once_round, own):
+                witness = self._witness(self._earliest | chosen, ())
+                conditions = (without_quotient(subject.algebra, holds) for holds in witness.conditions)
+                yield witness._replace(conditions=tuple(holds for holds in conditions if holds != TRUE))
 
     def witnesses_near(self, indices: Sequence[dict[Atom, int]]) -> Iterator[Witness]:
         """With one of the threads that the solver found, and with both."""
