@@ -1,6 +1,7 @@
 """Counts what the prover of races makes of ordinary kernels, and of forms of them that are broken by machine.
 
     python -m benchmarks.races [--misses] [--sound] [--keep FILE] [KERNEL ...]
+    python -m benchmarks.races --library [PART_OF_NAME]
 
 The checked CPU device says which forms truly race. A form that fails in any other way is left out.
 """
@@ -19,6 +20,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from benchmarks.harness import expect
+from benchmarks.races_library import library_forms
 from tests.races.breaking import Form, forms_of
 from tests.races.corpus import CASES, Case
 from tests.races.judging import RACING, Outcome, check, judge, try_out
@@ -112,6 +114,16 @@ def report(tally: Tally, misses: bool) -> bool:
     return not called_none and not refused
 
 
+def report_library(part_of_name: str) -> None:
+    forms = []
+    with tempfile.TemporaryDirectory() as empty, patch.dict(os.environ, TSUBA_CACHE_DIR=empty):
+        for form in library_forms(part_of_name):
+            print(f"  {form.kernel} on {form.target}: {form.verdict}, in {form.seconds:.1f} s", flush=True)
+            forms.append(form)
+    proved = sum(form.verdict == "none" for form in forms)
+    show_share("Forms of the library's kernels proved `none`", proved, len(forms), 1)
+
+
 def main() -> int:
     """Gives 1 if the prover was wrong. A missed share or time is shown, and is no failure."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -120,7 +132,11 @@ def main() -> int:
     parser.add_argument("--sound", action="store_true", help="leave the broken forms out")
     parser.add_argument("--keep", type=Path, metavar="FILE", help="keep the judge's findings here for the next run")
     parser.add_argument("--show", metavar="FORM", help="print the source and launches of a miss, and do nothing else")
+    parser.add_argument("--library", nargs="?", const="", metavar="PART_OF_NAME", help="prove only the library")
     options = parser.parse_args()
+    if options.library is not None:
+        report_library(options.library)
+        return 0
     if options.show:
         named = {case.name: case for case in CASES} | {
             form.name: form.case for case in CASES for form in forms_of(case)
@@ -135,7 +151,10 @@ def main() -> int:
     for case in CASES:
         if case.name in options.names or not options.names:
             tally.add(case, [] if options.sound else forms_of(case), judge)
-    return 0 if report(tally, options.misses) else 1
+    is_right = report(tally, options.misses)
+    if not (options.names or options.sound):
+        report_library("")
+    return 0 if is_right else 1
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from typing import NamedTuple
@@ -162,8 +162,8 @@ def kinds_of(effect: ir.Effect) -> Iterator[tuple[ir.Touch, Kind]]:
 
 
 class Accesses:
-    def __init__(self, places: Places, analysis: Analysis) -> None:
-        self._places, self._analysis = places, analysis
+    def __init__(self, places: Places, analysis: Analysis, views: Collection[Root]) -> None:
+        self._places, self._analysis, self._views = places, analysis, views
         self._families: dict[object, Family] = {}
         self._epoch = self._count = 0
         self._rows: dict[int, Poly] = {}
@@ -206,7 +206,10 @@ class Accesses:
                 continue
             whole = [(offset, number(root.layout.size - kind.size))] if isinstance(root, ir.Allocation) else []
             margins = (margin for value, last in (*ends, *whole) for margin in (value, last - value))
-            is_inside = algebra.all(map(algebra.at_least_zero, margins))
+            # An index that has wrapped below zero is a fault. Only a view reaches below its start.
+            has_wrapped = any(atom.kind == "wrap" and atom.low < 0 for atom in offset.atoms)
+            from_start = [offset] * (has_wrapped and root not in self._views)
+            is_inside = algebra.all(map(algebra.at_least_zero, (*margins, *from_start)))
             self._count += 1
             path = analysis.path(address.args[0])
             access = Access(at, stmt, root, kind, offset, path, goes_there, is_inside, loops, self._count)

@@ -65,7 +65,7 @@ class Subject:
                 self.algebra.is_zero(self.algebra.mod(self.launch.ops[f"gridDim{axis}"], number(size)))
             )
         self.expected += dict.fromkeys(self._limits_of_maps(given))
-        self.accesses = Accesses(self.places, self.analysis)
+        self.accesses = Accesses(self.places, self.analysis, [*filter(self.view, self.places.roots)])
         self.effects = [effect for effect in walk.effects(kernel.body) if effect in self.analysis.paths]
         self.axes = _axes(self.launch)
         self.block_indices = {axis.index for axis in self.axes if axis.is_of_grid}
