@@ -27,9 +27,8 @@ def check_of(code: str, conditions: Sequence[Poly], access: Access, describe: De
     message = joined(describe(lambda value: _bare(writer.value(value), [])))
     if writer.terms or _size(holds) > _LARGEST_CHECK:
         return None
-    return LaunchCheck(
-        code=code, holds=holds, message=message, file=access.at.span.source.name, line=access.at.span.line
-    )
+    span = access.at.authors
+    return LaunchCheck(code=code, holds=holds, message=message, file=span.source.name, line=span.line)
 
 
 def _bare(formula: Formula, tests: list[Formula]) -> Formula:

@@ -36,7 +36,7 @@ def one_block_along(subject: Subject, axes: set[Axis], write: Access) -> LaunchC
         f"{' or '.join(f'`{axis.op}()`' for axis in ordered)} is, so a second block there would write "
         "the same elements. Launch with a size of 1 there, or use that index in the kernel."
     )
-    span = [write.at.span, *write.at.callers()][-1]
+    span = write.at.in_kernel
     return LaunchCheck(
         code="race", holds=["or", is_single, is_empty], message=[message], file=span.source.name, line=span.line
     )

@@ -28,11 +28,6 @@ _ASYNCHRONOUS = (*COPIES, "cpAsync", "wgmma", "tmaStore")
 _ONE_EACH = "give each thread its own element, let one thread write, or use an atomic"
 
 
-def own_line(at: Position) -> int:
-    """In the kernel itself, where a helper has the code."""
-    return [at.span, *at.callers()][-1].line
-
-
 def _lines_of(one: Position, other: Position) -> list[str]:
     """The outermost that tell them apart, as both may be reached through one call of a helper or a factory."""
     chains = [[at.span, *at.callers()][::-1] for at in (one, other)]
@@ -166,9 +161,8 @@ def _race(
         f"{_doing(later, other)} it on {lines[1]}, with nothing to order them{when}"
     )
     help += "; if no launch has such values, say so in `expects`" * ("when" in when)
-    notes = (Note(f"the {'other ' * (earlier.kind.verb == later.kind.verb)}{earlier.kind.verb}", earlier.at.span),) * (
-        earlier.at.span != later.at.span
-    )
+    label = f"the other {earlier.kind.verb}" if earlier.kind.verb == later.kind.verb else f"the {earlier.kind.verb}"
+    notes = (Note(label, earlier.at.span),) * (earlier.at.span != later.at.span)
     return Diagnostic("race", message, later.at, help, notes)
 
 
@@ -245,7 +239,7 @@ def _problem(subject: Subject, witness: Witness, formula: Callable[[Poly], Formu
         return ["thread ", *thread, " of block ", *block, f" {party.access.kind.verb}s"]
 
     earlier, later = witness.earlier.access, witness.later.access
-    name, line = subject.name_of(earlier.root), own_line(earlier.at)
+    name, line = subject.name_of(earlier.root), earlier.at.in_kernel.line
     start = f"In kernel `{subject.kernel.name}`, "
     if witness.axes:
         ignored = " or ".join(f"`{axis.op}()`" for axis in witness.axes)
@@ -279,6 +273,6 @@ def _problem(subject: Subject, witness: Witness, formula: Callable[[Poly], Formu
     with_data = ", for some contents of the arrays" * witness.is_up_to_data
     return [
         start, *party(witness.earlier), *element, f" of {name} on line {line}, and ", *party(witness.later),
-        f" it{through} on line {own_line(later.at)}, with nothing to order them, when ", *when, "the grid is ",
+        f" it{through} on line {later.at.in_kernel.line}, with nothing to order them, when ", *when, "the grid is ",
         *sizes("grid"), " and the block is ", *sizes("block"), f"{with_data}. {help}",
     ]  # fmt: skip

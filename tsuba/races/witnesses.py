@@ -170,7 +170,7 @@ class Encounter:
 
     def _past_a_wrap(self) -> Iterator[Witness]:
         """In a very large grid, an index of 32 bits comes round to that of the first thread."""
-        subject, thread = self._subject, self.threads[1]
+        subject, algebra, thread = self._subject, self._subject.algebra, self.threads[1]
         for wrap in (atom for atom in atoms_under([self.offsets[1]]) if atom.kind == "wrap" and not atom.is_launch):
             value, least, most = wrap.operands
             own = self._own(thread.free).intersection(leaves(value))
@@ -178,7 +178,10 @@ class Encounter:
             others = {atom: first for atom, first in self._earliest.items() if atom not in own}
             if chosen := inverted(subject, substituted(subject, value, others) - once_round, own):
                 witness = self._witness(self._earliest | chosen, ())
-                conditions = (without_quotient(subject.algebra, holds) for holds in witness.conditions)
+                # An index that is below its axis's size is in its range too.
+                indices = (atom for atom in chosen if thread.free[atom].kind == "index")
+                implied = {algebra.at_least_zero(number(int(atom.high)) - chosen[atom]) for atom in indices}
+                conditions = (without_quotient(algebra, holds) for holds in witness.conditions if holds not in implied)
                 yield witness._replace(conditions=tuple(holds for holds in conditions if holds != TRUE))
 
     def witnesses_near(self, indices: Sequence[dict[Atom, int]]) -> Iterator[Witness]:
