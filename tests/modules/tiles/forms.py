@@ -1,5 +1,7 @@
 """Builds a tile kernel in each of its forms: with a producer as on Hopper, or with `mma` and `cpAsync`."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -16,10 +18,15 @@ import {{ type f8e4m3, type f8e5m2, tileAddr }} from "@tsuba/gpu/tensorcore.js";
 GPU_FORMS = [("cuda", "90a"), ("cuda", 80)]
 
 
+def imitated(*targets):
+    """Each takes seconds, so all are tried only when that is asked for."""
+    return (80, "90a", 120) if os.environ.get("TSUBA_TEST_EVERY_TARGET") else targets
+
+
 def forms(*on_cpu):
     """The CPU device imitates these targets. A card runs both forms."""
     on_gpu = [pytest.param(*form, marks=pytest.mark.gpu) for form in GPU_FORMS]
-    return pytest.mark.parametrize(("device", "sm"), [*(("cpu", sm) for sm in on_cpu), *on_gpu])
+    return pytest.mark.parametrize(("device", "sm"), [*(("cpu", sm) for sm in imitated(*on_cpu)), *on_gpu])
 
 
 def source_of(params, body, tile, spec="", over="c.shape"):

@@ -5,7 +5,7 @@ import pytest
 
 import tsuba
 from tests.modules.support import ROOT
-from tests.modules.tiles.forms import build, forms, launch, whole_numbers
+from tests.modules.tiles.forms import build, forms, imitated, launch, whole_numbers
 from tests.modules.tiles.trials import TYPES, Trial, assert_same, blank, trials
 
 
@@ -214,7 +214,9 @@ def test_products_by_plain_arithmetic(device, seed):
         assert_same(again, a[:, :16] @ b[:16])
 
 
-@pytest.mark.parametrize(("device", "sm"), [("cpu", 80), pytest.param("cuda", None, marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    ("device", "sm"), [*(("cpu", sm) for sm in imitated(80)), pytest.param("cuda", None, marks=pytest.mark.gpu)]
+)
 def test_the_softmax_example(device, sm):
     source = (ROOT / "examples/packages/tiles/src/softmax.ts").read_text("utf-8")
     assert len(source.rpartition('.js";')[2].strip().splitlines()) <= 10

@@ -85,7 +85,7 @@ export function columnOf(view: any, start?: readonly number[], rows?: number): R
 }
 
 export const hasField = (value: object, key: string): boolean =>
-  typeof value === "object" && Object.keys(value).includes(key);
+  typeof value === "object" && !Array.isArray(value) && key in value;
 
 export function regionOf(source: Source): Region {
   if (hasField(source, "view")) return source as Region;

@@ -48,10 +48,10 @@ const hasPlace = (span: Span): boolean => hasEdge(span) || typeName(span.start) 
 
 /** Along each axis, a result lies where the first tile does that is not repeated along it. */
 export function spanOfBoth(tiles: readonly Placed[], shape: readonly number[], axis: number): Span {
-  const full = tiles.filter((tile) => tile.shape[axis] === shape[axis]);
-  const [span, other] = [full[0].spans[axis], full.at(-1)!];
-  if (full.length === 1) return span;
-  if (shape[axis] === 1 && !hasPlace(span)) return other.spans[axis];
+  const span = tiles[0].spans[axis];
+  if (tiles.length === 1) return span;
+  const other = tiles[1];
+  if (tiles[0].shape[axis] < shape[axis] || (shape[axis] === 1 && !hasPlace(span))) return other.spans[axis];
   if (!isFollowed(shape, other, axis)) return span;
   const reach = reachOf(other.spans[axis]);
   return { ...span, sound: mayBeUnsound(span) ? Math.min(span.sound, reach) : reach };

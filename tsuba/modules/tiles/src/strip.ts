@@ -45,7 +45,7 @@ export interface Strip<T = number, Rows extends number = any, Columns extends nu
 type AnyStrip = Strip<any, any, any>;
 type AnyTile = Tile<any, any, any>;
 
-export const isStrip = (value: any): boolean => typeof value === "object" && hasField(value, "tileAt");
+export const isStrip = (value: any): boolean => hasField(value, "tileAt");
 
 /** The tile may be changed in place before a strip's later tiles are computed. */
 function copyOfColumn(tile: AnyTile): AnyTile {

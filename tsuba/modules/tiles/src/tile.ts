@@ -11,7 +11,7 @@ import {
 import { isPadded, isSameAxis, type Layout, placeOf, SINGLE, slotOf, slotsOf, times } from "./layout.js";
 import { reserveShared } from "./plan.js";
 import { settle } from "./products.js";
-import { asMatrix, regionOf, shown, type Size, type Source, spansOf } from "./region.js";
+import { asMatrix, hasField, regionOf, shown, type Size, type Source, spansOf } from "./region.js";
 import { exchanged, movedPart, rearranged, SCRATCH_BYTES } from "./relayout.js";
 import { share, type SharedTile } from "./shared.js";
 import { hasEdge, movedBy, NO_EDGE, noteOverwrite, spanOfBoth, type Spans, WHOLE } from "./spans.js";
@@ -93,7 +93,7 @@ export function makeTile(
 
 const noValues = () => ({ layout: { axes: [SINGLE, SINGLE], isPaired: false }, values: [], packed: undefined });
 
-export const isTile = (value: any): boolean => typeof value === "object" && Object.keys(value).includes("layout");
+export const isTile = (value: any): boolean => hasField(value, "layout");
 
 /** Call this before a tile's values are used. Products may still be adding to them. */
 export function awaitValues(tile: AnyTile): void {
@@ -109,11 +109,13 @@ export function conformed(tile: AnyTile, layout: Layout): Held {
   return { ...tile, layout: wanted, values: rearranged(tile.values, tile.layout, wanted) };
 }
 
+const canMeet = (a: number, b: number): boolean => a === b || a === 1 || b === 1;
+
 function shapeOfBoth(tiles: readonly AnyTile[]): number[] {
-  const shape = [0, 1].map((axis) => Math.max(...tiles.map((tile) => tile.shape[axis])));
-  if (tiles.every((tile) => shape.every((size, axis) => [1, size].includes(tile.shape[axis])))) return shape;
-  const shapes = tiles.map((tile) => shown(tile.shape)).join(" and ");
-  return refuse(`tiles of ${shapes} do not fit together`, "their sizes must be equal, or one of them 1");
+  const [a, b] = [tiles[0].shape, tiles.at(-1)!.shape];
+  if (canMeet(a[0], b[0]) && canMeet(a[1], b[1])) return [Math.max(a[0], b[0]), Math.max(a[1], b[1])];
+  const help = "their sizes must be equal, or one of them 1";
+  return refuse(`tiles of ${shown(a)} and ${shown(b)} do not fit together`, help);
 }
 
 /** The type in which to keep what a closure gave for an element of type `given`. */
