@@ -20,7 +20,7 @@ MISTAKES = {
     "fetch(tileOf(a, [0, 0], [256, 256]));": "take 128 KiB up to here, and this target has 98",
     "fetch(tileOf(a, [0, 0], [8, 12]));": "12 of f16 are 24",
     "tileOf(a, [0], [8, 8]);": "this view has 2 dimensions",
-    "zeros(c).slice([60, 0], [8, 8]);": "does not lie in a tile of 64 by 64",
+    "const part = zeros(c).slice([60, 0], [8, 8]);": "does not lie in a tile of 64 by 64",
     "store(c.slice(8), fetch(c).load());": "cannot `stream` or `fetch` a tensor that it also stores to",
     "let at = 0; stream(4, () => [tileOf(a, [at, 0])]).forEach(() => { at += 64; });": "several steps ahead",
     "let at = 0; stream(4, () => [tileOf(a, [at++, 0])]).forEach(() => {});": "several steps ahead",
