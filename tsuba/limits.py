@@ -33,6 +33,8 @@ MAX_INLINED_RECURSION = 200
 """Calls of one function inside each other, where a compile-time condition is to end them."""
 MAX_UNROLLED_SEARCH = 128
 """Run-time tests of one `some`, `every` or `indexOf`."""
+MAX_ALTERNATIVES = 128
+"""Strings or kinds of record that one run-time value may be."""
 MAX_VIEW_RANK = 16
 MAX_LOCAL_BYTES = 512 * 1024
 MAX_ARGUMENT_BYTES = 4_096

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
-from tsuba.check.elaborate import copying, memory, slots
+from tsuba.check.elaborate import copying, memory, slots, unions
 from tsuba.check.elaborate.context import Context
 from tsuba.check.elaborate.shapes import Shape, shape_of_layout
 from tsuba.check.elaborate.values import (
@@ -149,12 +149,14 @@ def element(cx: Context, array: Value, index: int, at: Position) -> Value:
 
 
 def elements(cx: Context, array: Value, at: Position) -> list[Value]:
+    array = unions.present(cx, array, at)
     cx.spend(length := need_length(array, at), at)
     return [element(cx, array, index, at) for index in range(length)]
 
 
 def fields(cx: Context, record: Value, at: Position, *, lazily: bool = False) -> dict[str, Value]:
     """With `lazily`, a field that only the host knows is passed on unread."""
+    record = unions.present(cx, record, at)
     if not isinstance(record, Record):
         raise CompileError("type-mismatch", f"expected a record, but this is {describe(record)}", at)
 

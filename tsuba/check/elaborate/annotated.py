@@ -5,7 +5,8 @@ from __future__ import annotations
 from tsuba.check.elaborate import conformance, typenames
 from tsuba.check.elaborate.context import Context
 from tsuba.check.elaborate.shapes import ANY, OPAQUE, ArrayShape, OptionalShape, RecordShape, Shape, one_of
-from tsuba.check.elaborate.values import Builtin, Closure, Record, Scope, Text, Value
+from tsuba.check.elaborate.unions import RecordKind, kind_of
+from tsuba.check.elaborate.values import Builtin, Closure, Record, Scope, Text, Union, Value, describe
 from tsuba.diagnostics import CompileError, Position
 from tsuba.parse import tree
 from tsuba.resolve import Binding, External
@@ -44,6 +45,19 @@ def check_called(cx: Context, test: tree.Expr, value: Value, at: Position) -> No
     if isinstance(referent, External) or is_constant or isinstance(holder, tree.Function | tree.FunctionDecl):
         message = f"`{test.name}` is a function, so this test is always true"
         raise CompileError("type-mismatch", message, at, f"call it: `{test.name}()`")
+
+
+def check_never(cx: Context, written: tree.Type | None, value: Value, at: Position) -> None:
+    """Refuses `const _: never = shape` where the tests before it have left an alternative."""
+    if not isinstance(written, tree.TypeName) or written.root.name != "never" or cx.static:
+        return
+    for option in value.options.values() if isinstance(value, Union) else [value]:
+        kind = kind_of(option)
+        words = [f'"{option.value}"'] if isinstance(option, Text) else []
+        words += [f'{key}: "{word}"' for key, word in sorted(kind.words)] if isinstance(kind, RecordKind) else []
+        if words or isinstance(value, Union):
+            found = ", ".join(words) or describe(option)
+            raise CompileError("type-mismatch", f"this should be `never`, but it can be {found}", at, "add that case")
 
 
 def check_argument(cx: Context, param: tree.Element, record: Record, at: Position) -> None:

@@ -16,7 +16,7 @@ from tsuba.check.elaborate.conversions import (
     constants_in,
     convert,
     is_float,
-    numeric,
+    number_in,
     observed,
     refuse_mixed_signs,
     sized,
@@ -63,7 +63,7 @@ def calculate(
     """`products` tells which operands are written as a product, and so may fuse."""
     if type(left) is Number and type(right) is Number:
         return constants.calculate(op, left, right, at)
-    left, right = numeric(left, at), numeric(right, at)
+    left, right = number_in(cx, left, at), number_in(cx, right, at)
     if untyped := _stay_untyped(cx, op, left, right, at):
         return untyped
     if op in bitwise.SHIFTS:
@@ -317,6 +317,7 @@ def _integer_power(cx: Context, base: Numeric, exponent: Numeric, at: Position) 
 
 
 def negate(cx: Context, value: Value, at: Position) -> Numeric:
+    value = number_in(cx, value, at)
     if isinstance(value, Number):
         return constants.negate(value)
     if isinstance(value, Choice):

@@ -16,7 +16,7 @@ from tsuba.check.elaborate.conversions import (
     convert,
     integer,
     is_float,
-    numeric,
+    number_in,
     observed,
     refuse_mixed_signs,
     shifted_type,
@@ -56,13 +56,14 @@ def combine(cx: Context, op: str, left: Numeric, right: Numeric, at: Position) -
 
 
 def invert(cx: Context, value: Value, at: Position) -> Numeric:
+    value = number_in(cx, value, at)
     if isinstance(value, Number):
         return constants.invert(value, at)
     if isinstance(value, Choice):
         return map_choice(value, partial(constants.invert, at=at))
     if isinstance(value, Shifted):
         return Shifted(value.base, lambda to: computed(cx, invert(cx, value.build(to), at), at))
-    operand = computed(cx, _whole(numeric(value, at), at), at)
+    operand = computed(cx, _whole(value, at), at)
     bits = _low_bits(cx, operand, operand.type, 0, at)
     return _result(cx, make.op("bit_not", at, bits.expr), operand.type, [operand], operand.traps & Trap.TURNED, bits)
 
@@ -106,7 +107,7 @@ def _shift(cx: Context, op: str, value: Typed, count: Typed, at: Position) -> Ty
 
 def to_word(cx: Context, value: Value, to: Scalar, at: Position) -> Numeric:
     """`x | 0` and `~~x`, or for u32 `x >>> 0`. They take any number, and are JavaScript's in every way."""
-    value = numeric(value, at)
+    value = number_in(cx, value, at)
     if isinstance(value, Number):
         return constants.to_word(value, to, at)
     if isinstance(value, Choice):

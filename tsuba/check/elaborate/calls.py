@@ -12,22 +12,23 @@ from tsuba.check.elaborate import (
     aggregates,
     annotated,
     answers,
+    chains,
     coercion,
     conformance,
     copying,
     exploring,
     members,
     patterns,
-    presence,
     slots,
     statements,
     typenames,
+    unions,
 )
 from tsuba.check.elaborate.context import Attempt, Context, Frame, NotConstant, Reported, Runaway
 from tsuba.check.elaborate.conversions import is_float, widens
 from tsuba.check.elaborate.invocation import Invocation, check_exists
 from tsuba.check.elaborate.merge import Merge
-from tsuba.check.elaborate.shapes import VOID, OptionalShape, Shape, find_layout
+from tsuba.check.elaborate.shapes import VOID, OptionalShape, Shape, find_layout, is_optional
 from tsuba.check.elaborate.values import (
     UNDEFINED,
     Array,
@@ -44,6 +45,7 @@ from tsuba.check.elaborate.values import (
     Slot,
     Text,
     Typed,
+    Union,
     Unknown,
     Value,
     constant_of,
@@ -52,7 +54,6 @@ from tsuba.check.elaborate.values import (
     is_scalar,
     is_undefined,
     is_zero,
-    lookup_of,
     slots_of,
 )
 from tsuba.diagnostics import CompileError, Position
@@ -66,11 +67,10 @@ from tsuba.resolve import Binding
 def evaluate_call(cx: Context, node: tree.Call) -> Value:
     if not isinstance(node.callee, tree.Member | tree.Index):
         return _evaluate_call(cx, node, members.reach(cx, node.callee), None)
+    if cx.given and node.callee in cx.given:
+        return _evaluate_call(cx, node, cx.given.pop(node.callee), cx.given.pop(node.callee.object))
     this, at = members.object_of(cx, node.callee), cx.at(node.callee)
     since = len(cx.replaced)
-    lookup = lookup_of(this)
-    if lookup and (node.callee.optional or lookup.is_chained) and not isinstance(presence.of(cx, this, at), ir.Const):
-        raise cx.refuse("`?.` before a call, after a run-time index", at, "test the element first: `if (item) ...`")
     method = members.read_key(cx, this, members.key_in(cx, this, node.callee), node.callee)
     result = _evaluate_call(cx, node, method, this)
     copying.refuse_replaced(cx, this, since, at)
@@ -78,8 +78,13 @@ def evaluate_call(cx: Context, node: tree.Call) -> Value:
 
 
 def _evaluate_call(cx: Context, node: tree.Call, callee: Value, this: Value | None) -> Value:
+    if type(callee) is Union:
+        callee = callee if node.optional else unions.present(cx, callee, cx.at(node.callee))
+        if isinstance(callee, Union):
+            given = {node.callee.object: this} if this and isinstance(node.callee, tree.Member | tree.Index) else {}
+            raise chains.Forked(node.callee, callee, given)
     if node.optional and isinstance(callee, Nothing):
-        raise members.ChainEnded
+        raise chains.Ended
     if isinstance(callee, Builtin):
         check_exists(cx, callee, cx.at(node))
         if callee.name == "console.log":
@@ -113,7 +118,8 @@ def arguments(cx: Context, nodes: Sequence[tree.Expr], *, defer: bool = False) -
     places: list[Position] = []
     for node in nodes:
         if isinstance(node, tree.Spread):
-            found = aggregates.elements(cx, members.reach(cx, node.value), cx.at(node))
+            spread = chains.follow(cx, partial(members.reach, cx, node.value), cx.at(node))
+            found = aggregates.elements(cx, spread, cx.at(node))
         elif defer or not cx.static:
             found = [cx.recover(partial(cx.evaluate, node))]
         else:
@@ -308,6 +314,7 @@ class _Call:
     def _merge(self, frame: Frame, began: int, start: int) -> Value:
         cx, results = self.cx, frame.results
         assert frame.label is not None
+        cx.narrowing.meet(frame.at_returns)
         # A function whose only `return` is its last statement needs no block to jump out of.
         last = cx.block[-2] if len(cx.block) - start >= 2 else None
         if len(results) == 1 and isinstance(last, ir.Block) and last.body is results[0][0]:
@@ -344,15 +351,20 @@ class _Call:
             elif is_undefined(value) and param.default:
                 value, place = cx.evaluate(param.default), cx.at(param.default)
             elif param.default:
-                value = patterns.or_else(cx, value, partial(cx.evaluate, param.default), place)
+                value = patterns.or_else(cx, value, ["undefined"], partial(cx.evaluate, param.default), place)
             elif index >= len(args) and not param.optional:
                 raise CompileError("type-mismatch", f"this call lacks the argument `{param.target.span.text}`", place)
             if shape is None and isinstance(value, Record) and index < len(args):
                 annotated.check_argument(cx, param, value, place)
             if shape and not (param.optional and is_undefined(value)):
+                annotated.check_never(cx, param.type, value, place)
                 value, shape = typed_as(cx, value, shape, param.type, place)
             elif shape is None and (expected := self._in_signature(1 + index)):
                 value = widened(cx, value, expected, place)
+            if shape and param.type and not cx.static and _is_assigned(cx, param):
+                declared = typenames.resolve(cx, param.type)
+                if param.optional or isinstance(declared, OptionalShape):
+                    shape = declared if is_optional(declared) else OptionalShape(declared)
             patterns.bind(cx, param.target, value, shape)
 
     def _in_signature(self, position: int) -> Scalar | None:
@@ -360,8 +372,15 @@ class _Call:
         return signature[position] if position < len(signature) else None
 
 
+def _is_assigned(cx: Context, param: tree.Element) -> bool:
+    binding = cx.program.values.get(param.target) if isinstance(param.target, tree.Name) else None
+    return isinstance(binding, Binding) and bool(binding.assignments)
+
+
 def widened(cx: Context, value: Value, to: Scalar, at: Position) -> Value:
     """For a callback, whose types come from its function type. A value that is wider than that keeps its own type."""
+    if isinstance(value, Union):
+        return unions.changed(value, lambda option: widened(cx, option, to, at))
     if isinstance(value, Number | Choice | Shifted):
         fits = to is not BOOL and (to.is_float or not is_float(value))
     else:

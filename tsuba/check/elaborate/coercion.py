@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from tsuba.check.elaborate import aggregates, conformance, memory, presence, slices, slots, windows
+from tsuba.check.elaborate import aggregates, conformance, memory, presence, slices, slots, unions, windows
 from tsuba.check.elaborate.context import Context
 from tsuba.check.elaborate.conversions import convert, numeric
 from tsuba.check.elaborate.shapes import (
@@ -34,6 +34,7 @@ from tsuba.check.elaborate.values import (
     Slot,
     Stored,
     Typed,
+    Union,
     Unknown,
     Value,
     describe,
@@ -53,13 +54,18 @@ _PRIVATE_SPACES = {"local", "table"}
 def coerce(cx: Context, value: Value, shape: Shape, at: Position, how: How = "implicit") -> Value:
     if isinstance(value, Unknown):
         return value
+    if type(value) is Union:
+        return _of_union(cx, value, shape, at, how)
     if isinstance(shape, Scalar):
         return presence.with_lookup(convert(cx, value, shape, at, how), lookup_of(value))
     if isinstance(shape, Loose):
         conformance.check(cx, value, shape, at, is_cast=how == "cast")
         if isinstance(value, Closure) and shape.signature and not value.signature:
             return replace(value, signature=shape.signature, original=value)
-        return numeric(value, at) if shape.kind == "number" else value
+        if shape.kind == "number":
+            return numeric(value, at)
+        member = conformance.member_for(value, shape, at) if len(shape.options) > 1 else None
+        return coerce(cx, value, member, at, how) if member else value
     if isinstance(shape, OptionalShape):
         return value if isinstance(value, Nothing) else coerce(cx, value, shape.inner, at, how)
     if isinstance(shape, PointerShape):
@@ -77,6 +83,24 @@ def coerce(cx: Context, value: Value, shape: Shape, at: Position, how: How = "im
     if result is value and how == "implicit" and _is_settled(cx, value):
         cx.conforming[value, id(shape)] = shape
     return result
+
+
+def _of_union(cx: Context, union: Union, shape: Shape, at: Position, how: How) -> Value:
+    """`undefined` and `null` pass any annotation, as they do after `!`. They stop the kernel only if they are used."""
+
+    def is_meant(option: Value) -> bool:
+        return not isinstance(option, Nothing) and conformance.fits(option, shape, at)
+
+    # A cast, or a test that only tsc can follow, may have ruled the others out. If none is meant, that is an error.
+    is_any_meant = any(map(is_meant, union.options.values()))
+
+    def convert_option(option: Value) -> Value:
+        if is_meant(option):
+            return coerce(cx, option, shape, at, how)
+        is_passed = isinstance(option, Nothing) or how == "cast" or (is_any_meant and isinstance(option, Record))
+        return option if is_passed else coerce(cx, option, shape, at, how)
+
+    return unions.changed(union, convert_option)
 
 
 def _is_settled(cx: Context, value: Value) -> bool:
@@ -155,7 +179,7 @@ def _with_shapes(
         converted = coerce(cx, value, shape, at, how)
         if cx.static and slot.owner is cx.owner:
             slot.value, slot.shape = converted, shape
-        elif isinstance(shape, Loose) or (isinstance(shape, OptionalShape) and converted is value):
+        elif not _matters(shape, value, converted):
             continue
         elif slot.owner is cx.owner and not (slot.name or slot.original or slot.is_frozen) and slots.is_fixed(slot):
             _replace_part(cx, whole, key, converted, aggregates.part_site(cx, site, key), shape, at)
@@ -169,6 +193,13 @@ def _with_shapes(
         is_view = whole.is_view and views.keys() == {"data"}  # Converted sizes or strides may name other memory.
         return replace(whole, slots=fields, born=cx.now(), named=False, is_view=is_view)
     return replace(whole, slots=list(parts.values()), born=cx.now(), named=False, home=None)
+
+
+def _matters(shape: Shape, value: Value, converted: Value) -> bool:
+    """Whether a slot must remember its type, for its value or for those that it may be assigned."""
+    if isinstance(shape, Loose):
+        return conformance.converts(shape)
+    return not isinstance(shape, OptionalShape) or converted is not value or isinstance(value, Nothing)
 
 
 def _replace_part(
@@ -242,6 +273,7 @@ def _to_pointer(cx: Context, value: Value, shape: PointerShape, at: Position) ->
 
 def pointer_to(cx: Context, value: Value, at: Position) -> ir.Expr:
     """A pointer's own address, or that of an array's first element."""
+    value = unions.present(cx, value, at)
     if isinstance(value, Pointer):
         return value.expr
     if isinstance(value, Array) and value.slots:

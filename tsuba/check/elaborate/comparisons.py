@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from tsuba.check.elaborate import bitwise, constants, presence
+from tsuba.check.elaborate import bitwise, constants, presence, unions
 from tsuba.check.elaborate.context import Context
 from tsuba.check.elaborate.conversions import (
     common_type,
@@ -14,7 +14,6 @@ from tsuba.check.elaborate.conversions import (
     observed,
     refuse_quotient,
     sized,
-    truth,
     unify,
 )
 from tsuba.check.elaborate.values import (
@@ -29,13 +28,14 @@ from tsuba.check.elaborate.values import (
     Text,
     Trap,
     Typed,
+    Union,
     Value,
     boolean,
     describe,
     is_numeric,
     is_opaque,
     is_scalar,
-    lookup_of,
+    is_undefined,
 )
 from tsuba.diagnostics import CompileError, Position
 from tsuba.ir import make
@@ -49,30 +49,43 @@ _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "
 
 
 def compare(cx: Context, symbol: str, left: Value, right: Value, at: Position) -> Typed:
+    if type(left) is Union or type(right) is Union:
+        return _of_union(cx, symbol, left, right, at)
     for one, other in ((left, right), (right, left)):
         if isinstance(one, Text) and one.lookup and isinstance(other, Text) and OPERATORS[symbol] in ("eq", "ne"):
             same = _is_type_name(cx, one, other.value, at)
             return Typed(same if OPERATORS[symbol] == "eq" else make.negation(same))
-    result = _compare(cx, symbol, left, right, at)
+    return _compare(cx, symbol, left, right, at)
+
+
+def _of_union(cx: Context, symbol: str, left: Value, right: Value, at: Position) -> Typed:
+    if OPERATORS[symbol] == "ne":
+        return Typed(make.negation(_of_union(cx, symbol.replace("!", "="), left, right, at).expr))
+
     if isinstance(left, Nothing) or isinstance(right, Nothing):
-        return result
-    # A guarded read gives 0 for `undefined`, but no number equals `undefined` or is ordered with it.
-    for side in (left, right):
-        if (lookup := lookup_of(side)) and (present := lookup.present):
-            is_unequal = OPERATORS[symbol] == "ne"
-            holds = make.either(make.negation(present), result.expr) if is_unequal else make.both(present, result.expr)
-            result = sized(cx, holds, result)
-    return result
+        presence.note_test(cx, right if isinstance(left, Nothing) else left)
+
+    def holds(one: Value, other: Value) -> ir.Expr:
+        if isinstance(one, Union):
+            return unions.holds(one, lambda option: holds(option, other), at)
+        if isinstance(other, Union):
+            return unions.holds(other, lambda option: holds(one, option), at)
+        if symbol == "===" and not any(isinstance(side, Nothing) for side in (one, other)):
+            if is_scalar(one) != is_scalar(other):
+                return ir.Const(BOOL, at, False)
+        return compare(cx, symbol, one, other, at).expr
+
+    return Typed(cx.hold(holds(left, right)))
 
 
 def _is_type_name(cx: Context, found: Text, name: str, at: Position) -> ir.Expr:
     """For `typeof a[i] === name`."""
     if name == "undefined":
-        return make.negation(presence.of(cx, found, at))
+        return presence.is_absent(cx, found, at)
     # For an argument the answer must be constant, as a function may have one branch for each kind of argument.
     is_argument = found.lookup is not None and presence.is_argument(cx, found.lookup)
     if name == found.value and not is_argument:
-        return presence.of(cx, found, at)
+        return make.negation(presence.is_absent(cx, found, at))
     return ir.Const(BOOL, at, name == found.value)
 
 
@@ -87,6 +100,11 @@ def _compare(cx: Context, symbol: str, left: Value, right: Value, at: Position) 
                 numeric(register, at)  # Raises the error.
         same = _same(cx, left, right, at, strict=len(symbol) == 3)
         return Typed(same if op == "eq" else make.negation(same))
+    if cx.narrowing.has_unions and any(isinstance(side, Nothing) and not side.missing for side in (left, right)):
+        # An alternative of a union, or all that is left of one. `undefined` has no order, and `null` counts as 0.
+        if is_undefined(left) or is_undefined(right):
+            return boolean(False, at)
+        left, right = (Number(0) if isinstance(side, Nothing) else side for side in (left, right))
     left, right = numeric(left, at), numeric(right, at)
     if isinstance(left, Number):
         if isinstance(right, Number):
@@ -144,11 +162,9 @@ def _same(cx: Context, left: Value, right: Value, at: Position, *, strict: bool)
     if isinstance(left, Nothing):
         left, right = right, left
     if isinstance(right, Nothing):
-        if isinstance(left, Pointer) and (right.word == "null" or not strict):
-            return make.negation(truth(cx, presence.without_lookup(left) if strict else left, at))
-        if lookup_of(left) and not isinstance(left, Text) and (right.word == "undefined" or not strict):
-            return make.negation(presence.of(cx, left, at))
-        return ir.Const(BOOL, at, isinstance(left, Nothing) and (left.word == right.word or not strict))
+        return presence.is_nothing(cx, left, [right.word] if strict else presence.NULLISH, at)
+    if strict and isinstance(left, Text) != isinstance(right, Text):
+        return ir.Const(BOOL, at, False)
     if isinstance(left, Typed) and isinstance(right, Typed) and left.type is right.type:
         if isinstance(left.type, Vector | Slice):
             help = "compare the lanes, as in `a.eq(b).all()`" * isinstance(left.type, Vector)

@@ -34,6 +34,7 @@ from tsuba.check.elaborate.values import (
     Record,
     Text,
     Typed,
+    Union,
     Unknown,
     Value,
     describe,
@@ -54,6 +55,8 @@ def check(cx: Context, value: Value, shape: Shape, at: Position, *, is_cast: boo
     """Checks a value against a type without converting it."""
     if shape is ANY or shape is NUMBER:
         return
+    if isinstance(value, Union):
+        return
     if is_cast:
         if shape == OPAQUE and is_numeric(value):
             help = "name a sized type such as `f32`, or drop the cast"
@@ -73,7 +76,7 @@ def check(cx: Context, value: Value, shape: Shape, at: Position, *, is_cast: boo
     elif isinstance(value, Array) and isinstance(only, ArrayShape):
         for slot in value.slots:
             check(cx, slots.sample(slot, at), only.element, at)
-    if not _fits(value, shape, at):
+    if not fits(value, shape, at):
         raise _refusal(value, shape, at)
 
 
@@ -86,17 +89,19 @@ def alternatives(shape: Shape) -> Sequence[Shape]:
     return [shape]
 
 
-def _fits(value: Value, shape: Shape, at: Position) -> bool:
+def fits(value: Value, shape: Shape, at: Position) -> bool:
     """False only if the value certainly does not have the type."""
     if isinstance(value, Unknown) or (is_optional(shape) and isinstance(value, Nothing)):
         return True
+    if isinstance(value, Union):
+        return any(fits(option, shape, at) for option in value.options.values())
     if (options := alternatives(shape)) != [shape]:
-        return any(_fits(value, option, at) for option in options)
+        return any(fits(value, option, at) for option in options)
     if isinstance(shape, Scalar):
         return is_scalar(value) and (shape is BOOL) == _is_bool(value)
     if isinstance(shape, RecordShape) and isinstance(value, Record):
         return all(
-            _fits(slots.sample(value.slots[name], at), field, at) if name in value.slots else is_optional(field)
+            fits(slots.sample(value.slots[name], at), field, at) if name in value.slots else is_optional(field)
             for name, field in shape.fields
         )
     if not isinstance(shape, Loose):
@@ -112,6 +117,40 @@ def _fits(value: Value, shape: Shape, at: Position) -> bool:
         case "function":
             return isinstance(value, Closure | Builtin | KernelValue)
     return True
+
+
+def converts(union: Loose) -> bool:
+    """Whether it is a union such as `f32 | "auto"` or `Circle | Square`, whose members give a value its types."""
+    return len(union.options) > 1 and union.kind != "number" and any(map(_has_sized_number, union.options))
+
+
+def _has_sized_number(shape: Shape) -> bool:
+    if isinstance(shape, RecordShape):
+        return any(_has_sized_number(field) for _, field in shape.fields)
+    if isinstance(shape, TupleShape | ArrayShape):
+        return any(map(_has_sized_number, shape.elements if isinstance(shape, TupleShape) else [shape.element]))
+    if isinstance(shape, OptionalShape | Loose):
+        return any(map(_has_sized_number, shape.options if isinstance(shape, Loose) else [shape.inner]))
+    return isinstance(shape, Scalar) and shape is not BOOL
+
+
+def member_for(value: Value, union: Loose, at: Position) -> Shape | None:
+    """The member of a union whose types the value takes. Of several records that fit, it has what they agree on."""
+    if not converts(union):
+        return None
+    options = alternatives(union)
+    if is_numeric(value):
+        numbers = [option for option in options if fits(value, option, at)]
+        return numbers[0] if len(numbers) == 1 and isinstance(numbers[0], Scalar) else None
+    if isinstance(value, Array):
+        arrays = [option for option in options if isinstance(option, TupleShape | ArrayShape)]
+        return arrays[0] if len(arrays) == 1 and not any(map(takes_anything, options)) else None
+    if not isinstance(value, Record) or value.is_view:
+        return None
+    records = [option for option in options if isinstance(option, RecordShape) and fits(value, option, at)]
+    declared = [field for record in records for field in record.fields if field[0] in value.slots]
+    agreed = {key: shape for key, shape in declared if all(shape == other for name, other in declared if name == key)}
+    return RecordShape(records[0].name, tuple(agreed.items()), is_open=True) if agreed else None
 
 
 def _is_bool(value: Value) -> bool:
@@ -159,7 +198,7 @@ def _is_told_by_word(record: Record, shape: RecordShape, at: Position) -> bool:
         (name, field) for name, field in shape.fields if len(words_in(alternatives(field))) == len(alternatives(field))
     ]
     given = [(record.slots[name], field) for name, field in words if name in record.slots]
-    return not words or all(_fits(slots.sample(slot, at), field, at) for slot, field in given)
+    return not words or all(fits(slots.sample(slot, at), field, at) for slot, field in given)
 
 
 def key_of(member: tree.Property) -> str | None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from tsuba import limits
 from tsuba.check.elaborate.inference import Inference
+from tsuba.check.elaborate.narrowing import Known, Narrowing
 from tsuba.check.elaborate.readings import Readings
 from tsuba.check.elaborate.shapes import Shape
 from tsuba.check.elaborate.values import (
@@ -137,6 +138,8 @@ class JumpTarget:
     next: ir.Label
     breaks: int = 0
     continues: int = 0
+    at_breaks: list[Known] = field(default_factory=list)
+    at_continues: list[Known] = field(default_factory=list)
     doubt: Unknown | None = None
     """Set in a factory if only the host knows whether a jump to it is taken."""
 
@@ -154,6 +157,7 @@ class Frame:
     widens_to: Scalar | None = None
     """The result's type by the closure's signature."""
     results: list[tuple[ir.Body, Value, Position]] = field(default_factory=list)
+    at_returns: list[Known] = field(default_factory=list)
     targets: list[JumpTarget] = field(default_factory=list)
     labelled: bool = False
     spoiled: Unknown | None = None
@@ -219,11 +223,13 @@ class Context:
         self.replaced: list[tuple[object, Position]] = []
         """The storage that has had a whole record or array assigned to it, in order."""
         self.tested: list[Lookup] = []
-        self.tested_for_truth: list[Lookup] = []
+        self.given: dict[tree.Expr, Value] = {}
+        """The links of a chain that are already evaluated. See `chains.py`."""
         self.mixed_orders: dict[frozenset[Key], Position] = {}
         self.listings: dict[frozenset[Key], Position] = {}
         self.doubts: list[Doubt] = []
         self.readings = Readings()
+        self.narrowing = Narrowing(self.inference, self.readings)
         self.multiprocessors: ir.Var | None = None
         """Set in a spec's `grid` and `expects`, and in a routine."""
         self.planning: Planning | None = None
@@ -318,9 +324,12 @@ class Context:
         self.loops += loop
         self.branches += 1
         self.around.append((object(), loop))
+        before = self.narrowing.known
         try:
             yield body
         finally:
+            if self.narrowing.known is not before:
+                self.narrowing.meet([before, self.narrowing.known])
             self.around.pop()
             self.block = outer
             self.loops -= loop

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from tsuba.check.elaborate import constants, doubts, presence
+from tsuba.check.elaborate import constants, doubts, presence, unions
 from tsuba.check.elaborate.choices import build_choice
 from tsuba.check.elaborate.context import Context, NotConstant
 from tsuba.check.elaborate.inference import firm_type
@@ -24,14 +24,15 @@ from tsuba.check.elaborate.values import (
     Text,
     Trap,
     Typed,
+    Union,
     Value,
     constant_of,
     describe,
     is_numeric,
     is_opaque,
     is_register_tile,
+    is_scalar,
     is_spelled_as_float,
-    lookup_of,
     outgrows_f32,
 )
 from tsuba.diagnostics import CompileError, Position
@@ -57,7 +58,14 @@ def numeric(value: Value, at: Position) -> Numeric:
     if isinstance(value, Typed):
         help = "use `unpack`, or `packedAdd` and its kin" if value.type.is_opaque else "write `flag ? 1 : 0`"
         help = _simd_help(value.type) or help
+    if isinstance(value, Union):
+        help = 'test which it is first, as in `typeof x === "number"`'
     raise CompileError("type-mismatch", f"expected a number, but this is {describe(value)}", at, help)
+
+
+def number_in(cx: Context, value: Value, at: Position) -> Numeric:
+    """Like `numeric`. If the value may also be `undefined` or `null`, that stops the kernel."""
+    return numeric(unions.present(cx, value, at) if type(value) is Union else value, at)
 
 
 def _refuse_missing_field(value: Value, at: Position) -> None:
@@ -75,6 +83,7 @@ def _simd_help(of: object) -> str:
 
 def to_number(cx: Context, value: Value, at: Position) -> Numeric:
     """`+x` and `Number(x)`."""
+    value = unions.present(cx, value, at)
     if isinstance(value, Typed) and value.type is BOOL:
         return Choice(value.expr, [Number(0), Number(1)]) if value.constant is None else Number(int(value.constant))
     if isinstance(value, Text):
@@ -139,6 +148,9 @@ def widens(source: Scalar, to: Scalar) -> bool:
 
 def convert(cx: Context, value: Value, to: Scalar, at: Position, how: How = "implicit") -> Typed:
     """The value as a `to`, with no hint and no trap left."""
+    if type(value) is Union:
+        is_cast = how == "cast"
+        value = unions.require(cx, value, is_scalar, "a number", at) if is_cast else unions.present(cx, value, at)
     if (to.is_opaque or is_opaque(value)) and not (isinstance(value, Typed) and value.type is to):
         help = "`pack` and `unpack` go between numbers and packed registers"
         help = _simd_help(to) or _simd_help(getattr(value, "type", None)) or help
@@ -377,13 +389,13 @@ def computed(cx: Context, value: Value, at: Position) -> Typed:
     """A number by itself, with a type that is not narrow, and with its hint and traps."""
     if isinstance(value, Typed) and is_numeric(value) and not value.type.is_narrow:
         return value
-    alone = [numeric(value, at)]
+    alone = [number_in(cx, value, at)]
     return unify(cx, alone, at, common_type(alone, at))[0]
 
 
 def integer(cx: Context, value: Value, at: Position, what: str = "an index") -> Typed:
     """An integer that is not narrow. A constant takes whichever type holds it."""
-    value = numeric(value, at)
+    value = number_in(cx, value, at)
     if isinstance(value, Typed) and value.whole:
         value = value.whole
     if is_float(value):
@@ -415,10 +427,13 @@ def constant_integer(value: Value, at: Position, what: str) -> int:
 
 def truth(cx: Context, value: Value, at: Position) -> ir.Expr:
     """JavaScript's truthiness."""
-    if lookup_of(value) and not isinstance(value, Text):
-        if not isinstance(value, Typed | Choice):
-            return make.both(presence.of(cx, value, at), truth(cx, presence.without_lookup(value), at))
-        presence.make_zero_if_absent(cx, value)
+    if isinstance(value, Union):
+        presence.note_test(cx, value)
+        return unions.holds(value, lambda option: truth(cx, option, at), at)
+    if isinstance(value, Typed | Choice):
+        presence.note_test(cx, value)
+    elif not isinstance(value, Text) and isinstance(absent := presence.is_absent(cx, value, at), ir.Read):
+        return make.negation(absent)
     if isinstance(value, Typed):
         if value.type is BOOL:
             return value.expr

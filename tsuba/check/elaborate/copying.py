@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from tsuba.check.elaborate import aggregates, field_order, marks, memory, slots
+from tsuba.check.elaborate import aggregates, field_order, marks, memory, slots, unions
 from tsuba.check.elaborate.context import Context
 from tsuba.check.elaborate.conversions import convert, is_float
 from tsuba.check.elaborate.likeness import Likeness, is_equal_number
@@ -27,6 +27,7 @@ from tsuba.check.elaborate.values import (
     Slot,
     Stored,
     Typed,
+    Union,
     Value,
     describe,
     is_storage,
@@ -82,7 +83,7 @@ def _copying(cx: Context) -> Iterator[None]:
 def settle(cx: Context, value: Value, at: Position) -> Value:
     """Copies the value if it is storage, or a record in memory, so that a name can keep it."""
     if not isinstance(value, Aggregate):
-        return value
+        return unions.changed(value, lambda option: settle(cx, option, at)) if type(value) is Union else value
     is_loaded = isinstance(value, Stored) and value.is_part and not memory.stays_in_place(cx, value)
     if not (is_loaded or value.is_storage):
         return value
@@ -110,10 +111,11 @@ def duplicate(cx: Context, source: Aggregate, site: Site, at: Position, *, as_st
             for key, (value, shape) in parts.items():
                 inner = cx.inference.site(site, key)
                 # An inner object is shared, as in JavaScript, unless an assignment to the source would overwrite it.
-                is_owned = isinstance(value, Aggregate) and (isinstance(source, Stored) or is_storage(value))
-                if is_owned and not as_storage:
-                    assert isinstance(value, Aggregate)
+                is_owned = is_storage(value) or (isinstance(value, Aggregate) and isinstance(source, Stored))
+                if is_owned and not as_storage and isinstance(value, Aggregate):
                     value = duplicate(cx, value, cx.inference.site(inner, "copy"), at)
+                elif is_owned and not as_storage:
+                    value = settle(cx, value, at)
                 varies = as_storage and (is_owned or not cx.inference.expects_steady_parts)
                 if as_storage and isinstance(value, Number) and (of := cx.inference.type_of_constant(inner)):
                     value = convert(cx, value, of, at)
@@ -193,7 +195,7 @@ def _fill(cx: Context, cell: Cell, value: Value, at: Position, how: How, *, is_z
         targets = memory.parts(cx, cell, at)
         _check_keys(cell.layout, targets, parts, at)
         for key, target in targets.items():
-            part = parts[key].value
+            part = unions.present(cx, parts[key].value, at)
             if isinstance(target.layout, Scalar):
                 converted = convert(cx, part, target.layout, at, how)
                 if not (is_zeroed and is_zero(converted.constant)):

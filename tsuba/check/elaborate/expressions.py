@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from tsuba.check.elaborate import (
     aggregates,
@@ -11,6 +12,7 @@ from tsuba.check.elaborate import (
     arithmetic,
     bitwise,
     calls,
+    chains,
     coercion,
     comparisons,
     conformance,
@@ -22,11 +24,12 @@ from tsuba.check.elaborate import (
     patterns,
     presence,
     typenames,
+    unions,
 )
 from tsuba.check.elaborate.context import Context, Reported, refusing
-from tsuba.check.elaborate.conversions import common_type, convert, numeric, saturated, to_number, truth
+from tsuba.check.elaborate.conversions import common_type, convert, number_in, saturated, to_number, truth
 from tsuba.check.elaborate.invocation import Invocation, check_exists
-from tsuba.check.elaborate.merge import branch
+from tsuba.check.elaborate.merge import branch, for_each_alternative
 from tsuba.check.elaborate.values import (
     NULL,
     UNDEFINED,
@@ -40,12 +43,15 @@ from tsuba.check.elaborate.values import (
     Stored,
     Text,
     Typed,
+    Union,
     Unknown,
     Value,
     boolean,
     constant_of,
+    describe,
     is_numeric,
     is_register_tile,
+    is_scalar,
     is_spelled_as_float,
     lookup_of,
     number_text,
@@ -156,12 +162,17 @@ def _name(cx: Context, node: tree.Name) -> Value:
 
 def _chain(cx: Context, node: tree.Member | tree.Index | tree.Call) -> Value:
     try:
-        value = calls.evaluate_call(cx, node) if isinstance(node, tree.Call) else members.reach(cx, node)
-    except members.ChainEnded:
+        return _link(cx, node)
+    except (chains.Ended, chains.Forked) as turn:
         parent = cx.program.parent(node)
-        if node is getattr(parent, "object", None) or node is getattr(parent, "callee", None):
-            raise
-        return UNDEFINED
+        if isinstance(parent, tree.Member | tree.Index | tree.Call):
+            if node is (parent.callee if isinstance(parent, tree.Call) else parent.object):
+                raise
+        return chains.after(cx, turn, partial(_link, cx, node), cx.at(node))
+
+
+def _link(cx: Context, node: tree.Member | tree.Index | tree.Call) -> Value:
+    value = calls.evaluate_call(cx, node) if isinstance(node, tree.Call) else members.reach(cx, node)
     if cx.observer and isinstance(node, tree.Call):
         cx.observer.see(cx, node, value)
     return value if isinstance(value, Typed) else copying.settle(cx, value, cx.at(node))
@@ -173,12 +184,27 @@ def _array(cx: Context, node: tree.ArrayLiteral) -> Value:
 
 
 def _object(cx: Context, node: tree.ObjectLiteral) -> Value:
-    values: dict[str, Value] = {}
-    written: set[str] = set()
-    for member in node.members:
+    return _rest_of_object(cx, node, 0, {}, set())
+
+
+def _rest_of_object(
+    cx: Context, node: tree.ObjectLiteral, start: int, values: dict[str, Value], written: set[str]
+) -> Value:
+    def spread(source: Value, at: Position) -> dict[str, Value]:
+        # A spread of `false`, as in `...(flag && more)`, adds nothing.
+        return (
+            {} if isinstance(source, Nothing) or is_scalar(source) else aggregates.fields(cx, source, at, lazily=True)
+        )
+
+    def go_on(after: int, source: Value) -> Value:
+        more = spread(source, cx.at(node.members[after]))
+        return _rest_of_object(cx, node, after + 1, values | more, set(written))
+
+    for index, member in enumerate(node.members[start:], start):
         if isinstance(member, tree.Spread):
-            source = cx.evaluate(member.value)
-            values |= {} if isinstance(source, Nothing) else aggregates.fields(cx, source, cx.at(member), lazily=True)
+            if isinstance(source := cx.evaluate(member.value), Union):
+                return for_each_alternative(cx, source, partial(go_on, index), cx.at(member))
+            values |= spread(source, cx.at(member))
         else:
             assert member.key is not None
             key = members.key_text(cx.evaluate(member.key), cx.at(member.key))
@@ -210,7 +236,7 @@ def _property(cx: Context, member: tree.Property) -> Value:
 
 def _new(cx: Context, node: tree.New) -> Value:
     is_declared = isinstance(node.callee, tree.Name) and cx.program.values.get(node.callee)
-    callee = None if is_declared else members.reach(cx, node.callee)
+    callee = None if is_declared else cx.evaluate(node.callee)
     if not isinstance(callee, Builtin):
         raise cx.refuse("classes", cx.at(node), "use a record, and functions that take it")
     callee = Builtin(f"new {callee.name}")
@@ -244,12 +270,15 @@ def _unary(cx: Context, node: tree.Unary) -> Value:
     return arithmetic.negate(cx, value, at) if node.op == "-" else bitwise.invert(cx, value, at)
 
 
-def _type_of(cx: Context, node: tree.Unary, value: Value) -> Text:
-    """Only a comparison can find it to be `"undefined"` at run time, so after a run-time index it must stand in one."""
+def _type_of(cx: Context, node: tree.Unary, value: Value) -> Value:
+    """A comparison decides for itself whether it tests a lookup. Any other use does."""
+    if isinstance(value, Union):
+        presence.note_test(cx, value)
+        return for_each_alternative(cx, value, partial(_type_of, cx, node), cx.at(node))
     lookup, user = lookup_of(value), cx.program.parent(node)
     is_compared = getattr(user, "op", None) in comparisons.OPERATORS or isinstance(user, tree.Switch | tree.Declarator)
-    if lookup and lookup.kind == "read" and not is_compared and not presence.is_argument(cx, lookup):
-        raise cx.refuse("a string made at run time", cx.at(node), 'compare it, as in `typeof a[i] === "undefined"`')
+    if lookup and not is_compared and not presence.is_argument(cx, lookup):
+        presence.note_test(cx, value)
     return Text(_type_name(value), lookup)
 
 
@@ -264,7 +293,7 @@ def _type_name(value: Value) -> str:
 def _binary(cx: Context, node: tree.Binary) -> Value:
     at = cx.at(node)
     if node.op == "??":
-        return _coalesce(cx, node)
+        return chains.follow(cx, partial(_coalesce, cx, node), at)
     left = cx.evaluate(node.left)
     if node.op in _LOGICAL:
         return _short_circuit(cx, node.op, left, lambda: cx.evaluate(node.right), at)
@@ -277,15 +306,25 @@ def _binary(cx: Context, node: tree.Binary) -> Value:
             cx.observer.see(cx, node, result)
         return result
     if node.op in comparisons.OPERATORS:
-        if isinstance(left, Text):
+        if isinstance(left, Text | Union) or isinstance(right, Union):
             annotated.check_comparison(cx, node.left, node.right)
             annotated.check_comparison(cx, node.right, node.left)
         return comparisons.compare(cx, node.op, left, right, at)
-    if node.op == "in" and isinstance(right, Record):
-        return boolean(members.key_text(left, at) in right.slots, at)
+    if node.op == "in":
+        return Typed(_has_member(cx, left, unions.present(cx, right, at), at))
     if node.op != ",":
         raise cx.refuse(f"`{node.op}`", at)
     return right
+
+
+def _has_member(cx: Context, key: Value, record: Value, at: Position) -> ir.Expr:
+    if isinstance(record, Union):
+        return unions.holds(record, lambda option: _has_member(cx, key, option, at), at)
+    if isinstance(key, Union):
+        return unions.holds(key, lambda option: _has_member(cx, option, record, at), at)
+    if not isinstance(record, Record):
+        raise cx.refuse("`in` with anything but a record", at)
+    return boolean(members.key_text(key, at) in record.slots, at).expr
 
 
 def _word_asked_for(op: str, right: tree.Expr) -> Scalar | None:
@@ -305,8 +344,8 @@ def _operate(cx: Context, op: str, left: Value, right: Value, at: Position, prod
 
 
 def _short_circuit(cx: Context, op: str, left: Value, right: Callable[[], Value], at: Position) -> Value:
-    if op == "??" and not isinstance(left, Pointer):
-        return right() if isinstance(left, Nothing) else patterns.or_else(cx, left, right, at)
+    if op == "??":
+        return patterns.or_else(cx, left, presence.NULLISH, right, at)
     test = truth(cx, left, at)
     if isinstance(test, ir.Const) and test.value == (op == "&&") and isinstance(left, Typed) and is_numeric(left):
         # The result has the type that it would have at run time, where the other side might be chosen.
@@ -314,8 +353,12 @@ def _short_circuit(cx: Context, op: str, left: Value, right: Callable[[], Value]
         if isinstance(value, Number) and not value.is_float and constants.fits(value, left.type):
             return convert(cx, value, common_type([left, value], at), at)
         return value
-    decided = boolean(op == "||", at) if isinstance(left, Typed) and left.type is BOOL else left
-    return branch(cx, test, right, lambda: decided, at) if op == "&&" else branch(cx, test, lambda: decided, right, at)
+
+    def decided() -> Value:
+        kept = unions.narrowed(cx, left)
+        return boolean(op == "||", at) if isinstance(kept, Typed) and kept.type is BOOL else kept
+
+    return branch(cx, test, right, decided, at) if op == "&&" else branch(cx, test, decided, right, at)
 
 
 def _coalesce(cx: Context, node: tree.Binary) -> Value:
@@ -328,9 +371,13 @@ def _coalesce(cx: Context, node: tree.Binary) -> Value:
         return _short_circuit(cx, "??", cx.evaluate(source), fallback, at)
     try:
         whole = members.reach(cx, source.object)
-    except members.ChainEnded:
+    except chains.Ended:
         return fallback()
-
+    if source.optional:
+        presence.note_test(cx, whole)
+    whole = unions.narrowed(cx, whole) if source.optional else unions.present(cx, whole, at)
+    if isinstance(whole, Union):
+        raise chains.Forked(source.object, whole)
     if isinstance(whole, Nothing) and source.optional:
         return fallback()
 
@@ -344,8 +391,16 @@ def _coalesce(cx: Context, node: tree.Binary) -> Value:
         # In `p?.[i] ?? 0`, the question is whether the pointer is null.
         return found if is_optional_pointer else _short_circuit(cx, "??", found, fallback, at)
 
+    def element_or_error() -> Value:
+        try:
+            return element()
+        except chains.Forked as fork:
+            raise CompileError("type-mismatch", f"an index cannot be {describe(fork.union)}", at) from None
+
     is_optional_pointer = source.optional and isinstance(whole, Pointer)
-    return branch(cx, truth(cx, whole, at), element, fallback, at) if is_optional_pointer else element()
+    if not is_optional_pointer:
+        return element()
+    return branch(cx, truth(cx, whole, at), element_or_error, fallback, at)
 
 
 def _assign(cx: Context, node: tree.Assign) -> Value:
@@ -354,6 +409,8 @@ def _assign(cx: Context, node: tree.Assign) -> Value:
         return _assign_parts(cx, node.target, node.value, at)
     try:
         target = members.Target(cx, node.target)
+    except chains.Forked as fork:
+        return chains.after(cx, fork, partial(_assign, cx, node), at)
     except (CompileError, Reported):
         if not cx.static:
             cx.recover(lambda: cx.evaluate(node.value))
@@ -375,10 +432,7 @@ def _assign(cx: Context, node: tree.Assign) -> Value:
 
 def _assign_parts(cx: Context, pattern: tree.Target, source: tree.Expr, at: Position) -> Value:
     """In `[v[1], x] = v`, the second part is read after the first is written, so a local `v` is not copied first."""
-    try:
-        value = members.reach(cx, source)
-    except members.ChainEnded:
-        value = UNDEFINED
+    value = chains.follow(cx, partial(members.reach, cx, source), at)
     if isinstance(value, Stored) and (aggregates.is_reference(value) or aggregates.length_of(value) is None):
         value = copying.settle(cx, value, at)
     since = len(cx.replaced)
@@ -388,8 +442,12 @@ def _assign_parts(cx: Context, pattern: tree.Target, source: tree.Expr, at: Posi
 
 
 def _update(cx: Context, node: tree.Update) -> Value:
-    at, target = cx.at(node), members.Target(cx, node.target)
-    old = numeric(target.get(), at)
+    at = cx.at(node)
+    try:
+        target = members.Target(cx, node.target)
+    except chains.Forked as fork:
+        return chains.after(cx, fork, partial(_update, cx, node), at)
+    old = number_in(cx, target.get(), at)
     new = arithmetic.calculate(cx, "add" if node.op == "++" else "sub", old, Number(1), at)
     result = target.set(new, "store")
     return result if node.prefix else old
@@ -405,6 +463,7 @@ def _cast(cx: Context, node: tree.Cast) -> Value:
     if node.type is None:
         return value
     if node.satisfies:
+        annotated.check_never(cx, node.type, value, cx.at(node.value))
         conformance.check(cx, value, typenames.resolve(cx, node.type), cx.at(node.value))
         return value
     typenames.refuse_swallowed_operator(cx, node.type)

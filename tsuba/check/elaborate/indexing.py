@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-from tsuba.check.elaborate import aggregates, members, memory, merge, picks, presence, slices, slots
+from tsuba.check.elaborate import aggregates, members, memory, merge, picks, presence, slices, slots, unions
 from tsuba.check.elaborate.choices import is_inside, table
 from tsuba.check.elaborate.context import Context
 from tsuba.check.elaborate.conversions import index_of
@@ -14,23 +12,22 @@ from tsuba.check.elaborate.values import (
     Axis,
     Cell,
     Lookup,
-    MayBeAbsent,
+    Nothing,
     Number,
     Pointer,
     Slot,
     Stored,
+    Text,
     Typed,
     Value,
-    boolean,
     describe,
-    is_numeric,
     is_run_time,
     lookup_of,
 )
 from tsuba.diagnostics import CompileError, Position
 from tsuba.ir import make, types
 from tsuba.ir import nodes as ir
-from tsuba.ir.types import BOOL, Scalar
+from tsuba.ir.types import Scalar
 
 
 def locate(cx: Context, array: Value, index: Value, at: Position, *, writing: bool = False) -> Slot | Cell:
@@ -93,7 +90,7 @@ def _typed_table(value: Value) -> tuple[types.Layout, list[ir.Number]] | None:
 
 
 def read(cx: Context, array: Value, index: Value, at: Position) -> Value:
-    """`array[index]`. If the kernel tests the result for `undefined`, the read is guarded: see `presence.py`."""
+    """`array[index]`. If the kernel tests the result for `undefined`, that is a union: see `presence.py`."""
 
     def read_at(index: Value) -> Value:
         return members.get(cx, members.locate(cx, array, index, at), at)
@@ -102,44 +99,17 @@ def read(cx: Context, array: Value, index: Value, at: Position) -> Value:
     if not length or not is_run_time(index) or (position := index_of(cx, index, at)).constant is not None:
         return read_at(index)
     site = cx.site((at.span, "lookup"))
-    inside = cx.hold(is_inside(Axis(position.expr, length), at)) if cx.inference.knows("tested", site) else None
-    if inside is None:
+    if not cx.inference.knows("tested", site):
         value = read_at(position)
-    elif zero := _zero_of(array, at):
-        value = merge.branch(cx, inside, lambda: read_at(position), zero, at)
-    else:
-        value = read_at(Typed(cx.hold(make.select(inside, position.expr, make.const(0, position.type, at), at))))
-    # The element may itself be such a read, as in `[a[i], a[j]][k]`.
-    lookup = Lookup("read", site, cx.now(), [inner] if (inner := lookup_of(value)) else [])
-    lookup.present = inside and make.both(inside, presence.of(cx, value, at))
-    return presence.with_lookup(value, lookup)
-
-
-def _zero_of(array: Value, at: Position) -> Callable[[], Value] | None:
-    """Makes the zero that stands for `undefined` in this array, if it holds numbers or bools."""
-    if isinstance(array, Stored):
-        element = getattr(array.layout, "element", None)
-        return _zero_like(Typed(make.const(0, element, at)), at) if isinstance(element, Scalar) else None
-    assert isinstance(array, Array)
-    return _zero_like(slots.sample(array.slots[0], at), at)
-
-
-def _zero_like(value: Value, at: Position) -> Callable[[], Value] | None:
-    if isinstance(value, Typed) and value.type is BOOL:
-        return lambda: boolean(False, at)
-    return (lambda: Number(0)) if is_numeric(value) else None
-
-
-def read_optional(cx: Context, holder: Value, read_part: Callable[[], Value], at: Position) -> Value:
-    """`holder?.part`, which is absent if the holder is."""
-    present = presence.of(cx, holder, at)
-    if isinstance(present, ir.Const):
-        return read_part()
-    part = read_part()  # An absent holder is the array's first element here, so this is safe.
-    both = cx.hold(make.both(present, presence.of(cx, part, at)))
-    lookup = Lookup("read", born=cx.now(), present=both, is_chained=True)
-    if zero := _zero_like(part, at):
-        part = merge.branch(cx, present, lambda: part, zero, at)
-    if not isinstance(part, MayBeAbsent):
-        raise cx.refuse("`?.` here, after a run-time index", at, "test the element first, as in `if (item) ...`")
-    return presence.with_lookup(part, lookup)
+        # The element may itself be such a read, as in `[a[i], a[j]][k]`.
+        lookup = Lookup("read", site, cx.now(), [inner] if (inner := lookup_of(value)) else [])
+        if isinstance(value, Text | Nothing):
+            cx.inference.learn("tested", site)  # All elements are this, so no code has looked at the index.
+        return presence.with_lookup(value, lookup)
+    inside = cx.hold(is_inside(Axis(position.expr, length), at))
+    if isinstance(array, Stored) and isinstance(getattr(array.layout, "element", None), Scalar):
+        return merge.branch(cx, inside, lambda: read_at(position), lambda: UNDEFINED, at)
+    # The first element stands in for one that is outside, so that a record is not copied.
+    value = read_at(Typed(cx.hold(make.select(inside, position.expr, make.const(0, position.type, at), at))))
+    tag = make.select(inside, unions.tag_of(cx, value, at), unions.tag_of(cx, UNDEFINED, at), at)
+    return unions.new_union(cx, tag, {**unions.options_of(cx, value), **unions.options_of(cx, UNDEFINED)}, at)

@@ -8,24 +8,37 @@ if the answers differ from the guesses, so most are walked once or twice.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Literal, NamedTuple
 
 from tsuba.check.elaborate.shapes import Shape
-from tsuba.check.elaborate.values import Hint, Number, Numeric, Site, Trap, Typed, is_spelled_as_float, outgrows_f32
+from tsuba.check.elaborate.values import (
+    Hint,
+    Number,
+    Numeric,
+    Site,
+    Trap,
+    Typed,
+    Value,
+    is_spelled_as_float,
+    outgrows_f32,
+)
 from tsuba.diagnostics import Position
 from tsuba.ir.types import BOOL, EXACT, F32, F64, I64, INT, U32, U64, Scalar, declared, join_exact, word_of
 
-Fact = Literal["written", "addressed", "read-only", "rows-replaced", "in-slots", "tested", "inline", "fractional"]
+Fact = Literal[
+    "written", "addressed", "read-only", "rows-replaced", "in-slots", "tested", "inline", "fractional", "reassigned"
+]
 """
 - `written`, `addressed`: the kernel assigns to a field or an element, or takes its address, so it is a variable.
 - `read-only`: a pointer variable is given a `const_ptr`.
 - `rows-replaced`: whole rows are stored into an array, so a name for a row cannot point into it.
 - `in-slots`: a `localArray` is chosen beside a literal, so it needs slots as that has.
-- `tested`: the kernel asks whether a read found `undefined`.
+- `tested`: the kernel asks whether a read, or a variable that starts with no value, is `undefined`.
 - `inline`: the kernel changes what a call made at compile time, so that call must be inlined instead.
 - `fractional`: a variable starts as a whole constant, is divided, and is only ever used as a float.
+- `reassigned`: a loop assigns to a variable that holds a union. The site stands for the two together.
 """
 
 Use = Literal["as a float", "as an integer", "beside 64 bits"]
@@ -92,6 +105,9 @@ class Inference:
         """The variables that a loop multiplies, and their names."""
         self.wrong_guesses: list[tuple[Guess, Scalar]] = []
         """The last pass's wrong guesses, each with the right type."""
+        self.models: dict[Site, dict[int, Value]] = {}
+        """For a variable that holds a union: a value of each kind that it is assigned."""
+        self._kinds: dict[Hashable, int] = {"undefined": 0}
         self._constant_types: dict[Site, Scalar] = {}
         self._sites: dict[Hashable, Site] = {}
         self._facts: dict[tuple[Fact, Site], int] = {}
@@ -119,6 +135,14 @@ class Inference:
     def learn(self, fact: Fact, site: Site) -> None:
         self._has_learnt |= (fact, site) not in self._facts
         self._facts.setdefault((fact, site), self._passes)
+
+    def number_of(self, kind: Hashable) -> int:
+        """The tag of a union's alternative."""
+        return self._kinds.setdefault(kind, len(self._kinds))
+
+    def add_models(self, site: Site, models: Mapping[int, Value]) -> None:
+        self._has_learnt = True
+        self.models[site] = {**models, **self.models.get(site, {})}
 
     def annotate(self, site: Site, shape: Shape) -> None:
         self._has_learnt |= site not in self.annotations

@@ -3,13 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
-from tsuba.check.elaborate import aggregates
+from tsuba.check.elaborate import aggregates, merge, unions
 from tsuba.check.elaborate.context import Context
 from tsuba.check.elaborate.conversions import constant_integer, convert, numeric, truth
 from tsuba.check.elaborate.shapes import Shape
-from tsuba.check.elaborate.values import UNDEFINED, Builtin, Numeric, Site, Text, Typed, Value, describe, is_undefined
+from tsuba.check.elaborate.values import (
+    UNDEFINED,
+    Builtin,
+    Numeric,
+    Site,
+    Text,
+    Typed,
+    Union,
+    Value,
+    describe,
+    is_undefined,
+)
 from tsuba.diagnostics import CompileError, Position
 from tsuba.diagnostics.suggest import nearest
 from tsuba.intrinsics import INTRINSICS, Intrinsic
@@ -17,6 +29,16 @@ from tsuba.ir import make
 from tsuba.ir import nodes as ir
 from tsuba.ir.types import BOOL, Scalar
 from tsuba.parse import tree
+
+_TAKES_UNIONS = frozenset({
+    "Array.of", "Array#concat", "Array#fill", "Array#includes", "Array#indexOf", "Array#reduce", "Array#reduceRight",
+    "Boolean", "Object.freeze", "assert", "console.assert", "console.log", "remember",
+})  # fmt: skip
+_TAKES_NOTHING = frozenset({
+    "Array", "new Array", "Array.isArray", "String", "isFinite", "isNaN", "Number.isFinite", "Number.isInteger",
+    "Number.isNaN", "Number.isSafeInteger",
+})  # fmt: skip
+"""They have an answer for `undefined` and `null`. Any other function stops the kernel if it is given one."""
 
 
 @dataclass(eq=False, repr=False)
@@ -31,7 +53,17 @@ class Invocation:
     """None for a callback, as in `xs.map(Math.abs)`, which may be given more arguments than it takes."""
 
     def run(self) -> Value:
-        return self.cx.builtin_handlers[self.callee.name](self)
+        cx, name = self.cx, self.callee.name
+        if cx.narrowing.has_unions and name not in _TAKES_UNIONS:
+            for index, (value, at) in enumerate(zip(self.args, self.places, strict=True)):
+                if isinstance(value, Union):
+                    value = value if name in _TAKES_NOTHING else unions.present(cx, value, at)
+                    return merge.for_each_alternative(cx, value, partial(self._run_with, index), self.at)
+        return cx.builtin_handlers[name](self)
+
+    def _run_with(self, index: int, option: Value) -> Value:
+        args = [*self.args[:index], option, *self.args[index + 1 :]]
+        return replace(self, args=args, places=list(self.places)).run()
 
     @property
     def name(self) -> str:

@@ -22,6 +22,7 @@ from tsuba.check.elaborate.values import (
     Text,
     Typed,
     Value,
+    Variant,
     constant_of,
     is_run_time,
     is_storage,
@@ -129,7 +130,11 @@ def _is_same_expression(one: ir.Expr, other: ir.Expr) -> bool:
 
 
 def _may_change(slot: Slot) -> bool:
-    return slot.var is not None or (slot.original is not None and _may_change(slot.original))
+    return (
+        slot.var is not None
+        or isinstance(slot.value, Variant)
+        or (slot.original is not None and _may_change(slot.original))
+    )
 
 
 def _captured(cx: Context, function: tree.Function) -> Iterator[Binding]:

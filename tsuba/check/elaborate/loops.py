@@ -16,9 +16,11 @@ from tsuba.check.elaborate import (
     members,
     patterns,
     slices,
+    unions,
 )
 from tsuba.check.elaborate.context import Context, JumpTarget
-from tsuba.check.elaborate.statements import enclose, jump_target, run_one, test_of
+from tsuba.check.elaborate.narrowing import Known
+from tsuba.check.elaborate.statements import enclose, jump_target, land, run_one, test_of
 from tsuba.check.elaborate.values import Record, Scope, Stored, Text, Typed, Unknown, Value
 from tsuba.diagnostics import CompileError, Position
 from tsuba.ir import make
@@ -53,7 +55,12 @@ def _while(cx: Context, stmt: tree.While) -> bool:
 
 def _loop(cx: Context, stmt: tree.For | tree.While, parts: _Parts) -> bool:
     with jump_target(cx, stmt, "loop") as target:
-        return _run_now(cx, stmt, target, parts) if cx.static else _emit_loop(cx, stmt, target, parts)
+        if cx.static:
+            return _run_now(cx, stmt, target, parts)
+        with cx.narrowing.repeating(stmt):
+            goes_on = _emit_loop(cx, stmt, target, parts)
+        cx.narrowing.meet(target.at_breaks)
+        return goes_on
 
 
 def _run_now(cx: Context, stmt: tree.For | tree.While, target: JumpTarget, parts: _Parts) -> bool:
@@ -87,7 +94,9 @@ def _emit_loop(cx: Context, stmt: tree.For | tree.While, target: JumpTarget, par
     at, label = cx.at(stmt), target.after
     target.next = label
     with cx.inside([], loop=True) as body:
-        test = None if before is None else test_of(cx, before)
+        test, if_true = None, cx.narrowing.known
+        if before is not None:
+            test, if_true = _test_round(cx, target, before)
     if isinstance(test, ir.Const) and not test.value:
         cx.block.extend(body)
         return True
@@ -103,15 +112,27 @@ def _emit_loop(cx: Context, stmt: tree.For | tree.While, target: JumpTarget, par
     elif test and can_end:
         body.append(ir.If(test.at, make.negation(test), [ir.Break(test.at, label)], []))
     with cx.inside(body, loop=True):
-        repeats = run_one(cx, stmt.body) or target.continues > 0
+        cx.narrowing.known = if_true
+        goes_on = run_one(cx, stmt.body)
+        land(cx, target.at_continues, goes_on)
+        repeats, at_the_end = goes_on or target.continues > 0, cx.narrowing.known
     with cx.inside([], loop=True) as foot:
+        cx.narrowing.known = at_the_end
         if step:
             cx.recover(lambda: expressions.discard(cx, step))
-        if after and not (isinstance(again := test_of(cx, after), ir.Const) and again.value):
+        if after and not (isinstance(again := _test_round(cx, target, after)[0], ir.Const) and again.value):
             cx.emit(ir.If(cx.at(after), make.negation(again), [ir.Break(cx.at(after), label)], []))
             can_end |= repeats
     cx.emit(ir.Loop(at, label, head, body, foot))
     return can_end or target.breaks > 0
+
+
+def _test_round(cx: Context, target: JumpTarget, node: tree.Expr) -> tuple[ir.Expr, Known]:
+    """Gives a loop's test, and what holds if the loop goes on."""
+    test, if_true, if_false = cx.narrowing.split(test_of(cx, node))
+    if not (isinstance(test, ir.Const) and test.value):
+        target.at_breaks.append(if_false)
+    return test, if_true
 
 
 def _refuse_endless_countdown(test: ir.Expr) -> None:
@@ -139,7 +160,7 @@ def _for_each(cx: Context, stmt: tree.ForEach) -> bool:
             if stmt.kind:
                 patterns.bind(cx, stmt.target, item)
             elif isinstance(stmt.target, tree.Expr):
-                members.Target(cx, stmt.target).set(item)
+                members.assign(cx, stmt.target, lambda: item)
             else:
                 patterns.assign(cx, stmt.target, item)
             return run_one(cx, stmt.body)
@@ -162,6 +183,7 @@ def _for_each(cx: Context, stmt: tree.ForEach) -> bool:
 
 def _checked_iterable(cx: Context, stmt: tree.ForEach) -> Value:
     items = cx.evaluate(stmt.iterable)
+    items = unions.present(cx, items, cx.at(stmt.iterable)) if stmt.op == "of" else items
     if stmt.op == "of" and not isinstance(items, Text) and not slices.slice_type(items):
         aggregates.need_length(items, cx.at(stmt.iterable))
     return items
@@ -172,10 +194,13 @@ def _unroll(cx: Context, target: JumpTarget, items: Value, run_round: Callable[[
     while goes_on and index < aggregates.need_length(items, at):
         target.next, target.continues = ir.Label("round"), 0
         round_start = len(cx.block)
-        goes_on = run_round(aggregates.element(cx, items, index, at)) or target.continues > 0
+        goes_on = run_round(aggregates.element(cx, items, index, at))
+        land(cx, target.at_continues, goes_on)
+        goes_on |= target.continues > 0
         enclose(cx, round_start, target.next, target.continues, at)
         index += 1
     enclose(cx, start, target.after, target.breaks, at)
+    land(cx, target.at_breaks, goes_on)
     return goes_on or target.breaks > 0
 
 
@@ -186,7 +211,7 @@ def count_over(
     var = ir.Var("i", U32, mutable=True)
     index = make.read(var, at)
     cx.emit(ir.Let(at, var, make.const(0, U32, at)))
-    with cx.inside([], loop=True) as body:
+    with cx.narrowing.repeating(at.span), cx.inside([], loop=True) as body:
         visit(indexing.locate(cx, array, Typed(cx.hold(index)), at))
     if isinstance(array, Typed):
         length = make.convert(slices.length(array.expr, at).expr, U32)

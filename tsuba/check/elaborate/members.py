@@ -4,9 +4,21 @@ from __future__ import annotations
 
 import math
 import sys
+from collections.abc import Callable
 from itertools import takewhile
 
-from tsuba.check.elaborate import aggregates, annotated, copying, indexing, memory, names, presence, slots
+from tsuba.check.elaborate import (
+    aggregates,
+    annotated,
+    chains,
+    copying,
+    indexing,
+    memory,
+    names,
+    presence,
+    slots,
+    unions,
+)
 from tsuba.check.elaborate.context import Context
 from tsuba.check.elaborate.conversions import convert
 from tsuba.check.elaborate.forms import vectors
@@ -28,12 +40,13 @@ from tsuba.check.elaborate.values import (
     Text,
     TileOrBarrierArray,
     Typed,
+    Union,
     Value,
     constant_of,
     describe,
     is_scalar,
-    lookup_of,
     number_text,
+    typed_array_of,
 )
 from tsuba.diagnostics import CompileError, Position
 from tsuba.diagnostics.suggest import nearest
@@ -58,12 +71,10 @@ _CONSTANTS = {
 }  # fmt: skip
 
 
-class ChainEnded(Exception):
-    """`?.` met null or undefined."""
-
-
 def reach(cx: Context, node: tree.Expr) -> Value:
     """Like `cx.evaluate`, but never copies. It is for the `a` of `a.b`, which is only looked into."""
+    if cx.given and node in cx.given:
+        return cx.given.pop(node)
     if isinstance(node, tree.Name):
         return names.value_of(cx, node)
     if isinstance(node, tree.Member | tree.Index):
@@ -88,35 +99,43 @@ def this(cx: Context, node: tree.Expr) -> Value:
 
 def object_of(cx: Context, node: tree.Member | tree.Index) -> Value:
     value = reach(cx, node.object)
-    if node.optional and isinstance(value, Nothing):
-        raise ChainEnded
-    if node.optional and isinstance(value, Pointer) and value.nullable:
+    if type(value) is Union:
+        if node.optional:
+            presence.note_test(cx, value)
+        value = unions.narrowed(cx, value) if node.optional else unions.present(cx, value, cx.at(node.object))
+        if isinstance(value, Union):
+            raise chains.Forked(node.object, value)
+    if not node.optional:
+        return value
+    if isinstance(value, Nothing):
+        raise chains.Ended
+    if not isinstance(value, Pointer):
+        presence.is_absent(cx, value, cx.at(node))
+    elif value.nullable:
         raise cx.refuse("`?.` with no `??` on a pointer that may be null", cx.at(node), "write `p?.[i] ?? 0`")
     return value
 
 
 def read_key(cx: Context, holder: Value, key: Value | str, node: tree.Member | tree.Index) -> Value:
     at = cx.at(node)
-
-    def read() -> Value:
-        if isinstance(key, str | Text):
-            value = get(cx, locate(cx, holder, key, at), at)
-            if isinstance(value, Nothing) and value.missing and isinstance(node, tree.Member):
-                if isinstance(holder, Record) and node.name not in holder.slots:
-                    annotated.check_field(cx, node.object, node.name, at)
-            return value
-        value = indexing.read(cx, holder, key, at)
-        return presence.from_memory(cx, value, node) if isinstance(holder, Pointer) else value
-
-    if (lookup := lookup_of(holder)) and (node.optional or lookup.is_chained) and not isinstance(holder, Pointer):
-        return indexing.read_optional(cx, holder, read, at)
-    return read()
+    if isinstance(key, str | Text):
+        value = get(cx, locate(cx, holder, key, at), at)
+        if isinstance(value, Nothing) and value.missing and isinstance(node, tree.Member):
+            if isinstance(holder, Record) and node.name not in holder.slots:
+                annotated.check_field(cx, node.object, node.name, at)
+        return value
+    value = indexing.read(cx, holder, key, at)
+    return presence.from_memory(cx, value, node) if isinstance(holder, Pointer) else value
 
 
 def key_in(cx: Context, holder: Value, node: tree.Member | tree.Index) -> Value | str:
+    if isinstance(node, tree.Member):
+        return node.name
     since = len(cx.replaced)
-    key = node.name if isinstance(node, tree.Member) else cx.evaluate(node.index)
+    key = cx.given.pop(node.index) if cx.given and node.index in cx.given else cx.evaluate(node.index)
     copying.refuse_replaced(cx, holder, since, cx.at(node))
+    if type(key) is Union and isinstance(key := unions.present(cx, key, cx.at(node.index)), Union):
+        raise chains.Forked(node.index, key, {node.object: holder})
     return key
 
 
@@ -251,6 +270,8 @@ class Target:
     def set(self, value: Value, how: How = "implicit") -> Value:
         """Assigns, and gives the assignment's value. A variable converts that, and an element only wraps it."""
         copying.refuse_replaced(self.cx, self.holder, self.since, self.at)
+        if typed_array_of(self.holder):
+            value = unions.present(self.cx, value, self.at)
         put(self.cx, self.place, value, self.at, "store" if self.is_element else how)
         if is_scalar(value) and self.is_variable:
             return self.get()
@@ -259,6 +280,11 @@ class Target:
             assert isinstance(held, types.Scalar)
             return convert(self.cx, value, held, self.at, "store")
         return slots.kept(value)
+
+
+def assign(cx: Context, node: tree.Expr, value: Callable[[], Value]) -> None:
+    """Evaluates the target, and then the value that it is given."""
+    chains.follow(cx, lambda: Target(cx, node).set(value()), cx.at(node))
 
 
 def put(cx: Context, place: Place, value: Value, at: Position, how: How) -> None:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tsuba import limits
-from tsuba.check.elaborate import copying
+from tsuba.check.elaborate import copying, merge, unions
 from tsuba.check.elaborate.context import Context
 from tsuba.check.elaborate.conversions import convert
-from tsuba.check.elaborate.values import Cell, Key, Site, Stored, Typed, Value
+from tsuba.check.elaborate.values import UNDEFINED, Cell, Key, Site, Stored, Typed, Union, Value
 from tsuba.diagnostics import CompileError, Position
 from tsuba.ir import make, types
 from tsuba.ir import nodes as ir
@@ -59,6 +59,14 @@ def write(cx: Context, cell: Cell, value: Value, at: Position) -> None:
     layout = cell.layout
     if isinstance(layout, Scalar):
         store(cx, cell, convert(cx, value, layout, at, "store"), at)
+        return
+    if isinstance(value, Union):
+
+        def write_option(option: Value) -> Value:
+            write(cx, cell, option, at)
+            return UNDEFINED
+
+        merge.for_each_alternative(cx, unions.present(cx, value, at), write_option, at)
         return
     if is_row(layout) and not cell.arrays:
         raise CompileError("unsupported", "a row of memory cannot be replaced", at, "assign its elements")

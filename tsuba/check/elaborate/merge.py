@@ -4,10 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import fields
+from functools import partial
 from itertools import count
 from typing import TypeGuard, TypeVar
 
-from tsuba.check.elaborate import aggregates, coercion, copying, field_order, marks, memory, picks, presence, slots
+from tsuba.check.elaborate import (
+    aggregates,
+    coercion,
+    copying,
+    field_order,
+    marks,
+    memory,
+    picks,
+    presence,
+    slots,
+    unions,
+)
 from tsuba.check.elaborate.choices import build_choice
 from tsuba.check.elaborate.context import Context, Reported
 from tsuba.check.elaborate.conversions import (
@@ -35,6 +47,7 @@ from tsuba.check.elaborate.values import (
     Stored,
     Text,
     Typed,
+    Union,
     Unknown,
     Value,
     constant_of,
@@ -60,15 +73,21 @@ def branch(
     cx: Context, test: ir.Expr, then: Callable[[], Value], otherwise: Callable[[], Value], at: Position
 ) -> Value:
     """`test ? then() : otherwise()`. A constant test evaluates only its own side."""
+    test, if_true, if_false = cx.narrowing.split(test)
     if isinstance(test, ir.Const):
         return then() if test.value else otherwise()
-    began = cx.now()
+    began, narrowing = cx.now(), cx.narrowing
     with cx.inside([]) as first:
-        one = cx.recover(then)
+        narrowing.known = if_true
+        one, after_first = cx.recover(then), narrowing.known
     with cx.inside([]) as second:
-        other = cx.recover(otherwise)
+        narrowing.known = if_false
+        other, after_second = cx.recover(otherwise), narrowing.known
+    narrowing.meet([after_first, after_second])
     merge = Merge(cx, [first, second], began, at, test)
     result = merge.join([one, other], cx.site((at.span, "merge")))
+    for var, values in merge.leaves if narrowing.has_unions else ():
+        narrowing.define(var, make.select(test, values[0], values[1], at))
     selects = _as_selects(test, merge, at)
     if selects is not None:
         marks.keep_folded(cx, test, first, second)
@@ -79,6 +98,17 @@ def branch(
         merge.assign()
         cx.emit(ir.If(at, test, first, second))
     return result()
+
+
+def for_each_alternative(cx: Context, value: Value, work: Callable[[Value], Value], at: Position) -> Value:
+    """Does the work on whichever alternative the tag names. Any other value is its own one alternative."""
+    union = unions.narrowed(cx, value)
+    if not isinstance(union, Union):
+        return work(union)
+    (number, first), *others = union.options.items()
+    rest = Union(union.tag, dict(others)) if len(others) > 1 else others[0][1]
+    is_first = unions.is_among(union, [number], at)
+    return branch(cx, is_first, partial(work, first), partial(for_each_alternative, cx, rest, work, at), at)
 
 
 def _as_selects(test: ir.Expr, merge: Merge, at: Position) -> list[ir.Expr] | None:
@@ -116,7 +146,9 @@ class Merge:
             raise Reported
         if all(self._is_same(first, value) for value in values):
             return lambda: first
-        lookup = presence.of_choice(self.cx, values, site, self._leaf, self.at)
+        if unions.are_unlike(values):
+            return self._union(values, site)
+        lookup = presence.of_choice(self.cx, values)
         if all(map(is_scalar, values)):
             result = self._scalars(values)
         elif any(isinstance(value, Pointer) for value in values) or all(map(self._outlives, values)):
@@ -131,13 +163,27 @@ class Merge:
             raise self._refuse(values)
         return lambda: presence.with_lookup(result, lookup)
 
+    def _union(self, values: Sequence[Value], site: Site) -> _Later:
+        """Merges the values of each kind, from the arms that can give one."""
+        cx, at = self.cx, self.at
+        kinds: dict[int, dict[int, Value]] = {}
+        for arm, value in enumerate(values):
+            for number, option in unions.options_of(cx, value).items():
+                kinds.setdefault(number, {})[arm] = option
+        tag = self._leaf([unions.tag_of(cx, value, at) for value in values])
+        assert isinstance(tag, ir.Read)
+        cx.narrowing.add_tag(tag.var, kinds)
+        unions.check_count(kinds, at)
+        options = {
+            number: _Partial(self, list(given)).join(list(given.values()), cx.inference.site(site, "kind", number))
+            for number, given in kinds.items()
+        }
+        lookup = presence.of_choice(cx, values)
+        return lambda: Union(tag, {number: later() for number, later in options.items()}, lookup)
+
     def _refuse(self, values: Sequence[Value]) -> CompileError:
-        kinds = list(dict.fromkeys(map(describe, values)))
-        if all(isinstance(value, Text | Closure | Builtin) for value in values):
-            help = "choose between the results instead, or make the condition a compile-time one"
-            return CompileError("unsupported", f"{kinds[0]} cannot be chosen at run time", self.at, help)
-        help = "every path must return a value" if "undefined" in kinds else "give every path the same type"
-        return CompileError("type-mismatch", f"this is {' or '.join(kinds)} by run-time choice", self.at, help)
+        help = "choose between the results instead, or make the condition a compile-time one"
+        return CompileError("unsupported", f"{describe(values[0])} cannot be chosen at run time", self.at, help)
 
     def _is_same(self, first: Value, value: Value) -> bool:
         if isinstance(first, Aggregate | Closure):
@@ -200,6 +246,8 @@ class Merge:
         untyped = [value for value in values if isinstance(value, Number | Choice)]
         if len(untyped) < len(values):
             return None
+        if len(untyped) == 1 and isinstance(untyped[0], Choice):
+            return self._carried(untyped[0], {})
         pairs = zip(values, self.arms, strict=True)
         if self.test and all(isinstance(value, Number) or not marks.code_of(arm) for value, arm in pairs):
             return Choice(self.test, untyped[::-1])
@@ -218,6 +266,15 @@ class Merge:
 
         return Choice(self._leaf(self._in_arms(values, which)), [*outcomes])
 
+    def _carried(self, choice: Choice, selectors: dict[ir.Expr, ir.Expr]) -> Choice:
+        """The same choice, whose selectors are brought out of the one arm that gives it."""
+        if choice.selector not in selectors:
+            selectors[choice.selector] = self._leaf([choice.selector])
+        options = [
+            self._carried(option, selectors) if isinstance(option, Choice) else option for option in choice.options
+        ]
+        return Choice(selectors[choice.selector], options, choice.table_name)
+
     def _pointers(self, values: Sequence[Value]) -> Value:
         result = coercion.merge_pointers(self.cx, values, self.at, self._leaf)
         if any(isinstance(value, Stored) and not self._outlives(value) for value in values):
@@ -229,16 +286,12 @@ class Merge:
         """A copy, part by part, of whichever is chosen."""
         cx, at = self.cx, self.at
         lengths = {aggregates.length_of(source) for source in sources}
-        if None in lengths and len(lengths) > 1:
-            raise self._refuse(sources)
         if len(lengths) > 1:
             raise CompileError("type-mismatch", "these arrays have different lengths", at, "give each the same length")
         if any(map(aggregates.is_reference, sources)):
             coercion.merge_pointers(cx, sources, at, self._leaf)  # For its errors.
         identity = cx.new_identity()
         arms = self._in_arms(sources, lambda source: copying.take_apart(cx, source, identity, at))
-        if any(parts.keys() != arms[0].keys() for parts in arms):
-            raise CompileError("type-mismatch", "these records have different fields", at, "give each the same fields")
         field_order.note_mixed(cx, arms, at)
         columns = {key: self._column([parts[key] for parts in arms], cx.inference.site(site, key)) for key in arms[0]}
 
@@ -255,3 +308,17 @@ class Merge:
         later = self.join([part.value for part in parts], self.cx.inference.site(site, "merge"))
         shape = common_shape([part.shape for part in parts])
         return lambda: slots.new_slot(self.cx, later(), site, self.at, shape)
+
+
+class _Partial(Merge):
+    """Joins the values of some of the arms. The others set its variables to zero."""
+
+    def __init__(self, whole: Merge, numbers: list[int]) -> None:
+        test = whole.test if len(numbers) == len(whole.arms) else None
+        super().__init__(whole.cx, [whole.arms[number] for number in numbers], whole.began, whole.at, test)
+        self._whole, self._numbers = whole, numbers
+
+    def _leaf(self, values: list[ir.Expr]) -> ir.Expr:
+        given = dict(zip(self._numbers, values, strict=True))
+        arms = range(len(self._whole.arms))
+        return self._whole._leaf([given.get(arm) or unions.zero(values[0].type, self.at) for arm in arms])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -17,6 +17,7 @@ from tsuba.check.elaborate import (
     presence,
     slots,
     typenames,
+    unions,
 )
 from tsuba.check.elaborate.context import Context
 from tsuba.check.elaborate.conversions import computing_type, convert
@@ -28,15 +29,16 @@ from tsuba.check.elaborate.values import (
     Record,
     Shifted,
     Slot,
-    Text,
     Typed,
+    Union,
     Unknown,
     Value,
     is_undefined,
 )
 from tsuba.diagnostics import CompileError, Position
+from tsuba.ir import make
 from tsuba.ir import nodes as ir
-from tsuba.ir.types import BOOL, Scalar
+from tsuba.ir.types import Scalar
 from tsuba.parse import tree
 from tsuba.resolve import Binding
 
@@ -53,6 +55,7 @@ def declare(cx: Context, node: tree.Declarator) -> None:
         if node.value is None:
             return UNDEFINED
         value = cx.evaluate(node.value)
+        annotated.check_never(cx, node.type, value, cx.at(node.value))
         return coercion.coerce(cx, value, shape, cx.at(node.value)) if shape else value
 
     value = cx.recover(initial) if exploring.goes_on(cx) else initial()
@@ -79,7 +82,7 @@ def _bind_name(cx: Context, name: tree.Name, value: Value, shape: Shape | None) 
     binding, at = cx.program.values[name], cx.at(name)
     assert isinstance(binding, Binding) and cx.scope is not None
     varies = bool(binding.assignments) or (binding.kind == "let" and isinstance(value, Number | Choice | Shifted))
-    if isinstance(shape, Loose):
+    if isinstance(shape, Loose) and (cx.static or not varies or shape.kind == "number" or len(shape.options) < 2):
         shape = None
     is_narrow_let = binding.kind == "let" and not varies and isinstance(value, Typed) and value.type.is_narrow
     if ((cx.static and varies) or is_narrow_let) and shape is None and isinstance(value, Typed):
@@ -111,13 +114,14 @@ def names_in(target: tree.Target) -> Iterator[tree.Name]:
 
 def assign(cx: Context, pattern: tree.Target, value: Value) -> None:
     def leaf(node: tree.Expr, part: Callable[[], Value], _: Shape | None) -> None:
-        members.Target(cx, node).set(part())
+        members.assign(cx, node, part)
 
     _destructure(cx, pattern, value, None, leaf)
 
 
 def _destructure(cx: Context, pattern: tree.Target, value: Value, shape: Shape | None, leaf: _Leaf) -> None:
     at = cx.at(pattern)
+    value = unions.present(cx, value, at)
     parts: list[tuple[tree.Element, Callable[[], Value], Shape | None]] = []
     taken: set[str] = set()
     if isinstance(pattern, tree.ArrayPattern):
@@ -153,15 +157,15 @@ def with_default(cx: Context, part: Callable[[], Value], element: tree.Element, 
         given = cx.evaluate(default)
         return coercion.coerce(cx, given, shape, cx.at(default)) if shape else given
 
-    return fallback() if is_undefined(value) else or_else(cx, value, fallback, cx.at(element))
+    return fallback() if is_undefined(value) else or_else(cx, value, ["undefined"], fallback, cx.at(element))
 
 
-def or_else(cx: Context, value: Value, fallback: Callable[[], Value], at: Position) -> Value:
-    """The value, or `fallback()` if it was read outside its array."""
-    present = presence.of(cx, value, at) if not isinstance(value, Text) else ir.Const(BOOL, at, True)
-    if isinstance(present, ir.Const):
-        return value
-    return merge.branch(cx, present, lambda: presence.without_lookup(value), fallback, at)
+def or_else(cx: Context, value: Value, words: Collection[str], fallback: Callable[[], Value], at: Position) -> Value:
+    """The value, or `fallback()` if it is one of the `words`: `undefined`, `null` or both."""
+    is_there = make.negation(presence.is_nothing(cx, value, words, at))
+    if isinstance(is_there, ir.Const):
+        return value if is_there.value else fallback()
+    return merge.branch(cx, is_there, lambda: presence.without_lookup(unions.narrowed(cx, value)), fallback, at)
 
 
 def _element(cx: Context, array: Value, index: int, element: tree.Element) -> Value:
@@ -177,6 +181,8 @@ def _element(cx: Context, array: Value, index: int, element: tree.Element) -> Va
 
 def _field(cx: Context, record: Value, key: str, taken: set[str], element: tree.Element) -> Value:
     at = cx.at(element)
+    if isinstance(record, Union):
+        return merge.for_each_alternative(cx, record, lambda option: _field(cx, option, key, taken, element), at)
     if element.rest:
         rest = {name: value for name, value in aggregates.fields(cx, record, at).items() if name not in taken}
         return aggregates.new_record(cx, rest, cx.site(element), at)

@@ -9,13 +9,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tsuba.check.elaborate import aggregates, coercion, copying, field_order, marks, presence, slots, windows
+from tsuba.check.elaborate import (
+    aggregates,
+    coercion,
+    copying,
+    field_order,
+    marks,
+    presence,
+    slots,
+    unions,
+    variants,
+    windows,
+)
 from tsuba.check.elaborate.choices import element_at, nested_layout, select_among, select_by, table
 from tsuba.check.elaborate.context import Context, Reported
 from tsuba.check.elaborate.conversions import choice_type, common_hint, convert, holder, traps_of
 from tsuba.check.elaborate.inference import firm_type
 from tsuba.check.elaborate.shapes import common_shape
 from tsuba.check.elaborate.values import (
+    NULL,
     Aggregate,
     Array,
     Axis,
@@ -24,6 +36,7 @@ from tsuba.check.elaborate.values import (
     How,
     Identity,
     Key,
+    Nothing,
     Number,
     Picked,
     Pointer,
@@ -35,6 +48,7 @@ from tsuba.check.elaborate.values import (
     Value,
     constant_of,
     describe,
+    is_run_time,
     is_scalar,
     is_undefined,
     slots_of,
@@ -89,20 +103,57 @@ def _slot_among(options: list[Slot], axis: Axis, array: Array) -> Slot:
 def read(cx: Context, picked: Picked, at: Position) -> Value:
     cx.spend(len(picked.options) // _SLOTS_PER_STEP, at)
     values = [slots.live_value(cx, option, at) for option in picked.options]
-    site = cx.site((at.span, "pick"))
-    lookup = presence.of_choice(cx, values, site, lambda options: select_among(cx, picked.axes, options, at), at)
-    return presence.with_lookup(_among(cx, picked, values, at), lookup)
+    return _of_values(cx, picked, values, at)
+
+
+def _of_values(cx: Context, picked: Picked, values: list[Value], at: Position) -> Value:
+    if unions.are_unlike(values) and not _differ_only_in_words(values, at):
+        return presence.with_lookup(_union(cx, picked, values, at), presence.of_choice(cx, values))
+    return presence.with_lookup(_among(cx, picked, values, at), presence.of_choice(cx, values))
+
+
+def _differ_only_in_words(values: list[Value], at: Position) -> bool:
+    """Such records, as the rows of a table with names are, need no tag until one of those strings is read."""
+    records = [value for value in values if isinstance(value, Record)]
+    if len(records) < len(values) or len({unions.record_kind(record).without_words() for record in records}) > 1:
+        return False
+    columns = ([slots.sample(record.slots[key], at) for record in records] for key in records[0].slots)
+    return all(len({part.type for part in column if isinstance(part, Typed)}) <= 1 for column in columns)
+
+
+def _union(cx: Context, picked: Picked, values: list[Value], at: Position) -> Value:
+    """Picks a tag, and a value of each kind. Where an element has none of a kind, another element's stands in."""
+
+    def pick(column: list[Value]) -> Value:
+        return _among(cx, replace(picked, options=[Slot(value, cx.owner) for value in column], home=None), column, at)
+
+    elements = [unions.options_of(cx, value) for value in values]
+    options = {}
+    for number, stand_in in {number: option for element in elements for number, option in element.items()}.items():
+        column = [element.get(number, stand_in) for element in elements]
+        is_constant = isinstance(stand_in, Text | Nothing) or (len(set(column)) == 1 and not is_run_time(stand_in))
+        options[number] = (
+            stand_in if is_constant else presence.with_lookup(pick(column), presence.of_choice(cx, column))
+        )
+    tags = [unions.tag_of(cx, value, at) for value in values]
+    tag = select_among(cx, picked.axes, tags, at) if len(options) > 1 else tags[0]
+    # Two reads of one constant element agree, so a test of the first narrows the second.
+    numbers = tuple(tag.value for tag in tags if isinstance(tag, ir.Const))
+    name = (picked.axes, numbers) if len(numbers) == len(tags) else None
+    return unions.new_union(cx, tag, options, at, name)
 
 
 def _among(cx: Context, picked: Picked, values: list[Value], at: Position) -> Value:
     if all(isinstance(value, Number | Choice) for value in values):
         return _untyped(values, picked.axes, None if picked.is_choice else picked.name)
+    if all(isinstance(value, Text) or value is NULL for value in values):
+        return presence.without_lookup(values[0])
     if all(is_scalar(value) for value in values):
         return _scalar(cx, picked, values, at)
     objects = [value for value in values if isinstance(value, Record | Array)]
     if len(objects) == len(values):
         return _aggregate(cx, picked, objects, at)
-    if all(isinstance(value, Pointer | Stored) for value in values):
+    if all(isinstance(value, Pointer | Stored) or value is NULL for value in values):
         return coercion.merge_pointers(cx, values, at, lambda options: windows.address(cx, picked, options, at))
     rows = [value for value in values if isinstance(value, Stored)]
     if all(isinstance(value, Array | Stored) for value in values) and all(_can_have_slots(cx, row) for row in rows):
@@ -119,10 +170,10 @@ def _can_have_slots(cx: Context, row: Stored) -> bool:
 
 
 def _refusal(values: Sequence[Value], at: Position) -> CompileError:
-    if any(map(is_undefined, values)):
+    if all(map(is_undefined, values)):
         message, help = "a run-time index needs every element to have a value", "`fill` the array first"
         return CompileError("type-mismatch", message, at, help)
-    if all(isinstance(value, Text | Closure) for value in values):
+    if all(isinstance(value, Closure) for value in values):
         message = f"{describe(values[0])} cannot be chosen at run time"
         return CompileError("unsupported", message, at, "choose between the results instead, or use a constant index")
     kinds = " and ".join(list(dict.fromkeys(map(describe, values)))[:3])
@@ -215,15 +266,16 @@ def _aggregate(cx: Context, picked: Picked, options: list[Record | Array], at: P
 def write(cx: Context, picked: Picked, value: Value, at: Position, how: How) -> None:
     """Assigns to the slot that the index names. `slots.make_writable` has already run on every option."""
     targets = [slots.source_of(option) for option in picked.options]
-    if any(target.present for target in targets):
+    if not all(variants.is_alike(target, value) and not slots.is_fixed(target) for target in targets):
         _write_by_branches(cx, picked, value, at, how)
         return
     for target in targets:
-        presence.assign(cx, target, value, at)
+        presence.assign(target, value)
     if all(isinstance(target.value, Aggregate) and not target.var for target in targets):
-        storage = read(cx, picked, at)
-        assert isinstance(storage, Aggregate)
-        copying.assign(cx, storage, value, at)
+        if isinstance(storage := read(cx, picked, at), Aggregate):
+            copying.assign(cx, storage, value, at)
+        else:
+            _write_by_branches(cx, picked, value, at, how)
     elif picked.is_choice or any(option.original or isinstance(option.value, Picked) for option in picked.options):
         _write_by_branches(cx, picked, value, at, how)
     elif all(target.var and isinstance(target.var.type, Scalar) for target in targets):
@@ -250,7 +302,7 @@ def _write_variables(cx: Context, picked: Picked, value: Value, at: Position, ho
 
 
 def _write_by_branches(cx: Context, picked: Picked, value: Value, at: Position, how: How) -> None:
-    """One `if` for each option, for views and choices, which a window cannot hold."""
+    """One `if` for each option, for views, choices and unions, which a window cannot hold."""
     numbers = [make.const(number, U32, at) for number in range(len(picked.options))]
     chosen = select_among(cx, picked.axes, [*numbers], at)
     for number, option in zip(numbers, picked.options, strict=True):

@@ -1,24 +1,36 @@
-"""Whether a value is there. In JavaScript `a[i]` is `undefined` if `i` is outside the array, and code may test that.
+"""Finds the values that the kernel tests for `undefined`, though their types do not mention it.
 
-Each such read has a `Lookup`, and so has each variable or run-time choice that may hold its value. When a pass finds a
-test of one, the next pass guards the reads behind it, and carries a bool from them to the test. Nothing else pays.
-A pointer has no length, so the same test of `p[i]` is refused.
+In JavaScript `a[i]` is `undefined` if `i` is outside the array, and so is `let x` until it is assigned. Each has a
+`Lookup`, and so has each variable or run-time choice that may hold its value. When a pass finds a test of one, the next
+pass makes a union of what is behind it. Nothing else pays. The same test of `p[i]`, through a pointer, is refused.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from tsuba.check.elaborate import unions
 from tsuba.check.elaborate.context import Context
-from tsuba.check.elaborate.values import Lookup, MayBeAbsent, Site, Slot, Value, lookup_of
+from tsuba.check.elaborate.values import (
+    Lookup,
+    MayBeAbsent,
+    Nothing,
+    Pointer,
+    Slot,
+    Text,
+    Union,
+    Value,
+    is_undefined,
+    lookup_of,
+)
 from tsuba.diagnostics import CompileError, Position
 from tsuba.ir import make
 from tsuba.ir import nodes as ir
 from tsuba.ir.types import BOOL
 from tsuba.parse import tree
 
+NULLISH = ("undefined", "null")
 _TESTS = ("==", "!=", "===", "!==", "??", "typeof")
 
 
@@ -28,35 +40,40 @@ def with_lookup(value: Value, lookup: Lookup | None) -> Value:
 
 def without_lookup(value: Value) -> Value:
     """The value where it is known to be there."""
-    return replace(value, lookup=None) if isinstance(value, MayBeAbsent) else value
+    return replace(value, lookup=None) if isinstance(value, MayBeAbsent) and value.lookup else value
 
 
-def of(cx: Context, value: Value, at: Position) -> ir.Expr:
-    """A bool that is false if the value is `undefined` for having been read outside its array."""
+def is_nothing(cx: Context, value: Value, words: Collection[str], at: Position) -> ir.Expr:
+    """Whether the value is one of the `words`: `undefined`, `null` or both."""
+    if isinstance(value, Union):
+        note_test(cx, value)
+        return unions.holds(value, lambda option: is_nothing(cx, option, words, at), at)
+    if "undefined" in words and not isinstance(value, Text) and isinstance(absent := is_absent(cx, value, at), ir.Read):
+        return absent
+    if "null" in words and isinstance(value, Pointer) and value.nullable:
+        return ir.Op(BOOL, at, "eq", (value.expr, ir.Const(value.expr.type, at, 0)))
+    return ir.Const(BOOL, at, isinstance(value, Nothing) and value.word in words)
+
+
+def is_absent(cx: Context, value: Value, at: Position) -> ir.Expr:
+    """Notes a test of the value. If that calls for another pass, the answer is a placeholder."""
     lookup = lookup_of(value)
-    if lookup and lookup.present:
-        return lookup.present
-    if lookup and lookup.kind == "read":
-        cx.tested.append(lookup)
-        return make.read(ir.Var("", BOOL), at)  # A placeholder: the next pass guards the read.
-    if lookup and lookup.kind == "holder":
-        cx.tested.append(lookup)
-    elif lookup and not is_argument(cx, lookup):
+    if lookup and lookup.kind == "memory" and not is_argument(cx, lookup):
         message = "a pointer or a view gives no `undefined` outside its array, so this test would guard nothing"
         help = "test the index, as in `i < n ? a[i] : 0`, or drop the test if the index is always inside"
         raise CompileError("unsupported", message, at, help)
-    return ir.Const(BOOL, at, True)
+    note_test(cx, value)
+    return make.read(ir.Var("", BOOL), at) if lookup and lookup.kind == "read" else ir.Const(BOOL, at, False)
+
+
+def note_test(cx: Context, value: Value) -> None:
+    if lookup := _followed(value):
+        cx.tested.append(lookup)
 
 
 def is_argument(cx: Context, lookup: Lookup) -> bool:
     """A function that asks what it was given is not asking about its caller's index."""
     return lookup.born < cx.frame.began
-
-
-def make_zero_if_absent(cx: Context, value: Value) -> None:
-    """For a test of truth, which needs no bool: a zero is as false as `undefined`."""
-    if lookup := _followed(value):
-        cx.tested_for_truth.append(lookup)
 
 
 def from_memory(cx: Context, value: Value, read: tree.Expr) -> Value:
@@ -74,67 +91,28 @@ def _followed(value: Value) -> Lookup | None:
     return lookup if lookup and lookup.kind != "memory" else None
 
 
-def _carried(cx: Context, value: Value, at: Position) -> ir.Expr:
-    return of(cx, value, at) if _followed(value) else ir.Const(BOOL, at, True)
-
-
-def of_choice(
-    cx: Context, values: Sequence[Value], site: Site, choose: Callable[[list[ir.Expr]], ir.Expr], at: Position
-) -> Lookup | None:
+def of_choice(cx: Context, values: Sequence[Value]) -> Lookup | None:
     """The lookup of whichever of the values is chosen at run time."""
-    if not (sources := [lookup for value in values if (lookup := _followed(value))]):
-        return None
-    lookup = Lookup("holder", site, cx.now(), sources)
-    if cx.inference.knows("tested", site):
-        lookup.present = choose([_carried(cx, value, at) for value in values])
-    return lookup
+    sources = [lookup for value in values if (lookup := _followed(value))]
+    return Lookup("holder", born=cx.now(), sources=sources) if sources else None
 
 
-def start_variable(cx: Context, slot: Slot, value: Value, at: Position) -> None:
-    slot.lookup = Lookup("holder", slot.site, cx.now())
-    if cx.inference.knows("tested", slot.site):
-        slot.present = ir.Var(f"has_{slot.name}", BOOL, mutable=True)
-        cx.emit(ir.Let(at, slot.present, None))
-    assign(cx, slot, value, at)
+def start_variable(cx: Context, slot: Slot) -> None:
+    slot.lookup = Lookup("unset" if is_undefined(slot.value) else "holder", slot.site, cx.now())
+    assign(slot, slot.value)
 
 
-def assign(cx: Context, slot: Slot, value: Value, at: Position) -> None:
+def assign(slot: Slot, value: Value) -> None:
     if slot.lookup and (source := _followed(value)):
         slot.lookup.sources.append(source)
-    if slot.present:
-        cx.emit(ir.Assign(at, slot.present, _carried(cx, value, at)))
-
-
-def of_variable(cx: Context, slot: Slot, at: Position) -> Lookup | None:
-    if slot.lookup and slot.present:
-        return replace(slot.lookup, present=cx.hold(make.read(slot.present, at)))
-    return slot.lookup
 
 
 def finish(cx: Context) -> None:
-    """Tells the next pass which reads to guard, and which variables need a bool.
-
-    It runs after the pass, as a variable may be given a value after the line that tests it.
-    """
-    holders: dict[Lookup, list[Lookup]] = defaultdict(list)
-    behind_tests = _reachable(cx.tested, lambda lookup: lookup.sources)
-    for holder in behind_tests:
-        for source in holder.sources:
-            holders[source].append(holder)
-    on_the_way = _reachable(_reads(behind_tests), holders.__getitem__)
-    for lookup in [*on_the_way, *_reads(_reachable(cx.tested_for_truth, lambda lookup: lookup.sources))]:
-        cx.inference.learn("tested", lookup.site)
-
-
-def _reads(lookups: Iterable[Lookup]) -> list[Lookup]:
-    return [lookup for lookup in lookups if lookup.kind == "read"]
-
-
-def _reachable(starts: Iterable[Lookup], neighbours: Callable[[Lookup], Iterable[Lookup]]) -> set[Lookup]:
-    found: set[Lookup] = set()
-    pending = list(starts)
+    """Tells the next pass what is tested. It runs after the pass, as an assignment may follow the line of the test."""
+    found, pending = set(), list(cx.tested)
     while pending:
         if (lookup := pending.pop()) not in found:
             found.add(lookup)
-            pending += neighbours(lookup)
-    return found
+            pending += lookup.sources
+            if lookup.kind != "holder":
+                cx.inference.learn("tested", lookup.site)

@@ -35,6 +35,10 @@ class Readings:
     def define(self, var: ir.Var, reading: Reading) -> None:
         self._definitions[var] = reading
 
+    def definition(self, var: ir.Var) -> ir.Expr | None:
+        """The value of a variable that never changes."""
+        return self._definitions[var].expr if var in self._definitions else None
+
     def note_write(self, holder: _Holder, time: int) -> None:
         self._writes[holder].append(time)
 

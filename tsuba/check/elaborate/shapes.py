@@ -80,7 +80,7 @@ class ViewShape(NamedTuple):
 
 
 class OptionalShape(NamedTuple):
-    """`T | null` or `T | undefined`. Whether the value is there is known at compile time."""
+    """`T | null` or `T | undefined`."""
 
     inner: Shape
 

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tsuba.check.elaborate import aggregates, coercion, copying, marks, picks, presence
+from tsuba.check.elaborate import aggregates, coercion, copying, marks, picks, presence, unions, variants
 from tsuba.check.elaborate.context import Attempt, Context, NotConstant, Reported
 from tsuba.check.elaborate.conversions import computing_type, convert, numeric, traps_of
 from tsuba.check.elaborate.inference import firm_type
 from tsuba.check.elaborate.likeness import Likeness
-from tsuba.check.elaborate.shapes import PointerShape, Shape, find_layout, layout_of
+from tsuba.check.elaborate.shapes import OptionalShape, PointerShape, Shape, find_layout, layout_of
 from tsuba.check.elaborate.values import (
     NO_TRAPS,
     NULL,
@@ -32,8 +32,10 @@ from tsuba.check.elaborate.values import (
     Stored,
     Trap,
     Typed,
+    Union,
     Unknown,
     Value,
+    Variant,
     describe,
     is_run_time,
     is_scalar,
@@ -95,6 +97,14 @@ def give_name(cx: Context, slot: Slot, name: str, at: Position, *, is_argument: 
             _name_parts(cx, value, name, at, is_argument=is_argument)
     elif isinstance(value, Closure):
         value.name = value.name or name
+    elif isinstance(value, Union):
+        for option in value.options.values():
+            if isinstance(option, Aggregate):
+                give_name(cx, Slot(option, cx.owner), name, at, is_argument=is_argument)
+    elif isinstance(value, Variant):
+        value.tag.name = value.tag.name or f"{name}_tag"
+        for part in value.options.values():
+            give_name(cx, part, name, at)
 
 
 def _in_variable(cx: Context, value: Typed | Pointer, name: str, at: Position) -> Value:
@@ -123,10 +133,13 @@ def _name_parts(cx: Context, whole: Record | Array, name: str, at: Position, *, 
 
 def _make_variable(cx: Context, slot: Slot, at: Position) -> None:
     """A scalar or a pointer gets a variable of the IR. A record or an array gets storage, which is a copy."""
-    value, shape = slot.value, slot.shape
+    if variants.is_needed(cx, slot):
+        variants.start(cx, slot, at)
+        return
+    value, shape = slot.value, _own_shape(slot)
     if value is UNDEFINED and shape and not isinstance(shape, Scalar) and (layout := find_layout(shape)):
         value = aggregates.zeros(cx, layout, cx.inference.site(slot.site, "unset"), at)
-    presence.start_variable(cx, slot, value, at)
+    presence.start_variable(cx, slot)
     if isinstance(value, Record | Array) or (isinstance(value, Stored) and not aggregates.is_reference(value)):
         slot.value = copying.duplicate(cx, value, cx.inference.site(slot.site, "storage"), at, as_storage=True)
         slot.value.lookup = slot.lookup
@@ -156,10 +169,15 @@ def _make_variable(cx: Context, slot: Slot, at: Position) -> None:
     cx.emit(ir.Let(at, slot.var, start))
 
 
+def _own_shape(slot: Slot) -> Shape | None:
+    """The type of what it holds, as long as that is not `undefined`."""
+    return slot.shape.inner if isinstance(slot.shape, OptionalShape) else slot.shape
+
+
 def _scalar_type(cx: Context, slot: Slot, at: Position) -> Scalar:
     value = slot.value
-    if isinstance(slot.shape, Scalar):
-        return slot.shape
+    if isinstance(shape := _own_shape(slot), Scalar):
+        return shape
     is_addressed = cx.inference.knows("addressed", slot.site)
     if isinstance(value, Typed) and firm_type(value):
         # An f16 element stays an f16 if only its address is taken. Assigning to it makes it an f32.
@@ -178,7 +196,8 @@ def _scalar_type(cx: Context, slot: Slot, at: Position) -> Scalar:
 def read(cx: Context, slot: Slot, at: Position) -> Value:
     """What the slot holds now. Storage is not copied: see `copying.settle`."""
     marks.use(cx, slot, at)
-    return peek(cx, slot, at)
+    value = peek(cx, slot, at)
+    return unions.narrowed(cx, value) if type(value) is Union else value
 
 
 def peek(cx: Context, slot: Slot, at: Position) -> Value:
@@ -194,19 +213,18 @@ def live_value(cx: Context, slot: Slot, at: Position) -> Value:
     value = slot.value
     if slot.var is not None:
         expr = make.read(slot.var, at)
-        lookup = presence.of_variable(cx, slot, at)
         if isinstance(expr.type, types.Pointer):
-            return Pointer(expr, nullable=True, lookup=lookup)
+            return Pointer(expr, nullable=True, lookup=slot.lookup)
         hint = Hint(frozenset({cx.inference.leader(slot.site)})) if slot.inferred and expr.type is not BOOL else None
-        return Typed(expr, hint, slot.traps, lookup=lookup, addends=slot.addends)
+        return Typed(expr, hint, slot.traps, lookup=slot.lookup, addends=slot.addends)
     if slot.original and slot.shape and not is_fixed(slot):
         return coercion.coerce(cx, live_value(cx, slot.original, at), slot.shape, at, slot.how)
     if isinstance(value, Unknown):
         return cx.known(value, at)
     if cx.static and is_run_time(value):
         cx.need_thread(f"`{slot.name}`", at)
-    if slot.present:
-        return presence.with_lookup(value, presence.of_variable(cx, slot, at))
+    if type(value) is Variant:
+        return variants.read(cx, value, slot.lookup, at)
     return picks.read(cx, value, at) if isinstance(value, Picked) else value
 
 
@@ -220,7 +238,7 @@ def source_of(slot: Slot) -> Slot:
 def is_fixed(slot: Slot) -> bool:
     """Whether it is only a name for its value."""
     slot = source_of(slot)
-    return slot.var is None and not isinstance(slot.value, Picked) and not is_storage(slot.value)
+    return slot.var is None and not isinstance(slot.value, Picked | Variant) and not is_storage(slot.value)
 
 
 def sample(slot: Slot, at: Position) -> Value:
@@ -229,7 +247,7 @@ def sample(slot: Slot, at: Position) -> Value:
         expr = make.read(slot.var, at)
         return Typed(expr) if isinstance(expr.type, Scalar) else Pointer(expr)
     if not isinstance(slot.value, Picked):
-        return slot.value
+        return variants.sample(slot.value, at) if isinstance(slot.value, Variant) else slot.value
     samples = [sample(option, at) for option in slot.value.options]
     return next((value for value in samples if not isinstance(value, Number)), samples[0])
 
@@ -288,8 +306,15 @@ def assign(cx: Context, slot: Slot, value: Value, at: Position, how: How = "impl
         value, slot = coercion.coerce(cx, value, slot.shape, at, how), slot.original
     if isinstance(slot.value, Picked):
         picks.write(cx, slot.value, value, at, how)
-        return
-    presence.assign(cx, slot, value, at)
+    elif variants.is_alike(slot, value):
+        assign_alike(cx, slot, value, at, how)
+    else:
+        variants.assign(cx, slot, value, at, how)
+
+
+def assign_alike(cx: Context, slot: Slot, value: Value, at: Position, how: How) -> None:
+    """Assigns a value of the kind that the slot holds."""
+    presence.assign(slot, value)
     if slot.var is not None:
         stored = stored_value(cx, slot, value, at, how)
         cx.emit(ir.Assign(at, slot.var, stored))
@@ -297,7 +322,7 @@ def assign(cx: Context, slot: Slot, value: Value, at: Position, how: How = "impl
         copying.assign(cx, slot.value, value, at)
     elif not (likeness := Likeness(cx)).holds(slot.value, value):
         where = f" in `{slot.part_of[1]}`" if slot.part_of and isinstance(slot.part_of[1], str) else ""
-        help = "only numbers, bools, pointers, records and arrays can change; annotate a pointer that starts null"
+        help = "keep a string or a number that says which one is meant, and `switch` on that"
         if likeness.differing:
             help = f"the new one has another `{likeness.differing}`: keep that in a field, and read it through `this`"
         raise CompileError("unsupported", f"{describe(slot.value)}{where} cannot be replaced at run time", at, help)
@@ -377,7 +402,7 @@ def retype(slot: Slot, to: types.Type) -> None:
 def note_traps(cx: Context, slot: Slot, value: Value) -> None:
     """A variable with no annotation takes on the traps of every value that it is given."""
     traps = traps_of(kept(value)) & ~slot.traps
-    if traps and not isinstance(slot.shape, Scalar) and slot.var and getattr(slot.var.type, "is_int", False):
+    if traps and not isinstance(_own_shape(slot), Scalar) and slot.var and getattr(slot.var.type, "is_int", False):
         slot.traps |= traps
         if cx.loops > slot.loops or Trap.SPELLED_AS_FLOAT in traps:
             cx.inference.learn_traps(slot.site, slot.traps)

@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from tsuba.check.elaborate import annotated, calls, exploring, expressions, marks, names, patterns, slots
 from tsuba.check.elaborate.comparisons import compare
 from tsuba.check.elaborate.context import Attempt, Context, JumpTarget, NotConstant, Reported, refusing
 from tsuba.check.elaborate.conversions import computed, convert, is_float, numeric
 from tsuba.check.elaborate.merge import branch
+from tsuba.check.elaborate.narrowing import Known
 from tsuba.check.elaborate.values import (
     UNDEFINED,
     Slot,
     Text,
     Typed,
+    Union,
     Unknown,
     Value,
     constant_of,
     is_numeric,
     is_run_time,
+    lookup_of,
 )
 from tsuba.diagnostics import CompileError, Position
 from tsuba.ir import make
@@ -104,16 +109,20 @@ def test_of(cx: Context, node: tree.Expr) -> ir.Expr:
 
 
 def _if(cx: Context, stmt: tree.If) -> bool:
-    test = test_of(cx, stmt.test)
+    test, if_true, if_false = cx.narrowing.split(test_of(cx, stmt.test))
     if isinstance(test, ir.Const):
         taken = stmt.then if test.value else stmt.otherwise
         return taken is None or run_one(cx, taken)
+    ends = []
     with cx.inside([]) as then:
-        goes_on = run_one(cx, stmt.then)
+        cx.narrowing.known = if_true
+        ends += [cx.narrowing.known] if run_one(cx, stmt.then) else []
     with cx.inside([]) as otherwise:
-        goes_on |= stmt.otherwise is None or run_one(cx, stmt.otherwise)
+        cx.narrowing.known = if_false
+        ends += [cx.narrowing.known] if stmt.otherwise is None or run_one(cx, stmt.otherwise) else []
+    cx.narrowing.meet(ends)
     cx.emit(ir.If(cx.at(stmt), test, then, otherwise))
-    return goes_on
+    return bool(ends)
 
 
 @contextmanager
@@ -144,6 +153,13 @@ def enclose(cx: Context, start: int, label: ir.Label, jumps: int, at: Position) 
         cx.block[start:] = [ir.Block(at, label, cx.block[start:])]
 
 
+def land(cx: Context, jumps: list[Known], goes_on: bool) -> None:
+    """Has the jumps meet the path that `goes_on` to this place."""
+    if jumps:
+        cx.narrowing.meet([*jumps, cx.narrowing.known] if goes_on else jumps)
+        jumps.clear()
+
+
 def _labelled(cx: Context, stmt: tree.Labelled) -> bool:
     cx.frame.labelled = True
     if isinstance(stmt.body, tree.For | tree.ForEach | tree.While | tree.Labelled | tree.Switch):
@@ -152,6 +168,7 @@ def _labelled(cx: Context, stmt: tree.Labelled) -> bool:
         start = len(cx.block)
         goes_on = run_one(cx, stmt.body)
     enclose(cx, start, target.after, target.breaks, cx.at(stmt))
+    land(cx, target.at_breaks, goes_on)
     return goes_on or target.breaks > 0
 
 
@@ -172,6 +189,7 @@ def _jump(cx: Context, stmt: tree.Jump) -> bool:
         jump = ir.Break(cx.at(stmt), target.next) if is_unrolled else ir.Continue(cx.at(stmt), target.next)
     if not cx.static:
         cx.emit(jump)
+        (target.at_breaks if stmt.kind == "break" else target.at_continues).append(cx.narrowing.known)
     return False
 
 
@@ -188,6 +206,7 @@ def leave(cx: Context, node: tree.Expr | None, at: Position) -> None:
     frame.results.append((arm, slots.kept(value), at))
     if cx.static:
         return
+    frame.at_returns.append(cx.narrowing.known)
     if frame.label is None:
         is_for_effect = isinstance(node, tree.Assign | tree.Update | tree.Call)
         if node and not is_for_effect and (is_numeric(value) or is_run_time(value)):
@@ -217,7 +236,7 @@ def _throw(cx: Context, stmt: tree.Throw) -> bool:
 def _switch(cx: Context, stmt: tree.Switch) -> bool:
     at = cx.at(stmt)
     value = cx.evaluate(stmt.value)
-    for test in (case.test for case in stmt.cases if case.test and isinstance(value, Text)):
+    for test in (case.test for case in stmt.cases if case.test and isinstance(value, Text | Union)):
         annotated.check_comparison(cx, stmt.value, test)
     with jump_target(cx, stmt, "switch") as target:
         selector, keys = _dispatch(cx, stmt, value)
@@ -228,19 +247,39 @@ def _switch(cx: Context, stmt: tree.Switch) -> bool:
             first = [*known, *default, len(keys)][0]
             goes_on = run_body(cx, [inner for case in stmt.cases[first:] for inner in case.body])
             enclose(cx, start, target.after, target.breaks, at)
+            land(cx, target.at_breaks, goes_on)
             return goes_on or target.breaks > 0
-        cases: list[ir.Case] = []
-        goes_on = True
-        for index, (case, key) in enumerate(zip(stmt.cases, keys, strict=True)):
-            with cx.inside([]) as body, cx.scoped():
-                goes_on = run_body(cx, case.body)
-            made = ir.Case(() if key is None or key in keys[:index] else (key,), case.test is None, body)
-            if cases and not cases[-1].body:
-                empty = cases.pop()
-                made = ir.Case(empty.values + made.values, empty.is_default or made.is_default, body)
-            cases.append(made)
-    cx.emit(ir.Switch(at, target.after, selector, cases))
-    return goes_on or target.breaks > 0 or not any(case.is_default for case in cases)
+        return _emit_switch(cx, stmt, target, selector, keys)
+
+
+def _emit_switch(cx: Context, stmt: tree.Switch, target: JumpTarget, selector: ir.Expr, keys: list[int | None]) -> bool:
+    """A case that the tags rule out is left out."""
+    narrowing, cases = cx.narrowing, list[ir.Case]()
+    keys = [None if key in keys[:index] else key for index, key in enumerate(keys)]
+    unmatched = narrowing.where(selector, lambda value: value not in keys)
+    matched = [narrowing.where(selector, partial(operator.eq, key)) for key in keys]
+    fallen: list[Known] = []
+    for case, key, entry in zip(stmt.cases, keys, matched, strict=True):
+        entry = entry if case.test else unmatched
+        if entry is None and not fallen:
+            continue
+        with cx.inside([]) as body, cx.scoped():
+            narrowing.meet([*fallen, entry] if entry else fallen)
+            fallen = [narrowing.known] if run_body(cx, case.body) else []
+        made = ir.Case(() if key is None else (key,), case.test is None, body)
+        if cases and not cases[-1].body:
+            empty = cases.pop()
+            made = ir.Case(empty.values + made.values, empty.is_default or made.is_default, body)
+        cases.append(made)
+    ends = [*fallen, *target.at_breaks]
+    if not any(case.is_default for case in cases):
+        if unmatched or not cases:
+            ends.append(unmatched or narrowing.known)
+        else:
+            cases[-1].is_default = True  # So that later passes see too that some case is always taken.
+    narrowing.meet(ends)
+    cx.emit(ir.Switch(cx.at(stmt), target.after, selector, cases))
+    return bool(ends) or target.breaks > 0
 
 
 def _dispatch(cx: Context, stmt: tree.Switch, value: Value) -> tuple[ir.Expr, list[int | None]]:
@@ -250,6 +289,12 @@ def _dispatch(cx: Context, stmt: tree.Switch, value: Value) -> tuple[ir.Expr, li
     first case that matches.
     """
     at = cx.at(stmt.value)
+    if isinstance(value, Union) and all(isinstance(case.test, tree.String | None) for case in stmt.cases):
+        words = {option.value: number for number, option in value.options.items() if isinstance(option, Text)}
+        if not any(map(lookup_of, value.options.values())):
+            return value.tag, [
+                words.get(case.test.value) if isinstance(case.test, tree.String) else None for case in stmt.cases
+            ]
     if is_run_time(value) and is_numeric(value) and not is_float(numeric(value, at)):
         with cx.inside([]) as effects:
             tests = [cx.evaluate(case.test) if case.test else None for case in stmt.cases]

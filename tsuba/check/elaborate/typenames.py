@@ -27,6 +27,7 @@ from tsuba.check.elaborate.shapes import (
 )
 from tsuba.check.elaborate.values import (
     Array,
+    Nothing,
     Number,
     Pointer,
     Record,
@@ -35,6 +36,7 @@ from tsuba.check.elaborate.values import (
     Stored,
     Text,
     Typed,
+    Union,
     Value,
     number_text,
 )
@@ -438,7 +440,11 @@ class TypeArguments:
 
     def match(self, node: tree.Type, value: Value) -> None:
         node = self._expanded(node)
-        if param := self.param_in(node):
+        if isinstance(value, Union):
+            for option in value.options.values():
+                if not isinstance(option, Nothing):
+                    self.match(node, option)
+        elif param := self.param_in(node):
             self._widen(param, shape_of(value))
         elif isinstance(node, tree.ReadonlyType | tree.UnionType):
             for inner in node.children():

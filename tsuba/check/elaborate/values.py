@@ -98,18 +98,15 @@ class Reading(NamedTuple):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Lookup:
-    """Says that a value was read at a run-time index, where JavaScript may find `undefined`. See `presence.py`."""
+    """Says that JavaScript may have `undefined` here, which matters once the kernel tests it. See `presence.py`."""
 
-    kind: Literal["read", "holder", "memory"]
-    """A read of a fixed array; a variable or a choice that may hold one; or a read through a pointer or a view."""
+    kind: Literal["read", "unset", "holder", "memory"]
+    """A read of a fixed array; a variable that starts with no value; any other variable or choice; or a read through a
+    pointer or a view."""
     site: Site = -1
     born: int = 0
     sources: list[Lookup] = field(default_factory=list)
     """Those of the values that it may hold."""
-    present: ir.Expr | None = None
-    """Whether the value is there. It is computed only where the kernel tests that."""
-    is_chained: bool = False
-    """The value follows a `?.`, so its own parts are absent whenever it is."""
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -200,6 +197,26 @@ class Pointer(Value):
     lookup: Lookup | None = None
 
 
+@dataclass(slots=True, eq=False, repr=False)
+class Union(Value):
+    """One of several values of unlike kinds, chosen at run time. See `unions.py`."""
+
+    tag: ir.Expr
+    options: dict[int, Value]
+    """By the tag's value. None is itself a union."""
+    lookup: Lookup | None = None
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Variant(Value):
+    """What a slot holds if it is a variable for a union. See `variants.py`."""
+
+    tag: ir.Var
+    options: dict[int, Slot]
+    site: Site
+    loops: int
+
+
 class Owner:
     """Stands for one evaluation. Only the evaluation that made a slot may change it."""
 
@@ -239,8 +256,6 @@ class Slot:
     addends: tuple[Reading, ...] = ()
     """Those of the value that it was last given."""
     lookup: Lookup | None = None
-    present: ir.Var | None = None
-    """Whether the variable holds a value, where the kernel tests that."""
     original: Slot | None = None
     """Set if this slot is a view: it shows that one, converted to `shape`."""
     how: How = "implicit"
@@ -348,7 +363,7 @@ class Cell:
 
 
 Aggregate = Record | Array | Stored
-MayBeAbsent = Typed | Choice | Text | Pointer | Aggregate
+MayBeAbsent = Typed | Choice | Text | Pointer | Aggregate | Union
 """The values that have a `lookup`."""
 
 
@@ -421,7 +436,7 @@ class Unknown(Value):
 
 
 _UNTYPED = (Number, Choice, Shifted)
-_RUN_TIME = (Choice, Shifted, Pointer, Stored, Picked)
+_RUN_TIME = (Choice, Shifted, Pointer, Stored, Picked, Union, Variant)
 
 
 def slots_of(value: Record | Array) -> Mapping[Key, Slot]:
@@ -465,6 +480,8 @@ def is_scalar(value: Value) -> bool:
 
 
 def is_storage(value: Value) -> bool:
+    if isinstance(value, Union):
+        return any(map(is_storage, value.options.values()))
     return isinstance(value, Aggregate) and value.is_storage
 
 
@@ -526,6 +543,10 @@ def describe(value: Value) -> str:
             return f"undefined, as there is no field `{value.missing}`" if value.missing else value.word
         case Record():
             return "a view" if value.is_view else "a tile" if is_register_tile(value) else "a record"
+        case Union():
+            return " or ".join(dict.fromkeys(map(describe, value.options.values())))
+        case Variant():
+            return " or ".join(dict.fromkeys(describe(slot.value) for slot in value.options.values()))
     kinds = {
         TileOrBarrierArray: "several tiles or barriers",
         Text: "a string",

@@ -28,6 +28,7 @@ from tsuba.check.elaborate.values import (
     Stored,
     Typed,
     Value,
+    Variant,
     describe,
     slots_of,
 )
@@ -186,8 +187,8 @@ class _Parts:
         return types.Struct(name, tuple((str(key), layout) for key, layout in fields.items()))
 
     def _add_slot(self, slot: Slot, path: Path, model: Layout | None) -> Layout:
-        if slots.source_of(slot).present:
-            message = "this array has no address, as the kernel tests its elements for `undefined`"
+        if isinstance(slots.source_of(slot).value, Variant):
+            message = "this array has no address, as an element may be `undefined`, or of another kind"
             raise CompileError("unsupported", message, self.at, "write through the array, as in `a[i] = x`")
         if not isinstance(slot.value, Aggregate):
             slots.make_writable(self.cx, slot, self.at, by_address=True)

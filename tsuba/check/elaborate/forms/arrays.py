@@ -35,9 +35,11 @@ from tsuba.check.elaborate.values import (
     Stored,
     Text,
     Typed,
+    Union,
     Value,
     boolean,
     constant_of,
+    describe,
     is_numeric,
     is_run_time,
     is_zero,
@@ -152,6 +154,8 @@ def _mapped(call: Invocation, *, flattens: bool = False) -> list[Value]:
 
 def _spread(call: Invocation, value: Value) -> list[Value]:
     """An array's elements, or anything else by itself."""
+    if isinstance(value, Union) and any(aggregates.length_of(option) is not None for option in value.options.values()):
+        raise CompileError("type-mismatch", f"this is {describe(value)}, so the result has no fixed length", call.at)
     return [value] if aggregates.length_of(value) is None else aggregates.elements(call.cx, value, call.at)
 
 
@@ -208,7 +212,7 @@ def _test_elements(call: Invocation) -> Value:
             return make.negation(holds) if name == "every" else holds
         item, wanted = aggregates.element(cx, call.receiver, index, at), call.args[0]
         both_nan = None
-        if name == "includes" and is_numeric(item):
+        if name == "includes" and all(map(_may_be_number, (item, wanted))):
             both_nan = make.both(*(compare(cx, "!==", side, side, at).expr for side in (item, wanted)))
         equal = compare(cx, "===", item, wanted, at).expr
         return make.either(equal, both_nan) if both_nan else equal
@@ -219,6 +223,10 @@ def _test_elements(call: Invocation) -> Value:
         result = _search(call, matches, Number, Number(-1))
         return result if isinstance(result, Number | Typed) else convert(cx, result, I32, at)
     return _search(call, matches, lambda _: boolean(name != "every", at), boolean(name == "every", at))
+
+
+def _may_be_number(value: Value) -> bool:
+    return any(map(is_numeric, value.options.values())) if isinstance(value, Union) else is_numeric(value)
 
 
 def _range(call: Invocation, first: int) -> range:
@@ -384,8 +392,9 @@ def _is_array(call: Invocation) -> Value:
     if not call.args or aggregates.length_of(call.args[0]) is None:
         return boolean(False, call.at)
     lookup = lookup_of(call.args[0])
-    is_own = lookup is not None and lookup.kind != "memory" and not presence.is_argument(call.cx, lookup)
-    return Typed(presence.of(call.cx, call.args[0], call.at)) if is_own else boolean(True, call.at)
+    if lookup and not presence.is_argument(call.cx, lookup):
+        presence.note_test(call.cx, call.args[0])
+    return boolean(True, call.at)
 
 
 _METHODS: dict[str, Handler] = {

@@ -31,6 +31,7 @@ from tsuba.check.elaborate.conversions import (
 from tsuba.check.elaborate.invocation import Handler, Invocation
 from tsuba.check.elaborate.values import (
     Choice,
+    Nothing,
     Number,
     Numeric,
     Typed,
@@ -38,7 +39,6 @@ from tsuba.check.elaborate.values import (
     boolean,
     describe,
     is_numeric,
-    lookup_of,
     outgrows_f32,
 )
 from tsuba.diagnostics import CompileError, Position
@@ -200,16 +200,9 @@ def _fround(call: Invocation) -> Value:
 
 def classify(call: Invocation) -> Value:
     call.takes(1)
-    result, lookup = _classify(call), lookup_of(call.args[0])
-    if lookup is None or lookup.kind == "memory":
-        return result
-    # The element may be `undefined`. The global `isNaN` is true for that, and the other tests are false.
-    present = presence.of(call.cx, call.args[0], call.at)
-    is_nan = call.name == "isNaN"
-    return Typed(make.either(make.negation(present), result.expr) if is_nan else make.both(present, result.expr))
-
-
-def _classify(call: Invocation) -> Typed:
+    presence.note_test(call.cx, call.args[0])
+    if isinstance(given := call.args[0], Nothing) and call.callee.name in ("isNaN", "isFinite"):
+        return boolean((given.word == "undefined") == (call.name == "isNaN"), call.at)  # They convert it first.
     cx, at, test = call.cx, call.at, call.name.removeprefix("Number.")
     if not is_numeric(call.args[0]):
         return boolean(False, at)

@@ -47,13 +47,13 @@ def _rehearse(call: Invocation) -> Value:
     _start(call, 1)
     cx = call.cx
     outer, shared, windows = cx.block, len(cx.shared), dict(cx.windows)
-    had_failed = cx.report.failed
+    had_failed, known = cx.report.failed, cx.narrowing.known
     dropped = cx.block = []
     try:
         calls.call(cx, call.args[0], [], call.at)
         answer_questions(dropped, cx.windows.values())
     finally:
-        cx.block, cx.windows = outer, windows
+        cx.block, cx.windows, cx.narrowing.known = outer, windows, known
         del cx.shared[shared:]
     if cx.report.failed and not had_failed:
         raise Reported  # What it remembered is incomplete, and would only lead to further errors.
