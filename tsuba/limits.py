@@ -35,6 +35,8 @@ MAX_UNROLLED_SEARCH = 128
 """Run-time tests of one `some`, `every` or `indexOf`."""
 MAX_ALTERNATIVES = 128
 """Strings or kinds of record that one run-time value may be."""
+MAX_ASSERTION_VALUES = 5
+"""Run-time values in one message. The record of a fault has room for no more."""
 MAX_VIEW_RANK = 16
 MAX_LOCAL_BYTES = 512 * 1024
 MAX_ARGUMENT_BYTES = 4_096

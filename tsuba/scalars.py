@@ -121,3 +121,20 @@ TYPED_ARRAYS = {
     f"{row.javascript}Array": row.name for row in _ROWS if row.kind != "bool" and not row.is_narrow_float
 } | {"Float16Array": "f16"}
 """The scalar that each of JavaScript's typed arrays holds."""
+
+
+def number_text(value: float) -> str:
+    """As JavaScript's `String` gives it."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if math.isnan(value):
+        return "NaN"
+    if math.isinf(value):
+        return "Infinity" if value > 0 else "-Infinity"
+    if value == int(value) and abs(value) < 1e21:
+        return str(int(value))
+    digits, _, exponent = repr(float(value)).partition("e")
+    if exponent and -7 < int(exponent) < 0:
+        sign, zeros = "-" * (value < 0), "0" * (-int(exponent) - 1)
+        return f"{sign}0.{zeros}{digits.lstrip('-').replace('.', '')}"
+    return f"{digits}e{int(exponent):+d}" if exponent else digits

@@ -73,6 +73,8 @@ _GUARDS = [
 ]
 
 _PLACES = [
+    # The condition, and as i64 the values that its message shows. Its options are `kind` and `site`.
+    _own("guard.assert", "ts::guard_assert({faults}, {kind}, {site}, {args})", effect="debug"),
     _own("place.in", "ts::place_in({args})"),
     _own(
         "place.argument",

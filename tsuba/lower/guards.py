@@ -5,6 +5,7 @@ A guard is an expression that gives its operand back, so it runs exactly when th
 
 from __future__ import annotations
 
+import json
 import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -128,6 +129,7 @@ class _Guards:
             args[touch.operand] = self.hold(guarded, body)
         op, what = stmt.op, f"`{stmt.op}`"
         more: dict[str, str | int] = {}
+        parts: list[str] = []
         if op == "require.index":
             op, what = "guard.index", str(stmt.options["message"])
         elif op == "require":
@@ -136,7 +138,10 @@ class _Guards:
             message = stmt.options.get("message")
             op, what = "guard.require", f"assertion failed: {message}" if message else "assertion failed"
             more = {"kind": KINDS["assertion"]}
-        options = {**stmt.options, **more, "site": self.sites.number(stmt.at, what)}
+            if "parts" in stmt.options:
+                op, parts = "guard.assert", json.loads(str(stmt.options["parts"]))
+                parts[0] = f"assertion failed: {parts[0]}"
+        options = {**stmt.options, **more, "site": self.sites.number(stmt.at, what, parts)}
         body.append(replace(stmt, op=op, args=tuple(args), options=options))
 
     def use(self, stmt: ir.Effect, touch: ir.Touch) -> tuple[int, str]:

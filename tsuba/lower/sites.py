@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tsuba import manifest
 from tsuba.diagnostics import Position, Span
 from tsuba.ir.nodes import Effect
@@ -154,11 +156,11 @@ def kind_of(requirement: Effect) -> int:
 class Sites:
     def __init__(self, *, has_float_indices: bool = False) -> None:
         self._has_float_indices = has_float_indices
-        self._numbers: dict[tuple[Position, str], int] = {}
+        self._numbers: dict[tuple[Position, str, tuple[str, ...]], int] = {}
         self._objects: dict[object, tuple[int, str]] = {}
 
-    def number(self, at: Position, what: str) -> int:
-        return self._numbers.setdefault((at, what), len(self._numbers))
+    def number(self, at: Position, what: str, parts: Sequence[str] = ()) -> int:
+        return self._numbers.setdefault((at, what, tuple(parts)), len(self._numbers))
 
     def object(self, name: str, identity: object = None) -> int:
         """The number of an array. Without an identity, those of one name share it."""
@@ -169,7 +171,7 @@ class Sites:
             "faults": [
                 {"code": code, "message": self._explained(name, message)} for name, (code, message) in FAULTS.items()
             ],
-            "sites": [_site(at, what) for at, what in self._numbers],
+            "sites": [_site(*site) for site in self._numbers],
             "objects": [name for _, name in self._objects.values()],
         }
 
@@ -177,11 +179,14 @@ class Sites:
         return message + _FLOAT_INDEX * (self._has_float_indices and fault in _OF_AN_INDEX)
 
 
-def _site(at: Position, what: str) -> manifest.Site:
+def _site(at: Position, what: str, parts: Sequence[str]) -> manifest.Site:
     at = at.outside_library() or at
     span = at.span
     trace = "\n".join([_frame("at", span), *(_frame("called from", call) for call in at.callers())])
-    return {"file": span.source.name, "line": span.line, "column": span.column, "what": what, "trace": trace}
+    site = manifest.Site(file=span.source.name, line=span.line, column=span.column, what=what, trace=trace)
+    if parts:
+        site["parts"] = list(parts)
+    return site
 
 
 def _frame(words: str, span: Span) -> str:

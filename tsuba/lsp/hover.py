@@ -15,6 +15,7 @@ from tsuba.ir.types import Array, Layout, Scalar, Type
 from tsuba.lsp.markdown import code, listed, short
 from tsuba.lsp.safety import exactness, safety_of
 from tsuba.parse import tree
+from tsuba.scalars import number_text
 
 _MOST_LEVELS = 3
 _WITHOUT_HOVER = (
@@ -201,4 +202,4 @@ def _constant(value: Value | Slot, depth: int) -> str | None:
                 return f"[{listed(map(str, parts))}]"
             return f"{{ {listed(f'{name}: {part}' for name, part in zip(value.slots, parts, strict=True))} }}"
     known = values.constant_of(value)
-    return None if known is None else values.number_text(known)
+    return None if known is None else number_text(known)

@@ -150,6 +150,9 @@ class Site(TypedDict):
     """What happens there, such as `read`, or an assertion's message."""
     trace: str
     """The position, its source line and the chain of calls, as lines of text."""
+    parts: NotRequired[list[str]]
+    """For a message with run-time values, in place of `what`: texts, and between each two the type of a value. That is
+    `i64`, `u64`, `f64` or `bool`. The values fill the last 40 bytes of the fault's record, with 8 each."""
 
 
 class FaultKind(TypedDict):

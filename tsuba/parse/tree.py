@@ -122,6 +122,10 @@ class Property(Node):
     kind: Literal["value", "method", "get", "set", "static-block"]
     type: Type | None = None
     """The annotation of a class's field."""
+    is_static: bool = field(default=False, kw_only=True)
+    optional: bool = field(default=False, kw_only=True)
+    is_ambient: bool = field(default=False, kw_only=True)
+    """A field with `declare` or `abstract`, which its class does not make."""
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -158,6 +162,7 @@ class Class(Expr):
     type_params: list[TypeParam]
     extends: Expr | None
     members: list[Property]
+    is_decorated: bool = field(default=False, kw_only=True)
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -273,6 +278,8 @@ class Element(Node):
     default: Expr | None
     rest: bool
     optional: bool
+    is_field: bool = field(default=False, kw_only=True)
+    """It is a constructor's parameter with a modifier, such as `readonly x`."""
 
 
 @dataclass(slots=True, eq=False, repr=False)

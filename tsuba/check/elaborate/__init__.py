@@ -6,7 +6,7 @@ Entry points   kernels, formulas (a spec's `grid` and `expects`), exploring (fin
 State          context, values, shapes (what annotations ask for), inference
 Syntax         statements, loops, expressions, calls, names, patterns, members, indexing, typenames
 Numbers        constants, conversions, arithmetic, comparisons, choices
-Objects        slots, aggregates, picks (run-time indices), coercion, merge, copying, memory, slices
+Objects        slots, classes, aggregates, picks (run-time indices), coercion, merge, copying, memory, slices
 Unions         unions, variants (variables that hold one), narrowing, chains (`a?.b`), presence (`a[i] ?? 0`)
 Built-ins      builtins (the table), invocation (one call), forms/ (the handlers)
 tsc's checks   conformance, annotated

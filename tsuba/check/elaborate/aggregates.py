@@ -54,6 +54,7 @@ def like(cx: Context, model: Aggregate, parts: Mapping[Key, Slot], identity: Ide
     """A record or an array made of `parts`, of the same kind as `model`."""
     if length_of(model) is None:
         record = record_of(cx, {str(name): slot for name, slot in parts.items()}, identity)
+        record.of_class = model.of_class if isinstance(model, Record) else None
         return as_view(record) if is_view(model) else record
     array = array_of(cx, list(parts.values()), identity)
     array.element = element_shape(model)
@@ -164,7 +165,24 @@ def fields(cx: Context, record: Value, at: Position, *, lazily: bool = False) ->
         is_passed_on = lazily and isinstance(slot.value, Unknown)
         return slot.value if is_passed_on else copying.settle(cx, slots.read(cx, slot, at), at)
 
-    return {name: read(slot) for name, slot in record.slots.items()}
+    return {name: read(record.slots[name]) for name in keys_of(record)}
+
+
+def keys_of(record: Record) -> list[str]:
+    """Those that a spread or a listing sees."""
+    return [key for key in record.slots if not (record.of_class and key.startswith("#"))]
+
+
+def has_member(record: Record, name: str) -> bool:
+    return name in record.slots or (record.of_class is not None and name in record.of_class.methods)
+
+
+def need_one_class(values: Sequence[Value], at: Position, since: int | None = None) -> None:
+    """For records of one kind that become one. With `since`, their class must outlive the branches that began then."""
+    made = {value.of_class for value in values if isinstance(value, Record)}
+    if len(made) > 1 or any(one and one.is_local and since is not None and one.born > since for one in made):
+        message = "this instance's class is declared inside a branch, a loop or a call, and cannot leave it"
+        raise CompileError("unsupported", message, at, "declare the class at the top of its module")
 
 
 def is_reference(value: Value) -> bool:

@@ -35,4 +35,4 @@ _FORMS = (
 
 HANDLERS: dict[str, Handler] = {name: _FORMS[record.form] for name, record in INTRINSICS.items() if record.module}
 HANDLERS |= vectors.FUNCTIONS | arrays.FUNCTIONS | library.FUNCTIONS | views.FUNCTIONS | declared.FUNCTIONS
-HANDLERS |= derivatives.FUNCTIONS | routines.FUNCTIONS | tracing.FUNCTIONS
+HANDLERS |= debugging.FUNCTIONS | derivatives.FUNCTIONS | routines.FUNCTIONS | tracing.FUNCTIONS

@@ -13,6 +13,7 @@ from tsuba.check.elaborate import (
     annotated,
     answers,
     chains,
+    classes,
     coercion,
     conformance,
     copying,
@@ -34,6 +35,7 @@ from tsuba.check.elaborate.values import (
     Array,
     Builtin,
     Choice,
+    Class,
     Closure,
     Key,
     Nothing,
@@ -63,6 +65,8 @@ from tsuba.ir.types import BOOL, Scalar
 from tsuba.parse import tree
 from tsuba.resolve import Binding
 
+_EVALUATE_THEIR_ARGUMENTS = ("assert", "console.assert", "console.log")
+
 
 def evaluate_call(cx: Context, node: tree.Call) -> Value:
     if not isinstance(node.callee, tree.Member | tree.Index):
@@ -87,7 +91,7 @@ def _evaluate_call(cx: Context, node: tree.Call, callee: Value, this: Value | No
         raise chains.Ended
     if isinstance(callee, Builtin):
         check_exists(cx, callee, cx.at(node))
-        if callee.name == "console.log":
+        if callee.name in _EVALUATE_THEIR_ARGUMENTS:
             return Invocation(cx, callee, [], [], cx.at(node), (), node).run()
     type_args = [typenames.resolve(cx, written) for written in node.type_args]
     args, places = arguments(cx, node.args, defer=node in cx.world.kernel_calls)
@@ -101,7 +105,7 @@ def _evaluate_call(cx: Context, node: tree.Call, callee: Value, this: Value | No
     if len(type_args) > len(wanted := closure.function.type_params) and _is_called_by_name(cx, node, closure):
         message = f"`{closure.name or 'this function'}` takes {len(wanted)} type argument(s), not {len(type_args)}"
         raise CompileError("type-mismatch", message, cx.at(node.type_args[len(wanted)]))
-    return _Call(cx, closure, args, places, cx.at(node), type_args, this).result()
+    return Call(cx, closure, args, places, cx.at(node), type_args, this).result()
 
 
 def _is_called_by_name(cx: Context, node: tree.Call, closure: Closure) -> bool:
@@ -139,7 +143,14 @@ def call(cx: Context, callee: Value, args: list[Value], at: Position) -> Value:
     if isinstance(callee, Builtin):
         check_exists(cx, callee, at)
         return Invocation(cx, callee, args, [at] * len(args), at).run()
-    return _Call(cx, _need_closure(callee, at), args, [at] * len(args), at).result()
+    return Call(cx, _need_closure(callee, at), args, [at] * len(args), at).result()
+
+
+def call_method(cx: Context, method: Closure, this: Value, args: list[Value], at: Position) -> Value:
+    since = len(cx.replaced)
+    result = Call(cx, method, args, [at] * len(args), at, this=this).result()
+    copying.refuse_replaced(cx, this, since, at)
+    return result
 
 
 def _need_closure(callee: Value, at: Position) -> Closure:
@@ -150,7 +161,7 @@ def _need_closure(callee: Value, at: Position) -> Closure:
     return callee
 
 
-class _Call:
+class Call:
     def __init__(
         self,
         cx: Context,
@@ -160,10 +171,11 @@ class _Call:
         at: Position,
         type_args: Sequence[Shape] = (),
         this: Value | None = None,
+        constructs: Class | None = None,
     ) -> None:
         self.cx, self.closure, self.function = cx, closure, closure.function
         self.args, self.places, self.at = args, places, at
-        self.type_args, self.this = type_args or closure.type_args, this
+        self.type_args, self.this, self.constructs = type_args or closure.type_args, this, constructs
 
     def result(self) -> Value:
         cx = self.cx
@@ -278,7 +290,7 @@ class _Call:
         cx.world.has_run.add(function)
         is_later = function.is_async or function.is_generator
         outer = cx.frame, cx.scope, cx.block
-        cx.scope = Scope(self.closure.scope, function, this=self.this)
+        scope = cx.scope = Scope(self.closure.scope, function, this=self.this)
         cx.frames.append(frame)
         cx.frame = frame
         frame.began = cx.now()
@@ -286,7 +298,11 @@ class _Call:
             callers = cx.world.factory_callers.setdefault(function, set())
             callers.update(caller.call.span for caller in cx.frames if caller.call)
         try:
-            self._bind(cx.scope)
+            if self.constructs:
+                classes.start_instance(cx, self.constructs, scope)
+            self._bind(scope)
+            if self.constructs:
+                classes.add_fields(cx, self.constructs, scope.this)
             frame.returns = typenames.resolve(cx, function.returns) if function.returns and not is_later else None
             frame.widens_to = self._in_signature(0)
             began, start = cx.now(), len(cx.block)
@@ -302,7 +318,10 @@ class _Call:
             cx.frame, cx.scope, cx.block = outer
         if frame.spoiled:
             return cx.known(frame.spoiled, self.at)
-        return frame.results[0][1] if cx.static else self._merge(frame, began, start)
+        result = frame.results[0][1] if cx.static else self._merge(frame, began, start)
+        if self.constructs and not is_undefined(result):
+            raise cx.refuse("a constructor that returns a value", self.at, "write a function that makes it")
+        return scope.this if self.constructs and scope.this else result
 
     def _fall_off(self, frame: Frame) -> None:
         end = self.function.span._replace(start=self.function.span.end - 1)

@@ -141,10 +141,12 @@ def _mismatch(value: Value, shape: Shape, at: Position) -> CompileError:
 def _to_record(cx: Context, record: Value, shape: RecordShape, at: Position, how: How) -> Value:
     if not isinstance(record, Record):
         raise _mismatch(record, shape, at)
+    if shape.is_class and record.of_class:
+        return record
     if how != "cast":
         conformance.check_keys(cx, record, [shape], at)
     for name, field in shape.fields:
-        if name not in record.slots and not is_optional(field) and how != "cast":
+        if not aggregates.has_member(record, name) and not is_optional(field) and how != "cast":
             raise CompileError("type-mismatch", f"this lacks the field `{name}` of {shape}", at)
     return _with_shapes(cx, record, {name: field for name, field in shape.fields if name in record.slots}, at, how)
 

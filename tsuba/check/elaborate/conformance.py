@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Sequence
 
-from tsuba.check.elaborate import slots
+from tsuba.check.elaborate import aggregates, slots
 from tsuba.check.elaborate.context import Context
 from tsuba.check.elaborate.shapes import (
     ANY,
@@ -27,6 +27,7 @@ from tsuba.check.elaborate.shapes import (
 from tsuba.check.elaborate.values import (
     Array,
     Builtin,
+    Class,
     Closure,
     KernelValue,
     Nothing,
@@ -40,13 +41,13 @@ from tsuba.check.elaborate.values import (
     describe,
     is_numeric,
     is_scalar,
-    number_text,
 )
 from tsuba.diagnostics import CompileError, Position
 from tsuba.diagnostics.diagnostic import Fix
 from tsuba.diagnostics.suggest import nearest
 from tsuba.ir.types import BOOL, Scalar
 from tsuba.parse import tree
+from tsuba.scalars import number_text
 
 _PASSES_TYPE_DOWN = (tree.Conditional, tree.Binary, tree.Property, tree.ObjectLiteral, tree.ArrayLiteral)
 
@@ -100,8 +101,10 @@ def fits(value: Value, shape: Shape, at: Position) -> bool:
     if isinstance(shape, Scalar):
         return is_scalar(value) and (shape is BOOL) == _is_bool(value)
     if isinstance(shape, RecordShape) and isinstance(value, Record):
-        return all(
-            fits(slots.sample(value.slots[name], at), field, at) if name in value.slots else is_optional(field)
+        return (shape.is_class and value.of_class is not None) or all(
+            fits(slots.sample(value.slots[name], at), field, at)
+            if name in value.slots
+            else is_optional(field) or aggregates.has_member(value, name)
             for name, field in shape.fields
         )
     if not isinstance(shape, Loose):
@@ -115,7 +118,7 @@ def fits(value: Value, shape: Shape, at: Position) -> bool:
         case "number":
             return is_numeric(value)
         case "function":
-            return isinstance(value, Closure | Builtin | KernelValue)
+            return isinstance(value, Closure | Builtin | Class | KernelValue)
     return True
 
 
@@ -148,6 +151,8 @@ def member_for(value: Value, union: Loose, at: Position) -> Shape | None:
     if not isinstance(value, Record) or value.is_view:
         return None
     records = [option for option in options if isinstance(option, RecordShape) and fits(value, option, at)]
+    if value.of_class and any(record.is_class for record in records):
+        return None
     declared = [field for record in records for field in record.fields if field[0] in value.slots]
     agreed = {key: shape for key, shape in declared if all(shape == other for name, other in declared if name == key)}
     return RecordShape(records[0].name, tuple(agreed.items()), is_open=True) if agreed else None

@@ -6,12 +6,13 @@ import math
 import operator
 from collections.abc import Callable
 
-from tsuba.check.elaborate.values import Number, number_text
+from tsuba.check.elaborate.values import Number
 from tsuba.diagnostics import CompileError, Position
 from tsuba.intrinsics.floats import power
 from tsuba.ir import nodes as ir
 from tsuba.ir.fold import FLOAT_ARITHMETIC, convert, round_to, truncated_quotient, wrap
 from tsuba.ir.types import BOOL, EXACT, F32, F64, I32, I64, INT, U32, U64, Scalar, word_of
+from tsuba.scalars import number_text
 
 TURNED_HELP = (
     "for a positive number write `2 ** 31`, `(a | b) >>> 0`, or `>>>` for `>>`, for JavaScript's value `(...) | 0`, "

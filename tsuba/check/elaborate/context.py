@@ -15,6 +15,7 @@ from tsuba.check.elaborate.narrowing import Known, Narrowing
 from tsuba.check.elaborate.readings import Readings
 from tsuba.check.elaborate.shapes import Shape
 from tsuba.check.elaborate.values import (
+    Class,
     Closure,
     Identity,
     KernelValue,
@@ -160,6 +161,8 @@ class Frame:
     at_returns: list[Known] = field(default_factory=list)
     targets: list[JumpTarget] = field(default_factory=list)
     labelled: bool = False
+    building: tuple[Value, int] | None = None
+    """In a constructor with no `return`: the new object, and how many branches were open when it was made."""
     spoiled: Unknown | None = None
     """Stands for the result, if a failed statement may have returned."""
     began: int = 0
@@ -223,6 +226,8 @@ class Context:
         self.replaced: list[tuple[object, Position]] = []
         """The storage that has had a whole record or array assigned to it, in order."""
         self.tested: list[Lookup] = []
+        self.classes: dict[tree.Class, Class] = {}
+        """The classes that the kernel has declared."""
         self.given: dict[tree.Expr, Value] = {}
         """The links of a chain that are already evaluated. See `chains.py`."""
         self.mixed_orders: dict[frozenset[Key], Position] = {}

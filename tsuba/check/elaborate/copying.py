@@ -140,6 +140,7 @@ def assign(cx: Context, storage: Aggregate, value: Value, at: Position) -> None:
     if aggregates.is_view(storage) and not aggregates.is_view(value):
         help = "`row` and `slice` give a part of a view"
         raise CompileError("type-mismatch", f"expected a view, but this is {describe(value)}", at, help)
+    aggregates.need_one_class([storage, value], at)
     targets = slots_of(storage)
     parts = take_apart(cx, _of_kind(storage, value, at), storage.identity, at)
     if parts.keys() != targets.keys():

@@ -13,6 +13,7 @@ from tsuba.check.elaborate import (
     bitwise,
     calls,
     chains,
+    classes,
     coercion,
     comparisons,
     conformance,
@@ -35,6 +36,7 @@ from tsuba.check.elaborate.values import (
     UNDEFINED,
     Array,
     Builtin,
+    Class,
     Closure,
     Nothing,
     Number,
@@ -54,13 +56,13 @@ from tsuba.check.elaborate.values import (
     is_scalar,
     is_spelled_as_float,
     lookup_of,
-    number_text,
 )
 from tsuba.diagnostics import CompileError, Position
 from tsuba.ir import make
 from tsuba.ir import nodes as ir
 from tsuba.ir.types import BOOL, I32, U32, Scalar
 from tsuba.parse import tree
+from tsuba.scalars import number_text
 
 _LOGICAL = ("&&", "||", "??")
 
@@ -113,7 +115,7 @@ def text_of(cx: Context, value: Value, at: Position) -> str:
         return ",".join(element_texts(cx, value, at))
     known = constant_of(value)
     if known is None:
-        help = "strings exist at compile time, and as arguments of `console.log`"
+        help = "only a message of `console.log` or `assert` can hold run-time numbers"
         raise cx.refuse("a string made at run time", at, help)
     return number_text(known)
 
@@ -235,14 +237,19 @@ def _property(cx: Context, member: tree.Property) -> Value:
 
 
 def _new(cx: Context, node: tree.New) -> Value:
-    is_declared = isinstance(node.callee, tree.Name) and cx.program.values.get(node.callee)
-    callee = None if is_declared else cx.evaluate(node.callee)
+    callee = cx.evaluate(node.callee)
     if not isinstance(callee, Builtin):
-        raise cx.refuse("classes", cx.at(node), "use a record, and functions that take it")
+        return classes.construct(cx, node, callee)
     callee = Builtin(f"new {callee.name}")
     check_exists(cx, callee, cx.at(node))
     type_args = [typenames.resolve(cx, written) for written in node.type_args]
     return Invocation(cx, callee, *calls.arguments(cx, node.args), cx.at(node), type_args, node).run()
+
+
+def _class(cx: Context, node: tree.Class) -> Value:
+    holder = cx.program.parent(node)
+    name = node.name or (holder.target if isinstance(holder, tree.Declarator) else None)
+    return classes.define(cx, node, name.name if isinstance(name, tree.Name) else "")
 
 
 def _instantiation(cx: Context, node: tree.Instantiation) -> Value:
@@ -287,7 +294,9 @@ def _type_name(value: Value) -> str:
         return "bigint" if isinstance(value, Number) and value.form == "bigint" else "number"
     if isinstance(value, Nothing) and value.word == "undefined":
         return "undefined"
-    return {Typed: "boolean", Text: "string", Closure: "function", Builtin: "function"}.get(type(value), "object")
+    return {Typed: "boolean", Text: "string", Closure: "function", Builtin: "function", Class: "function"}.get(
+        type(value), "object"
+    )
 
 
 def _binary(cx: Context, node: tree.Binary) -> Value:
@@ -312,6 +321,8 @@ def _binary(cx: Context, node: tree.Binary) -> Value:
         return comparisons.compare(cx, node.op, left, right, at)
     if node.op == "in":
         return Typed(_has_member(cx, left, unions.present(cx, right, at), at))
+    if node.op == "instanceof":
+        return Typed(classes.is_instance(cx, left, classes.need_class(cx, right, cx.at(node.right)), at))
     if node.op != ",":
         raise cx.refuse(f"`{node.op}`", at)
     return right
@@ -324,7 +335,7 @@ def _has_member(cx: Context, key: Value, record: Value, at: Position) -> ir.Expr
         return unions.holds(key, lambda option: _has_member(cx, option, record, at), at)
     if not isinstance(record, Record):
         raise cx.refuse("`in` with anything but a record", at)
-    return boolean(members.key_text(key, at) in record.slots, at).expr
+    return boolean(aggregates.has_member(record, members.key_text(key, at)), at).expr
 
 
 def _word_asked_for(op: str, right: tree.Expr) -> Scalar | None:
@@ -510,7 +521,7 @@ HANDLERS: dict[type, Callable[..., Value]] = {
     tree.Conditional: _conditional,
     tree.Cast: _cast,
     tree.Unreadable: _unreadable,
-    tree.Class: refusing("classes", "use a record, and functions that take it"),
+    tree.Class: _class,
     tree.Regex: refusing("regular expressions"),
     tree.Yield: refusing("generators"),
     tree.Spread: refusing("a spread here"),

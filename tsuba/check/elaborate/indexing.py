@@ -111,5 +111,4 @@ def read(cx: Context, array: Value, index: Value, at: Position) -> Value:
         return merge.branch(cx, inside, lambda: read_at(position), lambda: UNDEFINED, at)
     # The first element stands in for one that is outside, so that a record is not copied.
     value = read_at(Typed(cx.hold(make.select(inside, position.expr, make.const(0, position.type, at), at))))
-    tag = make.select(inside, unions.tag_of(cx, value, at), unions.tag_of(cx, UNDEFINED, at), at)
-    return unions.new_union(cx, tag, {**unions.options_of(cx, value), **unions.options_of(cx, UNDEFINED)}, at)
+    return unions.or_nothing(cx, inside, value, UNDEFINED, at)

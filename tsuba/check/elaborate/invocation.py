@@ -36,7 +36,7 @@ _TAKES_UNIONS = frozenset({
 })  # fmt: skip
 _TAKES_NOTHING = frozenset({
     "Array", "new Array", "Array.isArray", "String", "isFinite", "isNaN", "Number.isFinite", "Number.isInteger",
-    "Number.isNaN", "Number.isSafeInteger",
+    "Number.isNaN", "Number.isSafeInteger", "kernel#launch",
 })  # fmt: skip
 """They have an answer for `undefined` and `null`. Any other function stops the kernel if it is given one."""
 

@@ -22,12 +22,16 @@ from tsuba.check.elaborate import (
     presence,
     statements,
     typenames,
+    unions,
 )
 from tsuba.check.elaborate.context import Context, Runaway, World
+from tsuba.check.elaborate.conversions import truth
 from tsuba.check.elaborate.inference import Inference
 from tsuba.check.elaborate.shapes import (
+    CLASSES_HELP,
     ArrayShape,
     Loose,
+    OptionalShape,
     PointerShape,
     RecordShape,
     Shape,
@@ -35,7 +39,19 @@ from tsuba.check.elaborate.shapes import (
     ViewShape,
     layout_of,
 )
-from tsuba.check.elaborate.values import Closure, KernelValue, Pointer, Scope, Site, Typed, Unknown, Value, describe
+from tsuba.check.elaborate.values import (
+    NULL,
+    Closure,
+    KernelValue,
+    Pointer,
+    Record,
+    Scope,
+    Site,
+    Typed,
+    Unknown,
+    Value,
+    describe,
+)
 from tsuba.diagnostics import CompileError, Position, Report
 from tsuba.ir import make, types
 from tsuba.ir import nodes as ir
@@ -184,6 +200,9 @@ def _declare_param(cx: Context, element: tree.Element, name: str, params: list[i
     if element.type is None:
         raise CompileError("type-mismatch", f"the parameter `{name}` needs a type", at, "annotate it, as in `n: u32`")
     shape = typenames.resolve(cx, element.type)
+    if isinstance(shape, OptionalShape) and "undefined" in (part.span.text for part in element.type.children()):
+        help = "only a pointer or a view can be optional, with `| null`"
+        raise CompileError("type-mismatch", f"a kernel's parameter cannot be `{shape}`", at, help)
     param, value = _param(cx, name, name, shape, cx.site(element), at)
     params.append(param)
     patterns.bind(cx, element.target, value, shape if isinstance(shape, Scalar | PointerShape) else None)
@@ -201,6 +220,9 @@ def _param(cx: Context, name: str, path: str, shape: Shape, site: Site, at: Posi
             raise CompileError("address-space", f"a kernel's parameter cannot point to {shape.space} memory", at, help)
         var = ir.Var(path, types.Pointer("global", layout_of(shape.element, at), shape.readonly))
         return ir.Param(name, "pointer", var, nullable=shape.nullable), Pointer(make.read(var, at), shape.nullable)
+    if isinstance(shape, OptionalShape) and isinstance(view := shape.inner, ViewShape):
+        param, value = _param(cx, name, path, view._replace(data=view.data._replace(nullable=True)), site, at)
+        return param, _view_or_null(cx, value, at)
     fields = _parts_of(shape, at)
     made = {
         key: _param(cx, key, f"{path}_{key}", field, cx.inference.site(site, key, "part"), at)
@@ -217,6 +239,15 @@ def _param(cx: Context, name: str, path: str, shape: Shape, site: Site, at: Posi
     return ir.Param(name, "record", parts=parts), record
 
 
+def _view_or_null(cx: Context, view: Value, at: Position) -> Value:
+    assert isinstance(view, Record)
+    data = view.slots["data"]
+    assert isinstance(data.value, Pointer) and isinstance(data.shape, PointerShape)
+    is_there = truth(cx, data.value, at)
+    data.value, data.shape = Pointer(data.value.expr), data.shape._replace(nullable=False)
+    return unions.or_nothing(cx, is_there, view, NULL, at)
+
+
 def _parts_of(shape: Shape, at: Position) -> dict[str, Shape]:
     if isinstance(shape, ViewShape) and shape.rank and shape.rank <= limits.MAX_VIEW_RANK:
         return {"data": shape.data, "shape": ArrayShape(U32, shape.rank), "strides": ArrayShape(I64, shape.rank)}
@@ -224,6 +255,8 @@ def _parts_of(shape: Shape, at: Position) -> dict[str, Shape]:
         shape = TupleShape((shape.element,) * shape.length)
     if isinstance(shape, TupleShape) and shape.elements:
         return {str(index): element for index, element in enumerate(shape.elements)}
+    if isinstance(shape, RecordShape) and shape.is_class:
+        raise CompileError("type-mismatch", f"a kernel's parameter cannot be the class `{shape}`", at, CLASSES_HELP)
     if isinstance(shape, RecordShape):
         return dict(shape.fields)
     help = "use a sized scalar such as u32 or f32, a record or tuple of them, a `global_ptr`, a `const_ptr` or a `view`"

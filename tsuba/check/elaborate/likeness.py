@@ -110,6 +110,8 @@ class Likeness:
             return False
         assert isinstance(other, Record | Array)
         mine, theirs = slots_of(one), slots_of(other)
+        if getattr(one, "of_class", None) is not getattr(other, "of_class", None):
+            return False
         if list(mine) != list(theirs) or lookup_of(one) or lookup_of(other):
             return False
         return self._assumes(one, other) or all(map(self._of_slots, mine.values(), theirs.values()))

@@ -151,7 +151,7 @@ def _for_each(cx: Context, stmt: tree.ForEach) -> bool:
         if not isinstance(items, Record | Text):
             help = "write `for (const i of unroll(n))`"
             raise cx.refuse("`for ... in` over anything but a record", cx.at(stmt), help)
-        keys = list(items.slots if isinstance(items, Record) else items.value)
+        keys = aggregates.keys_of(items) if isinstance(items, Record) else list(items.value)
         field_order.note_listed(cx, keys if isinstance(items, Record) else (), at)
         items = aggregates.new_array(cx, [Text(key) for key in keys], cx.site(stmt), at)
 

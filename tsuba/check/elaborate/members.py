@@ -6,11 +6,14 @@ import math
 import sys
 from collections.abc import Callable
 from itertools import takewhile
+from typing import NamedTuple
 
 from tsuba.check.elaborate import (
     aggregates,
     annotated,
+    calls,
     chains,
+    classes,
     copying,
     indexing,
     memory,
@@ -27,9 +30,11 @@ from tsuba.check.elaborate.values import (
     Array,
     Builtin,
     Cell,
+    Class,
     Closure,
     How,
     KernelValue,
+    Method,
     Namespace,
     Nothing,
     Number,
@@ -45,7 +50,6 @@ from tsuba.check.elaborate.values import (
     constant_of,
     describe,
     is_scalar,
-    number_text,
     typed_array_of,
 )
 from tsuba.diagnostics import CompileError, Position
@@ -57,8 +61,16 @@ from tsuba.ir.types import I32, I64, U32, U64
 from tsuba.ir.vectors import VECTORS, Slice, Vector
 from tsuba.parse import tree
 from tsuba.resolve import Binding
+from tsuba.scalars import number_text
 
-Place = Slot | Cell | Value
+
+class Accessor(NamedTuple):
+    receiver: Value
+    getter: Closure | None
+    setter: Closure | None
+
+
+Place = Slot | Cell | Accessor | Value
 """A bare value can only be read."""
 
 _CONSTANTS = {
@@ -161,11 +173,18 @@ def locate(cx: Context, value: Value, key: Value | str, at: Position, *, writing
         cx.need_thread("shared memory", at)
         return value.pick(key, at)
     if not isinstance(key, str):
-        if not isinstance(key, Text) and not isinstance(value, Record | Text | Namespace):
+        if not isinstance(key, Text) and not isinstance(value, Record | Text | Namespace | Class):
             return indexing.locate(cx, value, key, at, writing=writing)
         key = key_text(key, at)
     if isinstance(value, Record):
         return _field(cx, value, key, at, writing=writing)
+    if isinstance(value, Class):
+        statics, methods = classes.need_class(cx, value, at).statics.slots, value.static_methods
+        if key in statics or key in methods:
+            return statics.get(key) or _method(value, value, key, methods[key])
+        if key == "name":
+            return Text(value.name)
+        raise no_member(value, key, [*statics, *methods], at)
     if isinstance(value, Stored) and isinstance(value.layout, types.Struct) and not value.layout.is_tuple:
         if key not in value.layout.members:
             raise no_member(value, key, list(value.layout.members), at)
@@ -213,6 +232,10 @@ def _parameters_of(function: Value) -> int:
 def _field(cx: Context, record: Record, name: str, at: Position, *, writing: bool) -> Place:
     if name in record.slots:
         return record.slots[name]
+    if (made := record.of_class) and name in made.methods:
+        return _method(record, made, name, made.methods[name])
+    if made and name == "constructor":
+        return made.origin or made
     if record.is_view and f"view#{name}" in cx.builtin_handlers:
         return Builtin(f"view#{name}", record)
     if writing and cx.static and record.born > cx.began:
@@ -220,6 +243,15 @@ def _field(cx: Context, record: Record, name: str, at: Position, *, writing: boo
     if writing or record.is_view:
         raise no_member(record, name, list(record.slots), at)
     return Nothing("undefined", missing=name)
+
+
+def _method(receiver: Value, made: Class, name: str, found: Method) -> Place:
+    def closure(function: tree.Function | None) -> Closure | None:
+        if function and function not in made.closures:
+            made.closures[function] = Closure(function, made.scope, name, made.born)
+        return function and made.closures[function]
+
+    return closure(found.method) or Accessor(receiver, closure(found.get), closure(found.set))
 
 
 def no_member(value: Value, name: str, known: list[str], at: Position) -> CompileError:
@@ -235,6 +267,8 @@ def no_member(value: Value, name: str, known: list[str], at: Position) -> Compil
 def get(cx: Context, place: Place, at: Position) -> Value:
     if isinstance(place, Slot):
         return slots.read(cx, place, at)
+    if isinstance(place, Accessor):
+        return calls.call_method(cx, place.getter, place.receiver, [], at) if place.getter else UNDEFINED
     return memory.fetch(cx, place, at) if isinstance(place, Cell) else place
 
 
@@ -261,7 +295,7 @@ class Target:
             memory.check_writable(self.place, self.at)
             if cx.observer:
                 cx.observer.see_target(cx, node, self.place)
-        elif not isinstance(self.place, Slot):
+        elif not (isinstance(self.place, Slot) or (isinstance(self.place, Accessor) and self.place.setter)):
             raise CompileError("read-only", f"`{node.span.text}` cannot be assigned", self.at)
 
     def get(self) -> Value:
@@ -272,7 +306,14 @@ class Target:
         copying.refuse_replaced(self.cx, self.holder, self.since, self.at)
         if typed_array_of(self.holder):
             value = unions.present(self.cx, value, self.at)
-        put(self.cx, self.place, value, self.at, "store" if self.is_element else how)
+        if (
+            self.cx.frame.building
+            and isinstance(self.place, Slot)
+            and classes.defines(self.cx, self.holder, self.place)
+        ):
+            slots.define(self.cx, self.place, value, self.at)
+        else:
+            put(self.cx, self.place, value, self.at, "store" if self.is_element else how)
         if is_scalar(value) and self.is_variable:
             return self.get()
         held = self.place.layout if isinstance(self.place, Cell) else getattr(self.place, "shape", None)
@@ -290,6 +331,8 @@ def assign(cx: Context, node: tree.Expr, value: Callable[[], Value]) -> None:
 def put(cx: Context, place: Place, value: Value, at: Position, how: How) -> None:
     if isinstance(place, Cell):
         memory.write(cx, place, value, at)
+    elif isinstance(place, Accessor) and place.setter:
+        calls.call_method(cx, place.setter, place.receiver, [value], at)
     else:
         assert isinstance(place, Slot)
         slots.write(cx, place, value, at, how)

@@ -38,6 +38,7 @@ from tsuba.check.elaborate.values import (
     Array,
     Builtin,
     Choice,
+    Class,
     Closure,
     Nothing,
     Number,
@@ -188,6 +189,8 @@ class Merge:
     def _is_same(self, first: Value, value: Value) -> bool:
         if isinstance(first, Aggregate | Closure):
             return Likeness(self.cx, self.began).holds(first, value)
+        if isinstance(first, Class):
+            return value is first and not (first.is_local and first.born > self.began)
         if isinstance(first, Nothing):
             return isinstance(value, Nothing) and value.word == first.word
         if isinstance(first, Text | Builtin):
@@ -290,6 +293,7 @@ class Merge:
             raise CompileError("type-mismatch", "these arrays have different lengths", at, "give each the same length")
         if any(map(aggregates.is_reference, sources)):
             coercion.merge_pointers(cx, sources, at, self._leaf)  # For its errors.
+        aggregates.need_one_class(sources, at, self.began)
         identity = cx.new_identity()
         arms = self._in_arms(sources, lambda source: copying.take_apart(cx, source, identity, at))
         field_order.note_mixed(cx, arms, at)

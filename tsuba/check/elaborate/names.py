@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
-from tsuba.check.elaborate import members, patterns, slices, slots
+from tsuba.check.elaborate import classes, members, patterns, slices, slots
 from tsuba.check.elaborate.context import Context, NotConstant, Reported, Runaway, not_constant_here
 from tsuba.check.elaborate.conversions import constant_integer
 from tsuba.check.elaborate.values import (
@@ -20,7 +21,6 @@ from tsuba.check.elaborate.values import (
     Text,
     Unknown,
     Value,
-    number_text,
 )
 from tsuba.diagnostics import CompileError, Diagnostic, Position, Span
 from tsuba.diagnostics.diagnostic import Fix
@@ -29,6 +29,7 @@ from tsuba.intrinsics import INTRINSICS
 from tsuba.ir.vectors import SIMD
 from tsuba.parse import tree
 from tsuba.resolve import Binding, Broken, Module, Referent
+from tsuba.scalars import number_text
 
 _CONSTANTS = {"undefined": UNDEFINED, "NaN": Number(math.nan), "Infinity": Number(math.inf)}
 _BUILTINS = {
@@ -190,6 +191,10 @@ def _initialise(cx: Context, binding: Binding) -> Value:
         return Closure(function, None, binding.name.name)
     if isinstance(declaration, tree.Enum):
         return enum_value(cx, declaration)
+    if isinstance(declaration, tree.ClassDecl):
+        return classes.define(
+            cx, declaration.value, binding.name.name, partial(cx.world.constants.__setitem__, binding)
+        )
     if binding.kind == "namespace":
         return Namespace(binding)
     if not isinstance(declaration, tree.Declarator) or declaration.value is None:

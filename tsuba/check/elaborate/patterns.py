@@ -82,8 +82,8 @@ def _bind_name(cx: Context, name: tree.Name, value: Value, shape: Shape | None) 
     binding, at = cx.program.values[name], cx.at(name)
     assert isinstance(binding, Binding) and cx.scope is not None
     varies = bool(binding.assignments) or (binding.kind == "let" and isinstance(value, Number | Choice | Shifted))
-    if isinstance(shape, Loose) and (cx.static or not varies or shape.kind == "number" or len(shape.options) < 2):
-        shape = None
+    if isinstance(shape, Loose):
+        shape = slots.kept_shape(shape) if varies and not cx.static else None
     is_narrow_let = binding.kind == "let" and not varies and isinstance(value, Typed) and value.type.is_narrow
     if ((cx.static and varies) or is_narrow_let) and shape is None and isinstance(value, Typed):
         of = computing_type(value.type)

@@ -245,6 +245,7 @@ def _aggregate(cx: Context, picked: Picked, options: list[Record | Array], at: P
     if not is_one_kind or any(parts.keys() != keys for parts in slots_by_option):
         message = "a run-time index needs elements of one type, but these differ in their fields or lengths"
         raise CompileError("type-mismatch", message, at, _HELP)
+    aggregates.need_one_class(options, at)
     field_order.note_mixed(cx, slots_by_option, at)
     cx.spend(len(options) * len(keys) // _SLOTS_PER_STEP, at)
 

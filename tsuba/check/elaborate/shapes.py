@@ -30,6 +30,7 @@ class Loose(NamedTuple):
 
 ANY, NUMBER, VOID, FUNCTION = Loose("unknown"), Loose("number"), Loose("void"), Loose("function")
 OPAQUE = Loose("a type that only tsc can work out")
+CLASSES_HELP = "memory and parameters hold plain records: use an interface there, and make the instance with `new`"
 POINTERS_HELP = (
     "a pointer cannot lie in memory or be made from a number. Pass pointers as parameters, "
     "such as a tuple `[global_ptr<f32>, global_ptr<f32>]`, or keep the data in one buffer and store offsets into it"
@@ -51,6 +52,7 @@ class RecordShape(NamedTuple):
     fields: tuple[tuple[str, Shape], ...]
     is_open: bool = False
     """It may have fields that are not listed."""
+    is_class: bool = False
 
     def __str__(self) -> str:
         return self.name
@@ -100,7 +102,7 @@ def find_layout(shape: Shape) -> Layout | None:
         return types.Array(element, shape.length) if element and shape.length else None
     if isinstance(shape, TupleShape):
         shape = RecordShape("tuple", tuple((str(index), part) for index, part in enumerate(shape.elements)))
-    if not isinstance(shape, RecordShape):
+    if not isinstance(shape, RecordShape) or shape.is_class:
         return None
     fields = [(name, layout) for name, part in shape.fields if (layout := find_layout(part))]
     if not fields or len(fields) < len(shape.fields):
@@ -116,6 +118,8 @@ def layout_of(shape: Shape, at: Position) -> Layout:
     help = "use a sized type such as f32 or u32, or a record or tuple of them"
     if _holds_pointer(shape):
         help = POINTERS_HELP
+    elif isinstance(shape, RecordShape) and shape.is_class:
+        help = CLASSES_HELP
     raise CompileError("type-mismatch", f"`{shape}` has no size, so it cannot lie in memory", at, help)
 
 

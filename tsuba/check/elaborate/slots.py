@@ -13,7 +13,7 @@ from tsuba.check.elaborate.context import Attempt, Context, NotConstant, Reporte
 from tsuba.check.elaborate.conversions import computing_type, convert, numeric, traps_of
 from tsuba.check.elaborate.inference import firm_type
 from tsuba.check.elaborate.likeness import Likeness
-from tsuba.check.elaborate.shapes import OptionalShape, PointerShape, Shape, find_layout, layout_of
+from tsuba.check.elaborate.shapes import Loose, OptionalShape, PointerShape, Shape, find_layout, layout_of
 from tsuba.check.elaborate.values import (
     NO_TRAPS,
     NULL,
@@ -63,13 +63,32 @@ def new_slot(
 ) -> Slot:
     """The value must already have the shape. The slot is a variable if it `varies`, or is known to be written."""
     slot = Slot(kept(value), cx.owner, name, shape, site, cx.loops)
-    if cx.static or isinstance(value, Unknown):
-        return slot
+    if not (cx.static or isinstance(value, Unknown)):
+        _start(cx, slot, at, varies=varies)
+    return slot
+
+
+def _start(cx: Context, slot: Slot, at: Position, *, varies: bool = False) -> None:
+    site = slot.site
     if annotation := cx.inference.annotations.get(site):
-        slot.shape, slot.value = annotation, coercion.coerce(cx, value, annotation, at)
+        slot.shape, slot.value = annotation, coercion.coerce(cx, slot.value, annotation, at)
     if varies or cx.inference.knows("written", site) or cx.inference.knows("addressed", site):
         _make_variable(cx, slot, at)
-    return slot
+
+
+def define(cx: Context, slot: Slot, value: Value, at: Position) -> None:
+    """Gives a slot that has held only `undefined` a value, as if it had been made with that."""
+    slot.value = kept(coercion.coerce(cx, value, slot.shape, at) if slot.shape else value)
+    slot.site = cx.inference.site(slot.site, "defined")
+    cx.answers.clear()
+    _start(cx, slot, at)
+    give_name(cx, slot, slot.name, at)
+
+
+def kept_shape(shape: Shape | None) -> Shape | None:
+    """What a slot keeps of its annotation. A loose type matters only if it is a union of words or records."""
+    is_idle = isinstance(shape, Loose) and (shape.kind == "number" or len(shape.options) < 2)
+    return None if is_idle else shape
 
 
 def kept(value: Value) -> Value:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from tsuba.check.elaborate import annotated, calls, exploring, expressions, marks, names, patterns, slots
+from tsuba.check.elaborate import annotated, calls, classes, exploring, expressions, marks, names, patterns, slots
 from tsuba.check.elaborate.comparisons import compare
 from tsuba.check.elaborate.context import Attempt, Context, JumpTarget, NotConstant, Reported, refusing
 from tsuba.check.elaborate.conversions import computed, convert, is_float, numeric
@@ -97,6 +97,11 @@ def _expression(cx: Context, stmt: tree.ExprStmt) -> bool:
 
 def _enum(cx: Context, stmt: tree.Enum) -> bool:
     _declare_name(cx, stmt.name, names.enum_value(cx, stmt))
+    return True
+
+
+def _class(cx: Context, stmt: tree.ClassDecl) -> bool:
+    classes.define(cx, stmt.value, stmt.name.name, partial(_declare_name, cx, stmt.name))
     return True
 
 
@@ -341,7 +346,7 @@ HANDLERS: dict[type, Callable[..., bool]] = {
     tree.Return: _return,
     tree.Throw: _throw,
     tree.Try: refusing("exceptions", "use `assert(condition, message)`, or store a flag"),
-    tree.ClassDecl: refusing("classes", "use a record, and functions that take it"),
+    tree.ClassDecl: _class,
     **dict.fromkeys(
         (tree.Namespace, tree.Ambient, tree.Import, tree.Export, tree.ExportList, tree.ExportAll),
         refusing("this declaration"),

@@ -38,7 +38,6 @@ from tsuba.check.elaborate.values import (
     Typed,
     Union,
     Value,
-    number_text,
 )
 from tsuba.diagnostics import CompileError, Position
 from tsuba.diagnostics.diagnostic import Fix
@@ -49,7 +48,7 @@ from tsuba.ir.types import ALL_SCALARS, BF16, BOOL, F16, F32, PACKED, SCALARS, S
 from tsuba.ir.vectors import SIMD, VECTORS
 from tsuba.parse import tree
 from tsuba.resolve import Binding, Broken, External, Referent
-from tsuba.scalars import ALIASES, TYPED_ARRAYS
+from tsuba.scalars import ALIASES, TYPED_ARRAYS, number_text
 
 ENUM = Loose("number", is_enum=True)
 _NOTHING = Loose("undefined")
@@ -88,7 +87,7 @@ def _resolve(cx: Context, node: tree.Type, depth: int) -> Shape:
         case tree.TupleType():
             return TupleShape(tuple(resolve(cx, part, depth) for part in node.elements))
         case tree.ObjectType():
-            fields = tuple((field.name, _field(cx, field, depth)) for field in node.fields)
+            fields = tuple((field.name, of_field(cx, field, depth)) for field in node.fields)
             return RecordShape("record", fields, node.is_open) if fields else ANY
         case tree.UnionType():
             return _union([resolve(cx, part, depth) for part in node.options])
@@ -145,7 +144,7 @@ def _of_literals(name: str, first: Shape, second: Shape) -> Shape:
     return _union([*kept]) if kept and name != "Record" else OPAQUE
 
 
-def _field(cx: Context, field: tree.Field, depth: int) -> Shape:
+def of_field(cx: Context, field: tree.Field | tree.Property | tree.Element, depth: int = 0) -> Shape:
     shape = resolve(cx, field.type, depth) if field.type else ANY
     return _union([shape, _NOTHING]) if field.optional else shape
 
@@ -267,6 +266,8 @@ def _named(cx: Context, node: tree.TypeName, depth: int) -> Shape:
         return scope.types[referent] if scope else ANY
     if isinstance(referent.declaration, tree.TypeDecl):
         return _declared(cx, referent, args, depth)
+    if isinstance(made := referent.declaration, tree.ClassDecl | tree.Class):
+        return _of_class(cx, made if isinstance(made, tree.Class) else made.value, node.root.name, args, depth)
     if isinstance(referent.declaration, tree.Enum):
         words = [member.value.value for member in referent.declaration.members if isinstance(member.value, tree.String)]
         if not words:
@@ -302,6 +303,29 @@ def _declared(cx: Context, binding: Binding, args: Sequence[Shape], depth: int) 
     if not first.type_params and binding.function is None:
         cx.world.shapes[first] = shape
     return shape
+
+
+def _of_class(cx: Context, node: tree.Class, name: str, args: Sequence[Shape], depth: int) -> Shape:
+    """An instance has its types already. The fields are for a literal that stands for one, as tsc allows."""
+    if node in cx.world.shapes or node.extends:
+        return RecordShape(name, (), is_open=True, is_class=True) if node in cx.world.shapes else ANY
+    params = (
+        param for member in node.members if isinstance(member.value, tree.Function) for param in member.value.params
+    )
+    written: dict[str, tree.Property | tree.Element] = {
+        param.target.span.text: param for param in params if param.is_field
+    }
+    written |= {
+        conformance.key_of(member) or "": member for member in node.members if member.type and not member.is_static
+    }
+    cx.world.shapes[node] = ANY
+    try:
+        with cx.scoped() as scope:
+            bind_type_params(cx, scope, node.type_params, args, depth + 1)
+            fields = tuple((key, of_field(cx, member, depth + 1)) for key, member in written.items())
+    finally:
+        del cx.world.shapes[node]
+    return RecordShape(name, fields, is_open=True, is_class=True)
 
 
 def bind_type_params(

@@ -34,6 +34,7 @@ class RecordKind(NamedTuple):
     keys: frozenset[str]
     words: frozenset[tuple[str, str]] = frozenset()
     """The fields that hold one constant string, such as `kind: "circle"`."""
+    of_class: Hashable = None
 
     def without_words(self) -> RecordKind:
         return self._replace(words=frozenset())
@@ -41,7 +42,9 @@ class RecordKind(NamedTuple):
 
 def record_kind(record: Record) -> RecordKind:
     words = ((key, slot.value.value) for key, slot in record.slots.items() if isinstance(slot.value, Text))
-    return RecordKind(frozenset(record.slots), frozenset(words))
+    made = record.of_class
+    of_class = (made.node, made.type_args) if made and made.is_local else made
+    return RecordKind(frozenset(record.slots), frozenset(words), of_class)
 
 
 def kind_of(value: Value) -> Hashable:
@@ -84,6 +87,12 @@ def new_union(cx: Context, tag: ir.Expr, options: Mapping[int, Value], at: Posit
     assert isinstance(tag, ir.Read)
     cx.narrowing.add_tag(tag.var, options, name)
     return Union(tag, dict(options))
+
+
+def or_nothing(cx: Context, is_there: ir.Expr, value: Value, nothing: Nothing, at: Position) -> Value:
+    """`is_there ? value : nothing`, for a value that is harmless either way. Nothing is copied."""
+    tag = make.select(is_there, tag_of(cx, value, at), tag_of(cx, nothing, at), at)
+    return new_union(cx, tag, {**options_of(cx, value), **options_of(cx, nothing)}, at)
 
 
 def check_count(options: Collection[int], at: Position) -> None:

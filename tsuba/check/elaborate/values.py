@@ -19,6 +19,7 @@ from tsuba.ir import nodes as ir
 from tsuba.ir.types import BOOL, INT, Layout, Scalar, declared
 from tsuba.parse import tree
 from tsuba.resolve.model import Binding, Module, Referent
+from tsuba.scalars import number_text
 
 if TYPE_CHECKING:
     from tsuba.check.elaborate.shapes import Shape
@@ -301,6 +302,7 @@ class Record(Value):
     view_name: str = "a view"
     """What messages call it, such as "a row of `x`"."""
     literal: tree.ObjectLiteral | None = None
+    of_class: Class | None = None
     lookup: Lookup | None = None
 
 
@@ -387,6 +389,34 @@ class Closure(Value):
     """From the function type that it was given as. It types the result and parameters that have no annotation."""
     original: Closure | None = None
     """The same function without the signature, for `===`."""
+
+
+class Method(NamedTuple):
+    """What a class has under one name: a method, or a getter and a setter."""
+
+    method: tree.Function | None = None
+    get: tree.Function | None = None
+    set: tree.Function | None = None
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Class(Value):
+    node: tree.Class
+    scope: Scope
+    name: str
+    born: int
+    is_local: bool
+    """A kernel declares it, so it may refer to run-time values, and each pass makes it anew."""
+    statics: Record
+    constructor: tree.Function
+    methods: dict[str, Method] = field(default_factory=dict)
+    static_methods: dict[str, Method] = field(default_factory=dict)
+    fields: list[tuple[str, tree.Property]] = field(default_factory=list)
+    closures: dict[tree.Function, Closure] = field(default_factory=dict, init=False)
+    origin: Class | None = None
+    """For `Box<f32>`: the class `Box`."""
+    type_args: tuple[Shape, ...] = ()
+    instantiations: dict[tuple[Shape, ...], Class] = field(default_factory=dict)
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -506,23 +536,6 @@ def constant_of(value: Value) -> ir.Number | None:
     return value.constant if isinstance(value, Typed) else None
 
 
-def number_text(value: ir.Number) -> str:
-    """As JavaScript's `String` gives it."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    if math.isnan(value):
-        return "NaN"
-    if math.isinf(value):
-        return "Infinity" if value > 0 else "-Infinity"
-    if value == int(value) and abs(value) < 1e21:
-        return str(int(value))
-    digits, _, exponent = repr(float(value)).partition("e")
-    if exponent and -7 < int(exponent) < 0:
-        sign, zeros = "-" * (value < 0), "0" * (-int(exponent) - 1)
-        return f"{sign}0.{zeros}{digits.lstrip('-').replace('.', '')}"
-    return f"{digits}e{int(exponent):+d}" if exponent else digits
-
-
 def is_register_tile(value: Value) -> bool:
     """Whether it is a tile or a strip of the tile layer, for which some mistakes have their own help."""
     return isinstance(value, Record) and "zip" in value.slots and not value.slots.keys().isdisjoint(("spans", "tileAt"))
@@ -541,6 +554,10 @@ def describe(value: Value) -> str:
             return f"a {value.space} {'array' if hasattr(value.layout, 'length') else 'record'} {value.layout}"
         case Nothing():
             return f"undefined, as there is no field `{value.missing}`" if value.missing else value.word
+        case Record(of_class=Class(name=name)):
+            return f"an instance of `{name}`"
+        case Class():
+            return f"the class `{value.name}`"
         case Record():
             return "a view" if value.is_view else "a tile" if is_register_tile(value) else "a record"
         case Union():

@@ -6,7 +6,7 @@ as a model, and the next pass declares a blank of that form from the start.
 
 from __future__ import annotations
 
-from tsuba.check.elaborate import aggregates, coercion, conformance, presence, slots, unions
+from tsuba.check.elaborate import aggregates, classes, coercion, conformance, presence, slots, unions
 from tsuba.check.elaborate.context import Context
 from tsuba.check.elaborate.shapes import OptionalShape, PointerShape, Shape
 from tsuba.check.elaborate.values import (
@@ -110,7 +110,10 @@ def _blank(cx: Context, model: Value, site: Site, at: Position, depth: int = 0) 
             if isinstance(part.shape, Scalar) and isinstance(value, Number):
                 value = Typed(unions.zero(part.shape, at))
             made[key] = slots.new_slot(cx, value, inner, at, part.shape)
-        return aggregates.inherit_kind(aggregates.like(cx, model, made, cx.new_identity()), model)
+        blank = aggregates.like(cx, model, made, cx.new_identity())
+        if isinstance(blank, Record) and (old := blank.of_class) and old.is_local and old.node in cx.classes:
+            blank.of_class = classes.with_type_args(cx, cx.classes[old.node], old.type_args)
+        return aggregates.inherit_kind(blank, model)
     if isinstance(model, Stored) and not aggregates.is_reference(model):
         return aggregates.inherit_kind(aggregates.zeros(cx, model.layout, site, at), model)
     if isinstance(model, Pointer | Stored):

@@ -45,7 +45,15 @@ class Items:
     """Its class, if it is a `Float32Array` or the like."""
 
 
-Printable: TypeAlias = 'ir.Expr | String | Items | dict[str, Printable] | Literal["null", "undefined"]'
+class Instance(dict[str, "Printable"]):
+    """A record, and the name of its class if it has one."""
+
+    def __init__(self, name: str, fields: dict[str, Printable]) -> None:
+        super().__init__(fields)
+        self.name = name
+
+
+Printable: TypeAlias = 'ir.Expr | String | Items | Instance | Literal["null", "undefined"]'
 
 
 def to_string(value: Printable) -> String:
@@ -161,7 +169,7 @@ class _Line:
 
     def _json(self, value: Printable) -> None:
         if isinstance(value, Items) and value.typed_array:
-            value = {str(index): item for index, item in enumerate(value.values)}
+            value = Instance("", {str(index): item for index, item in enumerate(value.values)})
         if isinstance(value, String):
             self.string(_enclosed(value, '"', lambda text: json.dumps(text, ensure_ascii=False)[1:-1]))
         elif isinstance(value, Items):
@@ -192,10 +200,10 @@ class _Line:
         else:
             self.operand(value, "v")
 
-    def _bracket(self, value: Items | dict[str, Printable], depth: int, deepest: int, shows_length: bool) -> None:
+    def _bracket(self, value: Items | Instance, depth: int, deepest: int, shows_length: bool) -> None:
         if isinstance(value, dict):
             entries = [(f"{_key(name)}: ", field) for name, field in value.items()]
-            start, kind, end, notes = "{", "Object", "}", []
+            start, kind, end, notes = f"{value.name} {{".lstrip(), value.name or "Object", "}", []
         else:
             count, kind = len(value.values), value.typed_array or "Array"
             entries = [("", item) for item in value.values[:_MOST_ITEMS]]

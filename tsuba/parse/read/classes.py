@@ -1,4 +1,4 @@
-"""Reads classes. Decorators, modifiers and signatures are checked, and have no place in the tree."""
+"""Reads classes. Decorators, signatures and most modifiers are checked, and have no place in the tree."""
 
 from __future__ import annotations
 
@@ -26,7 +26,10 @@ def class_value(reader: Reader, node: Node, name: tree.Name | None = None) -> tr
             types.inherited_types(reader, clause)
     members = _members(reader, field(node, "body").children[1:])
     reader.depth -= 1
-    return tree.Class(reader.span(node), name, type_params, base, members)
+    body = field(node, "body")
+    holders = (node.parent, node, body, *body.children)
+    is_decorated = any(child.type == "decorator" for holder in holders if holder for child in holder.children)
+    return tree.Class(reader.span(node), name, type_params, base, members, is_decorated=is_decorated)
 
 
 def check_decorators(reader: Reader, node: Node) -> None:
@@ -82,11 +85,17 @@ def _field(reader: Reader, node: Node, following: Node) -> tree.Property:
         value = expressions.optional_expression(reader, node, "value")
     statements.check_definite_mark(reader, node)
     end = following.end_byte if reader.spelling(following) == ";" else node.end_byte
-    return tree.Property(reader.between(node.start_byte, end), key, value, "value", annotation)
+    made = tree.Property(reader.between(node.start_byte, end), key, value, "value", annotation)
+    # The skeleton has some modifiers masked.
+    made.is_ambient = not {"declare", "abstract"}.isdisjoint(reader.text[node.start_byte : key.span.start].split())
+    made.is_static, made.optional = "static" in child_kinds(node), "?" in child_kinds(node)
+    return made
 
 
 def _static_block(reader: Reader, node: Node) -> tree.Property:
     with reader.inside(Context(new_target=True)):
         body = statements.block(reader, field(node, "body"))
     span = reader.span(node)
-    return tree.Property(span, None, tree.Function(span, None, [], [], None, body, False, False, False), "static-block")
+    return tree.Property(
+        span, None, tree.Function(span, None, [], [], None, body, False, False, False), "static-block", is_static=True
+    )

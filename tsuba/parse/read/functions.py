@@ -54,7 +54,9 @@ def method(reader: Reader, node: Node, start: int, in_class: bool) -> tree.Prope
         raise fail("a getter takes no parameters", key.span)
     if kind == "set" and (len(value.params) != 1 or value.params[0].rest or value.type_params or value.returns):
         raise fail("a setter takes exactly one parameter, and has no return type", key.span)
-    return tree.Property(reader.between(start, node.end_byte), key, value, kind)
+    return tree.Property(
+        reader.between(start, node.end_byte), key, value, kind, is_static=not {"static", "static get"}.isdisjoint(kinds)
+    )
 
 
 def refuse_modifiers(reader: Reader, node: Node, kinds: tuple[str, ...]) -> None:
@@ -99,4 +101,5 @@ def _parameter(reader: Reader, node: Node, target: Node) -> tree.Element:
     if is_optional and default:
         raise fail("a parameter cannot have both `?` and a default", node, "remove the `?`")
     span = reader.between(target.start_byte, node.end_byte)
-    return tree.Element(span, None, declared, annotation, default, is_rest, is_optional)
+    is_field = target.start_byte > node.start_byte and any(child.type in MODIFIERS for child in node.children)
+    return tree.Element(span, None, declared, annotation, default, is_rest, is_optional, is_field=is_field)

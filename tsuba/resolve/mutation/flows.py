@@ -270,27 +270,43 @@ class MutationAnalysis:
             elif member.kind in ("value", "method"):
                 self._value(member.value, frame, field)
             else:
-                self._graph.call(self._value(member.value, frame), Call(member.span, [field], field, made.cell))
+                receiver = Cell()
+                self._graph.copy(made.cell, receiver)
+                self._graph.getters.update([receiver] * (member.kind == "get"))
+                self._graph.call(self._value(member.value, frame), Call(member.span, [field], field, receiver))
 
     def _class(self, node: tree.Class, frame: _Frame, target: Cell) -> None:
-        """One object stands for the class and all its instances, and goes everywhere with those of its ancestors."""
-        graph = self._graph
+        """One object stands for all of a class's instances. Each goes everywhere with those of its ancestors."""
+        graph, selves = self._graph, Cell()
         this = self._value(node.extends, frame)
         constructors = [member.value for member in node.members if constant_key(member.key) == "constructor"]
 
-        def construct(call: Call) -> None:
-            graph.call(graph.field(made, "constructor"), call)
-            # The tree does not tell `constructor(private x)` from a plain parameter.
+        def initialise(call: Call) -> None:
+            graph.call(graph.field(instance, "constructor"), call)
             for function in constructors:
                 for position, param in enumerate(function.params if isinstance(function, tree.Function) else ()):
-                    if isinstance(param.target, tree.Name):
-                        graph.copy(call.arg(position), graph.field(made, param.target.name))
+                    if param.is_field and isinstance(param.target, tree.Name):
+                        field = graph.field(instance, param.target.name)
+                        graph.copy(call.arg(position), field)
+                        graph.copy(self._declared(param.target) if param.default else Cell(), field)
 
-        made = Object("class", construct)
+        def construct(call: Call) -> None:
+            graph.copy(instance.cell, call.result)
+            graph.copy(call.result, selves)
+            initialise(call._replace(receiver=call.result, result=Cell()))
+            graph.call(graph.field(instance, "constructor"), Call(call.span, [], call.result, Cell()))
+
+        made, instance = Object("class", construct), Object("record", initialise)
+        graph.copy(instance.cell, selves)
+        graph.copy(instance.cell, graph.field(made, "prototype"))
         graph.copy(made.cell, this)
         graph.copy(this, target)
         graph.copy(this, self._declared(node.name) if node.name else Cell())
-        self._members(node.members, frame._replace(this=this), made)
+        statics = [member for member in node.members if member.is_static]
+        self._members(statics, frame._replace(this=this), made)
+        self._members(
+            [member for member in node.members if not member.is_static], frame._replace(this=selves), instance
+        )
 
     # Functions
 
@@ -343,9 +359,13 @@ class MutationAnalysis:
             elif not is_kernel or argument is node.args[0] or not isinstance(argument, tree.Function | tree.Name):
                 call.args.append(self._value(argument, frame))
         if isinstance(node, tree.New) or (isinstance(callee, tree.Keyword) and callee.word == "super"):
-            made = self._value(callee, frame)
-            graph.watch(made, lambda held: graph.copy(held.cell, target) if held.kind != "builtin" else None)
-            graph.call(made, call._replace(receiver=made))
+            # A constructor's writes are to an object that has no name yet, so they are not held against `target`.
+            made, fresh = self._value(callee, frame), Cell()
+            graph.watch(
+                made, lambda held: graph.copy(held.cell, fresh) if held.kind in ("function", "record") else None
+            )
+            graph.copy(fresh, target)
+            graph.call(made, call._replace(receiver=fresh, result=fresh))
         elif referent is None and isinstance(callee, tree.Member | tree.Index):
             key = "values" if callee.span.text.endswith("[Symbol.iterator]") else property_name(callee)
             self._builtins.call_method(key, call._replace(receiver=self._object_of(callee, frame)))

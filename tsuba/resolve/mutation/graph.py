@@ -93,6 +93,8 @@ class Graph:
         self.writes: list[Write] = []
         self.stateful: dict[Object, Span] = {}
         """The closures that change a variable of the function around them."""
+        self.getters: set[Cell] = set()
+        """The `this` of each getter. If that is written, a mere read may change the object."""
         self.siblings: list[list[Cell]] = []
         """The variables that one pattern takes from the result of one call."""
         self._builtin_member = builtin_member
@@ -214,7 +216,9 @@ class Graph:
         variables = {reference: span for reference, span in written.items() if reference[0].binding}
         aliases = _trace(variables, lambda cell, held: () if cell.is_result else _later(cell, held), {})
         _flag({(cell, held): span for (cell, held), span in aliases.items() if cell.binding and cell.binding.function})
-        for (cell, _), span in written.items():
+        for (cell, held), span in written.items():
+            if cell in self.getters:
+                self.stateful.setdefault(held, span)
             if cell.owner and cell in cell.owner.captured.values():
                 self.stateful.setdefault(cell.owner, span)
         # Whatever holds a closure with state may change at each call of it.

@@ -17,6 +17,12 @@ class Checker final : public Runtime {
     report({kind, object, actor_of(thread, site), {}, index, length});
   }
 
+  void fail_showing(const Thread& thread, unsigned kind, unsigned site, const long long (&values)[5]) override {
+    tsuba_fault fault = {kind, 0, actor_of(thread, site)};
+    __builtin_memcpy((char*)(&fault + 1) - sizeof values, values, sizeof values);
+    report(fault);
+  }
+
   void access(Thread& thread, const void* address, unsigned object, unsigned size, unsigned use,
               unsigned site) override {
     if (use == reads && read_again(thread, u64(address), site)) return;

@@ -22,6 +22,7 @@ struct tsuba_actor {
 };
 
 // 80 bytes. `checks.faults[kind - 1]` has its code, and a message with a place for each of these fields.
+// If its site has `parts`, the last 40 bytes hold the values that those name instead.
 struct tsuba_fault {
   unsigned kind;    // 0 if there is no fault.
   unsigned object;  // In `checks.objects`.

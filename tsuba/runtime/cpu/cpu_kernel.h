@@ -32,6 +32,7 @@ struct Runtime {
   [[noreturn]] virtual void abandon() = 0;
   [[noreturn]] virtual void fail(const Thread&, unsigned kind, unsigned site, unsigned object = 0, long long index = 0,
                                  long long length = 0) = 0;
+  virtual void fail_showing(const Thread&, unsigned kind, unsigned site, const long long (&values)[5]) {}
   virtual void access(Thread&, const void* address, unsigned object, unsigned size, unsigned use, unsigned site) = 0;
   virtual void fence(Thread&, Scope) = 0;
   virtual void expect_uniform(Thread&, u64 value, unsigned site) = 0;

@@ -5,6 +5,15 @@ import type { Checks } from "./manifest.js";
 
 export const FAULT_BYTES = 80;
 
+/** Where the values of an assertion's message start. */
+const VALUES = 40;
+
+function shown(record: DataView, type: string, at: number): string {
+  if (type === "f64") return String(record.getFloat64(at, true));
+  if (type === "bool") return String(record.getUint8(at) !== 0);
+  return String(type === "u64" ? record.getBigUint64(at, true) : record.getBigInt64(at, true));
+}
+
 /** The error that a `tsuba_fault` stands for, if it holds one. */
 export function faultIn(kernel: string, record: DataView, checks: Checks | undefined): TsubaError | undefined {
   const word = (index: number) => record.getUint32(4 * index, true);
@@ -18,9 +27,11 @@ export function faultIn(kernel: string, record: DataView, checks: Checks | undef
     return { ...checks.sites[word(start)], block: triple(start + 1), thread: triple(start + 4) };
   };
   const [first, other] = [actor(2), actor(9)];
+  const parts = first.parts?.map((part, at) => (at % 2 ? shown(record, part, VALUES + 4 * (at - 1)) : part));
   const fields: Record<string, unknown> = {
     ...first,
     ...Object.fromEntries(Object.entries(other).map(([name, value]) => [`other_${name}`, value])),
+    what: parts?.join("") ?? first.what,
     object: checks.objects[word(1)],
     index: record.getBigInt64(64, true),
     length: record.getBigInt64(72, true),

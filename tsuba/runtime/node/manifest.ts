@@ -38,6 +38,7 @@ export interface Site {
   column: number;
   what: string;
   trace: string;
+  parts?: string[];
 }
 
 export interface Checks {

@@ -10,11 +10,14 @@ from typing import TYPE_CHECKING
 from tsuba.diagnostics import TsubaError
 from tsuba.manifest import Variant
 from tsuba.runtime.python.region import Region
+from tsuba.scalars import number_text
 
 if TYPE_CHECKING:
     from tsuba.runtime.python.interface import Launch
 
 FAULT = struct.Struct("<16I2q")
+_VALUES = 40
+"""Where the values of an assertion's message start."""
 _BUFFER = struct.Struct("<3Q")
 
 
@@ -25,6 +28,16 @@ def pack_buffers(variant: Variant, launch: Launch, defined: Callable[[Region], i
     return b"".join(
         _BUFFER.pack(*region.extent, defined(region)) if region else bytes(_BUFFER.size) for region in pointers
     )
+
+
+def _shown(part: str, record: bytes, index: int) -> str:
+    """One of a site's `parts`, as JavaScript would write it."""
+    if index % 2 == 0:
+        return part
+    (value,) = struct.unpack_from(
+        {"i64": "<q", "u64": "<Q", "f64": "<d", "bool": "?"}[part], record, _VALUES + index // 2 * 8
+    )
+    return number_text(value)
 
 
 def raise_fault(kernel: str, variant: Variant, record: bytes) -> None:
@@ -40,6 +53,8 @@ def raise_fault(kernel: str, variant: Variant, record: bytes) -> None:
             values[f"{prefix}what"] = checks["sites"][number]["what"]
             values[f"{prefix}trace"] = checks["sites"][number]["trace"]
             values[f"{prefix}block"], values[f"{prefix}thread"] = tuple(place[:3]), tuple(place[3:])
+        if parts := site.get("parts"):
+            values["what"] = "".join(_shown(part, record, index) for index, part in enumerate(parts))
     except LookupError:
         message = f"Kernel `{kernel}` stopped at a fault that its manifest does not list. Run `tsuba build` again."
         raise TsubaError("manifest", message) from None

@@ -2,47 +2,92 @@
 
 from __future__ import annotations
 
-from tsuba.check.elaborate import aggregates
+import json
+import re
+from functools import partial
+
+from tsuba import limits
+from tsuba.check.elaborate import expressions
 from tsuba.check.elaborate.context import Attempt
-from tsuba.check.elaborate.conversions import computed, convert, is_float
+from tsuba.check.elaborate.conversions import computed
+from tsuba.check.elaborate.forms.messages import drafts_of, for_each_wording
 from tsuba.check.elaborate.invocation import Handler, Invocation
-from tsuba.check.elaborate.values import (
-    UNDEFINED,
-    Choice,
-    Nothing,
-    Number,
-    Record,
-    Text,
-    Typed,
-    Value,
-    describe,
-    is_numeric,
-    is_run_time,
-    is_scalar,
-    typed_array_of,
-)
-from tsuba.diagnostics import CompileError
-from tsuba.intrinsics.console.formatting import Items, Printable, String, format_line, to_string
-from tsuba.ir import fold
+from tsuba.check.elaborate.values import UNDEFINED, Typed, Value, is_run_time, is_scalar
+from tsuba.diagnostics import CompileError, Position
+from tsuba.intrinsics.console.formatting import Instance, Items, Printable, String, format_line, to_string
+from tsuba.ir import make
 from tsuba.ir import nodes as ir
-from tsuba.ir.types import BOOL, F64, I64, U64
+from tsuba.ir.types import BOOL, F64, I64, U64, word_of
 from tsuba.parse import tree
 from tsuba.resolve.model import TILES
-from tsuba.scalars import TYPED_ARRAYS
-
-_ARRAY_CLASSES = {scalar: name for name, scalar in TYPED_ARRAYS.items()}
+from tsuba.scalars import number_text
 
 
 def _assert(call: Invocation) -> Value:
-    call.takes(1, 2)
-    cx, holds = call.cx, call.scalar(0, BOOL)
-    message = call.text(1) if call.has(1) else ""
-    if holds.constant:
+    """A direct call comes with its arguments unevaluated."""
+    cx, nodes = call.cx, call.node.args if call.node else []
+    count = len(call.args) + len(nodes)
+    if (
+        not count
+        or (count > 2 and call.name == "assert" and call.node)
+        or (nodes and isinstance(nodes[0], tree.Spread))
+    ):
+        raise CompileError("type-mismatch", f"`{call.name}` takes a condition, and then a message", call.at)
+    holds = expressions.condition(cx, nodes[0]) if nodes else call.scalar(0, BOOL).expr
+    drafts = drafts_of(call, call.args[1:2], nodes[1:])
+    if isinstance(holds, ir.Const) and holds.value:
         return UNDEFINED
-    if holds.constant is not None and cx.is_always_reached and not isinstance(cx.owner, Attempt):
-        raise _never_holds(call, message)
-    call.emit([holds.expr], options={"message": message})
-    return UNDEFINED
+    is_certain = isinstance(holds, ir.Const) and cx.is_always_reached and not isinstance(cx.owner, Attempt)
+    return for_each_wording(call, drafts, partial(_emit_assertion, call, holds, is_certain))
+
+
+def _emit_assertion(call: Invocation, holds: ir.Expr, is_certain: bool, given: list[Printable]) -> None:
+    cx, at = call.cx, call.at
+    texts, values = _message(call, [] if given == ["undefined"] else given)
+    if is_certain:
+        raise _never_holds(call, "…".join(texts))
+    options: dict[str, str | int] = {"message": "…".join(texts)}
+    if values and (cx.world.is_native or cx.planning):
+        where = "a SIMD function" if cx.world.is_native else "a routine"
+        raise CompileError("unsupported", f"in {where}, an assertion's message must be constant", at, "drop its values")
+    if len(values) > limits.MAX_ASSERTION_VALUES:
+        message = (
+            f"an assertion shows at most {limits.MAX_ASSERTION_VALUES} run-time values, and this has {len(values)}"
+        )
+        raise CompileError("limit", message, at, "print the others with `console.log`")
+    words = [_as_word(value, at) for value in values]
+    if words:
+        options["parts"] = json.dumps(
+            [texts[0], *(part for (of, _), text in zip(words, texts[1:], strict=True) for part in (of, text))]
+        )
+    call.emit([holds, *(word for _, word in words)], options=options, op="assert")
+
+
+def _message(call: Invocation, given: list[Printable]) -> tuple[list[str], list[ir.Expr]]:
+    """The run-time values in it, and the texts around them."""
+    if any(isinstance(part, Items | Instance) for part in given):
+        raise call.cx.refuse("a record or an array as a message", call.at, "put its parts in a template")
+    if len(given) > 1 and isinstance(given[0], String):
+        if any(isinstance(piece, str) and re.search("%[sdifjoOc%]", piece) for piece in given[0].pieces):
+            raise call.cx.refuse("a specifier such as `%d` in an assertion", call.at, "write a template")
+    texts, values = [""], []
+    for piece in [piece for part in given for piece in (" ", *to_string(part).pieces)][1:]:
+        if isinstance(piece, str | ir.Const):
+            texts[-1] += piece if isinstance(piece, str) else number_text(piece.value)
+        else:
+            texts.append("")
+            values.append(piece)
+    return texts, values
+
+
+def _as_word(value: ir.Expr, at: Position) -> tuple[str, ir.Expr]:
+    """The value in 64 bits, and the type by which a host reads those."""
+    of = ir.scalar_of(value)
+    if of is BOOL:
+        return "bool", make.select(value, make.const(1, I64, at), make.const(0, I64, at), at)
+    if of.is_float:
+        return "f64", make.bitcast(make.convert(value, F64), I64)
+    return "u64" if word_of(of) is U64 else "i64", make.convert(value, I64)
 
 
 def _static_assert(call: Invocation) -> Value:
@@ -73,67 +118,16 @@ def _uniform(call: Invocation) -> Value:
     return Typed(call.emit([value.expr], [value.type])[0].expr, value.hint, value.traps)
 
 
-def _printable(call: Invocation, value: Value, around: tuple[Value, ...] = ()) -> Printable:
-    """Reads all that a value holds now. `around` are the arrays and records that it lies in."""
-    cx, at = call.cx, call.at
-    if any(value is outer for outer in around):
-        raise CompileError("unsupported", "`console.log` cannot print what contains itself", at, "print its parts")
-    if isinstance(value, Record):
-        fields = aggregates.fields(cx, value, at)
-        return {name: _printable(call, field, (*around, value)) for name, field in fields.items()}
-    if aggregates.length_of(value) is not None:
-        items = [_printable(call, item, (*around, value)) for item in aggregates.elements(cx, value, at)]
-        return Items(items, _ARRAY_CLASSES.get(str(typed_array_of(value)), ""))
-    if isinstance(value, Text):
-        return String([value.value])
-    if isinstance(value, Nothing):
-        return "null" if value.word == "null" else "undefined"
-    if isinstance(value, Number):
-        if isinstance(value.value, int) and I64.min <= value.value <= U64.max:
-            return ir.Const(I64 if value.value < 0 else U64, at, value.value)
-        return ir.Const(F64, at, fold.round_to(value.value, F64))
-    if isinstance(value, Typed) and value.type is BOOL:
-        return value.expr
-    if isinstance(value, Choice):
-        # Its constants have no type yet, and the widest one keeps them all exact.
-        return convert(cx, value, F64 if is_float(value) else I64, at).expr
-    if is_numeric(value):
-        return computed(cx, value, at).expr
-    raise CompileError("type-mismatch", f"`console.log` cannot print {describe(value)}", at, "print its elements")
-
-
-def _string(call: Invocation, node: tree.Expr) -> String:
-    """Only inside `console.log` may a template, or a sum with a string, hold run-time values."""
-    if isinstance(node, tree.Template) and node.tag is None:
-        pieces: list[str | ir.Expr] = [node.texts[0]]
-        for value, text in zip(node.values, node.texts[1:], strict=True):
-            pieces += [*_string(call, value).pieces, text]
-        return String(pieces)
-    if isinstance(node, tree.Binary) and _is_text(node):
-        return String([*_string(call, node.left).pieces, *_string(call, node.right).pieces])
-    return to_string(_printable(call, call.cx.evaluate(node)))
-
-
-def _is_text(node: tree.Expr) -> bool:
-    if isinstance(node, tree.Binary):
-        return node.op == "+" and (_is_text(node.right) or _is_text(node.left))
-    return isinstance(node, tree.String | tree.Template)
-
-
 def _log(call: Invocation) -> Value:
     """A direct call comes with its arguments unevaluated."""
     call.cx.need_thread("`console.log`", call.at)
-    given: list[Value | String] = list(call.args)
-    for node in call.node.args if call.node else ():
-        if isinstance(node, tree.Spread):
-            given += aggregates.elements(call.cx, call.cx.evaluate(node.value), call.at)
-        else:
-            given.append(_string(call, node) if _is_text(node) else call.cx.evaluate(node))
-    # A later argument may change a record, so records are read only once all the arguments are evaluated.
-    values = [value if isinstance(value, String) else _printable(call, value) for value in given]
-    operands, options = format_line(values, call.at)
-    call.emit(operands, options=options)
-    return UNDEFINED
+
+    def print_line(values: list[Printable]) -> None:
+        operands, options = format_line(values, call.at)
+        call.emit(operands, options=options)
+
+    return for_each_wording(call, drafts_of(call, call.args, call.node.args if call.node else ()), print_line)
 
 
 FORMS: dict[str, Handler] = {"assert": _assert, "staticAssert": _static_assert, "uniform": _uniform, "log": _log}
+FUNCTIONS: dict[str, Handler] = {"console.assert": _assert}

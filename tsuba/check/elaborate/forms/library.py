@@ -8,7 +8,8 @@ from tsuba.check.elaborate import aggregates, expressions, field_order, members
 from tsuba.check.elaborate.conversions import to_number, truth
 from tsuba.check.elaborate.forms.numbers import classify
 from tsuba.check.elaborate.invocation import Handler, Invocation
-from tsuba.check.elaborate.values import Number, Text, Typed, Value, boolean, constant_of, number_text
+from tsuba.check.elaborate.values import Number, Text, Typed, Value, boolean, constant_of
+from tsuba.scalars import number_text
 
 
 def _unary(work: Callable[[Invocation, Value], Value]) -> Handler:

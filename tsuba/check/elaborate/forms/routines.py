@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tsuba.check.elaborate import aggregates, calls
+from tsuba.check.elaborate import aggregates, calls, unions
 from tsuba.check.elaborate.context import Planning
 from tsuba.check.elaborate.conversions import convert, integer, truth
 from tsuba.check.elaborate.forms import views
@@ -129,6 +129,8 @@ def _leaves(call: Invocation, param: ir.Param, value: Value, at: Position) -> It
         yield truth(cx, value, at) if of is BOOL else convert(cx, value, of, at).expr
     elif param.var:
         yield _pointer(param, value, at)
+    elif param.kind == "view" and value is NULL and param.parts[0].nullable:
+        yield from (unions.zero(var.type, at) for var in param.leaves())
     elif param.kind == "view":
         view = views.view_in(call, value) if aggregates.is_view(value) else None
         if view is None or view.rank != len(param.parts[1].parts):

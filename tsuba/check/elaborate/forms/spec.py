@@ -25,13 +25,13 @@ from tsuba.check.elaborate.values import (
     constant_of,
     describe,
     is_undefined,
-    number_text,
 )
 from tsuba.diagnostics import CompileError, Position
 from tsuba.diagnostics.suggest import nearest
 from tsuba.ir import make
 from tsuba.ir import nodes as ir
 from tsuba.parse import tree
+from tsuba.scalars import number_text
 from tsuba.target import MAX_BLOCK, MAX_THREADS
 
 _KEYS = ("name", "block", "maxWarps", "specialize", "requires", "minBlocks", "cluster", "grid", "expects")

@@ -26,6 +26,10 @@ __device__ inline unsigned char* access(Thread& self, place at, unsigned size, u
   __builtin_unreachable();
 }
 
+template <class... V> inline void guard_assert(Thread& self, unsigned kind, unsigned site, bool holds, V... values) {
+  if (!holds) self.block->runtime->fail_showing(self, kind, site, {values...});
+}
+
 template <class T> __device__ inline T guard_uniform(Thread& self, T value, unsigned site) {
   u64 bits = 0;
   memcpy(&bits, &value, sizeof value);

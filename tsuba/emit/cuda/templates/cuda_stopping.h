@@ -67,6 +67,18 @@ template <class F> [[noreturn]] __device__ inline void stop(F faults, unsigned k
   leave();
 }
 
+// Only a checked kernel has it. The values of its message take the last 40 bytes of the record.
+template <class F, class... V> __device__ inline void guard_assert(F faults, unsigned kind, unsigned site, bool holds,
+                                                                   V... values) {
+  if (holds) return;
+  const long long shown[5] = {values...};
+  unsigned long long* checks = faults;
+  if (record_fault(checks, kind, site, 0, shown[3], shown[4])) {
+    for (int at = 0; at < 3; ++at) checks[5 + at] = shown[at];
+  }
+  stop(faults, kind, site, 0, 0, 0);
+}
+
 // In a loop that may be waiting for a thread that has left.
 template <class F> __device__ inline void heed_stop(F faults) {
   if (__builtin_expect(has_fault(faults), 0)) stop(faults, 0, 0, 0, 0, 0);
