@@ -73,7 +73,7 @@ def evaluate_call(cx: Context, node: tree.Call) -> Value:
         return _evaluate_call(cx, node, members.reach(cx, node.callee), None)
     if cx.given and node.callee in cx.given:
         return _evaluate_call(cx, node, cx.given.pop(node.callee), cx.given.pop(node.callee.object))
-    this, at = members.object_of(cx, node.callee), cx.at(node.callee)
+    this, at = members.object_of(cx, node.callee, needs_member=not node.optional), cx.at(node.callee)
     since = len(cx.replaced)
     method = members.read_key(cx, this, members.key_in(cx, this, node.callee), node.callee)
     result = _evaluate_call(cx, node, method, this)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable
+from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -109,8 +110,12 @@ def this(cx: Context, node: tree.Expr) -> Value:
     return scope.this
 
 
-def object_of(cx: Context, node: tree.Member | tree.Index) -> Value:
+def object_of(cx: Context, node: tree.Member | tree.Index, *, needs_member: bool = False) -> Value:
+    """With `needs_member`, as for a write or a call, an alternative that lacks the member stops the kernel."""
     value = reach(cx, node.object)
+    if type(value) is Union and needs_member and isinstance(node, tree.Member):
+        has_member = partial(_may_have, node)
+        value = unions.require(cx, value, has_member, f"something with `{node.name}`", cx.at(node.object))
     if type(value) is Union:
         if node.optional:
             presence.note_test(cx, value)
@@ -126,6 +131,12 @@ def object_of(cx: Context, node: tree.Member | tree.Index) -> Value:
     elif value.nullable:
         raise cx.refuse("`?.` with no `??` on a pointer that may be null", cx.at(node), "write `p?.[i] ?? 0`")
     return value
+
+
+def _may_have(node: tree.Member, value: Value) -> bool:
+    if isinstance(value, Record):
+        return value.is_view or aggregates.has_member(value, node.name)
+    return node.optional or not isinstance(value, Nothing)
 
 
 def read_key(cx: Context, holder: Value, key: Value | str, node: tree.Member | tree.Index) -> Value:
@@ -286,7 +297,7 @@ class Target:
             self.place = _variable(cx, node, self.at)
         elif isinstance(node, tree.Member | tree.Index):
             _refuse_table_write(cx, node)
-            self.holder = object_of(cx, node)
+            self.holder = object_of(cx, node, needs_member=True)
             self.place = locate(cx, self.holder, key_in(cx, self.holder, node), self.at, writing=True)
             self.since = len(cx.replaced)
         else:

@@ -50,7 +50,6 @@ from tsuba.check.elaborate.values import (
     describe,
     is_run_time,
     is_scalar,
-    is_undefined,
     slots_of,
 )
 from tsuba.diagnostics import CompileError, Position
@@ -146,7 +145,7 @@ def _union(cx: Context, picked: Picked, values: list[Value], at: Position) -> Va
 def _among(cx: Context, picked: Picked, values: list[Value], at: Position) -> Value:
     if all(isinstance(value, Number | Choice) for value in values):
         return _untyped(values, picked.axes, None if picked.is_choice else picked.name)
-    if all(isinstance(value, Text) or value is NULL for value in values):
+    if all(isinstance(value, Text | Nothing) for value in values):
         return presence.without_lookup(values[0])
     if all(is_scalar(value) for value in values):
         return _scalar(cx, picked, values, at)
@@ -170,9 +169,6 @@ def _can_have_slots(cx: Context, row: Stored) -> bool:
 
 
 def _refusal(values: Sequence[Value], at: Position) -> CompileError:
-    if all(map(is_undefined, values)):
-        message, help = "a run-time index needs every element to have a value", "`fill` the array first"
-        return CompileError("type-mismatch", message, at, help)
     if all(isinstance(value, Closure) for value in values):
         message = f"{describe(values[0])} cannot be chosen at run time"
         return CompileError("unsupported", message, at, "choose between the results instead, or use a constant index")
