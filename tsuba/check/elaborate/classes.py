@@ -175,6 +175,6 @@ def defines(cx: Context, holder: Value, slot: Slot) -> bool:
 def is_instance(cx: Context, value: Value, made: Class, at: Position) -> ir.Expr:
     note_test(cx, value)
     if isinstance(value, Union):
-        return unions.holds(value, partial(is_instance, cx, made=made, at=at), at)
+        return unions.holds(cx, value, partial(is_instance, cx, made=made, at=at), at)
     own = value.of_class if isinstance(value, Record) else None
     return ir.Const(BOOL, at, own is not None and (own.origin or own) is (made.origin or made))

@@ -67,9 +67,9 @@ def _of_union(cx: Context, symbol: str, left: Value, right: Value, at: Position)
 
     def holds(one: Value, other: Value) -> ir.Expr:
         if isinstance(one, Union):
-            return unions.holds(one, lambda option: holds(option, other), at)
+            return unions.holds(cx, one, lambda option: holds(option, other), at)
         if isinstance(other, Union):
-            return unions.holds(other, lambda option: holds(one, option), at)
+            return unions.holds(cx, other, lambda option: holds(one, option), at)
         if symbol == "===" and not any(isinstance(side, Nothing) for side in (one, other)):
             if is_scalar(one) != is_scalar(other):
                 return ir.Const(BOOL, at, False)

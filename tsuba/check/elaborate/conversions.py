@@ -429,7 +429,7 @@ def truth(cx: Context, value: Value, at: Position) -> ir.Expr:
     """JavaScript's truthiness."""
     if isinstance(value, Union):
         presence.note_test(cx, value)
-        return unions.holds(value, lambda option: truth(cx, option, at), at)
+        return unions.holds(cx, value, lambda option: truth(cx, option, at), at)
     if isinstance(value, Typed | Choice):
         presence.note_test(cx, value)
     elif not isinstance(value, Text) and isinstance(absent := presence.is_absent(cx, value, at), ir.Read):

@@ -330,9 +330,9 @@ def _binary(cx: Context, node: tree.Binary) -> Value:
 
 def _has_member(cx: Context, key: Value, record: Value, at: Position) -> ir.Expr:
     if isinstance(record, Union):
-        return unions.holds(record, lambda option: _has_member(cx, key, option, at), at)
+        return unions.holds(cx, record, lambda option: _has_member(cx, key, option, at), at)
     if isinstance(key, Union):
-        return unions.holds(key, lambda option: _has_member(cx, option, record, at), at)
+        return unions.holds(cx, key, lambda option: _has_member(cx, option, record, at), at)
     if not isinstance(record, Record):
         raise cx.refuse("`in` with anything but a record", at)
     return boolean(aggregates.has_member(record, members.key_text(key, at)), at).expr

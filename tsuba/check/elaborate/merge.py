@@ -108,7 +108,7 @@ def for_each_alternative(cx: Context, value: Value, work: Callable[[Value], Valu
         return work(union)
     (number, first), *others = union.options.items()
     rest = Union(union.tag, dict(others)) if len(others) > 1 else others[0][1]
-    is_first = unions.is_among(union, [number], at)
+    is_first = unions.is_among(cx, union, [number], at)
     return branch(cx, is_first, partial(work, first), partial(for_each_alternative, cx, rest, work, at), at)
 
 

@@ -47,7 +47,7 @@ def is_nothing(cx: Context, value: Value, words: Collection[str], at: Position) 
     """Whether the value is one of the `words`: `undefined`, `null` or both."""
     if isinstance(value, Union):
         note_test(cx, value)
-        return unions.holds(value, lambda option: is_nothing(cx, option, words, at), at)
+        return unions.holds(cx, value, lambda option: is_nothing(cx, option, words, at), at)
     if "undefined" in words and not isinstance(value, Text) and isinstance(absent := is_absent(cx, value, at), ir.Read):
         return absent
     if "null" in words and isinstance(value, Pointer) and value.nullable:

@@ -121,27 +121,37 @@ def _among(union: Union, numbers: Collection[int]) -> Value:
     return union if len(options) == len(union.options) else Union(union.tag, options, union.lookup)
 
 
-def is_among(union: Union, numbers: Collection[int], at: Position) -> ir.Expr:
+def is_among(cx: Context, union: Union, numbers: Collection[int], at: Position) -> ir.Expr:
     others = [number for number in union.options if number not in numbers]
 
     def compared(op: str, listed: Iterable[int]) -> Iterable[ir.Expr]:
         return (make.op(op, at, union.tag, make.const(number, U32, at)) for number in listed)
 
     if len(numbers) < len(others):
-        return reduce(make.either, compared("eq", numbers), make.const(False, BOOL, at))
-    return reduce(make.both, compared("ne", others), make.const(True, BOOL, at))
+        test = reduce(make.either, compared("eq", numbers), make.const(False, BOOL, at))
+    else:
+        test = reduce(make.both, compared("ne", others), make.const(True, BOOL, at))
+    match cx.readings.definition(union.tag.var) if isinstance(union.tag, ir.Read) else None:
+        case ir.Op(op="select", args=(chooser, ir.Const(value=one), ir.Const(value=other))):
+            if {one, other} == union.options.keys() and not isinstance(test, ir.Const):
+                # The code asks what chose the tag, which the analysis of ranges can relate to the values.
+                direct = cx.hold(chooser if one in numbers else make.negation(chooser))
+                assert isinstance(direct, ir.Read)
+                cx.narrowing.define(direct.var, test)
+                return direct
+    return test
 
 
-def holds(union: Union, test: Callable[[Value], ir.Expr], at: Position) -> ir.Expr:
+def holds(cx: Context, union: Union, test: Callable[[Value], ir.Expr], at: Position) -> ir.Expr:
     """Whether the alternative that the tag names passes a test, which must have no effect."""
     tests = {number: test(option) for number, option in union.options.items()}
     certain = [number for number, found in tests.items() if isinstance(found, ir.Const) and found.value]
     doubtful = (
-        make.both(is_among(union, [number], at), found)
+        make.both(is_among(cx, union, [number], at), found)
         for number, found in tests.items()
         if not isinstance(found, ir.Const)
     )
-    return reduce(make.either, doubtful, is_among(union, certain, at))
+    return reduce(make.either, doubtful, is_among(cx, union, certain, at))
 
 
 def require(cx: Context, value: Value, is_usable: Callable[[Value], bool], use: str, at: Position) -> Value:
@@ -152,7 +162,7 @@ def require(cx: Context, value: Value, is_usable: Callable[[Value], bool], use: 
     usable = [number for number, option in value.options.items() if is_usable(option)]
     if not usable:
         return next(iter(value.options.values()))
-    test, if_true, _ = cx.narrowing.split(is_among(value, usable, at))
+    test, if_true, _ = cx.narrowing.split(is_among(cx, value, usable, at))
     if not (isinstance(test, ir.Const) and test.value):
         others = dict.fromkeys(describe(option) for number, option in value.options.items() if number not in usable)
         options: dict[str, str | int] = {

@@ -158,7 +158,7 @@ def assign(cx: Context, slot: Slot, value: Value, at: Position, how: How) -> Non
         if isinstance(option, Stored) and isinstance(value, Union):  # Its address may be null under another tag.
             with cx.inside([]) as body:
                 slots.assign_alike(cx, variant.options[number], option, at, how)
-            cx.emit(ir.If(at, unions.is_among(value, [number], at), body, []))
+            cx.emit(ir.If(at, unions.is_among(cx, value, [number], at), body, []))
         else:
             slots.assign_alike(cx, variant.options[number], option, at, how)
     tag = unions.tag_of(cx, value, at)
