@@ -78,6 +78,11 @@ ANYWHERE = {
         "assertion", "assertion failed: {thread} is 100%, in thread (3, 0, 0)",
         'assert(threadIdxX() !== 3, "{thread} is 100%"); // here', 8,
     ),
+    "values in an assertion": Case(
+        "assertion", "assertion failed: -3 of 0.1, true, odd 18446744073709551615 1e-7, in thread (3, 0, 0)",
+        "const t = threadIdxX(), all = (zero - 1) as u64, d = zero as f64, parity = t % 2 ? 'odd' : 'even';\n"
+        "console.assert(t !== 3, `${-t} of ${d + 0.1}, ${t > 0}, ${parity}`, all, d + 1e-7); // here", 8,
+    ),
     "quotient": Case("division-by-zero", "division by zero", "out[0] = 7 / zero; // here"),
     "rounded quotient": Case("division-by-zero", "division", "out[0] = ceilDiv(7, zero); // here"),
     "lazy remainder": Case("division-by-zero", "remainder", "out[0] = out[1] === 0 && 7 % zero > 1 ? 1 : 2; // here"),

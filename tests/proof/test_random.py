@@ -9,8 +9,9 @@ from dataclasses import replace
 import pytest
 
 import tsuba
+from tests.modules.support import needs_node
 from tests.proof import __main__ as command
-from tests.proof import agreement, robustness
+from tests.proof import agreement, random_unions, robustness
 from tests.proof.agreement import Setup
 from tests.proof.lockstep import Unspecified, evaluate
 from tests.proof.random_programs import Program, generate, kind_of
@@ -18,6 +19,7 @@ from tests.proof.random_scalars import FEATURES
 from tests.proof.random_statements import cell_type
 from tests.proof.shrinking import shrink
 from tests.proof.trees import Function, Node, assignment, block, buffer, declare, literal, named, part
+from tests.sources import DEVICES
 
 ROOT = robustness.SEEDS[0].parents[3]
 THIRTY_TWO_BITS = tuple(feature for feature in FEATURES if feature not in ("narrow", "wide", "halves", "doubles"))
@@ -46,6 +48,16 @@ def test_random_programs_give_the_right_values(seeds, setup):
     for seed, outcome in outcomes.items():
         assert not outcome.is_fault, agreement.explain(seed, outcome, setup, rounds=10)
     assert sum(outcome.kind in ("agrees", "accepted") for outcome in outcomes.values()) >= len(seeds) * 0.9
+
+
+@needs_node
+@pytest.mark.parametrize("device", DEVICES)
+def test_unions_and_classes_give_what_node_does(device):
+    major, minor = (9, 0) if device == "cpu" else tsuba.device("cuda").capability
+    outcomes = random_unions.run(range(20), Setup(device, features=(), optimised=False, sm=10 * major + minor))
+    for program, outcome in outcomes.items():
+        assert not outcome.is_fault, agreement.describe(program, outcome)
+    assert sum(outcome.kind == "agrees" for outcome in outcomes.values()) >= 15
 
 
 def test_a_wrong_bit_is_noticed(monkeypatch):

@@ -59,7 +59,7 @@ probe("undefined passes through variables, choices and arrays", (put, { n, yes }
   put(sum, copied[0] ?? -1, copied[1] ?? -1, records[n - 5].v ?? -1); // = 306, 6, -1, -1
   let item = ITEMS[n - 4];
   if (yes) item = ITEMS[n];
-  put(item ? item.size : -1); // = -1
+  put(item ? item.size : -1, ITEMS[n]?.at.reduce((a, b) => a + b) ?? -1, (typeof TABLE[n]).length); // = -1, -1, 9
 });
 
 probe("a cast to NonNullable converts", (put, { n }) => {

@@ -25,7 +25,6 @@ kernel({ name: "module values" }, (out: global_ptr<f32>, n: u32): void => {
   if (settings.tile > 99) out[0] = neverChecked;
 });
 
-class Thing {}
 const even = (n: u32): boolean => n === 0 || odd(n - 1);
 const odd = (n: u32): boolean => n !== 0 && even(n - 1); // error: recursion
 function partial(x: f32): f32 {
@@ -35,7 +34,6 @@ function partial(x: f32): f32 {
 kernel({ name: "the dialect" }, (out: global_ptr<f32>, n: u32): void => {
   out[0] = Date.now(); // error: unsupported
   readFileSync("x"); // error: unsupported
-  new Thing(); // error: unsupported
   try {} finally {} // error: unsupported
   const label = `row ${n}`; // error: unsupported
   const chosen = n > 0 ? Math.sin : Math.cos; // error: unsupported

@@ -6,8 +6,6 @@ kernel({ name: "pointers" }, (p: const_ptr<f32>, maybe: const_ptr<f32> | null, o
   out[0] = p[n] ?? 0; // error: unsupported
   if (typeof p[n] === "undefined") return; // error: unsupported
   out[0] = v.get(n) ?? 0; // error: unsupported
-  out[0] = ROWS[n]?.reduce((a, b) => a + b) ?? 0; // error: unsupported
-  console.log(typeof ROWS[0][n]); // error: unsupported
 
   // None of these asks about an index.
   if (p[n]) out[0] = maybe?.[n] ?? 0;

@@ -146,7 +146,7 @@ def member_for(value: Value, union: Loose, at: Position) -> Shape | None:
         numbers = [option for option in options if fits(value, option, at)]
         return numbers[0] if len(numbers) == 1 and isinstance(numbers[0], Scalar) else None
     if isinstance(value, Array):
-        arrays = [option for option in options if isinstance(option, TupleShape | ArrayShape)]
+        arrays = [option for option in options if _may_hold(option, value, at)]
         return arrays[0] if len(arrays) == 1 and not any(map(takes_anything, options)) else None
     if not isinstance(value, Record) or value.is_view:
         return None
@@ -156,6 +156,12 @@ def member_for(value: Value, union: Loose, at: Position) -> Shape | None:
     declared = [field for record in records for field in record.fields if field[0] in value.slots]
     agreed = {key: shape for key, shape in declared if all(shape == other for name, other in declared if name == key)}
     return RecordShape(records[0].name, tuple(agreed.items()), is_open=True) if agreed else None
+
+
+def _may_hold(shape: Shape, array: Array, at: Position) -> bool:
+    if not isinstance(shape, TupleShape) or len(shape.elements) != len(array.slots):
+        return isinstance(shape, ArrayShape)
+    return all(fits(slots.sample(slot, at), part, at) for slot, part in zip(array.slots, shape.elements, strict=True))
 
 
 def _is_bool(value: Value) -> bool:

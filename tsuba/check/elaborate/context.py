@@ -220,6 +220,8 @@ class Context:
         """The records and arrays that have a shape already, by its `id`. Hashing a large shape is slow."""
         self.has_derivatives = False
         self.open_derivatives = 0
+        self.open_variants = 0
+        """How many assignments to unions are under way, one inside another."""
         self.is_copying = False
         self.unseen: set[ir.Expr] = set()
         """The addresses of loads and stores that the source does not have, such as those that make a copy."""

@@ -260,7 +260,7 @@ def _method(receiver: Value, made: Class, name: str, found: Method) -> Place:
     def closure(function: tree.Function | None) -> Closure | None:
         if function and function not in made.closures:
             made.closures[function] = Closure(function, made.scope, name, made.born)
-        return function and made.closures[function]
+        return made.closures[function] if function else None
 
     return closure(found.method) or Accessor(receiver, closure(found.get), closure(found.set))
 

@@ -21,13 +21,14 @@ from tsuba.check.elaborate.values import (
     Text,
     Union,
     Value,
+    boolean,
     describe,
     is_scalar,
 )
 from tsuba.diagnostics import CompileError, Position
 from tsuba.ir import make, types
 from tsuba.ir import nodes as ir
-from tsuba.ir.types import BOOL, U32
+from tsuba.ir.types import U32
 
 
 class RecordKind(NamedTuple):
@@ -128,17 +129,17 @@ def is_among(cx: Context, union: Union, numbers: Collection[int], at: Position) 
         return (make.op(op, at, union.tag, make.const(number, U32, at)) for number in listed)
 
     if len(numbers) < len(others):
-        test = reduce(make.either, compared("eq", numbers), make.const(False, BOOL, at))
+        test = reduce(make.either, compared("eq", numbers), boolean(False, at).expr)
     else:
-        test = reduce(make.both, compared("ne", others), make.const(True, BOOL, at))
+        test = reduce(make.both, compared("ne", others), boolean(True, at).expr)
     match cx.readings.definition(union.tag.var) if isinstance(union.tag, ir.Read) else None:
         case ir.Op(op="select", args=(chooser, ir.Const(value=one), ir.Const(value=other))):
             if {one, other} == union.options.keys() and not isinstance(test, ir.Const):
                 # The code asks what chose the tag, which the analysis of ranges can relate to the values.
-                direct = cx.hold(chooser if one in numbers else make.negation(chooser))
+                direct = cx.hold(chooser)
                 assert isinstance(direct, ir.Read)
-                cx.narrowing.define(direct.var, test)
-                return direct
+                cx.narrowing.define(direct.var, make.op("eq", at, union.tag, make.const(one, U32, at)))
+                return direct if one in numbers else make.negation(direct)
     return test
 
 

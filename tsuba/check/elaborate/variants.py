@@ -35,7 +35,8 @@ from tsuba.ir import make, types
 from tsuba.ir import nodes as ir
 from tsuba.ir.types import BOOL, U32, Scalar
 
-_DEEPEST_MODEL = 12
+_DEEPEST = 12
+_MOST_NESTED = 6
 
 
 def is_needed(cx: Context, slot: Slot) -> bool:
@@ -96,9 +97,8 @@ def _shape_for(shape: Shape | None, value: Value) -> Shape | None:
 
 def _blank(cx: Context, model: Value, site: Site, at: Position, depth: int = 0) -> Value:
     """A value of the model's form, with its constants. Its other numbers are untyped zeros, which inference types."""
-    if depth > _DEEPEST_MODEL:
-        message = "a loop puts this record inside itself, so it has no fixed size"
-        raise CompileError("unsupported", message, at, "keep the nodes in an array, and link them by index")
+    if depth > _DEEPEST:
+        raise _endless(at)
     if isinstance(model, Union):
         model = next(iter(model.options.values()))
     if isinstance(model, Record | Array):
@@ -124,6 +124,11 @@ def _blank(cx: Context, model: Value, site: Site, at: Position, depth: int = 0) 
     return Number(0) if is_run_time(model) else model
 
 
+def _endless(at: Position) -> CompileError:
+    message = "this puts a record inside itself, so it has no fixed size"
+    return CompileError("unsupported", message, at, "keep the nodes in an array, and link them by index")
+
+
 def read(cx: Context, variant: Variant, lookup: Lookup | None, at: Position) -> Value:
     tag = cx.hold(make.read(variant.tag, at))
     assert isinstance(tag, ir.Read)
@@ -140,6 +145,16 @@ def sample(variant: Variant, at: Position) -> Value:
 
 
 def assign(cx: Context, slot: Slot, value: Value, at: Position, how: How) -> None:
+    if cx.open_variants == _MOST_NESTED:  # Each pass would find one level more.
+        raise _endless(at)
+    cx.open_variants += 1
+    try:
+        _assign(cx, slot, value, at, how)
+    finally:
+        cx.open_variants -= 1
+
+
+def _assign(cx: Context, slot: Slot, value: Value, at: Position, how: How) -> None:
     if slot.shape:
         value = coercion.coerce(cx, value, slot.shape, at, how)
     variant, options = slot.value, unions.options_of(cx, value)

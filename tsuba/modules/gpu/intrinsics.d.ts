@@ -336,7 +336,8 @@ export declare function erfc(x: number): number;
 
 /**
  * Stops a checked run if the condition is false, and costs nothing in other runs. If the condition is a false
- * constant outside any run-time branch, it is a compile error.
+ * constant outside any run-time branch, it is a compile error. The message may be a template with up to five
+ * run-time values. `console.assert` is the same.
  */
 export declare function assert(condition: unknown, message?: string): void;
 
