@@ -4,6 +4,7 @@ import { deviceFree, deviceMalloc, kernel, memcpyDtoD, threadIdxX } from "@tsuba
 import { toGpu, unifiedMalloc } from "@tsuba/gpu/host.js";
 import { expectEqual, test } from "@tsuba/test/index.js";
 import { bump } from "./kernels.js";
+import { follow } from "./language.js";
 import { floats, hidden, isCpu, refused } from "./support.js";
 import "./main.js";
 
@@ -24,7 +25,7 @@ test("a fault names its line, and the device goes on", () => {
 });
 
 test("a race is found in a test's own kernel", { skip: !isCpu }, () => {
-  assert.throws(() => racy.launch({ grid: 1 }, toGpu(floats(0)), toGpu(new Uint32Array(2))), { code: "race", line: 11 });
+  assert.throws(() => racy.launch({ grid: 1 }, toGpu(floats(0)), toGpu(new Uint32Array(2))), { code: "race", line: 12 });
 });
 
 test("unwritten memory is followed through the pool, fills and copies", { skip: !isCpu }, () => {
@@ -45,5 +46,9 @@ test("unwritten memory is followed through the pool, fills and copies", { skip: 
 test("a freed buffer says where it was freed", () => {
   const x = hidden(toGpu(floats(1)));
   deviceFree(x);
-  refused("use-after-free", "checked.test.ts:47", () => hidden(x).toHost());
+  refused("use-after-free", "checked.test.ts:48", () => hidden(x).toHost());
+});
+
+test("an assertion shows its values", () => {
+  refused("assertion", "failed: -0.5 is below 0: true, -1, -3, in", () => follow.launch({ grid: 1 }, toGpu(floats(-0.5, 0, 0))));
 });
