@@ -40,24 +40,31 @@ _LEAVES = {
     "bool": ["(hash & 1) === 0", "(hash & 2) === 0", "inputs[0] > 3", "inputs[1] > inputs[2]"],
     "Count": ["undefined", "null", "0", "2", "inputs[1]", "(TABLE[hash & 3] ?? undefined)"],
     "Mode": ['"a"', '"b"', '"c"', "MODES[hash & 3]"],
-    "Shape": ['({ kind: "a", x: 1 })', '({ kind: "b", x: inputs[0], y: 2 })', '({ kind: "c", box: undefined, mode: "a" })'],
+    "Shape": [
+        '({ kind: "a", x: 1 })', '({ kind: "b", x: inputs[0], y: 2 })', '({ kind: "c", box: undefined, mode: "a" })',
+    ],
     "Box": ["undefined", "new One(1)", "new One(inputs[2])", "new Two(inputs[3])"],
 }  # fmt: skip
 _FORMS = {
     "int": [
         "(<Count> ?? <int>)", "(<Count> || <int>)", "((given = 5) => given ?? 6)(<Count>)", "WEIGHTS[<Mode>]",
-        "(<Box>?.value ?? 7)", "(<Box>?.n ?? 7)", "(@Box?.bump(<int>) ?? 7)", "((<Shape> as any).x ?? 8)", "((<Shape> as any).box?.value ?? 4)",
-        '(@Shape.kind === "b" ? (@ as any).y : <int>)', '(@Shape.kind !== "c" ? (@ as any).x : WEIGHTS[(@ as any).mode])', "(@Count != null ? @ + 1 : 0)",
+        "(<Box>?.value ?? 7)", "(<Box>?.n ?? 7)", "(@Box?.bump(<int>) ?? 7)", "((<Shape> as any).x ?? 8)",
+        "((<Shape> as any).box?.value ?? 4)", '(@Shape.kind === "b" ? (@ as any).y : <int>)',
+        '(@Shape.kind !== "c" ? (@ as any).x : WEIGHTS[(@ as any).mode])', "(@Count != null ? @ + 1 : 0)",
         "(@Box instanceof Two ? @.extra ?? 3 : <int>)", "(@Box ? @.n : 2)", "((<int> + <int>) & 63)",
         '(({ kind, x = 9 }) => (kind === "a" ? x : x + 1))(<Shape>)',
     ],
     "bool": [
-        "@Count === undefined", "@Count !== null", "@Count == null", "!@Count", "<Count> === <Count>", "[<Count>, 1][hash & 1] > <int>",
-        'typeof @Count === "number"', '@Mode === "a"', '@Mode !== "b"', "<Mode> === <Mode>", '@Shape.kind === "a"',
-        '@Shape.kind !== "c"', '"x" in @Shape', "@Shape.kind === <Mode>", "!@Box", "@Box instanceof One", "<Box> === undefined",
-        "(<bool> && <bool>)", "(<bool> || <bool>)", "!(<bool>)", "!!(@Box && @.value > 3)",
+        "@Count === undefined", "@Count !== null", "@Count == null", "!@Count", "<Count> === <Count>",
+        "[<Count>, 1][hash & 1] > <int>", 'typeof @Count === "number"', '@Mode === "a"', '@Mode !== "b"',
+        "<Mode> === <Mode>", '@Shape.kind === "a"', '@Shape.kind !== "c"', '"x" in @Shape', "@Shape.kind === <Mode>",
+        "!@Box", "@Box instanceof One", "<Box> === undefined", "(<bool> && <bool>)", "(<bool> || <bool>)", "!(<bool>)",
+        "!!(@Box && @.value > 3)",
     ],
-    "Count": ["<int>", "<Box>?.value", "((<Shape> as any).y ?? undefined)", "(<Count> && <int>)", "[<int>, <int>].find((item) => item > 2)"],
+    "Count": [
+        "<int>", "<Box>?.value", "((<Shape> as any).y ?? undefined)", "(<Count> && <int>)",
+        "[<int>, <int>].find((item) => item > 2)",
+    ],
     "Mode": ["<Shape>.kind", '((<Shape> as any).mode ?? "b")'],
     "Shape": [
         '({ kind: "a", x: <int> })', '({ kind: "b", x: <int>, y: <int> })', '({ kind: "c", box: <Box>, mode: <Mode> })',
@@ -75,6 +82,15 @@ _STATEMENTS = [
     "for (let i = 0; <bool> && i < 3; i++) { <loop> }", "{ let i = 0; do { <loop> } while (++i < 3 && <bool>); }",
     "@Box?.bump(<int>);", 'if (@Shape.kind !== "c") @.x = ((@ as any).x + 1) & 63;', "if (@Box) @.n++;",
 ]  # fmt: skip
+_DECLARATIONS = [
+    ("let N: T = <T>;", "N"),
+    ("let N: T = <T>;", "N"),
+    ("let N = <T>;", "N"),
+    ("const N = { held: <T> };", "N.held"),
+    ("const N: { held: T } = { held: <T> };", "N.held"),
+    ("const N: T[] = [<T>, <T>];", "N[inputs[1] & 1]"),
+    ("const N = <T>;", "N"),
+]
 _HOLE = re.compile(r"<(\w+)>|@(\w*)")
 _SEEN = {
     "Count": "see(@ ?? (@ === null ? 1 : 2));",
@@ -114,11 +130,7 @@ class _Writer:
         return "{" + _PRELUDE + "\n".join(lines) + "\ni32s[4] = hash;\n}"
 
     def declaration(self, type, name):
-        form, place = self.random.choice([
-            ("let N: T = <T>;", "N"), ("let N: T = <T>;", "N"), ("let N = <T>;", "N"), ("const N = { held: <T> };", "N.held"),
-            ("const N: { held: T } = { held: <T> };", "N.held"), ("const N: T[] = [<T>, <T>];", "N[inputs[1] & 1]"),
-            ("const N = <T>;", "N"),
-        ][: 7 if self.assignable[type] else 6])  # fmt: skip
+        form, place = self.random.choice(_DECLARATIONS[: None if self.assignable[type] else -1])
         text = self.fill(form.replace("N", name).replace("T", type), 1 if all(self.places.values()) else 0)
         self.places[type].append(place.replace("N", name))
         self.assignable[type] += [place.replace("N", name)] * (form != "const N = <T>;")
