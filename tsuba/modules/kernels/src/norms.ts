@@ -3,11 +3,15 @@
 // f32 is not enough for the statistics of every row: squares may overflow or vanish, and a large mean hides a small
 // variance. So each kernel checks its statistics, and does the rare row that needs it again in f64.
 
-import { fast, rsqrt } from "@tsuba/gpu/lang.js";
+import { fast, routine, rsqrt } from "@tsuba/gpu/lang.js";
 import type { bf16, const_view, f16, f32, f64, u32, view } from "@tsuba/gpu/types.js";
 import { corner, type Region, store, type Strip, strip, sum, tileKernel, tileOf } from "@tsuba/tiles/index.js";
-import { FOR_HALVES, isInRange, rowSpec, scaleFor, spans, sumFor } from "./rows/common.js";
+import { copy, type Rank } from "./copy.js";
+import { isInRange, rowSpec, scaleFor, spans, sumFor } from "./rows/common.js";
+import { makeTeamLayerNorm, makeTeamRmsNorm } from "./rows/kernels.js";
+import { teamsFor } from "./rows/plan.js";
 import { sameShape, type TileOptions } from "./runs.js";
+import { byType, type Float, isEmpty, stagingFor } from "./staging.js";
 import { isHalf } from "./summing.js";
 
 const meanFor = <T>(terms: Strip, columns: u32): f32 =>
@@ -81,14 +85,48 @@ export function makeLayerNorm<T extends number>(name: string, options: TileOptio
   );
 }
 
-export const rmsNorm = {
-  f32: makeRmsNorm<f32>("rms_norm_f32"),
-  f16: makeRmsNorm<f16>("rms_norm_f16", { minBlocks: 6 }),
-  bf16: makeRmsNorm<bf16>("rms_norm_bf16", { minBlocks: 6 }),
-};
+const perColumn = (x: const_view<unknown, 2>): f64 => 1 / (x.shape[1] as f64);
 
-export const layerNorm = {
-  f32: makeLayerNorm<f32>("layer_norm_f32"),
-  f16: makeLayerNorm<f16>("layer_norm_f16", FOR_HALVES),
-  bf16: makeLayerNorm<bf16>("layer_norm_bf16", FOR_HALVES),
-};
+function rmsNormOf<T extends number>(type: Float) {
+  const [name, staged] = [`rms_norm_${type}`, stagingFor<T>(copy[type])];
+  const launch = teamsFor<T>(name, (stem, form) => makeTeamRmsNorm<T>(stem, form), 4);
+  return routine(
+    {
+      name,
+      padded: ["x", "out"],
+      results: (x) => ({ out: x.shape }),
+      expects: (x, weight, out) => sameShape(x, out) && spans(weight, x),
+    },
+    (x: const_view<T, Rank>, weight: const_view<T, 1>, out: view<T, Rank>, epsilon: f32) => {
+      if (isEmpty(out)) return;
+      const inputs = [staged.rows(x), staged.vector(weight)];
+      staged.toRows(out, (to) => launch(inputs, to, [epsilon, perColumn(to)]));
+    },
+  );
+}
+
+function layerNormOf<T extends number>(type: Float) {
+  const [name, staged] = [`layer_norm_${type}`, stagingFor<T>(copy[type])];
+  const launch = teamsFor<T>(name, (stem, form) => makeTeamLayerNorm<T>(stem, form), 4);
+  return routine(
+    {
+      name,
+      padded: ["x", "out"],
+      results: (x) => ({ out: x.shape }),
+      expects: (x, weight, bias, out) => sameShape(x, out) && spans(weight, x) && spans(bias, x),
+    },
+    (x: const_view<T, Rank>, weight: const_view<T, 1>, bias: const_view<T, 1>, out: view<T, Rank>, epsilon: f32) => {
+      if (isEmpty(out)) return;
+      const inputs = [staged.rows(x), staged.vector(weight), staged.vector(bias)];
+      staged.toRows(out, (to) => launch(inputs, to, [epsilon, perColumn(to)]));
+    },
+  );
+}
+
+export const rmsNorm = byType({ f32: rmsNormOf<f32>("f32"), f16: rmsNormOf<f16>("f16"), bf16: rmsNormOf<bf16>("bf16") });
+
+export const layerNorm = byType({
+  f32: layerNormOf<f32>("f32"),
+  f16: layerNormOf<f16>("f16"),
+  bf16: layerNormOf<bf16>("bf16"),
+});

@@ -13,15 +13,13 @@ export const rowSpec = ({ threads = 256, items = isPortable() ? 4 : 16, minBlock
   minBlocks,
 });
 
-/** Halves leave less time for each instruction, so fewer threads share what each block has to do anyway. */
-export const FOR_HALVES: TileOptions = isPortable() ? {} : { threads: 128, items: 32 };
-
 export const expFor = <T>(x: f32): f32 => (isHalf<T>() ? fast.exp2(x * Math.LOG2E) : Math.exp(x));
 
 /** A row's sum, as accurate as a result of type `T` needs it. */
 export const sumFor = <T>(terms: Strip): number => (isHalf<T>() ? sum(terms) : preciseSum(terms));
 
-export const spans = <T>(vector: const_view<T, 1>, x: const_view<T, 2>) => vector.shape[0] === x.shape[1];
+export const spans = <T>(vector: const_view<T, 1>, { shape }: const_view<T, any>) =>
+  vector.shape[0] === shape[shape.length - 1];
 
 /** Whether no square overflowed, and those that vanished do not matter. `radicand` is their mean plus epsilon. */
 export const isInRange = (radicand: f32): bool => radicand >= 2 ** -100 && radicand < Infinity;
