@@ -1,21 +1,13 @@
-"""Softmax and the norms."""
+"""Softmax and the norms, where PyTorch is not needed. hard_inputs/ has their accuracy and every form."""
 
 import numpy as np
 import pytest
 
-from tests.modules.kernels.running import (
-    Blank,
-    assert_close,
-    assert_refused,
-    devices,
-    launch,
-    library,
-    portable_too,
-    random,
-)
+import tsuba
+from tests.modules.kernels.running import Blank, assert_close, assert_refused, devices, launch, library, random
 
-# Empty, ragged, unaligned from the second row on, one whole tile, and several.
-SHAPES = [(0, 8), (3, 0), (1, 1), (3, 77), (2, 1000), (2, 4096), (3, 8200), (2, 8203)]
+# Empty, ragged, unaligned from the second row on, and more than one tile.
+SHAPES = [(0, 9), (3, 0), (1, 1), (3, 77), (2, 4099), (7, 41)]
 EPSILON = 1e-5
 
 
@@ -28,53 +20,52 @@ def softmax_of(x):
     return powers / powers.sum(1, keepdims=True)
 
 
-@portable_too
-@pytest.mark.parametrize("kind", ["f32", "bf16"])
-def test_softmax(place, kind):
-    for shape in SHAPES:
-        x = random(shape, kind)
-        x[:, 1::7], x[:1] = -np.inf, x[:1] + 100
-        _, out = launch(library(place).softmax[kind], x, Blank(shape, kind))
-        assert_close(out, softmax_of(x.astype(np.float64)), kind, scale=1e-6)
-
-
 def test_softmax_takes_any_strides_and_alignment():
-    softmax, x = library("cpu").softmax.f32, random((4, 25))
+    softmax, x = library("cpu").softmax.bf16, random((4, 25), "bf16")
     for source, columns in [(x[:, :10], slice(10)), (x[:, 1::2], slice(1, 13)), (x.T[:4], slice(3, 11, 2))]:
-        out = np.zeros((4, 32), np.float32)
+        out = np.zeros((4, 32), x.dtype)
         softmax.launch(source, out[::-1, columns])
-        assert_close(out[::-1, columns], softmax_of(source.astype(np.float64)))
+        assert_close(out[::-1, columns], softmax_of(source.astype(np.float64)), "bf16")
         assert np.count_nonzero(out) == source.size
     assert_refused("sameShape(x, out)", softmax, x, out)
 
 
 @devices
-@pytest.mark.parametrize("kind", ["f32", "f16"])
-def test_rms_norm(place, kind):
-    for shape in SHAPES:
-        x, weight = random(shape, kind), random(shape[1], kind, 1)
-        out = launch(library(place).rmsNorm[kind], x, weight, Blank(shape, kind), EPSILON)[2]
-        x, weight = x.astype(np.float64), weight.astype(np.float64)
-        assert_close(out, x / np.sqrt(mean(x * x) + EPSILON) * weight, kind)
+def test_plain_forms_give_arrays_of_the_input_s_shape(place):
+    kernels, device = library(place), tsuba.device(place)
+    for shape in [(77,), (2, 3, 77), (2, 0, 77), (2, 1, 2, 1, 2, 5)]:
+        x, weight = random(shape), random(shape[-1], seed=1)
+        rows = x.reshape(-1, shape[-1]).astype(np.float64)
+        assert_close(kernels.softmax(device.upload(x)), softmax_of(rows).reshape(shape))
+        normed = kernels.rmsNorm(device.upload(x), device.upload(weight), EPSILON)
+        assert_close(normed, (rows / np.sqrt(mean(rows * rows) + EPSILON) * weight).reshape(shape))
+    assert_refused("spans(weight, x)", kernels.rmsNorm.f32, x, weight[1:], x, EPSILON)
 
 
 @devices
-@pytest.mark.parametrize(("kind", "centre"), [("f32", 50), ("bf16", 0)])
-def test_layer_norm(place, kind, centre):
-    for shape in SHAPES:
-        x, weight, bias = random(shape, kind), random(shape[1], kind, 1), random(shape[1], kind, 2)
-        x += centre
-        out = launch(library(place).layerNorm[kind], x, weight, bias, Blank(shape, kind), EPSILON)[3]
-        x, weight, bias = (array.astype(np.float64) for array in (x, weight, bias))
+def test_a_factory_s_kernel_takes_rows_of_any_length(place):
+    source = """
+        import type { f32 } from "@tsuba/gpu/types.js";
+        import { makeLayerNorm, makeRmsNorm } from "@tsuba/kernels/index.js";
+        const tile = { threads: 32, items: 4 };
+        export const [rms, layer] = [makeRmsNorm<f32>("rms", tile), makeLayerNorm<f32>("layer", tile)];
+    """
+    kernels = tsuba.compile(source, device=place, checked=place == "cpu")
+    for shape, centre, size in [((3, 77), 0, 1), ((2, 300), 50, 1), ((2, 300), 0, 1e30), ((3, 0), 0, 1)]:
+        x, weight, bias = (random(shape) + centre) * size, random(shape[1], seed=1), random(shape[1], seed=2)
+        rms = launch(kernels["rms"], x, weight, Blank(shape), EPSILON)[2]
+        layer = launch(kernels["layer"], x, weight, bias, Blank(shape), EPSILON)[3]
+        x = x.astype(np.float64)
+        assert_close(rms, x / np.sqrt(mean(x * x) + EPSILON) * weight)
         x -= mean(x)
-        assert_close(out, x / np.sqrt(mean(x * x) + EPSILON) * weight + bias, kind, scale=2)
+        assert_close(layer, x / np.sqrt(mean(x * x) + EPSILON) * weight + bias)
 
 
 @devices
 @pytest.mark.parametrize("kind", ["f32", "bf16"])
-def test_rms_norm_backward(place, kind):
+def test_rms_norm_backward_in_two_launches(place, kind):
     kernels = library(place)
-    for shape in [*SHAPES, (7, 40)]:
+    for shape in SHAPES:
         x, weight, dy = random(shape, kind), random(shape[1], kind, 1), random(shape, kind, 2)
         outputs = Blank(shape, kind), Blank((2, shape[1]))
         *_, dx, parts, _ = launch(kernels.rmsNormBackward[kind], x, weight, dy, *outputs, EPSILON)

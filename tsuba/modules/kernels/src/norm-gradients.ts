@@ -1,15 +1,23 @@
-// The backward pass of RMSNorm. It is written thread by thread, to make two sums and two results in one pass over a row
-// each, which strips cannot. As in norms.ts, the rare row that needs it is done again in f64.
+// The backward passes of the norms. Ordinary rows go to the kernel of rows/gradients.ts, and those here take any. They
+// are written thread by thread, to make several sums and results in one pass over a row each, which strips cannot.
+// As in norms.ts, the rare row that needs it is done again in f64.
 
 import {
-  blockIdxX, fast, gridDimX, kernel, rsqrt, sharedArray, syncthreads, threadIdxX, threadIdxY, uniform, unroll,
+  blockIdxX, clamp, fast, gridDimX, type Kernel, kernel, multiprocessorCount, overloads, routine, rsqrt, scratch,
+  sharedArray, syncthreads, threadIdxX, threadIdxY, typeName, uniform, unroll,
 } from "@tsuba/gpu/lang.js";
 import type { bf16, const_view, f16, f32, f64, u32, view } from "@tsuba/gpu/types.js";
-import { blockReduce, plus } from "./collectives.js";
+import { blockReduce, plus, WARP } from "./collectives.js";
+import type { Rank } from "./copy.js";
 import { isInRange, scaleFor, spans } from "./rows/common.js";
+import { makeTeamNormBackward, THREADS, VECTORS } from "./rows/gradients.js";
+import { lanesFor } from "./rows/plan.js";
+import { scalarsFor } from "./rows/statistics.js";
 import {
-  loadTile, rowOf, type Run, runOf, sameShape, storeTile, type TileOptions, type Tiling, tilingOf,
+  leftIn, loadTile, placeOf, rowOf, type Run, runOf, sameShape, storeTile, type TileOptions, type Tiling, tilingOf,
+  vectorWidth,
 } from "./runs.js";
+import { byType, hasAlignedRows, isAlignedMatrix, isEmpty, rowsOf, staged, writeRows } from "./staging.js";
 import { isHalf, pairwise, widenedFor } from "./summing.js";
 
 function loadFloats<T extends number>(tiling: Tiling, run: Run<const_view<T, 1>>, tile: u32): f32[] {
@@ -39,7 +47,8 @@ function tiledRow<T, Tile>(tiling: Tiling, { length }: Run<const_view<T, 1>>, lo
     means(sumsOf: (values: Tile, tile: u32) => f32[]): f32[] {
       const sums = sumsOf(first, 0).map((sum) => widenedFor<T>(sum));
       for (let tile: u32 = 1; tile < tiles; tile++) sumsOf(load(tile), tile).forEach((sum, i) => (sums[i] += sum));
-      return sums.map((sum) => uniform(meanOf(blockReduce(sum, plus, tiling.threads) as f32)));
+      const totals = blockReduce(sums, (a, b) => a.map((sum, i) => sum + b[i]), tiling.threads);
+      return totals.map((total) => uniform(meanOf(total as f32)));
     },
   };
 }
@@ -61,6 +70,19 @@ function preciseMean(tiling: Tiling, columns: u32, term: (column: u32) => f64): 
 /** `1 / sqrt(mean(x * x) + epsilon)`, in f64. */
 function preciseScale<T extends number>(tiling: Tiling, x: Run<const_view<T, 1>>, epsilon: f32): f64 {
   return rsqrt(preciseMean(tiling, x.length, (column) => (x.elements.get(column) as f64) ** 2) + epsilon);
+}
+
+/** Sums over this block's rows, for each column. Those of the first tile stay in registers, and the others in `parts`. */
+function columnSums(tiling: Tiling, parts: view<f32, 2>) {
+  const [part, first] = [rowOf(parts, blockIdxX()), unroll(tiling.items).map(() => 0 as f32)];
+  for (let tile: u32 = 1; tile < ceilDiv(part.length, tiling.size); tile++) storeTile(tiling, part, tile, first);
+  return {
+    update(tile: u32, add: (sum: f32, item: number) => f32): void {
+      if (tile === 0) for (const i of unroll(tiling.items)) first[i] = add(first[i], i);
+      else storeTile(tiling, part, tile, loadFloats(tiling, part, tile).map(add));
+    },
+    finish: () => storeTile(tiling, part, 0, first),
+  };
 }
 
 /**
@@ -90,10 +112,7 @@ export function makeRmsNormBackward<T extends number>(
       epsilon: f32,
     ) => {
       const [rows, columns] = x.shape;
-      const [weights, part, tiles] = [runOf(weight), rowOf(parts, blockIdxX()), ceilDiv(columns, tiling.size)];
-      // The sums of the first tile stay in registers, and the others in `parts`.
-      const firstSums = unroll(items).map(() => 0 as f32);
-      for (let tile: u32 = 1; tile < tiles; tile++) storeTile(tiling, part, tile, firstSums);
+      const [weights, sums] = [runOf(weight), columnSums(tiling, parts)];
 
       for (let index = blockIdxX(); index < rows; index += gridDimX()) {
         const [source, gradient, target] = [rowOf(x, index), rowOf(dy, index), rowOf(dx, index)];
@@ -119,12 +138,78 @@ export function makeRmsNormBackward<T extends number>(
           const normalised = xs.map((value) => value * scale);
           const results = weighted(dys, tile).map((value, i) => (value - normalised[i] * along) * scale);
           storeTile(tiling, target, tile, results);
-          const add = (sum: f32, i: number) => sum + dys[i] * normalised[i];
-          if (tile === 0) for (const i of unroll(items)) firstSums[i] = add(firstSums[i], i);
-          else storeTile(tiling, part, tile, loadFloats(tiling, part, tile).map(add));
+          sums.update(tile, (sum, i) => sum + dys[i] * normalised[i]);
         });
       }
-      storeTile(tiling, part, 0, firstSums);
+      sums.finish();
+    },
+  );
+}
+
+/** The same for LayerNorm, with partial sums for the bias too. */
+function makeLayerNormBackward<T extends number>(name: string) {
+  const tiling = tilingOf<T>(512, 8);
+  return kernel(
+    {
+      name,
+      block: tiling.threads,
+      grid: (_x, _weight, _dy, _dx, parts) => parts.shape[0],
+      expects: (x, weight, dy, dx, parts, biasParts) =>
+        sameShape(x, dy) && sameShape(x, dx) && spans(weight, x) &&
+        parts.shape[0] > 0 && parts.shape[1] === x.shape[1] && sameShape(parts, biasParts),
+    },
+    (
+      x: const_view<T, 2>,
+      weight: const_view<T, 1>,
+      dy: const_view<T, 2>,
+      dx: view<T, 2>,
+      parts: view<f32, 2>,
+      biasParts: view<f32, 2>,
+      epsilon: f32,
+    ) => {
+      const [rows, columns] = x.shape;
+      const [weights, sums, biasSums] = [runOf(weight), columnSums(tiling, parts), columnSums(tiling, biasParts)];
+
+      for (let index = blockIdxX(); index < rows; index += gridDimX()) {
+        const [source, gradient, target] = [rowOf(x, index), rowOf(dy, index), rowOf(dx, index)];
+        const row = tiledRow(tiling, source, (tile) => ({
+          xs: loadFloats(tiling, source, tile),
+          dys: loadFloats(tiling, gradient, tile),
+        }));
+        const weighted = (dys: f32[], tile: u32) =>
+          loadFloats(tiling, weights, tile).map((factor, i) => factor * dys[i]);
+
+        // The mean is `centre + offset`, where the offset is what rounding the centre has left.
+        let [centre, slope] = row.means(({ xs, dys }, tile) => [xs, weighted(dys, tile)].map((of) => pairwise(of, plus)));
+        const centred = (xs: f32[], tile: u32) =>
+          xs.map((value, i): f32 => (placeOf(tiling, i) < leftIn(tiling, source, tile) ? value - centre : 0));
+        let [offset, square, along] = row.means(({ xs, dys }, tile) => {
+          const offsets = centred(xs, tile);
+          return [pairwise(offsets, plus), dot<T>(offsets, offsets), dot<T>(offsets, weighted(dys, tile))];
+        });
+        const radicand = Math.max(square - offset * offset, 0) + epsilon;
+        let scale = scaleFor<T>(radicand);
+        along = (along - offset * slope) * scale;
+        if (!isInRange(radicand) || !Number.isFinite(along) || offset * offset > square / 2) {
+          const meanOf = (term: (column: u32) => f64) => preciseMean(tiling, columns, term);
+          const mean = meanOf((column) => source.elements.get(column) as f64);
+          const deviation = (column: u32) => (source.elements.get(column) as f64) - mean;
+          const precise = rsqrt(meanOf((column) => deviation(column) ** 2) + epsilon);
+          const product = meanOf((at) => deviation(at) * gradient.elements.get(at) * weights.elements.get(at));
+          [centre, offset] = [mean as f32, (mean - (mean as f32)) as f32];
+          [scale, along] = [precise as f32, (product * precise) as f32];
+        }
+
+        row.forEachTile(({ xs, dys }, tile) => {
+          const normalised = xs.map((value) => (value - centre - offset) * scale);
+          const results = weighted(dys, tile).map((value, i) => (value - slope - normalised[i] * along) * scale);
+          storeTile(tiling, target, tile, results);
+          sums.update(tile, (sum, i) => sum + dys[i] * normalised[i]);
+          biasSums.update(tile, (sum, i) => sum + dys[i]);
+        });
+      }
+      sums.finish();
+      biasSums.finish();
     },
   );
 }
@@ -157,14 +242,102 @@ export function makeSumRows<T extends number>(name: string, warps = 32) {
   );
 }
 
-export const rmsNormBackward = {
-  f32: makeRmsNormBackward<f32>("rms_norm_backward_f32", { minBlocks: 2 }),
-  f16: makeRmsNormBackward<f16>("rms_norm_backward_f16"),
-  bf16: makeRmsNormBackward<bf16>("rms_norm_backward_bf16"),
-};
-
 export const sumRows = {
   f32: makeSumRows<f32>("sum_rows_f32"),
   f16: makeSumRows<f16>("sum_rows_f16"),
   bf16: makeSumRows<bf16>("sum_rows_bf16"),
 };
+
+/** In a routine: a backward pass. `anyRows` is the kernel for the rows that `inTeams` does not take. */
+function launchBackward<T extends number>(
+  [inTeams, anyRows]: Kernel[],
+  [x, weight, dy]: const_view<T, any>[],
+  dx: view<T, Rank>,
+  gradients: view<T, 1>[],
+  epsilon: f32,
+): void {
+  const [rows, slopes] = [rowsOf(x, isAlignedMatrix), rowsOf(dy, isAlignedMatrix)];
+  const [weights, [count, columns]] = [staged(weight, isAlignedMatrix(weight)), rows.shape];
+  const lanes = lanesFor(ceilDiv(columns, VECTORS * vectorWidth<T>()));
+
+  function launch(to: view<T, 2>): void {
+    const isLean =
+      !isEmpty(to) && lanes <= THREADS && columns % vectorWidth<T>() === 0 &&
+      [rows, slopes, to].every((matrix) => hasAlignedRows<T>(matrix));
+    // A multiprocessor has one block of as many teams as fit, unless that leaves others idle.
+    const [fewest, multiprocessors] = [ceilDiv(WARP, lanes), multiprocessorCount()];
+    const together = Math.min(ceilDiv(count, fewest * multiprocessors) * fewest, Math.floor(THREADS / lanes));
+    const blocks = isLean ? Math.min(ceilDiv(count, together), multiprocessors) : clamp(count, 1, 2 * multiprocessors);
+    // Each matrix of sums starts at a multiple of 16 bytes.
+    const parts = scratch<f32, 3>([gradients.length, blocks, ceilDiv(columns, 4) * 4]).slice(0, columns, 2);
+    const sums = gradients.map((_, i) => parts.row(i));
+    if (isLean) inTeams.launch({ block: [lanes, together] }, rows, weights, slopes, to, parts, scalarsFor(to, epsilon));
+    else anyRows.launch({}, rows, weights, slopes, to, ...sums, epsilon);
+    gradients.forEach((gradient, i) => sumRows[typeName<T>() as "f32"].launch({}, sums[i], gradient));
+  }
+  writeRows(dx, launch, isAlignedMatrix);
+}
+
+function rmsNormBackwardOf<T extends number>(name: string, anyRows: Kernel) {
+  const kernels = [makeTeamNormBackward<T>(`${name}_lean`, false), anyRows];
+  return routine(
+    {
+      name,
+      padded: ["x", "dy", "dx"],
+      results: (x, weight) => ({ dx: x.shape, dweight: weight.shape }),
+      expects: (x, weight, dy, dx, dweight) =>
+        sameShape(x, dy) && sameShape(x, dx) && spans(weight, x) && spans(dweight, x),
+    },
+    (
+      x: const_view<T, Rank>,
+      weight: const_view<T, 1>,
+      dy: const_view<T, Rank>,
+      dx: view<T, Rank>,
+      dweight: view<T, 1>,
+      epsilon: f32,
+    ) => launchBackward<T>(kernels, [x, weight, dy], dx, [dweight], epsilon),
+  );
+}
+
+function layerNormBackwardOf<T extends number>(name: string) {
+  const kernels = [makeTeamNormBackward<T>(`${name}_lean`, true), makeLayerNormBackward<T>(`${name}_general`)];
+  return routine(
+    {
+      name,
+      padded: ["x", "dy", "dx"],
+      results: (x, weight) => ({ dx: x.shape, dweight: weight.shape, dbias: weight.shape }),
+      expects: (x, weight, dy, dx, dweight, dbias) =>
+        sameShape(x, dy) && sameShape(x, dx) && spans(weight, x) && spans(dweight, x) && spans(dbias, x),
+    },
+    (
+      x: const_view<T, Rank>,
+      weight: const_view<T, 1>,
+      dy: const_view<T, Rank>,
+      dx: view<T, Rank>,
+      dweight: view<T, 1>,
+      dbias: view<T, 1>,
+      epsilon: f32,
+    ) => launchBackward<T>(kernels, [x, weight, dy], dx, [dweight, dbias], epsilon),
+  );
+}
+
+const inParts = {
+  f32: makeRmsNormBackward<f32>("rms_norm_backward_f32", { minBlocks: 2 }),
+  f16: makeRmsNormBackward<f16>("rms_norm_backward_f16"),
+  bf16: makeRmsNormBackward<bf16>("rms_norm_backward_bf16"),
+};
+
+export const rmsNormBackward = overloads(
+  [
+    rmsNormBackwardOf<f32>("rms_norm_gradients_f32", inParts.f32),
+    rmsNormBackwardOf<f16>("rms_norm_gradients_f16", inParts.f16),
+    rmsNormBackwardOf<bf16>("rms_norm_gradients_bf16", inParts.bf16),
+  ],
+  inParts,
+);
+
+export const layerNormBackward = byType({
+  f32: layerNormBackwardOf<f32>("layer_norm_gradients_f32"),
+  f16: layerNormBackwardOf<f16>("layer_norm_gradients_f16"),
+  bf16: layerNormBackwardOf<bf16>("layer_norm_gradients_bf16"),
+});

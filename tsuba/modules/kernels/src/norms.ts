@@ -1,17 +1,18 @@
 // Normalisation of rows, computed in f32.
 //
-// f32 is not enough for the statistics of every row: squares may overflow or vanish, and a large mean hides a small
-// variance. So each kernel checks its statistics, and does the rare row that needs it again in f64.
+// The routines launch the kernels of rows/. A factory makes one kernel for rows of any length, in which a block takes a
+// row as a strip. It checks its statistics, and does the rare row for which f32 is not enough again in f64.
 
 import { fast, routine, rsqrt } from "@tsuba/gpu/lang.js";
 import type { bf16, const_view, f16, f32, f64, u32, view } from "@tsuba/gpu/types.js";
 import { corner, type Region, store, type Strip, strip, sum, tileKernel, tileOf } from "@tsuba/tiles/index.js";
-import { copy, type Rank } from "./copy.js";
+import type { Rank } from "./copy.js";
 import { isInRange, rowSpec, scaleFor, spans, sumFor } from "./rows/common.js";
 import { makeTeamLayerNorm, makeTeamRmsNorm } from "./rows/kernels.js";
 import { teamsFor } from "./rows/plan.js";
-import { sameShape, type TileOptions } from "./runs.js";
-import { byType, type Float, isEmpty, stagingFor } from "./staging.js";
+import { scalarsFor } from "./rows/statistics.js";
+import { hasRuns, sameShape, type TileOptions } from "./runs.js";
+import { byType, isEmpty, rowsOf, staged, writeRows } from "./staging.js";
 import { isHalf } from "./summing.js";
 
 const meanFor = <T>(terms: Strip, columns: u32): f32 =>
@@ -85,10 +86,7 @@ export function makeLayerNorm<T extends number>(name: string, options: TileOptio
   );
 }
 
-const perColumn = (x: const_view<unknown, 2>): f64 => 1 / (x.shape[1] as f64);
-
-function rmsNormOf<T extends number>(type: Float) {
-  const [name, staged] = [`rms_norm_${type}`, stagingFor<T>(copy[type])];
+function rmsNormOf<T extends number>(name: string) {
   const launch = teamsFor<T>(name, (stem, form) => makeTeamRmsNorm<T>(stem, form), 4);
   return routine(
     {
@@ -99,14 +97,13 @@ function rmsNormOf<T extends number>(type: Float) {
     },
     (x: const_view<T, Rank>, weight: const_view<T, 1>, out: view<T, Rank>, epsilon: f32) => {
       if (isEmpty(out)) return;
-      const inputs = [staged.rows(x), staged.vector(weight)];
-      staged.toRows(out, (to) => launch(inputs, to, [epsilon, perColumn(to)]));
+      const inputs = [rowsOf(x), staged(weight, hasRuns(weight))];
+      writeRows(out, (to) => launch(inputs, to, [scalarsFor(to, epsilon)]));
     },
   );
 }
 
-function layerNormOf<T extends number>(type: Float) {
-  const [name, staged] = [`layer_norm_${type}`, stagingFor<T>(copy[type])];
+function layerNormOf<T extends number>(name: string) {
   const launch = teamsFor<T>(name, (stem, form) => makeTeamLayerNorm<T>(stem, form), 4);
   return routine(
     {
@@ -117,16 +114,20 @@ function layerNormOf<T extends number>(type: Float) {
     },
     (x: const_view<T, Rank>, weight: const_view<T, 1>, bias: const_view<T, 1>, out: view<T, Rank>, epsilon: f32) => {
       if (isEmpty(out)) return;
-      const inputs = [staged.rows(x), staged.vector(weight), staged.vector(bias)];
-      staged.toRows(out, (to) => launch(inputs, to, [epsilon, perColumn(to)]));
+      const inputs = [rowsOf(x), staged(weight, hasRuns(weight)), staged(bias, hasRuns(bias))];
+      writeRows(out, (to) => launch(inputs, to, [scalarsFor(to, epsilon)]));
     },
   );
 }
 
-export const rmsNorm = byType({ f32: rmsNormOf<f32>("f32"), f16: rmsNormOf<f16>("f16"), bf16: rmsNormOf<bf16>("bf16") });
+export const rmsNorm = byType({
+  f32: rmsNormOf<f32>("rms_norm_f32"),
+  f16: rmsNormOf<f16>("rms_norm_f16"),
+  bf16: rmsNormOf<bf16>("rms_norm_bf16"),
+});
 
 export const layerNorm = byType({
-  f32: layerNormOf<f32>("f32"),
-  f16: layerNormOf<f16>("f16"),
-  bf16: layerNormOf<bf16>("bf16"),
+  f32: layerNormOf<f32>("layer_norm_f32"),
+  f16: layerNormOf<f16>("layer_norm_f16"),
+  bf16: layerNormOf<bf16>("layer_norm_bf16"),
 });

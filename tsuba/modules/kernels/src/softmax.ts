@@ -2,12 +2,12 @@ import { routine } from "@tsuba/gpu/lang.js";
 import type { bf16, const_view, f16, f32, view } from "@tsuba/gpu/types.js";
 import { max, store, strip, tileKernel } from "@tsuba/tiles/index.js";
 import { isPortable } from "./collectives.js";
-import { copy, type Rank } from "./copy.js";
+import type { Rank } from "./copy.js";
 import { expFor, rowSpec, sumFor } from "./rows/common.js";
 import { makeTeamSoftmax, makeTeamSoftmaxBackward } from "./rows/kernels.js";
 import { teamsFor } from "./rows/plan.js";
 import { sameShape, type TileOptions } from "./runs.js";
-import { byType, type Float, stagingFor } from "./staging.js";
+import { byType, rowsOf, writeRows } from "./staging.js";
 
 /** The softmax of each row, computed in f32. A block takes one row as a strip. */
 export function makeSoftmax<T extends number>(name: string, options: TileOptions = {}) {
@@ -23,22 +23,20 @@ export function makeSoftmax<T extends number>(name: string, options: TileOptions
   );
 }
 
-function softmaxOf<T extends number>(type: Float) {
-  const [name, staged] = [`softmax_${type}`, stagingFor<T>(copy[type])];
-  const launchFor = () => teamsFor<T>(name, (stem, form) => makeTeamSoftmax<T>(stem, form), 4);
-  const [launch, portable] = isPortable() ? [undefined, makeSoftmax<T>(`${name}_portable`)] : [launchFor(), undefined];
+function softmaxOf<T extends number>(name: string) {
+  const inTeams = teamsFor<T>(name, (stem, form) => makeTeamSoftmax<T>(stem, form), 4);
+  const portable = makeSoftmax<T>(`${name}_portable`);
   return routine(
     { name, padded: ["x", "out"], results: (x) => ({ out: x.shape }), expects: (x, out) => sameShape(x, out) },
     (x: const_view<T, Rank>, out: view<T, Rank>) => {
-      const rows = staged.rows(x);
-      staged.toRows(out, (to) => (launch ? launch([rows], to, []) : portable.launch({}, rows, to)));
+      const rows = rowsOf(x);
+      writeRows(out, (to) => (isPortable() ? portable.launch({}, rows, to) : inTeams([rows], to, [])));
     },
   );
 }
 
 /** The gradient `dx` of the input, from the result `y` and its gradient `dy`. */
-function softmaxBackwardOf<T extends number>(type: Float) {
-  const [name, staged] = [`softmax_backward_${type}`, stagingFor<T>(copy[type])];
+function softmaxBackwardOf<T extends number>(name: string) {
   const launch = teamsFor<T>(name, (stem, form) => makeTeamSoftmaxBackward<T>(stem, form), 4);
   return routine(
     {
@@ -48,16 +46,20 @@ function softmaxBackwardOf<T extends number>(type: Float) {
       expects: (y, dy, dx) => sameShape(y, dy) && sameShape(y, dx),
     },
     (y: const_view<T, Rank>, dy: const_view<T, Rank>, dx: view<T, Rank>) => {
-      const inputs = [staged.rows(y), staged.rows(dy)];
-      staged.toRows(dx, (to) => launch(inputs, to, []));
+      const inputs = [rowsOf(y), rowsOf(dy)];
+      writeRows(dx, (to) => launch(inputs, to, []));
     },
   );
 }
 
-export const softmax = byType({ f32: softmaxOf<f32>("f32"), f16: softmaxOf<f16>("f16"), bf16: softmaxOf<bf16>("bf16") });
+export const softmax = byType({
+  f32: softmaxOf<f32>("softmax_f32"),
+  f16: softmaxOf<f16>("softmax_f16"),
+  bf16: softmaxOf<bf16>("softmax_bf16"),
+});
 
 export const softmaxBackward = byType({
-  f32: softmaxBackwardOf<f32>("f32"),
-  f16: softmaxBackwardOf<f16>("f16"),
-  bf16: softmaxBackwardOf<bf16>("bf16"),
+  f32: softmaxBackwardOf<f32>("softmax_backward_f32"),
+  f16: softmaxBackwardOf<f16>("softmax_backward_f16"),
+  bf16: softmaxBackwardOf<bf16>("softmax_backward_bf16"),
 });

@@ -1,21 +1,30 @@
 // For routines: arrays of any layout, as a fast kernel needs them. One that does not suit it goes through scratch.
 
-import { canJoinAxes, isAligned, joinAxes, type Kernel, overloads, type Routine, scratch } from "@tsuba/gpu/lang.js";
-import type { bool, const_view, view } from "@tsuba/gpu/types.js";
-import { RANK, withRank } from "./copy.js";
+import { canJoinAxes, isAligned, joinAxes, overloads, type Routine, scratch, typeName } from "@tsuba/gpu/lang.js";
+import type { bool, const_view, i32, i64, u32, u8, view } from "@tsuba/gpu/types.js";
+import { copy, makeCopy, RANK, withRank } from "./copy.js";
 import { hasRuns, vectorWidth } from "./runs.js";
 
-type Tensor<T> = const_view<T, any>;
-
-export type Float = "f32" | "f16" | "bf16";
+const copies = {
+  ...copy,
+  u8: makeCopy<u8>("copy_u8"),
+  i32: makeCopy<i32>("copy_i32"),
+  u32: makeCopy<u32>("copy_u32"),
+  i64: makeCopy<i64>("copy_i64"),
+};
 
 /** One name for routines that differ in their type, each of which is also a member. */
 export const byType = <Members extends Record<string, Routine>>(members: Members) =>
   overloads(Object.values(members), members);
 
+export const isEmpty = (x: const_view<unknown, any>): bool => x.shape.some((size) => size === 0);
+
 /** Whether its leading dimensions can be one, and its rows are contiguous. */
-export const isRows = (x: Tensor<unknown>): bool =>
-  hasRuns(x) && (x.shape.length < 3 || canJoinAxes(x, 0, x.shape.length - 2));
+export const isRows = (x: const_view<unknown, any>): bool =>
+  hasRuns(x) && (x.shape.length < 3 || canJoinAxes(x, 0, -2));
+
+/** The same, and it starts at a multiple of 16 bytes. */
+export const isAlignedMatrix = (x: const_view<unknown, any>): bool => isRows(x) && isAligned(x.data, 16);
 
 /** Whether each row is contiguous, and starts at a multiple of 16 bytes. */
 export function hasAlignedRows<T>(x: const_view<T, any>): bool {
@@ -23,33 +32,36 @@ export function hasAlignedRows<T>(x: const_view<T, any>): bool {
   return hasRuns(x) && isAligned(x.data, 16) && x.shape.slice(0, -1).every(isWhole);
 }
 
-export const isEmpty = (x: Tensor<unknown>): bool => x.shape.some((size) => size === 0);
+export function move<T>(from: const_view<T, any>, to: view<T, any>): void {
+  copies[typeName<T>() as "f32"].launch({}, withRank(from, RANK), withRank(to, RANK));
+}
 
-/** `copy` is the kernel that copies arrays of `T`. */
-export function stagingFor<T extends number>(copy: Kernel) {
-  const spareFor = (x: Tensor<T>, isReady: bool): view<T, any> => scratch<T, any>(x.shape.map((size) => (isReady ? 0 : size)));
-  const move = (from: Tensor<T>, to: view<T, any>) => copy.launch({}, withRank(from, RANK), withRank(to, RANK));
+/** Scratch with the shape of `x` and aligned rows, or none if `x` is ready. */
+function spareFor<T>({ shape }: const_view<T, any>, isReady: bool): view<T, any> {
+  const [columns, width] = [shape[shape.length - 1], vectorWidth<T>()];
+  const sizes = [...shape.slice(0, -1), isReady ? 0 : ceilDiv(columns, width) * width];
+  return scratch<T, any>(sizes).slice(0, columns, shape.length - 1);
+}
 
-  /** `x` if it is ready, and otherwise a contiguous copy. */
-  function input(x: Tensor<T>, isReady: bool): Tensor<T> {
-    const spare = spareFor(x, isReady);
-    if (!isReady) move(x, spare);
-    return isReady ? x : spare;
-  }
+/** `x` if it is ready, and otherwise a copy whose rows are aligned and evenly apart. */
+export function staged<T>(x: const_view<T, any>, isReady: bool): const_view<T, any> {
+  const spare = spareFor(x, isReady);
+  if (!isReady) move(x, spare);
+  return isReady ? x : spare;
+}
 
-  /** Has `write` fill `out` if that is ready, and otherwise a contiguous array that is then copied to it. */
-  function output(out: view<T, any>, isReady: bool, write: (to: view<T, any>) => void): void {
-    const spare = spareFor(out, isReady);
-    write(isReady ? out : spare);
-    if (!isReady) move(spare, out);
-  }
+/** Has `write` fill `out` if that is ready, and otherwise such an array, which is then copied to `out`. */
+export function writeStaged<T>(out: view<T, any>, isReady: bool, write: (to: view<T, any>) => void): void {
+  const spare = spareFor(out, isReady);
+  write(isReady ? out : spare);
+  if (!isReady) move(spare, out);
+}
 
-  return {
-    input,
-    output,
-    vector: (x: const_view<T, 1>): const_view<T, 1> => input(x, hasRuns(x)),
-    rows: (x: Tensor<T>): const_view<T, 2> => joinAxes(input(x, isRows(x)), 0, -2),
-    toRows: (out: view<T, any>, write: (to: view<T, 2>) => void): void =>
-      output(out, isRows(out), (to) => write(joinAxes(to, 0, -2))),
-  };
+/** `x` as a matrix with contiguous rows. */
+export const rowsOf = <T>(x: const_view<T, any>, suits = isRows): const_view<T, 2> =>
+  joinAxes(staged(x, suits(x)), 0, -2);
+
+/** Has `write` fill `out` as a matrix with contiguous rows. */
+export function writeRows<T>(out: view<T, any>, write: (to: view<T, 2>) => void, suits = isRows): void {
+  writeStaged(out, suits(out), (to) => write(joinAxes(to, 0, -2)));
 }

@@ -16,3 +16,6 @@ export function pairwise<T extends number>(values: T[], operator: Operator<T>): 
 
 /** `value` in the type that a running sum needs for a result of type `T`: f64 for an f32, if the device has it. */
 export const widenedFor = <T>(value: f32): number => (isHalf<T>() || isPortable() ? value : (value as f64));
+
+export const dot = <S extends number>(a: S[], b: S[]): S =>
+  a.slice(1).reduce((sum, value, i) => (sum + value * b[i + 1]) as S, (a[0] * b[0]) as S);

@@ -26,3 +26,5 @@ export const isInRange = (radicand: f32): bool => radicand >= 2 ** -100 && radic
 
 /** `rsqrt` may be two units off in the last place. */
 export const scaleFor = <T>(radicand: f32): f32 => (isHalf<T>() ? rsqrt(radicand) : 1 / Math.sqrt(radicand));
+
+export const isFilled = ({ shape }: const_view<unknown, 2>): bool => shape[0] > 0 && shape[1] > 0;

@@ -15,7 +15,7 @@ const PART = 256;
 const CLUSTER = 8;
 
 /** The least team of at least this many threads: a power of two, or whole warps. */
-const lanesFor = (threads: u32): u32 =>
+export const lanesFor = (threads: u32): u32 =>
   [16, 8, 4, 2, 1].reduce((lanes, fewer) => (threads <= fewer ? fewer : lanes), ceilDiv(threads, WARP) * WARP);
 
 /** Makes an operation's kernels, each of whose threads holds up to `most` vectors of an input, and their launcher. */
@@ -25,7 +25,7 @@ export function teamsFor<T extends number>(name: string, make: (name: string, fo
   const clustered = targetHas(90) ? make(`${name}_cluster`, { vectors: most, cluster: CLUSTER }) : undefined;
 
   /** All rows are contiguous. A kernel takes the `inputs`, `out`, the `scalars` and a meeting. */
-  return (inputs: const_view<T, any>[], out: view<T, 2>, scalars: number[]): void => {
+  return (inputs: const_view<T, any>[], out: view<T, 2>, scalars: unknown[]): void => {
     if (isEmpty(out)) return;
     const [[rows, columns], width] = [out.shape, vectorWidth<T>()];
     const isAligned = columns % width === 0 && [...inputs, out].every((array) => hasAlignedRows<T>(array));

@@ -51,7 +51,7 @@ interface Piece {
 export type Share = (piece: number) => f32[];
 
 /** Combines the values of the threads that have the same row and block, and gives each of them the results. */
-function inBlock<S extends number>(given: S[], operator: (a: S, b: S) => S, identity: number): S[] {
+export function inBlock<S extends number>(given: S[], operator: (a: S, b: S) => S, identity: number): S[] {
   const values = [...given];
   const exchange = (distance: u32) =>
     values.forEach((value, i) => (values[i] = operator(value, shflXor(value, distance))));
@@ -74,7 +74,7 @@ function inBlock<S extends number>(given: S[], operator: (a: S, b: S) => S, iden
 }
 
 /** How many elements come before the first that lies at a multiple of 16 bytes. */
-function elementsBeforeVector<T>(row: const_view<T, 1>): u32 {
+export function elementsBeforeVector<T>(row: const_view<T, 1>): u32 {
   let count: u32 = 0;
   for (const bytes of [2, 4, 8]) {
     if (bytes >= sizeOf<T>() && !isAligned(row.slice(count), 2 * bytes)) count += bytes / sizeOf<T>();
@@ -86,13 +86,14 @@ function elementsBeforeVector<T>(row: const_view<T, 1>): u32 {
  * This thread's place in the work on one row of `out`. Its vectors are aligned in `out`. The few elements before and
  * after those go to the team's first threads, so such a team needs as many threads as a vector has elements.
  */
-export function joinTeam<T extends number>(out: view<T, 2>, { notes, isFirstLaunch }: Meeting, form: Form) {
-  const { isLean = false, cluster = 1 } = form;
+export function joinTeam<T extends number>(out: view<T, 2>, form: Form, meeting?: Meeting, chosenGroup?: u32) {
+  const [{ isLean = false, cluster = 1 }, notes] = [form, meeting?.notes!];
   const [width, perWord] = [vectorWidth<T>(), 4 / sizeOf<T>()];
   const parts = isLean || cluster > 1 ? cluster : Math.max(notes.shape[1], 1);
   const isSplit = parts > 1;
-  const isNoting = cluster === 1 && isSplit && isFirstLaunch;
-  const group = isSplit ? Math.floor(blockIdxX() / parts) : blockIdxX();
+  const isNoting = cluster === 1 && isSplit && meeting!.isFirstLaunch;
+  // A group is the rows of one block.
+  const group = chosenGroup ?? (isSplit ? Math.floor(blockIdxX() / parts) : blockIdxX());
   const part = cluster > 1 ? clusterRank() : isSplit ? blockIdxX() % parts : 0;
   const [member, members] = [part * blockDimX() + threadIdxX(), parts * blockDimX()];
 
@@ -117,7 +118,7 @@ export function joinTeam<T extends number>(out: view<T, 2>, { notes, isFirstLaun
   const pieces = isLean ? vectors : [...vectors, ...singles];
 
   /** Halves stay in pairs until they are used, because splitting a pair waits for its load. */
-  function load(row: const_view<T, 1>, chosen: Piece[]): Share {
+  function fetch(row: const_view<T, 1>, chosen: Piece[]): u32[] {
     const body = row.slice(head);
     const words = chosen.map((piece) => unroll(ceilDiv(piece.width, perWord)).map((): u32 => 0));
     const wordOf = (values: T[]) => bitcast<u32>(perWord === 1 ? values[0] : [values[0], values[1] ?? (0 as T)]);
@@ -129,13 +130,20 @@ export function joinTeam<T extends number>(out: view<T, 2>, { notes, isFirstLaun
     if (isLean || isAligned(body, 16)) fill(width, (at) => loadVec(reinterpret<u32>(body.addr(at, width)), 0, 4));
     else fill(width, (at) => unroll(0, width, perWord).map((i) => wordAt(at + i)));
     fill(1, (at) => [wordOf([row.get(at)])]);
+    return words.flat();
+  }
+
+  function shareOf(words: u32[], chosen = pieces): Share {
+    const startOf = (i: number) => chosen.slice(0, i).reduce((sum, piece) => sum + ceilDiv(piece.width, perWord), 0);
     return (i) =>
-      words[i]
+      words
+        .slice(startOf(i), startOf(i + 1))
         .flatMap((word) => (perWord === 1 ? [bitcast<T>(word)] : bitcast<[T, T]>(word)))
         .slice(0, chosen[i].width)
         .map((value) => value as f32);
   }
 
+  const load = (row: const_view<T, 1>, chosen: Piece[]): Share => shareOf(fetch(row, chosen), chosen);
   const ofParts = cluster > 1 ? sharedArray<f64>(cluster * NOTED, { align: 16 }) : undefined;
 
   /** Tells the row's other parts some values, on which this part's threads agree. A kernel does so once. */
@@ -178,7 +186,11 @@ export function joinTeam<T extends number>(out: view<T, 2>, { notes, isFirstLaun
     /** Starts to load this thread's share of a matrix's row. */
     load: (source: const_view<T, 2>): Share => load(rowOf(source), pieces),
 
-    /** The same for a vector that all rows use. Only its `first` pieces take registers before they are used. */
+    /** The two steps of `load`, for a share that is loaded in an earlier round of a loop. */
+    fetch: (source: const_view<T, 2>): u32[] => fetch(rowOf(source), pieces),
+    shareOf,
+
+    /** `load` for a vector that all rows use. Only its `first` pieces take registers before they are used. */
     loadVector(vector: const_view<T, 1>, first: number): Share {
       const [row, early] = [rowOf(vector), load(rowOf(vector), pieces.slice(0, first))];
       if (group === 0) for (const piece of vectors.slice(first)) if (piece.isThere) prefetch(row.addr(piece.at));
@@ -220,3 +232,5 @@ export function joinTeam<T extends number>(out: view<T, 2>, { notes, isFirstLaun
     },
   };
 }
+
+export type Team = ReturnType<typeof joinTeam>;

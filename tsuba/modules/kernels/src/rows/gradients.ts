@@ -1,0 +1,84 @@
+// The backward passes of the norms, for rows of whole, aligned vectors.
+//
+// A team takes one row after another, and loads the next while it works on this one. Each thread keeps the sums of its
+// own columns, for the gradients of the weight and the bias, in registers.
+
+import {
+  blockDimX, blockDimY, blockIdxX, gridDimX, kernel, sharedArray, syncthreads, threadIdxX, threadIdxY, unroll,
+} from "@tsuba/gpu/lang.js";
+import type { const_view, f32, u32, view } from "@tsuba/gpu/types.js";
+import { WARP } from "../collectives.js";
+import { sameShape, vectorWidth } from "../runs.js";
+import { isFilled, spans } from "./common.js";
+import { momentsOf, rmsOf, type Scalars } from "./statistics.js";
+import { joinTeam, type Share } from "./team.js";
+
+/** The most threads of a block, and the vectors that each holds of a row. */
+export const [THREADS, VECTORS] = [512, 2];
+
+/** Adds the sums of the block's teams in a fixed order. `sums` has those of this thread's vectors. */
+function addTeams(sums: f32[][], to: view<f32, 1>): void {
+  const [width, across] = [sums[0].length, blockDimX() * sums[0].length];
+  const [all, own] = [sharedArray<f32>(THREADS * width), threadIdxY() * blockDimX() + threadIdxX()];
+  sums.forEach((values, vector) => {
+    values.forEach((value, i) => (all[(own % THREADS) * width + i] = value));
+    syncthreads();
+    for (let column = own; column < across; column += blockDimX() * blockDimY()) {
+      let total: f32 = 0;
+      for (let team: u32 = 0; team < blockDimY(); team++) total += all[(team * across + column) % all.length];
+      if (vector * across + column < to.shape[0]) to.set(vector * across + column, total);
+    }
+    syncthreads();
+  });
+}
+
+/** `parts` gets each block's sums: for the weight, and if the norm is centred, as LayerNorm is, for the bias. */
+export function makeTeamNormBackward<T extends number>(name: string, isCentred: boolean) {
+  const gradients = isCentred ? 2 : 1;
+  return kernel(
+    {
+      name,
+      maxWarps: THREADS / WARP,
+      grid: (_x, _weight, _dy, _dx, parts) => parts.shape[1],
+      expects: (x, weight, dy, dx, parts) =>
+        sameShape(x, dx) && sameShape(dy, dx) && spans(weight, dx) && isFilled(dx) && parts.shape[0] === gradients,
+    },
+    (
+      x: const_view<T, 2>,
+      weight: const_view<T, 1>,
+      dy: const_view<T, 2>,
+      dx: view<T, 2>,
+      parts: view<f32, 3>,
+      scalars: Scalars,
+    ) => {
+      const teamOf = (group: u32) => joinTeam<T>(dx, { vectors: VECTORS, isLean: true }, undefined, group);
+      function fetch(group: u32) {
+        const row = teamOf(group);
+        return { x: row.fetch(x), dy: row.fetch(dy), first: isCentred ? x.get(row.index, 0) : (0 as T) };
+      }
+      const weights = teamOf(blockIdxX()).loadVector(weight, VECTORS);
+      const zeros = () => unroll(VECTORS).map(() => unroll(vectorWidth<T>()).map((): f32 => 0));
+      const [weightSums, biasSums] = [zeros(), zeros()];
+
+      let next = fetch(blockIdxX());
+      for (let group = blockIdxX(); group < ceilDiv(dx.shape[0], blockDimY()); group += gridDimX()) {
+        const row = teamOf(group);
+        const [xs, dys, first] = [row.shareOf([...next.x]), row.shareOf([...next.dy]), next.first];
+        next = fetch(group + gridDimX());
+        const slopes: Share = (i) => dys(i).map((slope, j) => slope * weights(i)[j]);
+        const norm = isCentred ? momentsOf<T>(row, xs, first, scalars, slopes) : rmsOf<T>(row, xs, scalars, slopes);
+        row.store((i) => {
+          const normalised = xs(i).map(norm.normalise);
+          dys(i).forEach((slope, j) => {
+            weightSums[i][j] += slope * normalised[j];
+            if (isCentred) biasSums[i][j] += slope;
+          });
+          return slopes(i).map((slope, j) => norm.gradient(normalised[j], slope));
+        });
+        // The next row's sums go to the same shared memory.
+        if (blockDimX() > WARP) syncthreads();
+      }
+      for (const i of unroll(gradients)) addTeams([weightSums, biasSums][i], parts.row(i).row(blockIdxX()));
+    },
+  );
+}
