@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pytest
 
 from tsuba.build.passes import check_unit
+from tsuba.check.result import PlansAlone
 from tsuba.ir import walk
 from tsuba.library import library_unit
 from tsuba.limits import deep_recursion
@@ -46,9 +47,6 @@ LINEAR = [((m, k), (n, k), (n,), (m, n)) for m, n, k in PRODUCTS]
 LAUNCHES = {
     ("fill_f32", HOPPER): (0, [((n,), 1) for n in LENGTHS]),
     ("sum_f32", HOPPER): (0, [((n,), (parts,)) for n in LENGTHS for parts in (1, 1024)]),
-    ("softmax_bf16", HOPPER): (0, [(shape, shape) for shape in MATRICES]),
-    ("rms_norm_bf16", HOPPER): (0, [((m, n), (n,), (m, n), 0) for m, n in MATRICES]),
-    ("layer_norm_bf16", HOPPER): (0, [((m, n), (n,), (n,), (m, n), 0) for m, n in MATRICES]),
     ("rms_norm_backward_bf16", HOPPER): (0, [((m, n), (n,), (m, n), (m, n), (512, n), 0) for m, n in MATRICES]),
     ("sum_rows_f32", HOPPER): (0, [((m, n), (n,)) for m, n in MATRICES]),
     ("transpose_bf16", HOPPER): (0, [((m, n), (n, m)) for m, n in MATRICES]),
@@ -114,10 +112,10 @@ def evaluate(formula, facts):
     return eval(source, {**NAMES, "multiprocessors": 132, **facts})
 
 
-def failures(kernel, conditions, arguments):
+def failures(kernel, conditions, arguments, grid=None, block=None):
     """The numbers of the conditions that this launch fails. With no blocks, nothing runs."""
-    facts = {"argument": [leaf for each in arguments for leaf in leaves_of(each)], "block": kernel.block, "term": []}
-    facts["grid"] = [evaluate(size, facts) for size in kernel.grid]
+    facts = {"argument": [leaf for each in arguments for leaf in leaves_of(each)], "term": []}
+    facts |= {"grid": grid or [evaluate(size, facts) for size in kernel.grid], "block": block or kernel.block}
     found = []
     for number, condition in enumerate(conditions if all(facts["grid"]) else []):
         for term in condition.get("terms", []):
@@ -135,10 +133,14 @@ def test_ordinary_launches_take_the_fast_form(case):
     assert not failed, [(launch, conditions[number].text) for number, launch in failed.items()]
 
 
+def guards_in(forms):
+    nodes = [*walk.statements(forms.fast.body), *walk.all_expressions(forms.fast.body)]
+    return sum(getattr(node, "op", "").startswith(("guard.", "fit.")) for node in nodes)
+
+
 def test_few_guards_are_left(case):
     _, forms, guards, _ = case
-    nodes = [*walk.statements(forms.fast.body), *walk.all_expressions(forms.fast.body)]
-    assert sum(getattr(node, "op", "").startswith(("guard.", "fit.")) for node in nodes) <= guards
+    assert guards_in(forms) <= guards
 
 
 def test_another_layout_is_fast_too_or_is_refused_at_launch(case):
@@ -152,3 +154,44 @@ def test_another_layout_is_fast_too_or_is_refused_at_launch(case):
             changed = [*launch[:position], layout, *launch[position + 1 :]]
             is_refused = any(failures(kernel, [check], changed) for check in (*kernel.expects, *forms.refusals))
             assert is_refused or not failures(kernel, forms.unless, changed), changed
+
+
+def padded(*shape):
+    return (1,) * (6 - len(shape)) + shape
+
+
+ROWS = [(m, n) for m, n in product([1, 7, 4000, 2**22], [1, 64, 77, 768, 4099, 50257, 2**18, 2**21]) if m * n < 2**31]
+# The launches of some routines, and the endings of the names of the kernels to look at.
+ROUTINES = {
+    "softmax_bf16": (("lean", "general", "cluster"), [(padded(*shape),) * 2 for shape in ROWS]),
+    "layer_norm_bf16": (("lean", "general", "cluster"), [(padded(m, n), (n,), (n,), padded(m, n), 0) for m, n in ROWS]),
+    "rms_norm_gradients_bf16": (("lean",), [(padded(m, n), (n,), *[padded(m, n)] * 2, (n,), 0) for m, n in ROWS]),
+}
+
+
+def launches_of(steps, arguments):
+    """Each gives a kernel's name, its arguments, and its grid and block if the routine gives them."""
+    facts = {"argument": [leaf for each in arguments for leaf in leaves_of(each)], "term": []}
+    for term in steps["terms"]:
+        facts["term"].append(evaluate(term, facts))
+    for step in (step for step in steps["launches"] if evaluate(step["when"], facts)):
+        given = [each["offset"] if isinstance(each, dict) else each for each in step["arguments"]]
+        parts = given, step.get("grid", ()), step.get("block", ())
+        yield step["kernel"], *([evaluate(formula, facts) for formula in part] for part in parts)
+
+
+@pytest.mark.parametrize("name", ROUTINES)
+def test_ordinary_calls_of_routines_take_fast_forms_with_no_guards(name):
+    endings, calls = ROUTINES[name]
+    names = {f"{name}_{ending}" for ending in endings}
+    with deep_recursion():
+        checked = check_unit(library_unit("@tsuba/kernels", lambda *_: PlansAlone({name, *names})), [HOPPER])
+        launches = [(call, *one) for call in calls for one in launches_of(checked.routines[name][HOPPER].steps, call)]
+        assert {kernel.name for kernel in checked.kernels} == names <= {launch[1] for launch in launches}
+        for kernel in (kernel.variants[HOPPER] for kernel in checked.kernels):
+            forms = forms_of(kernel)
+            own = [(call, given) for call, launched, *given in launches if launched == kernel.name]
+            failed = {number: call for call, given in own for number in failures(kernel, forms.unless, *given)}
+            conditions = Explanation(kernel).conditions if failed else []
+            assert not failed, [(kernel.name, call, conditions[number].text) for number, call in failed.items()]
+            assert guards_in(forms) == 0, kernel.name

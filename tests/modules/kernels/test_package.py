@@ -95,7 +95,7 @@ def test_a_kernel_that_the_program_does_not_name_is_compiled_when_it_is_needed(t
 
 
 def test_portable_forms_keep_to_what_webgpu_has():
-    names = {"sum_f32", "softmax_f32", "transpose_f32", "histogram_u32", "tiled_matmul", "fill_u32"}
+    names = {"sum_f32", "softmax_f32_portable", "transpose_f32", "histogram_u32", "tiled_matmul", "fill_u32"}
     names |= {"two_pass_scan_f32_first", "two_pass_scan_f32_second"}
     target = Target("cpu", 0)
 

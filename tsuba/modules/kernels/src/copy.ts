@@ -10,7 +10,7 @@ export type Rank = 6;
 
 /** In a routine: the view with as many leading dimensions of size 1 as give it that rank. */
 export function withRank<View extends const_view<any, any>>(given: View, rank: number): any {
-  return given.shape.length < rank ? withRank(splitAxis(given, 0, 1), rank) : given;
+  return given.shape.length < rank ? withRank<any>(splitAxis(given, 0, 1), rank) : given;
 }
 
 /** A dimension of `from` that has a size of 1 is repeated, unless it is one of the last two. */

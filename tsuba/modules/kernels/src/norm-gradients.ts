@@ -273,7 +273,7 @@ function launchBackward<T extends number>(
     const sums = gradients.map((_, i) => parts.row(i));
     if (isLean) inTeams.launch({ block: [lanes, together] }, rows, weights, slopes, to, parts, scalarsFor(to, epsilon));
     else anyRows.launch({}, rows, weights, slopes, to, ...sums, epsilon);
-    gradients.forEach((gradient, i) => sumRows[typeName<T>() as "f32"].launch({}, sums[i], gradient));
+    gradients.forEach((gradient, i) => (sumRows[typeName<T>() as "f32"] as Kernel).launch({}, sums[i], gradient));
   }
   writeRows(dx, launch, isAlignedMatrix);
 }

@@ -1,11 +1,13 @@
 // For routines: arrays of any layout, as a fast kernel needs them. One that does not suit it goes through scratch.
 
-import { canJoinAxes, isAligned, joinAxes, overloads, type Routine, scratch, typeName } from "@tsuba/gpu/lang.js";
+import {
+  canJoinAxes, isAligned, joinAxes, type Kernel, overloads, type Routine, scratch, typeName,
+} from "@tsuba/gpu/lang.js";
 import type { bool, const_view, i32, i64, u32, u8, view } from "@tsuba/gpu/types.js";
 import { copy, makeCopy, RANK, withRank } from "./copy.js";
 import { hasRuns, vectorWidth } from "./runs.js";
 
-const copies = {
+const copies: Record<string, Kernel> = {
   ...copy,
   u8: makeCopy<u8>("copy_u8"),
   i32: makeCopy<i32>("copy_i32"),
@@ -33,7 +35,7 @@ export function hasAlignedRows<T>(x: const_view<T, any>): bool {
 }
 
 export function move<T>(from: const_view<T, any>, to: view<T, any>): void {
-  copies[typeName<T>() as "f32"].launch({}, withRank(from, RANK), withRank(to, RANK));
+  copies[typeName<T>()].launch({}, withRank(from, RANK), withRank(to, RANK));
 }
 
 /** Scratch with the shape of `x` and aligned rows, or none if `x` is ready. */

@@ -28,7 +28,7 @@ export interface Form {
 
 /** How the parts of rows meet, if they have no cluster. */
 export interface Meeting {
-  /** `[rows, parts, NOTED]`. It may be empty if a row has one part. */
+  /** `[rows, parts, NOTED]`. It needs no rows if each has one part. */
   readonly notes: view<f64, 3>;
   readonly isFirstLaunch: bool;
 }
@@ -89,7 +89,7 @@ export function elementsBeforeVector<T>(row: const_view<T, 1>): u32 {
 export function joinTeam<T extends number>(out: view<T, 2>, form: Form, meeting?: Meeting, chosenGroup?: u32) {
   const [{ isLean = false, cluster = 1 }, notes] = [form, meeting?.notes!];
   const [width, perWord] = [vectorWidth<T>(), 4 / sizeOf<T>()];
-  const parts = isLean || cluster > 1 ? cluster : Math.max(notes.shape[1], 1);
+  const parts = isLean || cluster > 1 ? cluster : notes.shape[1];
   const isSplit = parts > 1;
   const isNoting = cluster === 1 && isSplit && meeting!.isFirstLaunch;
   // A group is the rows of one block.
@@ -117,6 +117,10 @@ export function joinTeam<T extends number>(out: view<T, 2>, form: Form, meeting?
   ];
   const pieces = isLean ? vectors : [...vectors, ...singles];
 
+  /** The last test changes nothing. It proves the access, which the range analysis otherwise finds too hard. */
+  const isIn = (piece: Piece, run: const_view<T, 1>): bool =>
+    piece.isThere && (isLean || piece.at + piece.width <= run.shape[0]);
+
   /** Halves stay in pairs until they are used, because splitting a pair waits for its load. */
   function fetch(row: const_view<T, 1>, chosen: Piece[]): u32[] {
     const body = row.slice(head);
@@ -125,7 +129,8 @@ export function joinTeam<T extends number>(out: view<T, 2>, form: Form, meeting?
     const wordAt = (at: u32) => wordOf(unroll(perWord).map((i) => body.get(at + i)));
     const fill = (itsWidth: number, read: (at: u32) => u32[]) =>
       chosen.forEach((piece, i) => {
-        if (piece.width === itsWidth && piece.isThere) read(piece.at).forEach((word, j) => (words[i][j] = word));
+        if (piece.width === itsWidth && isIn(piece, itsWidth > 1 ? body : row))
+          read(piece.at).forEach((word, j) => (words[i][j] = word));
       });
     if (isLean || isAligned(body, 16)) fill(width, (at) => loadVec(reinterpret<u32>(body.addr(at, width)), 0, 4));
     else fill(width, (at) => unroll(0, width, perWord).map((i) => wordAt(at + i)));
@@ -193,7 +198,7 @@ export function joinTeam<T extends number>(out: view<T, 2>, form: Form, meeting?
     /** `load` for a vector that all rows use. Only its `first` pieces take registers before they are used. */
     loadVector(vector: const_view<T, 1>, first: number): Share {
       const [row, early] = [rowOf(vector), load(rowOf(vector), pieces.slice(0, first))];
-      if (group === 0) for (const piece of vectors.slice(first)) if (piece.isThere) prefetch(row.addr(piece.at));
+      if (group === 0) for (const piece of vectors.slice(first)) if (isIn(piece, row)) prefetch(row.addr(piece.at));
       return (i) => (i < first ? early(i) : load(row, [pieces[i]])(0));
     },
 
@@ -226,11 +231,11 @@ export function joinTeam<T extends number>(out: view<T, 2>, form: Form, meeting?
       if (isNoting) return;
       const body = target.slice(head);
       pieces.forEach((piece, i) => {
-        if (piece.isThere && piece.width === 1) target.set(piece.at, share(i)[0]);
-        if (piece.isThere && piece.width > 1 && (isLean || isAligned(body, 16))) body.storeVec(piece.at, share(i));
+        if (piece.width === 1 && isIn(piece, target)) target.set(piece.at, share(i)[0]);
+        if (piece.width > 1 && isIn(piece, body) && (isLean || isAligned(body, 16))) body.storeVec(piece.at, share(i));
       });
     },
   };
 }
 
-export type Team = ReturnType<typeof joinTeam>;
+export type Team = Pick<ReturnType<typeof joinTeam>, "count" | "fold" | "total">;
