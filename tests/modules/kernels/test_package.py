@@ -60,7 +60,7 @@ def test_host_program_launches_with_no_grid(tmp_path):
     install(tmp_path, "koffi", "esbuild")
     source = """
         import { toGpu } from "@tsuba/gpu/host.js";
-        import { tiledMatmul } from "@tsuba/kernels/index.js";
+        import { softmax, tiledMatmul } from "@tsuba/kernels/index.js";
         const [a, c] = [toGpu(Float32Array.of(1, 2, 3, 4)), toGpu(new Float32Array(4))];
         tiledMatmul.launch({}, a.reshape(2, 2), a.reshape(2, 2), c.reshape(2, 2));
         console.log(String(c.toHost()));
@@ -69,11 +69,13 @@ def test_host_program_launches_with_no_grid(tmp_path):
         } catch (error) {
           console.log((error as Error).message);
         }
+        console.log(String(softmax(toGpu(new Float32Array(10)).reshape(5, 2)).toHost()));
     """
     package = write_workspace(tmp_path, files={"src/main.ts": source})
     assert command("run", package, "--device", "cpu").stdout.splitlines() == [
         "7,10,15,22",
         "Kernel `tiled_matmul` expects `a.shape[1] === b.shape[0]`, and got a.shape[1] = 4, b.shape[0] = 2.",
+        ",".join(["0.5"] * 10),
     ]
 
 
