@@ -9,6 +9,7 @@ from tests.races.test_rings import form
 from tests.sources import IMPORTS
 from tsuba import races
 from tsuba.races.prover import Prover
+from tsuba.races.solver import Solver
 from tsuba.races.subject import Subject
 from tsuba.target import Target
 
@@ -37,6 +38,13 @@ DEALS = {
           has = true;
         }}
         if (has && t === 0) tmaStore(out, corner, box);""",
+    "a flag from a loop's last round": """const t = threadIdxX();
+        let isDone = false;
+        for (let k = 0; k < 4; k++) {
+          isDone = t > k;
+          if (k === «3¦2») break;
+        }
+        if (isDone) flat[blockIdxX() * 60 + t] = 1;""",
     "digits in another order": """const i = blockIdxX() * 64 + threadIdxX();
         if (i >= a * b * c) return;
         const [x, y, z] = [i / (b * c), (i / c) % «b¦a», i % c];
@@ -60,6 +68,16 @@ def is_proved(body):
 @pytest.mark.parametrize("name", DEALS)
 def test_only_the_sound_deal_is_proved(name):
     body = DEALS[name]
+    assert is_proved(form(body))
+    assert [flaw for flaw in range(body.count("«")) if is_proved(form(body, flaw))] == []
+
+
+def test_only_heads_that_fit_their_row_are_told_apart_with_no_solver(monkeypatch):
+    body = """const i = blockIdxX() * 64 + threadIdxX(), size = Math.trunc(c / «b¦a»);
+        const own = addr(flat, Math.trunc(i / b) * c + (i % b) * size);
+        for (let at = 0; at «<¦<=» size; at++) own[at] = 0;
+        for (let at = 0; at < «size¦c»; at++) own[at«¦ + 1»] += 1;"""
+    monkeypatch.setattr(Solver, "solve", lambda *_: "too hard")
     assert is_proved(form(body))
     assert [flaw for flaw in range(body.count("«")) if is_proved(form(body, flaw))] == []
 

@@ -22,7 +22,7 @@ from tsuba.races.agreement import BlockAgreement, WarpAgreement
 from tsuba.races.nesting import Nesting
 from tsuba.races.orbits import State, leaves, states_of
 from tsuba.races.places import Places
-from tsuba.races.smt import atoms_under
+from tsuba.races.smt import atoms_under, has_masks
 from tsuba.races.solver import Solver
 from tsuba.ranges import Analysis
 from tsuba.ranges.launch import Launch
@@ -141,8 +141,10 @@ class Subject:
         return any(atom.kind in ("data", "lane") for atom in self.sources(*values))
 
     def may_wrap(self, *values: Poly) -> bool:
+        """Other than as the operand of a mask."""
         steps = (head.next for atom in self.sources(*values) if (head := head_of(atom)) and head.next)
-        return any(atom.kind == "wrap" and not atom.is_launch for atom in atoms_under([*values, *steps]))
+        parts = [*values, *steps]
+        return not has_masks(parts) and any(atom.kind == "wrap" and not atom.is_launch for atom in atoms_under(parts))
 
     @cached_property
     def index_sources(self) -> set[Atom]:
