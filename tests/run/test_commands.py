@@ -113,7 +113,6 @@ def test_what_is_missing_is_named(program):
     assert "Node" in tsuba("run", package, env={"PATH": ""}, status=1).stderr
     said = tsuba("run", package, env={"CUDA_VISIBLE_DEVICES": ""}, status=1).stderr
     assert "error[no-device]" in said and "--device cpu" in said
-    assert "does not take the device `webgpu`" in tsuba("run", package, "--device", "webgpu", status=1).stderr
     write_package(package.parents[1], name="second")
     assert "several programs" in tsuba("run", package.parents[1], status=1).stderr
     shutil.rmtree(package.parents[1] / "node_modules")

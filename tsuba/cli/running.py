@@ -42,7 +42,7 @@ def test(path: str | None, device: str | None, name: str | None, junit: str | No
         if selection := select(path, report):
             sources = [str(file) for package in selection.packages for file in package.sources(True)]
             files = [file for file in sources if file.endswith(TEST_SUFFIX)]
-            if not files and (device or selection.workspace.backend).partition(":")[0] != "webgpu":
+            if not files:
                 places = ", ".join(shown_path(package.source_root) for package in selection.packages)
                 advice = "write one, or give `--compile-only` to compile the kernels without running any"
                 raise CompileError("no-tests", f"there is no *.test.ts file under {places}", help=advice)

@@ -46,11 +46,9 @@ def prepare(
     """None after an error, which is either raised or in the report."""
     workspace = selection.workspace
     device = device or workspace.backend
+    # WebGPU has no checked runs, so its tests have only the guards.
+    checked = checked and not (tests and device.startswith("webgpu"))
     request = Request.of(workspace, device, checked, tests)
-    if request.device not in ("cuda", "cpu"):
-        message = f"programs and tests run on Node, which does not take the device `{request.device}`"
-        help = "give `--device cuda` or `--device cpu`; `tsuba build --device webgpu` builds for browsers and Python"
-        raise CompileError("no-device", message, help=help)
     declarations.refresh(workspace, report)
     program = node.find_node()
     node.require_loadable([node.TOOLS, *(package.source_root for package in selection.packages)])

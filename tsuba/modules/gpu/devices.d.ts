@@ -1,10 +1,10 @@
 /** A place where buffers live and kernels run. `String(device)` is its name in options, such as `cuda:0`. */
 export interface Device {
-  readonly kind: "cuda" | "cpu";
+  readonly kind: "cuda" | "webgpu" | "cpu";
   readonly id: number;
   /** The product's name. */
   readonly name: string;
-  /** Its size in bytes. */
+  /** Its size in bytes. On WebGPU, that of the largest buffer. */
   readonly memory: number;
   /** The bytes that can still be allocated. */
   readonly freeMemory: number;
@@ -17,7 +17,7 @@ export interface Device {
 }
 
 /** A device or its name. Wherever this is taken, so is an id among the devices of the default one's kind. */
-export type DeviceChoice = Device | "cuda" | "cpu" | `cuda:${number}` | `cpu:${number}`;
+export type DeviceChoice = Device | "cuda" | "webgpu" | "cpu" | `cuda:${number}` | `cpu:${number}`;
 
 /** A queue of work that runs in order, beside other streams. Work that names no stream is ordered with all of them. */
 export interface Stream {
@@ -47,7 +47,7 @@ export interface OnStream {
 }
 
 export interface DeviceSelection {
-  /** The kinds that may be chosen: `cuda` (or `gpu`) and `cpu`. By default, that of the default device. */
+  /** The kinds that may be chosen: `cuda` (or `gpu`), `webgpu` and `cpu`. By default, that of the default device. */
   readonly kinds?: readonly ("cuda" | "gpu" | "cpu" | "webgpu" | "tpu" | "fpga" | "dsp")[] | undefined;
   /** The fastest, which is the default; the one with the most free memory; or the one with the lowest power limit. */
   readonly policy?: "speed" | "memory" | "power" | undefined;

@@ -118,15 +118,7 @@ export class DeviceBuffer {
     requireSameLength(this.length, source.length);
     const [from, size] = [source.allocation.live("`from`"), roundUp(this.byteLength, 4)];
     if (source.byteOffset % 4) throw misaligned();
-    // WebGPU copies only between two buffers.
-    const between = from === to ? this.queue.allocate(size) : undefined;
-    this.queue.attempt("copy a buffer", () =>
-      this.queue.submit((encoder) => {
-        if (between) encoder.copyBufferToBuffer(from, source.byteOffset, between, 0, size);
-        encoder.copyBufferToBuffer(between ?? from, between ? 0 : source.byteOffset, to, this.byteOffset, size);
-      }),
-    );
-    between?.destroy();
+    this.queue.copy(to, this.byteOffset, from, source.byteOffset, size);
     return this;
   }
 

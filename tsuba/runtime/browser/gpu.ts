@@ -6,6 +6,7 @@ import { natural, optionsOf, shown, TsubaError } from "../node/errors.js";
 import { type Export, shaped } from "../node/exports.js";
 import { bytesOf, inferElement, pack, product } from "../node/hostdata.js";
 import { nearestOpen, type Region, runRegion } from "../node/scopes.js";
+import { requestDevice } from "./adapter.js";
 import { Allocation, DeviceBuffer } from "./buffer.js";
 import { type Entry, Kernel } from "./kernel.js";
 import type { NativeDevice, NativeGpu } from "./native.js";
@@ -26,14 +27,6 @@ interface Opened {
 
 /** Each module has its own copy of this runtime. A `Gpu` opens them all with its own, so that they share buffers. */
 const OPEN = Symbol.for("tsuba.webgpu.open.3");
-const LIMITS = [
-  "maxBufferSize",
-  "maxStorageBufferBindingSize",
-  "maxStorageBuffersPerShaderStage",
-  "maxComputeWorkgroupStorageSize",
-  "maxComputeInvocationsPerWorkgroup",
-  ...[..."XYZ"].map((axis) => `maxComputeWorkgroupSize${axis}`),
-];
 
 /** The region whose callback is running, up to its first `await`. */
 let running: Region | undefined;
@@ -49,8 +42,7 @@ class Gpu {
   }
 
   get name(): string {
-    const info = this.native.adapterInfo;
-    return info?.description || `${info?.vendor ?? ""} ${info?.architecture ?? ""}`.trim() || "WebGPU";
+    return this.queue.name;
   }
 
   alloc(shape: unknown, type: unknown): DeviceBuffer {
@@ -119,14 +111,7 @@ export async function requestGpu(options?: unknown): Promise<Gpu> {
     const needs = "It needs a recent browser, and a page that comes from https or from localhost.";
     throw new TsubaError("no-device", `There is no WebGPU here. ${needs}`);
   }
-  const adapter = await gpu.requestAdapter({ powerPreference });
-  if (!adapter) throw new TsubaError("no-device", "This browser has WebGPU, but gives no adapter. See its settings.");
-  const requiredLimits = Object.fromEntries(LIMITS.map((name) => [name, adapter.limits[name]]));
-  try {
-    return new Gpu(new Queue(await adapter.requestDevice({ requiredLimits })));
-  } catch (error) {
-    throw new TsubaError("no-device", `The WebGPU adapter gives no device: ${error}`);
-  }
+  return new Gpu(new Queue(await requestDevice(gpu, powerPreference, "See the browser's settings.")));
 }
 
 export function openPackage(gpu: unknown, opened: Package): Opened {

@@ -35,8 +35,7 @@ export class Kernel {
     this.block = variant.block ? [...variant.block] : undefined;
     this.specialize = entry.specialize;
     this.plan = new Plan(name, variant, STAND_IN.multiprocessors);
-    const forms = [variant, { ...variant, ...variant.general }];
-    this.programs = sources.map((source, number) => new Program(queue, name, forms[number], source));
+    this.programs = Program.formsOf(queue, name, variant, sources);
   }
 
   typeOf(parameter: string): unknown {

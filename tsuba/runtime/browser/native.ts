@@ -24,7 +24,9 @@ export type Limits = Readonly<Record<string, number>>;
 
 export interface NativeDevice {
   readonly limits: Limits;
-  readonly adapterInfo?: { readonly vendor: string; readonly architecture: string; readonly description: string };
+  readonly adapterInfo?: Readonly<Record<"vendor" | "architecture" | "description", string>> & {
+    readonly isFallbackAdapter?: boolean;
+  };
   readonly lost: Promise<{ readonly message: string }>;
   readonly queue: {
     submit(commands: object[]): void;

@@ -44,6 +44,12 @@ export class Program implements Suspect {
     this.bindings = variant.shader.bindings;
   }
 
+  /** The fast form, and then the general one if there is a second source. */
+  static formsOf(queue: Queue, name: string, variant: ShaderVariant, sources: readonly string[]): Program[] {
+    const forms = [variant, { ...variant, ...variant.general }];
+    return sources.map((source, number) => new Program(queue, name, forms[number], source));
+  }
+
   get checks(): Checks {
     return this.variant.checks as Checks;
   }

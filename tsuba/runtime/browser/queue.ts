@@ -25,6 +25,16 @@ export class Queue {
     });
   }
 
+  get name(): string {
+    const info = this.device.adapterInfo;
+    return info?.description || `${info?.vendor ?? ""} ${info?.architecture ?? ""}`.trim() || "WebGPU";
+  }
+
+  /** The most bytes that a buffer may have. */
+  get largest(): number {
+    return Math.min(this.device.limits.maxBufferSize, LARGEST_BUFFER);
+  }
+
   /** `task` finishes the sentence "WebGPU could not". */
   attempt<T>(task: string, work: (device: NativeDevice) => T): T {
     if (this.loss) throw this.loss;
@@ -67,7 +77,7 @@ export class Queue {
   }
 
   allocate(bytes: number): NativeBuffer {
-    const [size, most] = [roundUp(bytes || 1, 16), Math.min(this.device.limits.maxBufferSize, LARGEST_BUFFER)];
+    const [size, most] = [roundUp(bytes || 1, 16), this.largest];
     if (size > most) {
       const message = `A buffer on webgpu has at most ${grouped(most)} bytes (\`maxBufferSize\`), and this has`;
       throw new TsubaError("out-of-memory", `${message} ${grouped(bytes)}. Split the data.`);
@@ -99,6 +109,18 @@ export class Queue {
       encoder.copyBufferToBuffer(whole, first.size, second, 0, second.size);
     });
     whole.destroy();
+  }
+
+  /** Whole words. WebGPU copies only between two buffers, so a copy within one goes through a third. */
+  copy(to: NativeBuffer, toOffset: number, from: NativeBuffer, fromOffset: number, size: number): void {
+    const between = from === to ? this.allocate(size) : undefined;
+    this.attempt("copy a buffer", () =>
+      this.submit((encoder) => {
+        if (between) encoder.copyBufferToBuffer(from, fromOffset, between, 0, size);
+        encoder.copyBufferToBuffer(between ?? from, between ? 0 : fromOffset, to, toOffset, size);
+      }),
+    );
+    between?.destroy();
   }
 
   /** WebGPU writes whole words of 4 bytes, so a partial last word is padded with zeros. */

@@ -27,7 +27,7 @@ export function drop({ device, block }: Span): void {
   if (block) device.pool.give(block);
 }
 
-/** Holds the array whose address C is using, so that it is not collected meanwhile. */
+/** Holds the arrays whose addresses C is using, so that they are not collected meanwhile. */
 const inUse: unknown[] = [];
 
 /** Runs `work` on the address of some of a host array's bytes. */
@@ -35,9 +35,12 @@ export function atHost(view: ArrayBufferView, offset: number, bytes: number, wor
   if (view.byteLength < offset + bytes) {
     throw new TsubaError("use-after-free", "The host array of a copy has been transferred, shrunk or freed.");
   }
-  inUse[0] = view;
-  work(addressOf(view) + offset);
-  inUse[0] = undefined;
+  inUse.push(view);
+  try {
+    work(addressOf(view) + offset);
+  } finally {
+    inUse.pop();
+  }
 }
 
 /** Runs a copy after all the work on the span, and waits for it. */

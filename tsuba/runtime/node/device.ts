@@ -61,6 +61,8 @@ export interface Direct {
 export interface Program {
   readonly maxThreads: number;
   readonly direct?: Direct | undefined;
+  /** Throws what `launch` would, on a device that has checks of its own. */
+  check?(launch: Launch): void;
   /** The grid is not empty. A checked kernel has ended, or thrown its fault, on return. */
   launch(launch: Launch, queue: Queue): void;
 }
@@ -79,7 +81,7 @@ export interface Replay {
 }
 
 export abstract class Device implements Declared.Device {
-  abstract readonly kind: "cuda" | "cpu";
+  abstract readonly kind: Declared.Device["kind"];
   abstract readonly name: string;
   abstract readonly memory: number;
   abstract readonly capability: readonly [number, number] | undefined;

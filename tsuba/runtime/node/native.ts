@@ -26,14 +26,20 @@ export function useKoffi(file: string): void {
   path = file;
 }
 
-function koffiPath(): string {
-  for (const from of path ? [] : [import.meta.url, process.argv[1], join(process.cwd(), "_")]) {
+/** The entry of an npm package that is beside the runtime, the program or the current folder. */
+export function findPackage(name: string): string | undefined {
+  for (const from of [import.meta.url, process.argv[1], join(process.cwd(), "_")]) {
     try {
-      return (path = createRequire(from ?? "").resolve("koffi"));
+      return createRequire(from ?? "").resolve(name);
     } catch {
       continue;
     }
   }
+  return undefined;
+}
+
+function koffiPath(): string {
+  path ||= findPackage("koffi");
   if (!path) throw new TsubaError("toolchain", "Launching kernels from Node needs koffi. Run `npm install koffi`.");
   return path;
 }

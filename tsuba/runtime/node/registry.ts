@@ -5,6 +5,7 @@ import { discoverGpus } from "./cuda/gpu.js";
 import { Device } from "./device.js";
 import { natural, optionsOf, shown, TsubaError } from "./errors.js";
 import { openStream, type Stream } from "./streams.js";
+import { webgpuDevice } from "./webgpu/device.js";
 
 const CHOOSE_CPU = 'To run without a GPU, choose the CPU device by name: `--device cpu`, or `load({ device: "cpu" })`.';
 
@@ -15,9 +16,9 @@ let cpuOnly = false;
 let hasStandIns = false;
 
 function parseName(name: unknown): { kind: string; id: number } {
-  const found = typeof name === "string" ? /^(cuda|cpu)(?::(\d{1,9}))?$/.exec(name) : null;
+  const found = typeof name === "string" ? /^(cuda|cpu|webgpu)(?::(\d{1,9}))?$/.exec(name) : null;
   if (found) return { kind: found[1], id: Number(found[2] ?? 0) };
-  const message = `Node has no back end for the device ${shown(name)}. It has \`cuda\` and \`cpu\`; \`cuda:1\` is the second GPU.`;
+  const message = `Node has no back end for the device ${shown(name)}. It has \`cuda\`, \`webgpu\` and \`cpu\`; \`cuda:1\` is the second GPU.`;
   throw new TsubaError("no-device", message);
 }
 
@@ -35,7 +36,9 @@ export function defaultTo(device: Device): void {
 function find(kind: string, id: number, standsIn = false): Device {
   if (kind === "cpu" && id <= MAX_ID) return cpuDevice(id, standsIn);
   if (kind === "cpu") throw new TsubaError("no-device", `There is no \`cpu:${id}\` device: ids end at ${MAX_ID}.`);
-  if (cpuOnly) throw new TsubaError("no-device", `There is no \`cuda:${id}\` device in a run with \`--device cpu\`.`);
+  if (cpuOnly) throw new TsubaError("no-device", `There is no \`${kind}:${id}\` device in a run with \`--device cpu\`.`);
+  if (kind === "webgpu" && !id) return webgpuDevice();
+  if (kind === "webgpu") throw new TsubaError("no-device", `There is no \`webgpu:${id}\` device: Node has one adapter.`);
   const gpus = discoverGpus();
   if (typeof gpus !== "string" && id < gpus.length) return gpus[id];
   const reason = typeof gpus === "string" ? `: ${gpus}` : `, only ${gpus.map((gpu) => `\`${gpu}\``).join(", ")}.`;
@@ -68,7 +71,7 @@ export function spelled(device: Device): string {
 }
 
 export function devices(): Device[] {
-  const gpus = cpuOnly ? [] : discoverGpus();
+  const gpus = cpuOnly ? [] : chosen?.kind === "webgpu" ? [webgpuDevice()] : discoverGpus();
   return [...(typeof gpus === "string" ? [] : gpus), cpuDevice(0, hasStandIns)];
 }
 
@@ -89,12 +92,13 @@ export function selectDevice(selection?: unknown): Device {
   }
   const allowed = kinds.map((kind) => (kind === "gpu" ? "cuda" : kind));
   for (const kind of allowed) {
-    if (kind === "cuda" || kind === "cpu") continue;
-    throw new TsubaError("no-device", `Node has no back end for the kind ${shown(kind)}. It has "cuda" and "cpu".`);
+    if (["cuda", "webgpu", "cpu"].includes(kind)) continue;
+    const message = `Node has no back end for the kind ${shown(kind)}. It has "cuda", "webgpu" and "cpu".`;
+    throw new TsubaError("no-device", message);
   }
   const cpu = cpuDevice(0, Boolean(!named && chosen?.standsIn));
-  const candidates = (allowed.includes("cuda") ? devices() : [cpu]).filter((device) => allowed.includes(device.kind));
-  const [first = find("cuda", 0), ...others] = candidates;
+  const present = allowed.every((kind) => kind === "cpu") ? [cpu] : devices();
+  const [first = find(allowed[0], 0), ...others] = present.filter((device) => allowed.includes(device.kind));
   return (chosen = others.reduce((best, device) => (score(device) > score(best) ? device : best), first));
 }
 

@@ -102,6 +102,7 @@ export class Routine implements Runner {
         program,
         launch: plan.prepareCall(course.calls[at], read, program.maxThreads),
       }));
+      for (const { program, launch } of launches) if (!launch.grid.includes(0)) program.check?.(launch);
       if (stream) this.recipes.remember(args, () => Recipe.of(device, plan, course, loaded, launches));
       const { calls, choices } = course;
       this.watcher?.launches?.push(...calls.map(({ kernel }) => ({ kernel, device: String(device), choices })));

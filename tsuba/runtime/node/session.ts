@@ -183,12 +183,13 @@ function inSource(frame: Frame): Frame[] {
 /** The target whose kernels the default device runs. */
 function target() {
   const { targetOf = {}, device = "" } = session ?? {};
+  if (device.startsWith("webgpu")) return { name: "webgpu", instructions: "webgpu" };
   const hasGpu = device.startsWith("cuda") && typeof discoverGpus() !== "string";
   const card = hasGpu ? deviceFor().capability?.join("") : undefined;
   return targetOf[card ?? "cpu"] ?? targetOf.cpu ?? { name: "sm_80", instructions: "sm_80" };
 }
 
-export const targetSm = (): number => parseInt(target().name.slice("sm_".length));
+export const targetSm = (): number => parseInt(target().name.slice("sm_".length)) || 0;
 
 export function tuned(name: string, candidates: readonly unknown[]): unknown {
   return choices.choose(name, candidates, session?.device.startsWith("cpu") ? "cpu" : target().name);

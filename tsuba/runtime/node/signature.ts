@@ -208,6 +208,10 @@ function readArray(node: PointerNode, value: unknown, device: Device): Span | un
     const hint = value === null ? ", and its type has no `| null`" : "";
     throw new TsubaError("type-mismatch", `${label} takes a buffer, and got ${shown(value)}${hint}.`);
   }
+  if (device.kind === "webgpu" && span.memory !== "device") {
+    const message = `${label} is in the host's memory, which WebGPU's kernels cannot reach.`;
+    throw new TsubaError("device-mismatch", `${message} Move it with \`.toGpu()\`.`);
+  }
   if (!reaches(device, span)) {
     const way = span.foreign ? "`.to(device)`, or the like" : `\`.toGpu(${spelled(device)})\``;
     const [own, needed] = toldApart(span.device, device);

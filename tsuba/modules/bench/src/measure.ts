@@ -20,7 +20,7 @@ export function openTimer(compilations: () => number) {
   const onGpu = device.kind === "cuda";
   // The default stream waits for every other one, so work on any stream falls between its events.
   const stream = (device as unknown as { defaultStream: Stream }).defaultStream;
-  const scratch = deviceMalloc<u32>(SCRATCH_BYTES[device.kind] / 4, { type: "u32" }).fill(1);
+  const scratch = deviceMalloc<u32>(SCRATCH_BYTES[onGpu ? "cuda" : "cpu"] / 4, { type: "u32" }).fill(1);
   // Empties the caches by reading, which leaves the timed work nothing to write back.
   // It also keeps a GPU busy while that work is being queued.
   const evict = () => readAll.launch({ grid: scratch.length / (THREADS * WORDS) }, scratch, sink);
