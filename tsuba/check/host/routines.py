@@ -19,10 +19,10 @@ class Routines:
             if known.tsuba_name(call.callee) == "routine":
                 found.append(call.args[0])
                 continue
-            for item in known.items(call.args[0]) or [None]:
-                if not (specs := item and self.specs(item)):
-                    return None
-                found += specs
+            joined = [self.specs(item) for item in known.items(call.args[0]) or ()]
+            if not joined or not all(joined):
+                return None
+            found += (spec for specs in joined for spec in specs or ())
         return found or None
 
     def gives_one_buffer(self, callee: tree.Expr) -> bool:
@@ -32,7 +32,8 @@ class Routines:
     def _has_one_result(self, spec: tree.Expr) -> bool:
         known = self._known
         written = (known.fields(spec) or {}).get("results")
-        shapes = returned(function) if (function := written and known.function(written)) else []
+        results = known.function(written) if written else None
+        shapes = returned(results) if results else []
         return bool(shapes) and all(value and len(known.fields(value) or ()) == 1 for value in shapes)
 
     @remembered
