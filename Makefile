@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constr
 COMPILE := $(BIN)/python -m compileall -q tsuba
 DEMO := build/demo
 
-.PHONY: demo test lint format docs bundle bench webgpu-tools
+.PHONY: demo test lint format docs bundle npm bench webgpu-tools
 
 # Builds the template workspace, and runs it on the CPU device. It needs no GPU and no CUDA toolkit.
 demo: $(VENV)/.installed
@@ -46,6 +46,10 @@ docs: $(VENV)/.installed
 # makers publish no Python package with which pip could build it.
 bundle: node_modules/.package-lock.json
 	node tsuba/runtime/node/bundle.mjs
+
+# Writes the npm package, as build/npm/tsuba-VERSION.tgz.
+npm: node_modules/.package-lock.json
+	$(PYTHON) -m tools.npm
 
 bench: $(VENV)/.installed-dev node_modules/.package-lock.json
 	$(BIN)/python benchmarks/run.py

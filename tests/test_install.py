@@ -62,5 +62,5 @@ def test_advice_installs_what_the_extras_list():
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
     code = "".join(path.read_text() for path in (ROOT / "tsuba").rglob("*.py"))
     advice = re.findall(r"`\[(\w+)\]` extra: `pip install '(.*?)'`", code)
-    assert set(advice) == {(name, *extras[name]) for name in ("lsp", "torch", "webgpu")}
+    assert set(advice) == {(name, "' '".join(extras[name])) for name in ("cuda12", "lsp", "torch", "webgpu")}
     assert not re.search(r"pip install \W?tsuba", code)

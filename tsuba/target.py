@@ -86,3 +86,11 @@ def best_target(targets: Iterable[Target], card: int) -> Target | None:
 
 EVERY_CARD = tuple(map(Target.named, ("sm_75", "sm_80", "sm_87", "sm_90a", "sm_100", "sm_110", "sm_120")))
 """The fewest targets that cover all of `KNOWN_SMS`."""
+
+_FIRST_NVRTC = {100: (12, 8), 110: (13, 0), 120: (12, 8)}
+
+
+def every_card_for(nvrtc: str | None) -> tuple[Target, ...]:
+    """Those of `EVERY_CARD` that an NVRTC knows. A pin such as `12` is taken for its last release."""
+    release = (*map(int, (nvrtc or "13").split(".")), 99)[:2]
+    return tuple(target for target in EVERY_CARD if release >= _FIRST_NVRTC.get(target.sm, (0, 0)))

@@ -10,7 +10,7 @@ from tests.launch.fixture import fake_driver
 from tests.modules.support import install, needs_node
 from tests.workspaces import kernel, tsuba, write_workspace
 from tsuba import manifest
-from tsuba.target import EVERY_CARD, KNOWN_SMS, Target, best_target
+from tsuba.target import EVERY_CARD, KNOWN_SMS, Target, best_target, every_card_for
 
 ON_HOPPER = 'import { targetHas } from "@tsuba/gpu/lang.js";\n' + kernel(
     'if (threadIdxX() === 0) out[0] = targetHas("90a") ? 1234 : 0;'
@@ -127,8 +127,8 @@ def test_doctor_finds_a_card_that_cannot_launch(tmp_path, cards, source, sm, car
 
 
 def test_doctor_finds_a_driver_that_is_too_old(tmp_path, cards):
-    said = tsuba("doctor", cwd=tmp_path, env=cards("90") | {"FAKE_CUDA_VERSION": "12080"}, status=1).stdout
-    assert "problem  GPU        the NVIDIA driver is for CUDA 12.8. Install driver 580" in said
+    said = tsuba("doctor", cwd=tmp_path, env=cards("90") | {"FAKE_CUDA_VERSION": "12040"}, status=1).stdout
+    assert "problem  GPU        the NVIDIA driver is for CUDA 12.4. Install driver 570" in said
 
 
 @needs_node
@@ -142,3 +142,22 @@ def test_a_run_compiles_the_library_for_its_card_alone(tmp_path, cards):
     install(tmp_path, "koffi", "esbuild")
     done = tsuba("run", write_workspace(tmp_path, source, sm="all"), env=cards("90"))
     assert (done.stdout.split()[1:], done.stderr) == (["true", "sm_90a"], "")
+
+
+@pytest.mark.parametrize(
+    ("pin", "left_out"), [("12.6.85", [100, 110, 120]), ("12.8", [110]), ("12", [110]), (None, [])]
+)
+def test_all_has_the_targets_that_the_pinned_nvrtc_knows(pin, left_out):
+    assert [target.sm for target in EVERY_CARD if target not in every_card_for(pin)] == left_out
+
+
+@needs_node
+def test_a_driver_for_cuda_12_refuses_the_code_of_nvrtc_13(tmp_path, cards):
+    launch = 'import { toGpu } from "@tsuba/gpu/host.js";\ntwice.launch({ grid: 1 }, toGpu(new Float32Array(2)));'
+    package, env = write_workspace(tmp_path, kernel() + launch, sm=90), cards("90") | {"FAKE_CUDA_VERSION": "12080"}
+    install(tmp_path)
+    assert "is for CUDA 12, and NVRTC 13 compiled kernel `twice`" in tsuba("run", package, env=env, status=1).stderr
+    said = tsuba("doctor", package, env=env, status=1).stdout
+    assert 'set "nvrtc" to "12.9"' in said and "`[cuda12]` extra" in said
+    write_workspace(tmp_path, nvrtc="12.9")
+    assert "pip install 'nvidia-cuda-nvrtc-cu12==12.9.*'" in tsuba("build", package, status=1).stderr

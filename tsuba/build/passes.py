@@ -16,6 +16,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
@@ -40,6 +41,7 @@ from tsuba.emit.plan import plan_manifest, plan_routine
 from tsuba.ir.nodes import Kernel
 from tsuba.limits import deep_recursion
 from tsuba.manifest import Variant
+from tsuba.manifest.staleness import text_digest
 from tsuba.resolve import Module, Program
 from tsuba.target import Target
 from tsuba.toolchain.cache import digest, own_code
@@ -53,15 +55,26 @@ def rebuild(
 ) -> dict[Package, Built]:
     """All the passes. Raises `CompileError` if a folder cannot be written."""
     units = [Unit.of_package(workspace, package, request.tests) for package in stale]
-    if not (outputs := compile_units(units, request, report, progress, prepare_glue)):
+    outputs = compile_units(units, request, report, progress, prepare_glue)
+    for stamp, unit in zip(stale.values(), units, strict=True):
+        stamp.inputs.extend(unit.inputs.records())
+    if not outputs:
         return {}
+    for package, unit, output in zip(stale, units, outputs, strict=True):
+        output.manifest["sources"] = _digests_of(unit, package)
     for package, output in list(zip(stale, outputs, strict=True))[1:]:
         require_publishable(output, package.generated)  # `publish` itself looks at the first before it writes.
     built = {}
     for package, unit, output in zip(stale, units, outputs, strict=True):
         built[package], index = publish(output, package.generated)
-        stale[package].record(unit.inputs, index, unit.report)
+        stale[package].record(index, unit.report)
     return built
+
+
+def _digests_of(unit: Unit, package: Package) -> dict[str, str]:
+    """Of the workspace's own files: where an npm package lies depends on how it was installed."""
+    own = (source for source in unit.sources if not source.name.startswith(("@tsuba/", "npm:")))
+    return dict(sorted((os.path.relpath(source.path, package.root), text_digest(source.text)) for source in own))
 
 
 def compile_units(

@@ -212,12 +212,16 @@ def origin_of(program: Program, at: Position) -> tuple[Span, ...]:
     for span in (at.span, *at.callers()):
         if (call := _call_at(program, span)) is None:
             break
-        start = call.callee.object.span.end if isinstance(call.callee, tree.Member) else span.start
-        chain.append(Span(span.source, start, call.args[0].span.start if call.args else span.end))
+        chain.append(frame_span(call))
         function = next((outer for outer in program.ancestors(call) if isinstance(outer, tree.Function)), None)
         if function and (function.is_async or function.is_generator):
             break
     return tuple(chain)
+
+
+def frame_span(call: tree.Call) -> Span:
+    start = call.callee.object.span.end if isinstance(call.callee, tree.Member) else call.span.start
+    return Span(call.span.source, start, call.args[0].span.start if call.args else call.span.end)
 
 
 def _call_at(program: Program, span: Span) -> tree.Call | None:

@@ -59,10 +59,22 @@ def _options(
 
 
 @app.command()
-def init(folder: Annotated[str, typer.Argument(metavar="DIR", help="Where to write it.")]) -> None:
-    """Write a new workspace, pinned to the NVRTC that is installed."""
+def init(
+    folder: Annotated[str | None, typer.Argument(metavar="DIR", help="Where to write a new workspace.")] = None,
+    device: Annotated[
+        str | None,
+        typer.Option("--device", metavar="DEVICE", callback=_device, help="A project's backend: cuda, cpu or webgpu."),
+    ] = None,
+) -> None:
+    """Set up the npm project in this folder. With DIR, write a new workspace there."""
+    if folder is None:
+        from tsuba.cli import adopting
+
+        raise typer.Exit(adopting.adopt(device))
     from tsuba.cli import scaffold
 
+    if device is not None:
+        raise typer.BadParameter("--device is for a project that exists: a new workspace's `backend` is cuda")
     raise typer.Exit(scaffold.init(folder))
 
 
@@ -107,9 +119,21 @@ def build(
     device: DeviceOption = None,
     output: FormatOption = Format.text,
     checked: Annotated[bool, typer.Option("--checked", help="Build the kernels for checked runs.")] = False,
+    watch: Annotated[bool, typer.Option("--watch", "-w", help="Build again whenever a file changes.")] = False,
 ) -> None:
     """Compile every kernel for every target, and write each package's generated folder."""
-    raise typer.Exit(building.build(path, device, output is Format.json, checked))
+    raise typer.Exit((building.watch if watch else building.build)(path, device, output is Format.json, checked))
+
+
+@app.command()
+def show(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A source file of a workspace.")],
+    device: DeviceOption = None,
+) -> None:
+    """Print the CUDA C, WGSL or C++ of the kernels that a file makes. Writes nothing."""
+    from tsuba.cli import showing
+
+    raise typer.Exit(showing.show(file, device))
 
 
 @app.command()
@@ -192,14 +216,30 @@ def lsp(
     stdio: Annotated[bool, typer.Option("--stdio", help="Changes nothing. Some editors always pass it.")] = True,
 ) -> None:
     """Serve diagnostics, fixes and hovers to an editor, over standard input and output."""
-    from tsuba.cli import editor
+    from tsuba.cli import serving
 
-    raise typer.Exit(editor.serve())
+    raise typer.Exit(serving.serve_editor())
+
+
+@app.command(hidden=True)
+def serve() -> None:
+    """Compile modules for the npm package's plugin."""
+    from tsuba.cli import serving
+
+    raise typer.Exit(serving.serve_plugin())
 
 
 @app.command()
 def doctor(path: PathArgument = None) -> None:
     """Show the toolchain and the devices, and what is missing."""
+    from tsuba.toolchain import environment
+    from tsuba.toolchain.pin import driver_major
+
+    environment.require("the packages that look at the devices", *environment.DEVICES)
+    if major := driver_major():
+        environment.require(
+            "the binding to NVIDIA's driver", "cuda-bindings==12.9.*" if major < 13 else "cuda-bindings"
+        )
     from tsuba.cli import doctor
 
     raise typer.Exit(doctor.examine(path))

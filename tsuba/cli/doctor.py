@@ -27,9 +27,9 @@ from tsuba.runtime.python.cuda.driver import UnusableDriver
 from tsuba.runtime.python.cuda.gpu import discover as discover_gpus
 from tsuba.runtime.python.webgpu.device import discover as discover_adapters
 from tsuba.target import EVERY_CARD, KNOWN_SMS, Target, best_target, card_of
-from tsuba.toolchain import cxx, node, nvrtc
+from tsuba.toolchain import cxx, environment, node, nvrtc
 from tsuba.toolchain.cache import Cache, size_limit
-from tsuba.toolchain.pin import Pin
+from tsuba.toolchain.pin import Pin, driver_major
 from tsuba.workspace import WORKSPACE_FILE, Inputs, Workspace
 from tsuba.workspace.tuning import read_lock
 
@@ -72,9 +72,14 @@ def _itself(_: Workspace | None) -> Finding:
 
 
 def _nvrtc(workspace: Workspace | None) -> Finding:
-    pin = Pin(workspace.nvrtc, workspace.toolkit_path) if workspace else Pin()
+    if environment.is_private() and not (workspace and workspace.backend == "cuda"):
+        return Finding("absent", "it is not needed here", "the first build for CUDA fetches it")
+    pin = Request.of(workspace).pin if workspace else Pin()
     version = nvrtc.load(pin.library()).version
     pin.verify(version, Report())
+    if (driver_major() or pin.major) < pin.major:
+        advice = 'set "nvrtc" to "12.9" in `gpu.cuda`, or install driver 580 or later'
+        return Finding("problem", f"{version} writes code that this machine's driver for CUDA 12 cannot run", advice)
     advice = f'it is not pinned: add "nvrtc": "{version}" to `gpu.cuda`' if workspace and not pin.version else ""
     return Finding("ok", f"{version}{', as pinned' if pin.version else ''}, {pin.library()}", advice)
 

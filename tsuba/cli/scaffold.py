@@ -15,19 +15,20 @@ from tsuba.build.publishing import declarations
 from tsuba.cli.terminal import say, show_report
 from tsuba.diagnostics import CompileError, Report
 from tsuba.diagnostics.internal import Contained
-from tsuba.toolchain import nvrtc
-from tsuba.toolchain.pin import Pin
+from tsuba.toolchain.pin import default_version, requirement
 from tsuba.workspace import WORKSPACE_FILE, Package, open_workspace
 
 _PACKAGE = Path(tsuba.__file__).parent
 _NOT_TEMPLATE = {"generated", "node_modules", "__pycache__", ".tsuba"}
 _IGNORE_FILE = ".gitignore"
+_PACKED_IGNORE_FILE = "gitignore"
+"""Its name in the npm package."""
 
 
 def init(folder: str) -> int:
     report = Report()
     with Contained(report):
-        version = nvrtc.load(Pin().library()).version
+        version = default_version()
         _write(Path(folder), _files(version))
         say(f"Wrote a workspace in {folder}, pinned to NVRTC {version}. Next:", "strong")
         if Path(folder) != Path():
@@ -42,11 +43,13 @@ def _files(version: str) -> dict[Path, str]:
     root = next(path for parent in (_PACKAGE, _PACKAGE.parent) if (path := parent / "workspace-template").is_dir())
     names = [path.relative_to(root) for path in sorted(root.rglob("*")) if path.is_file()]
     files = {name: (root / name).read_text("utf-8") for name in names if not _NOT_TEMPLATE & set(name.parts)}
+    if Path(_PACKED_IGNORE_FILE) in files:
+        files[Path(_IGNORE_FILE)] = files.pop(Path(_PACKED_IGNORE_FILE))
     config, requirements = Path(WORKSPACE_FILE), Path("requirements.txt")
     for name, data in declarations.files_for(root, _template_packages(root)).items():
         files[Path(declarations.FOLDER, name)] = data.decode()
     files[config] = re.sub(r'("nvrtc": ")[0-9.]+', rf"\g<1>{version}", files[config])
-    files[requirements] = re.sub(r"(nvidia-cuda-nvrtc==)[0-9.]+", rf"\g<1>{version}", files[requirements])
+    files[requirements] = re.sub(r"nvidia-cuda-nvrtc==[0-9.]+", requirement(version), files[requirements])
     if origin := _installed_from():
         files[requirements] = files[requirements].replace("# tsuba @ git+URL@COMMIT", f"tsuba @ {origin}")
     return files

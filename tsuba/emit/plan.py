@@ -155,12 +155,12 @@ def plan_manifest(
         }
         entry = kernels.setdefault(kernel.name, entry)
         entry["variants"].append(variant)
-        _add_origins(entry, [[_stack_range(call) for call in calls] for calls in kernel.origins])
+        _add_origins(entry, [[stack_range(call) for call in calls] for calls in kernel.origins])
     planned: dict[str, manifest.Routine] = {}
     for head, plan in routines:
         first = manifest.Routine(name=head.name, file=head.at.span.source.name, line=head.at.span.line, variants=[])
         planned.setdefault(head.name, first)["variants"].append(plan)
-        _add_origins(planned[head.name], [[_stack_range(call) for call in calls] for calls in head.origins])
+        _add_origins(planned[head.name], [[stack_range(call) for call in calls] for calls in head.origins])
     return {
         "format": manifest.FORMAT,
         "package": package,
@@ -194,7 +194,7 @@ def _add_origins(entry: manifest.Kernel | manifest.Routine, origins: list[list[s
     entry["origins"] = [list(calls) for calls in sorted({*map(tuple, entry.get("origins", []) + origins)})]
 
 
-def _stack_range(span: Span) -> str:
+def stack_range(span: Span) -> str:
     """As JavaScript counts: columns in UTF-16 units, and a new line after each line or paragraph separator too."""
     places = []
     for offset in (span.start, span.end):

@@ -373,6 +373,8 @@ class Manifest(TypedDict):
     routines: NotRequired[list[Routine]]
     exports: dict[str, Export]
     """What host code calls the kernels."""
+    sources: NotRequired[dict[str, str]]
+    """The digest of each source's text, by its path from the package's folder."""
 
 
 def this_machine() -> str:

@@ -14,7 +14,8 @@ from tsuba.diagnostics.suggest import nearest
 from tsuba.parse import tree
 from tsuba.resolve.model import External
 from tsuba.resolve.shipped import LANGUAGE
-from tsuba.workspace import PACKAGE_FILE, SHIPPED, Inputs, Package, Workspace, open_package
+from tsuba.workspace import PACKAGE_FILE, SHIPPED, Inputs, Package, Workspace, npm, open_package
+from tsuba.workspace.tsconfig import Tsconfigs
 
 _NODE_MODULES = frozenset({
     "assert", "async_hooks", "buffer", "child_process", "cluster", "console", "crypto", "dgram", "dns", "events", "fs",
@@ -48,14 +49,15 @@ class Locator:
         self._overlays = overlays
         self._inputs = inputs
         self._report = report
+        self.tsconfigs = Tsconfigs(inputs)
 
     def place(self, path: Path) -> Place:
         if package := self._owner(path):
             return Place(package.name, f"{package.name}/{path.relative_to(package.root).as_posix()}")
         return Place("", Path(os.path.relpath(path, self._workspace.root)).as_posix() if self._workspace else path.name)
 
-    def locate(self, path: tree.String, importer: Path | None) -> Path | External:
-        """A source file to load, or a whole external module. Raises `CompileError`."""
+    def locate(self, path: tree.String, importer: Path | None, is_quiet: bool = False) -> Path | External:
+        """A source file to load, or a whole external module. Raises `CompileError`. With `is_quiet` it never warns."""
         text = path.value
         if not _is_path(text):
             raise CompileError("import", f"{path.span.text} is not a module's path", path.span, "write `/` in paths")
@@ -69,25 +71,72 @@ class Locator:
             # If the importer is a symbolic link, the path may start from the link or from its target.
             real = self._inputs.real_path(importer)
             found = self._find(importer.parent, text) or self._find(real.parent, text)
+            if found is None and "?" in text:  # A bundler's query, as in `./logo.svg?url`.
+                return External(text, "*")
             return self._classify(found or self._fail(importer.parent, text, "", path.span))
         if head in self._packages:
             return self._in_package(self._packages[head], rest, path.span)
+        if importer and ":" not in head:
+            for meant in self.tsconfigs.of(importer).meanings(text):
+                if found := self._find(meant.parent, meant.name):
+                    return self._classify(found)
         if head in _NODE_MODULES:
             return External(f"node:{text}", "*")
-        self._warn_if_misspelt(head, path.span, importer)
+        if importer and ":" not in head and (source := self._npm_source(text, importer)):
+            return source
+        if not is_quiet:
+            self._warn_if_misspelt(head, path.span, importer)
         return External(text, "*")
 
     def _owner(self, path: Path) -> Package | None:
-        return next((self._by_root[folder] for folder in path.parents if folder in self._by_root), None)
+        for folder in path.parents:
+            if folder in self._by_root:
+                return self._by_root[folder]
+            if folder == SHIPPED:  # It may lie inside a project.
+                return None
+            if folder.parent == SHIPPED and self._inputs.is_file(folder / PACKAGE_FILE):
+                return self._open_shipped(folder)
+            if name := npm.installed_name(folder):
+                return self._add_npm_package(name, folder)
+        # An npm package that is linked lies anywhere.
+        outside = self._workspace and not path.is_relative_to(self._inputs.real_path(self._workspace.root))
+        if self._workspace and outside and not path.is_relative_to(self._workspace.root):
+            for folder in (folder for folder in path.parents if not self._workspace.root.is_relative_to(folder)):
+                if self._inputs.is_file(folder / npm.MANIFEST):
+                    name = npm.read_manifest(folder, self._inputs).get("name")
+                    return self._add_npm_package(name, folder) if isinstance(name, str) and name else None
+        return None
+
+    def _open_shipped(self, root: Path) -> Package | None:
+        if root not in self._by_root and (package := open_package(root, self._inputs, self._report)):
+            self._by_root[root] = package._replace(name=f"@tsuba/{root.name}")
+        return self._by_root.get(root)
+
+    def _add_npm_package(self, name: str, root: Path) -> Package:
+        # The prefix keeps it apart from a package of the workspace.
+        package = Package(f"npm:{name}", root, root / npm.MANIFEST, "lib", root, "affine", root / "generated")
+        return self._by_root.setdefault(root, package)
+
+    def _npm_source(self, text: str, importer: Path) -> Path | None:
+        """The file of an npm package, if that is TypeScript. Where JavaScript lies beside it, tools take that."""
+        folder = self._inputs.real_path(importer).parent
+        if text.startswith("#"):
+            roots = (parent for parent in (folder, *folder.parents) if self._inputs.is_file(parent / npm.MANIFEST))
+            home = next(((root, text) for root in roots), None)
+        else:
+            home = npm.find_installed(text, folder, self._inputs)
+        if home is None or (entry := npm.entry_of(*home, self._inputs)) is None:
+            return None
+        found = entry if self._exists(entry) else self._find(entry.parent, entry.name)
+        if found is None or (found != entry and self._exists(found.with_suffix(".js"))):
+            return None
+        return found if isinstance(self._classify(found), Path) else None
 
     def _shipped(self, text: str, at: Span) -> Path | External:
         name, _, rest = posixpath.normpath(text).partition("/")
         if name not in ("", ".", "..") and self._inputs.is_file(SHIPPED / name / PACKAGE_FILE):
-            root = SHIPPED / name
-            if root not in self._by_root and (package := open_package(root, self._inputs, self._report)):
-                self._by_root[root] = package._replace(name=f"@tsuba/{name}")
-            if root in self._by_root:
-                return self._in_package(self._by_root[root], rest, at)
+            if package := self._open_shipped(SHIPPED / name):
+                return self._in_package(package, rest, at)
         if (full := f"@tsuba/{name}/{_SCRIPT_SUFFIX.sub('', rest)}.js") in LANGUAGE:
             return External(full, "*")
         found = self._find(SHIPPED, text)
@@ -130,7 +179,7 @@ class Locator:
         name = self.place(file).name
         is_output = owner is not None and file.is_relative_to(owner.generated)
         is_source = file.suffix in (".ts", ".mts") and not file.stem.endswith(".d")
-        if is_source and not is_output and "node_modules" not in name.split("/"):
+        if is_source and not is_output:
             return file
         return External(f"./{name}", "*")
 

@@ -16,9 +16,10 @@ from tsuba.parse.recycling import Recycler
 from tsuba.resolve.binder import Outline, bind
 from tsuba.resolve.link import Linker
 from tsuba.resolve.locate import Locator
-from tsuba.resolve.model import Broken, Module, Referent
+from tsuba.resolve.model import Broken, External, Module, Referent
 from tsuba.resolve.mutation import MutationAnalysis
 from tsuba.resolve.names import Names
+from tsuba.resolve.reach import NAMES_TSUBA, reaching, scan
 from tsuba.resolve.scopes import Declarer
 from tsuba.resolve.shipped import ShippedExports
 from tsuba.workspace import Inputs, Package, Workspace, is_source_file, is_test_file, source_from_text
@@ -67,13 +68,18 @@ class Program:
         self.member, self.referent = self._names.member, self._names.referent
 
     def load_package(self, package: Package, include_tests: bool) -> list[Module]:
-        """The package's own modules, sorted by path. All that they import is loaded too."""
+        """The package's own modules, sorted by path. All that they import is loaded too.
+
+        Of a project's files, it has only those that have to do with Tsuba.
+        """
         paths = set(self.inputs.sources(package.source_root, include_tests))
         paths.update(
             path
             for path in self._overlays
             if is_source_file(path, package.source_root) and (include_tests or not is_test_file(path))
         )
+        if package.is_project:
+            paths &= reaching(paths, lambda path: scan(path, self._read, self._locator))
         return self.load_files(sorted(paths))
 
     def load_files(self, paths: Sequence[Path]) -> list[Module]:
@@ -125,14 +131,17 @@ class Program:
         key = package, self.inputs.real_path(path)
         if key not in self._by_file:
             try:
-                text = self._overlays.get(path, self._overlays.get(key[1]))
-                source = self.inputs.read(path, name) if text is None else source_from_text(text, path, name)
+                source = self._read(path, name)
             except CompileError as error:
                 self._report.add(error.diagnostic)
                 self._by_file[key] = None
             else:
                 self._by_file[key] = self._add(source, path, package)
         return self._by_file[key]
+
+    def _read(self, path: Path, name: str) -> Source:
+        text = self._overlays.get(path, self._overlays.get(self.inputs.real_path(path)))
+        return self.inputs.read(path, name) if text is None else source_from_text(text, path, name)
 
     def _add(self, source: Source, path: Path | None, package: str) -> Module:
         if source.is_shipped and self._recycler is None:
@@ -167,9 +176,17 @@ class Program:
         try:
             found = self._locator.locate(path, importer)
         except CompileError as error:
+            if self._is_projects_own(module):
+                # The project's tools may know the path, as they know those of the files that they generate.
+                self._targets[path] = External(path.value, "*")
+                return
             report.add(error.diagnostic)
             self._targets[path] = Broken(path.span)
         else:
             self._targets[path] = (self._load_file(found) or Broken(path.span)) if isinstance(found, Path) else found
         if isinstance(target := self._targets[path], Module):
             module.imports.append(target)
+
+    def _is_projects_own(self, module: Module) -> bool:
+        package = self.workspace.packages.get(module.package) if self.workspace else None
+        return bool(package and package.is_project) and not NAMES_TSUBA.search(module.source.text)

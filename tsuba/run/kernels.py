@@ -63,7 +63,8 @@ def compile_packages(
             unit = Unit.of_package(workspace, workspace.packages[name], request.tests and is_chosen)
         else:
             wanted = _probes(request, workspace) if name == "@tsuba/bench" else _named_outside
-            unit = Unit(name, workspace, _reached(name, chosen, request.tests), wanted)
+            is_shipped = name.startswith("@tsuba/")
+            unit = Unit(name, workspace, _reached(name, chosen, request.tests), wanted if is_shipped else None)
         # The packages that were asked for show their warnings on every run. Those of the others are not shown.
         if compiled := _compile(unit, selection, request, is_chosen, report, progress):
             found[name] = compiled
@@ -75,7 +76,7 @@ def for_this_machine(request: Request) -> Request:
 
 
 def _reached(name: str, roots: Sequence[Package], tests: bool) -> Callable[[Program], list[Module]]:
-    """Of a package that ships with Tsuba, only the modules that the program imports are compiled."""
+    """Of an npm package, or one that ships with Tsuba, only the modules that the program imports are compiled."""
 
     def load(program: Program) -> list[Module]:
         for package in roots:

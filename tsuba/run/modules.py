@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import os
 import re
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from tsuba.check.host import rewrite
 from tsuba.diagnostics import Report, Source, Span
 from tsuba.limits import deep_recursion
+from tsuba.parse import tree
 from tsuba.resolve import Module, Program
 from tsuba.run import simd
 from tsuba.toolchain import node
@@ -24,6 +25,8 @@ class Script(TypedDict):
     text: str
     folder: str
     """The folder in which the file was found. For a link, that is not where it really lies."""
+    imports: NotRequired[dict[str, str]]
+    """The real paths of the sources that it imports."""
 
 
 class Scripts(TypedDict):
@@ -62,9 +65,14 @@ def scripts_of(
     sources = {os.path.realpath(module.source.path): module.source for module in loaded.modules}
     tsconfig = _compiler_options(selection, loaded.inputs)
     code: dict[str, Script] = {}
+    imports = {os.path.realpath(module.source.path): _imports(loaded, module) for module in loaded.modules}
     for (path, source), result in zip(sources.items(), node.transpile(program, esbuild, tsconfig, texts), strict=True):
         if isinstance(result, str):
-            code[path] = {"text": result, "folder": os.path.dirname(os.path.abspath(source.path))}
+            code[path] = {
+                "text": result,
+                "folder": os.path.dirname(os.path.abspath(source.path)),
+                "imports": imports[path],
+            }
         for refusal in () if isinstance(result, str) else result:
             report.error("syntax", refusal.text, _span(source, refusal), "esbuild, which reads host code, refuses this")
     if len(code) < len(sources):
@@ -79,6 +87,12 @@ def scripts_of(
     }
     cache.put(key, (loaded.inputs.records(), scripts))
     return scripts
+
+
+def _imports(program: Program, module: Module) -> dict[str, str]:
+    paths = (node for node in tree.walk(module.syntax) if isinstance(node, tree.String))
+    targets = {path.value: target for path in paths if isinstance(target := program.imported(path), Module)}
+    return {written: os.path.realpath(target.source.path) for written, target in targets.items()}
 
 
 def _may_choose_cpu(module: Module) -> bool:

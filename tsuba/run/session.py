@@ -18,9 +18,9 @@ from tsuba.run import libtorch, simd
 from tsuba.run.deferred import with_orders
 from tsuba.run.kernels import compile_packages
 from tsuba.run.modules import scripts_of
+from tsuba.run.settings import settings_of
 from tsuba.toolchain import node
 from tsuba.workspace import Inputs, Selection
-from tsuba.workspace.tuning import name_of, read_lock, values_for
 
 
 class Session(NamedTuple):
@@ -71,21 +71,12 @@ def prepare(
         else:
             requests.append(on_cpu)
     parts = {name: [built[name] for built in builds if name in built] for name in builds[0]}
-    lock, targets = read_lock(workspace, Inputs()), (*workspace.targets, request.cpu_target)
     described = {
         "session": {
-            "device": device,
-            "backend": workspace.backend,
-            "checked": checked,
+            **settings_of(workspace, device, request, Inputs()),
             "koffi": installed["koffi"].folder,
-            "targetOf": {
-                place: {"name": target.arch, "instructions": target.instruction_set}
-                for target in targets
-                for place in (map(str, target.cards) if target.backend == "cuda" else ["cpu"])
-            },
             "builds": [with_orders(name, parts[name], scripts["paths"], workspace, requests) for name in parts],
             "unbuilt": unbuilt,
-            "tuning": {name_of(target): values_for(workspace, lock, target) for target in targets},
             "paths": scripts["paths"],
         },
         "simd": simd.described(scripts["simd"], progress),

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tsuba.diagnostics import CompileError
+from tsuba.toolchain import environment
 from tsuba.workspace import RUNTIMES
 
 TOOLS = RUNTIMES / "node/dist"
@@ -60,6 +61,7 @@ def find_node() -> Node:
 
 def find_packages(start: Path, workspace: Path) -> dict[str, Package]:
     """Looks for the npm packages as Node would from `start`."""
+    start = TOOLS if environment.is_private() else start  # The npm package brings its own.
     found = {name: package for name in _PACKAGES if (package := _find_package(name, start))}
     if missing := [name for name in _PACKAGES if name not in found]:
         is_listed = all(f'"{name}"' in _text(workspace / "package.json") for name in missing)

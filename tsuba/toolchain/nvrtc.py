@@ -67,6 +67,8 @@ class Nvrtc:
             self._library.nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
             _load_builtins(os.path.dirname(path), f"libnvrtc-builtins.so.{major.value}.{minor.value}")
             self.sms = self._supported_sms()
+            has_cache = (major.value, minor.value) >= (12, 9)
+            self._options = [option for option in OPTIONS if has_cache or option != "--no-cache"]
         except (OSError, AttributeError) as error:
             raise CompileError("toolchain", f"NVRTC cannot be loaded: {error}", help=advice) from None
         try:
@@ -83,7 +85,7 @@ class Nvrtc:
         if status := library.nvrtcCreateProgram(ctypes.byref(program), source.encode(), name.encode(), 0, None, None):
             raise Refused(self._describe(status))
         try:
-            options = [option.encode() for option in (f"-arch={arch}", *OPTIONS)]
+            options = [option.encode() for option in (f"-arch={arch}", *self._options)]
             status = library.nvrtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options))
             log = self._fetch(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
             if status:

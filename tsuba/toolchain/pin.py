@@ -1,18 +1,21 @@
-"""Which NVRTC a workspace asks for, and where it is. Nothing here loads it."""
+"""Which NVRTC a workspace asks for, and where it is. Only `default_version` loads it."""
 
 from __future__ import annotations
 
+import ctypes
 import os
 import re
 import sys
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from tsuba.diagnostics import CompileError, Report, Span
+from tsuba.toolchain import environment
 
-_MAJOR = 13
-_WHEEL = "nvidia-cuda-nvrtc"
-_WHEEL_LIBRARY = f"nvidia/cu{_MAJOR}/lib/libnvrtc.so.{_MAJOR}"
+_NEWEST = 13
+_WHEELS = {13: "nvidia-cuda-nvrtc", 12: "nvidia-cuda-nvrtc-cu12"}
+_WHEEL_LIBRARIES = {13: "nvidia/cu13/lib/libnvrtc.so.13", 12: "nvidia/cuda_nvrtc/lib/libnvrtc.so.12"}
 
 
 class Pin(NamedTuple):
@@ -22,15 +25,25 @@ class Pin(NamedTuple):
     at: Span | None = None
     """Where the version is written, or should be. None outside a workspace, where no pin is expected."""
 
+    @property
+    def major(self) -> int:
+        """A workspace's is the same on every machine. Other code runs here, so it follows the driver."""
+        wanted = _numbers(self.version)[0] if self.version else _NEWEST if self.at else driver_major()
+        return wanted if wanted in _WHEELS else _NEWEST
+
     def library(self) -> str:
         """The path of NVRTC's library. Raises `CompileError`."""
         if self.toolkit:
             return self._in_toolkit(self.toolkit)
-        for folder in sys.path:
-            if os.path.isfile(path := os.path.join(folder, _WHEEL_LIBRARY)):
+        wheel = requirement(self.version) if self.version else _WHEELS[self.major]
+        fetched = environment.require("NVRTC, the CUDA compiler", wheel)
+        for folder in [str(fetched)] if fetched else sys.path:
+            if os.path.isfile(path := os.path.join(folder, _WHEEL_LIBRARIES[self.major])):
                 return os.path.realpath(path)
-        advice = f"{install_command(self.version)}, or set `gpu.cuda.toolkitPath` to a CUDA {_MAJOR} toolkit"
-        raise CompileError("toolchain", "NVRTC, the CUDA compiler, is not installed", self.at, advice)
+        command = install_command(self.version or str(self.major))
+        advice = f"{command}, or set `gpu.cuda.toolkitPath` to a CUDA {self.major} toolkit"
+        name = "NVRTC" if self.major == _NEWEST else f"NVRTC {self.major}"
+        raise CompileError("toolchain", f"{name}, the CUDA compiler, is not installed", self.at, advice)
 
     def identity(self) -> str:
         """Changes when the library does."""
@@ -46,8 +59,8 @@ class Pin(NamedTuple):
             return
         if _numbers(found)[: len(_numbers(self.version))] == _numbers(self.version):
             return
-        if _numbers(self.version)[0] != _MAJOR:
-            remedy = f"Tsuba needs NVRTC {_MAJOR}, so `{install_command(self.version)}` would not help: pin {found}"
+        if _numbers(self.version)[0] not in _WHEELS:
+            remedy = f"Tsuba needs NVRTC 12 or 13, so `{install_command(self.version)}` would not help: pin {found}"
         elif self.toolkit:
             remedy = f"change `toolkitPath`, or remove it and run `{install_command(self.version)}`; or pin {found}"
         else:
@@ -58,17 +71,40 @@ class Pin(NamedTuple):
     def _in_toolkit(self, toolkit: Path) -> str:
         folders = [toolkit / "lib64", toolkit / "lib", toolkit / f"targets/{os.uname().machine}-linux/lib", toolkit]
         for folder in folders:
-            if os.path.isfile(path := folder / f"libnvrtc.so.{_MAJOR}"):
+            if os.path.isfile(path := folder / f"libnvrtc.so.{self.major}"):
                 return os.path.realpath(path)
-        fault = f"has no lib64/libnvrtc.so.{_MAJOR}" if os.path.isdir(toolkit) else "is not a folder"
-        advice = f"name the root of a CUDA {_MAJOR} toolkit, or remove the key to use the {_WHEEL} package"
+        fault = f"has no lib64/libnvrtc.so.{self.major}" if os.path.isdir(toolkit) else "is not a folder"
+        advice = (
+            f"name the root of a CUDA {self.major} toolkit, or remove the key to use the {_WHEELS[self.major]} package"
+        )
         raise CompileError("toolchain", f"the `toolkitPath` {toolkit} {fault}", self.at, advice)
 
 
+@cache
+def driver_major() -> int | None:
+    """The CUDA release that this machine's driver is for. Asking does not start the driver."""
+    version = ctypes.c_int()
+    try:
+        return None if ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version)) else version.value // 1000
+    except (OSError, AttributeError):
+        return None
+
+
+def default_version() -> str:
+    """What a new workspace pins: the NVRTC that is installed, or would be fetched. Raises `CompileError`."""
+    from tsuba.toolchain import nvrtc
+
+    return environment.pinned_version(_WHEELS[Pin().major]) or nvrtc.load(Pin().library()).version
+
+
+def requirement(version: str) -> str:
+    """As pip takes it."""
+    return f"{_WHEELS.get(_numbers(version)[0], _WHEELS[_NEWEST])}=={version}{'.*' * (version.count('.') < 2)}"
+
+
 def install_command(version: str | None) -> str:
-    if version is None:
-        return f"pip install '{_WHEEL}=={_MAJOR}.*'"
-    return f"pip install {_WHEEL}=={version}" if version.count(".") == 2 else f"pip install '{_WHEEL}=={version}.*'"
+    wanted = requirement(version or str(_NEWEST))
+    return f"pip install '{wanted}'" if "*" in wanted else f"pip install {wanted}"
 
 
 def _numbers(version: str) -> list[int]:

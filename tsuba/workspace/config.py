@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple, get_args
 
 from tsuba.diagnostics import CompileError, Report, Span
-from tsuba.target import EVERY_CARD, Backend, Target
+from tsuba.target import Backend, Target, every_card_for
 from tsuba.workspace.inputs import Inputs
 from tsuba.workspace.jsonc import parse_json
 from tsuba.workspace.layout import PACKAGE_FILE, SOURCE_FOLDER
@@ -56,7 +56,7 @@ def read_workspace_file(file: Path, inputs: Inputs, report: Report) -> Workspace
     workspace = Workspace(
         root=file.parent,
         backend=backend,
-        targets=EVERY_CARD if every_card else _targets(cuda) if cuda else (),
+        targets=every_card_for(nvrtc) if every_card else _targets(cuda) if cuda else (),
         nvrtc=nvrtc,
         nvrtc_span=cuda.members["nvrtc"].span if cuda and nvrtc else None,
         gpu_span=(gpu or top).span,
@@ -85,10 +85,11 @@ def read_package_file(root: Path, generated_name: str, inputs: Inputs, report: R
     name = _package_name(top)
     kind: PackageKind = top.choice("kind", get_args(PackageKind))
     ownership: Ownership = top.choice("ownership", get_args(Ownership))
-    entry = root / (_entry(top, root, inputs) or f"{SOURCE_FOLDER}/main.ts")
+    sources = _inner_path(top, "sources", "package") or SOURCE_FOLDER
+    entry = root / (_entry(top, root, sources, inputs) or f"{sources}/main.ts")
     if name is None:
         return None
-    package = Package(name, root, root / PACKAGE_FILE, kind, entry, ownership, root / generated_name)
+    package = Package(name, root, root / PACKAGE_FILE, kind, entry, ownership, root / generated_name, sources)
     return package, _span_of(top, "name")
 
 
@@ -187,16 +188,22 @@ def _package_name(top: Section) -> str | None:
     return None
 
 
+def package_name_for(text: str) -> str:
+    """A name like the text that a package may have."""
+    name = _tidy_name(text)
+    return f"{name}-kernels" if _WINDOWS_DEVICE.fullmatch(name) or name.lower() in _GLUE_IMPORTS else name
+
+
 def _tidy_name(text: str) -> str:
     return "-".join(re.findall("[A-Za-z0-9_]+", text)).lstrip("0123456789_-")[:100] or "my-kernels"
 
 
-def _entry(top: Section, root: Path, inputs: Inputs) -> str | None:
+def _entry(top: Section, root: Path, sources: str, inputs: Inputs) -> str | None:
     entry = _inner_path(top, "entry", "package")
     if entry is None:
         return None
-    if not entry.startswith(f"{SOURCE_FOLDER}/") or not entry.endswith(".ts") or entry.endswith(".d.ts"):
-        top.refuse("entry", f"is not a `.ts` file under {SOURCE_FOLDER}/", 'write a path such as "src/main.ts"')
+    if (root / sources) not in (root / entry).parents or not entry.endswith(".ts") or entry.endswith(".d.ts"):
+        top.refuse("entry", f"is not a `.ts` file under {sources}/", f'write a path such as "{sources}/main.ts"')
     elif not inputs.is_file(root / entry):
         top.refuse("entry", "does not exist", "create the file, or name one that is there")
     return entry

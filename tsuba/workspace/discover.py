@@ -90,11 +90,12 @@ def _add_packages(config: WorkspaceFile, report: Report) -> None:
     if parent is None:
         return
     names: dict[str, Span] = {}
-    roots = []
+    is_project = workspace.inputs.is_file(workspace.root / PACKAGE_FILE)
+    roots = [workspace.root] * is_project
     for folder in workspace.inputs.folders(parent):
         if workspace.inputs.is_file(folder / PACKAGE_FILE):
             roots.append(folder)
-        elif parent != workspace.root and workspace.inputs.sources(folder / SOURCE_FOLDER, False):
+        elif parent != workspace.root and not is_project and workspace.inputs.sources(folder / SOURCE_FOLDER, False):
             message = f"{folder.relative_to(workspace.root)} has sources but no {PACKAGE_FILE}, so it is left out"
             report.warn("config", message, config.packages_span, _how_to_add(folder, workspace))
     if not roots:
@@ -113,7 +114,7 @@ def _add_packages(config: WorkspaceFile, report: Report) -> None:
             notes = [Note("the other is here", first)]
             report.error("config", f"the name {span.text} clashes with another package's", span, advice, notes)
             continue
-        workspace.packages[package.name] = package
+        package = workspace.packages[package.name] = package._replace(is_project=root == workspace.root)
         if fault := _generated_fault(package):
             advice = "each build writes that folder: move what is there, or choose another `generatedDirName`"
             report.error("config", f"{package.generated} {fault}", config.generated_span, advice)
@@ -148,7 +149,8 @@ def _generated_fault(package: Package) -> str | None:
     except OSError:
         held = set()
     real, sources = Path(os.path.realpath(folder)), Path(os.path.realpath(package.source_root))
-    if sources.is_relative_to(real) or real.is_relative_to(sources):
+    is_beside_them = package.source_root == package.root and not folder.is_symlink()
+    if sources.is_relative_to(real) or (real.is_relative_to(sources) and not is_beside_them):
         return "leads to the package's sources"
     if not held or (folder.name == DEFAULT_GENERATED and not folder.is_symlink()):
         return None
@@ -168,6 +170,8 @@ def _select(config: WorkspaceFile, folders: list[Path], report: Report) -> Selec
     """`folders` runs from the path given up to, but not including, the workspace's root."""
     workspace = config.workspace
     by_root = {os.path.realpath(package.root): package for package in workspace.packages.values()}
+    # The root itself selects every package, so a project is named by its sources.
+    by_root |= {os.path.realpath(package.source_root): package for package in by_root.values() if package.is_project}
     for folder in folders:
         if package := by_root.get(os.path.realpath(folder)):
             return Selection(workspace, [package])

@@ -22,6 +22,9 @@ class Inputs:
         """Plain data for JSON, from which `Inputs(records)` makes this again."""
         return sorted((question, path, answer) for (question, path), answer in self._answers.items())
 
+    def extend(self, records: Iterable[Sequence[str]]) -> None:
+        self._answers |= Inputs(records)._answers
+
     def unchanged(self) -> bool:
         """Whether the file system still gives every answer."""
         return all(

@@ -24,10 +24,13 @@ class Package(NamedTuple):
     """It may not exist, if the package's file does not name one."""
     ownership: Ownership
     generated: Path
+    source_folder: str = SOURCE_FOLDER
+    is_project: bool = False
+    """It is the root of its workspace, and so of a project that has other code too."""
 
     @property
     def source_root(self) -> Path:
-        return self.root / SOURCE_FOLDER
+        return self.root / self.source_folder
 
     def is_writable(self) -> bool:
         """Whether a build could write its generated folder."""

@@ -16,7 +16,7 @@ KEYS = {
     "workspace": ("$schema", "schema", "packagesDir", "generatedDirName", "gpu"),
     "gpu": ("backend", "cuda"),
     "gpu.cuda": ("sm", "nvrtc", "toolkitPath"),
-    "package": ("$schema", "schema", "name", "kind", "entry", "ownership"),
+    "package": ("$schema", "schema", "name", "kind", "sources", "entry", "ownership"),
     "package gpu": (),
 }
 _RUST_KEYS = ("rustEdition", "cargoTargetDir", "runtime", "crate", "deps")

@@ -20,6 +20,8 @@ from tsuba.workspace import Inputs, Package, Workspace
 
 class Stamp:
     def __init__(self, workspace: Workspace, package: Package, request: Request) -> None:
+        self.inputs = Inputs()
+        """What the package's build read, once that is recalled or made."""
         self._folder = package.generated
         self._flavour = request.flavour
         self._cache = Cache()
@@ -35,15 +37,16 @@ class Stamp:
             files = read_intact(self._folder, index.files) if index and self._part(index) == stamp["output"] else None
         if files is None or MANIFEST not in files:
             return None
+        self.inputs.extend(stamp["inputs"])
         sources = {path: Source(path, name, text) for path, name, text in stamp["sources"]}
         report.extend(_decode(warning, sources) for warning in stamp["warnings"])
         return Built(self._folder, json.loads(files[MANIFEST]), unchanged=True)
 
-    def record(self, inputs: Inputs, index: Index, report: Report) -> None:
+    def record(self, index: Index, report: Report) -> None:
         sources: set[Source] = set()
         warnings = [_encode(warning, sources) for warning in report]
         texts = [(source.path, source.name, source.text) for source in sources]
-        stamp = {"inputs": inputs.records(), "output": self._part(index), "warnings": warnings, "sources": texts}
+        stamp = {"inputs": self.inputs.records(), "output": self._part(index), "warnings": warnings, "sources": texts}
         self._cache.put(self._key, stamp)
 
     def _part(self, index: Index) -> object:

@@ -149,6 +149,8 @@ export interface Manifest {
   kernels: KernelEntry[];
   routines?: RoutineEntry[];
   exports: Record<string, Export>;
+  /** The digest of each source's text, by its path from the package's folder. */
+  sources?: Record<string, string>;
 }
 
 /** A compiled package. */

@@ -7,7 +7,7 @@ import { natural, optionsOf, shown, TsubaError } from "./errors.js";
 import { openStream, type Stream } from "./streams.js";
 import { webgpuDevice } from "./webgpu/device.js";
 
-const CHOOSE_CPU = 'To run without a GPU, choose the CPU device by name: `--device cpu`, or `load({ device: "cpu" })`.';
+const CHOOSE_CPU = 'To run without a GPU, choose the CPU device by name: `--device cpu`, TSUBA_DEVICE=cpu for a plugin, or `load({ device: "cpu" })`.';
 
 /** The default device. It is looked for only when it is needed, so a program that uses none runs anywhere. */
 let chosen: { kind: string; id: number; standsIn?: boolean } | undefined;

@@ -10,6 +10,7 @@ from typing import Any
 from tsuba import manifest
 from tsuba.diagnostics import TsubaError
 from tsuba.diagnostics.suggest import nearest
+from tsuba.manifest.staleness import require_current
 from tsuba.runtime.python import registry, tracing
 from tsuba.runtime.python.interface import Built, Device
 from tsuba.runtime.python.kernel import Kernel
@@ -108,6 +109,7 @@ def open_kernels(
 ) -> Kernels:
     """The kernels of a generated folder, which may be rebuilt or removed afterwards. It needs no compiler."""
     plan, variants, binaries = _read(folder, device, checked)
+    require_current(folder, plan)
     place = registry.device(plan["backend"] if device is None else device)
     kernels = {entry["name"]: Kernel(entry, variants[entry["name"]], binaries, place) for entry in plan["kernels"]}
     kind = plan["backend"] if device is None else registry.parse_name(device)[0]

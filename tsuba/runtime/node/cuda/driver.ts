@@ -8,9 +8,10 @@ export const OUT_OF_MEMORY = 2;
 export const NOT_READY = 600;
 const NO_DEVICE = 100;
 const CRASHES = [700, 702, 710, 714, 715, 716, 717, 718, 719];
-const REQUIRED_VERSION = 13000;
+const [REQUIRED_VERSION, CUDA_13] = [12080, 13000];
 
 let library: LibraryHandle;
+let version = 0;
 
 export const cu = bind(() => library, {
   cuInit: "i:u",
@@ -79,9 +80,16 @@ export function start(): string | undefined {
   const status = cu.cuInit(0);
   if (status === NO_DEVICE) return "the NVIDIA driver sees no GPU. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES.";
   if (status) return `the NVIDIA driver does not start (${nameOf(status)}). Check \`nvidia-smi\`.`;
-  const version = integer(cu.cuDriverGetVersion(out.address), "its version");
+  version = integer(cu.cuDriverGetVersion(out.address), "its version");
   if (version >= REQUIRED_VERSION) return undefined;
-  return `the NVIDIA driver is for CUDA ${Math.floor(version / 1000)}.${(version % 1000) / 10}. Install driver 580 or later.`;
+  return `the NVIDIA driver is for CUDA ${Math.floor(version / 1000)}.${(version % 1000) / 10}. Install driver 570 or later.`;
+}
+
+/** A driver runs only the code of its own major release, and of earlier ones. */
+export function requireLoadable(cubin: Uint8Array, doing: string): void {
+  if (version >= CUDA_13 || !Buffer.from(cubin).includes("release 13.")) return;
+  const way = 'Set "nvrtc" to "12.9" in tsuba.workspace.json and build again, or install driver 580 or later.';
+  throw new TsubaError("capability", `The NVIDIA driver is for CUDA 12, and NVRTC 13 compiled ${doing}. ${way}`);
 }
 
 function nameOf(status: number): string {

@@ -8,7 +8,7 @@ import { bytesOf, product, setInteger } from "../hostdata.js";
 import { addedOffsets, argumentSize, type Build, type Checks, type Form, type Variant } from "../manifest.js";
 import { Struct } from "../native.js";
 import { isShared } from "../span.js";
-import { check, cu, handle, integer, out } from "./driver.js";
+import { check, cu, handle, integer, out, requireLoadable } from "./driver.js";
 import { gpuFaults } from "./faults.js";
 import type { Gpu } from "./gpu.js";
 import { Encodings, MAP_BYTES } from "./tensormaps.js";
@@ -81,6 +81,7 @@ export class GpuProgram implements Program, Direct {
   private load(form: Form): { module: number; entry: number; doing: string } {
     const [doing, binary] = [`kernel \`${this.kernel}\` from ${form.binary}`, this.build.file(form.binary)];
     this.gpu.enter();
+    requireLoadable(binary, doing);
     const module = handle(cu.cuModuleLoadData(out.address, new Uint8Array(binary)), doing);
     const entry = handle(cu.cuModuleGetFunction(out.address, module, form.symbol), doing);
     this.reserve(entry);

@@ -18,7 +18,7 @@ from tsuba.runtime.python.region import HOST
 OUT_OF_MEMORY, _NOT_INITIALIZED, _STUB, _NO_DEVICE, _NOT_READY = 2, 3, 34, 100, 600
 FAULTS = (700, 702, 710, 714, 715, 716, 717, 718, 719)
 _CAPTURE = range(900, 909)
-_REQUIRED_VERSION = 13000
+_REQUIRED_VERSION, _CUDA_13 = 12080, 13000
 
 _FORKED = (
     "CUDA was started before this process was forked, and a forked process cannot use it. Start workers with "
@@ -27,6 +27,7 @@ _FORKED = (
 
 api: Any = None
 """`cuda.bindings.driver`, once `start` has succeeded."""
+_version = 0
 _forked = False
 
 
@@ -49,7 +50,7 @@ def require_unforked() -> None:
 
 def start() -> None:
     """Raises `no-device` with the reason, if there is no usable driver."""
-    global api
+    global api, _version
     require_unforked()
     if api is not None:
         return
@@ -70,11 +71,21 @@ def start() -> None:
     if status:
         fault = TsubaError if status == _STUB else UnusableDriver  # A toolkit's stub is no sign of a GPU.
         raise fault("no-device", f"the NVIDIA driver does not start ({status.name}). Check `nvidia-smi`.")
-    _, version = bindings.cuDriverGetVersion()
-    if version < _REQUIRED_VERSION:
-        found = f"{version // 1000}.{version % 1000 // 10}"
-        raise UnusableDriver("no-device", f"the NVIDIA driver is for CUDA {found}. Install driver 580 or later.")
+    _, _version = bindings.cuDriverGetVersion()
+    found = f"the NVIDIA driver is for CUDA {_version // 1000}.{_version % 1000 // 10}"
+    if _version < _REQUIRED_VERSION:
+        raise UnusableDriver("no-device", f"{found}. Install driver 570 or later.")
+    if _version < _CUDA_13 <= bindings.CUDA_VERSION:
+        way = "Install Tsuba's `[cuda12]` extra: `pip install 'cuda-bindings>=12.9,<13' 'nvidia-cuda-nvrtc-cu12>=12.6'`"
+        raise UnusableDriver("no-device", f"{found}, and cuda-bindings is for CUDA 13. {way}.")
     api = bindings
+
+
+def require_loadable(cubin: bytes, doing: str) -> None:
+    """A driver runs only the code of its own major release, and of earlier ones."""
+    if _version < _CUDA_13 and b"release 13." in cubin:
+        way = 'Set "nvrtc" to "12.9" in tsuba.workspace.json and build again, or install driver 580 or later.'
+        raise TsubaError("capability", f"The NVIDIA driver is for CUDA 12, and NVRTC 13 compiled {doing}. {way}")
 
 
 def failure(status: int, doing: str) -> TsubaError:

@@ -42,6 +42,7 @@ class GpuProgram(Program):
         with current(gpu._context), outside_capture():
             doing = f"kernel `{kernel}` from {variant['binary']}"
             if binary not in gpu._modules:
+                driver.require_loadable(binary, doing)
                 gpu._modules[binary] = call("cuModuleLoadData", binary, doing=doing)
             module = gpu._modules[binary]
             self._function = call("cuModuleGetFunction", module, variant["symbol"].encode(), doing=doing)

@@ -1,0 +1,21 @@
+// The runtime for modules that run on WebGPU.
+
+import { intrinsics } from "../../../tsuba/runtime/node/intrinsics.js";
+import { TsubaError } from "../../../tsuba/runtime/node/errors.js";
+import * as host from "./browser-host.js";
+import { startSession } from "./browser-session.js";
+import { defineCeilDiv } from "./calls.js";
+
+export { enter, traced } from "./calls.js";
+
+const kernelOnly = (name: string) => () => {
+  const message = `Host code cannot call \`${name}\` on WebGPU. It is for a kernel's body, or for Node's devices.`;
+  throw new TsubaError("kernel-only", message);
+};
+
+export const runtime = { host, intrinsics, kernelOnly };
+
+export function start(settings: Parameters<typeof startSession>[0]): Promise<void> {
+  defineCeilDiv(intrinsics.ceilDiv);
+  return startSession(settings);
+}

@@ -1,0 +1,27 @@
+// The runtime for modules that run on Node, on the device `cuda` or `cpu`.
+
+import type { Build } from "../../../tsuba/runtime/node/manifest.js";
+import { runtime } from "../../../tsuba/runtime/node/runtime.js";
+import type { Session } from "../../../tsuba/runtime/node/session.js";
+import { defineCeilDiv, finderFor, type Packed } from "./calls.js";
+
+export { enter, traced } from "./calls.js";
+export { runtime };
+
+const opened = new WeakMap<Packed, Build>();
+
+function finder(name: string) {
+  const find = finderFor(name, (message) => new runtime.host.TsubaError("unknown-kernel", message));
+  return () => {
+    const { entry, packed } = find();
+    if (!opened.has(packed)) opened.set(packed, runtime.openBuild(packed));
+    return { entry, build: opened.get(packed) as Build };
+  };
+}
+
+export function start(settings: Omit<Session, "builds" | "koffi" | "paths" | "unbuilt">): void {
+  const way = (kind: string) => `Choose that device with TSUBA_DEVICE=${kind}, or with the plugin's option \`device\`.`;
+  const unbuilt = { cpu: way("cpu"), cuda: way("cuda") };
+  runtime.startSession({ ...settings, koffi: "", builds: [], paths: {}, unbuilt }, finder);
+  defineCeilDiv(runtime.intrinsics.ceilDiv);
+}

@@ -1,0 +1,1 @@
+// block: npm.md#tsuba-in-an-npm-project ts 2
