@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constr
 COMPILE := $(BIN)/python -m compileall -q tsuba
 DEMO := build/demo
 
-.PHONY: demo test lint format docs bundle npm bench webgpu-tools
+.PHONY: demo test lint format docs bundle npm vsix bench webgpu-tools
 
 # Builds the template workspace, and runs it on the CPU device. It needs no GPU and no CUDA toolkit.
 demo: $(VENV)/.installed
@@ -50,6 +50,10 @@ bundle: node_modules/.package-lock.json
 # Writes the npm package, as build/npm/tsuba-VERSION.tgz.
 npm: node_modules/.package-lock.json
 	$(PYTHON) -m tools.npm
+
+# Writes the VS Code extension, as build/vsix/tsuba-VERSION.vsix.
+vsix: node_modules/.package-lock.json
+	$(PYTHON) -m tools.vsix
 
 bench: $(VENV)/.installed-dev node_modules/.package-lock.json
 	$(BIN)/python benchmarks/run.py

@@ -59,7 +59,7 @@ export const warm = (target: Target) => ask({ ...target, kind: "warm", generatio
 export async function load(id: string, target: Target): Promise<Loaded> {
   if (id === `\0${START}`) {
     const reply = await ask({ ...target, kind: "settings", generation });
-    return reply.error ? reply : { code: startCode(reply), watched: reply.watched };
+    return reply.error ? reply : { code: startCode(reply, target), watched: reply.watched };
   }
   if (id.startsWith(VIRTUAL)) return { code: facade(id.slice(1)), watched: [] };
   const file = withoutQuery(id);

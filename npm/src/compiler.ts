@@ -13,6 +13,8 @@ export interface Target {
   /** By default, the workspace's backend. */
   device: string | null;
   checked: boolean;
+  /** Null if the tool does not say. Code for `webgpu` is then for a browser. */
+  isBrowser: boolean | null;
   /** The code never leaves this machine, so it is compiled for this machine's GPUs alone. */
   staysHere: boolean;
 }

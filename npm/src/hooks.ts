@@ -65,7 +65,7 @@ export function load<Result>(
   next: (url: string, context: LoadHookContext) => Result,
 ) {
   const found = (source: string) => ({ format: "module", source, shortCircuit: true });
-  if (url === START) return found(startCode(ask("settings"), urlOf));
+  if (url === START) return found(startCode(ask("settings"), target, urlOf));
   if (url.startsWith(SCHEME)) return found(facade(url));
   const file = pathOf(url);
   if (!isSource(file)) return next(url, context);

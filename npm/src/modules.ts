@@ -12,7 +12,7 @@ export const START = `${SCHEME}start`;
 const START_PATH = "@tsuba/start";
 const WEBGPU = `${SCHEME}webgpu`;
 const WEBGPU_CODE = `import { runtime as $ } from "${START_PATH}";
-const lacking = () => { throw new $.host.TsubaError("no-device", "tsuba/webgpu is for the device \`webgpu\` alone."); };
+const lacking = () => { throw new $.host.TsubaError("no-device", "tsuba/webgpu is for browsers alone."); };
 export const { gpuBuffer = lacking, gpuDevice = lacking, useGpuDevice = lacking } = $.host;`;
 const DEVICE = /^((cuda|cpu)(:\d+)?|webgpu)$/;
 /** Those of tsconfig.json's options that change what the code means. */
@@ -22,7 +22,7 @@ export const resolver = new Resolver(TOOLS);
 
 export interface Place {
   folders: string[];
-  isBrowser: boolean;
+  isBrowser: Target["isBrowser"];
   isTest: boolean;
   staysHere: boolean;
 }
@@ -37,7 +37,7 @@ export function checkOptions(options: Options): void {
 
 export function targetFor(options: Options, { folders, isBrowser, isTest, staysHere }: Place): Target {
   const named = process.env.TSUBA_DEVICE || options.device || (isTest ? "cpu" : null);
-  return { folders, device: isBrowser ? "webgpu" : named, checked: options.checked ?? isTest, staysHere };
+  return { folders, device: isBrowser ? "webgpu" : named, checked: options.checked ?? isTest, isBrowser, staysHere };
 }
 
 /** A real path, or a name that begins with `SCHEME`, for the modules that come with Tsuba. */
@@ -51,10 +51,10 @@ export function findOwn(specifier: string): string | undefined {
 export const facade = (name: string) => (name === WEBGPU ? WEBGPU_CODE : resolver.facade(name, START_PATH));
 
 /** `spell` turns a file's path into what the tool can import. */
-export function startCode({ settings }: Answers["settings"], spell: (path: string) => string = String): string {
-  const isWebGpu = settings.device === "webgpu";
-  const runtime = JSON.stringify(spell(isWebGpu ? RUNTIMES.browser : RUNTIMES.node));
-  const start = `${isWebGpu ? "await " : ""}start(${literal(settings)});`;
+export function startCode({ settings }: Answers["settings"], target: Target, spell = (path: string) => path): string {
+  const isBrowser = target.isBrowser ?? settings.device === "webgpu";
+  const runtime = JSON.stringify(spell(isBrowser ? RUNTIMES.browser : RUNTIMES.node));
+  const start = `${isBrowser ? "await " : ""}start(${literal(settings)});`;
   return `import { start } from ${runtime};\nexport { enter, runtime, traced } from ${runtime};\n${start}\n`;
 }
 

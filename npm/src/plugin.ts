@@ -18,7 +18,7 @@ function toolError({ message, file, line, column }: Failure): Error {
 
 export const unplugin: UnpluginInstance<Options | undefined, true> = createUnplugin((options = {}, { framework }) => {
   checkOptions(options);
-  const place: Place = { folders: [resolve(options.root ?? "")], isBrowser: false, isTest: false, staysHere: false };
+  const place: Place = { folders: [resolve(options.root ?? "")], isBrowser: null, isTest: false, staysHere: false };
   const vite = framework === "vite" ? new ViteHooks(options, place, () => unplugin.vite(options)) : undefined;
   const targetIn = (context?: object) => targetFor(options, vite?.placeOf(context) ?? place);
 

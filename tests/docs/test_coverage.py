@@ -1,7 +1,6 @@
 """Every block of the manual is named by a test that runs it, or is listed here with the reason that none does."""
 
 import ast
-import json
 import re
 import shlex
 import subprocess
@@ -12,7 +11,6 @@ import pytest
 import typer
 
 from tests.docs.pages import ROOT, block, every_block
-from tests.modules.support import needs_node, node
 from tsuba.cli.app import app
 
 NOT_RUN = {
@@ -23,8 +21,6 @@ NOT_RUN = {
     "editor.md#the-editor sh": "it installs from the network",
     "editor.md#neovim lua": "an editor's settings",
     "editor.md#helix toml": "an editor's settings",
-    "editor.md#vs-code json": "an editor's settings",
-    "editor.md#vs-code js": "an editor's extension; it runs below against a stand-in",
     "examples/README.md#gpt-2 sh": "it downloads 550 MB; tests/test_examples.py runs a small model",
     "examples/README.md#gpt-2 text": "it needs those weights",
 }
@@ -79,16 +75,3 @@ def test_editors_start_the_server():
     server = tomllib.loads(block("editor.md#helix toml"))["language-server"]["tsuba"]
     assert [server["command"], *server["args"]] == ["tsuba", "lsp"]
     assert 'cmd = { "tsuba", "lsp" }' in block("editor.md#neovim lua")
-
-
-@needs_node
-def test_the_extension_starts_the_server():
-    package = json.loads(block("editor.md#vs-code json"))
-    stand_in = """
-    const exports = {}, require = (name) => (console.log(name), { LanguageClient: Client });
-    class Client {
-      constructor(id, title, { command, args }) { this.start = () => console.log(command, ...args); }
-    }"""
-    script = f"{{ {stand_in}\n{block('editor.md#vs-code js')}\nexports.activate(); }}"
-    module, command = node("-e", script).stdout.splitlines()
-    assert module.split("/")[0] in package["dependencies"] and command == "tsuba lsp"

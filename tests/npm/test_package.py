@@ -1,6 +1,5 @@
 """The tarball in a fresh project, through that project's own tools."""
 
-import fcntl
 import json
 import re
 import shutil
@@ -11,7 +10,7 @@ import pytest
 
 from tests.docs.pages import ROOT, block
 from tests.modules.support import NODE_MODULES, needs_node, tsc
-from tests.npm.support import LIBRARY, RESULTS, edit, make_project, run, variables
+from tests.npm.support import LIBRARY, RESULTS, edit, run, variables
 from tests.webgpu.browser import CHROMIUM, Browser
 
 pytestmark = needs_node
@@ -35,22 +34,6 @@ for (;;) {
   if (!message) await new Promise((resolve) => setTimeout(resolve, 10));
 }
 """
-
-
-@pytest.fixture
-def project(isolated_cache):
-    """All workers share one, and take turns. Each test's edits are undone."""
-    folder = isolated_cache.parent / "npm-project"
-    with open(folder.with_suffix(".lock"), "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (said := folder.with_suffix(".json")).exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            done = make_project(folder)
-            said.write_text(json.dumps([done.stdout, done.stderr]))
-        sources = {path: path.read_bytes() for path in folder.glob("src/*")}
-        yield folder
-        for path in folder.glob("src/*"):
-            path.write_bytes(sources[path]) if path in sources else path.unlink()
 
 
 @pytest.fixture(scope="module")
@@ -156,7 +139,7 @@ def test_refusals_name_their_cause(project):
     )
     assert "error[not-constant]" in changing and "src/changing.ts:2:1" in changing
     assert "error[unsupported]" in native and "`tsuba run`" in native
-    assert "TSUBA_DEVICE=cpu" in no_device
+    assert "npm install webgpu" in no_device
     wrong = run(project, "node", "--import", "tsuba/register", "src/program.ts", TSUBA_DEVICE="gpu", status=1)
     assert 'TSUBA_DEVICE is "gpu"' in wrong.stderr
     assert "TSUBA_PYTHON is /bin/true" in run(project, "tsuba", "check", TSUBA_PYTHON="/bin/true", status=1).stderr

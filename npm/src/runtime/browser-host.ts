@@ -1,4 +1,4 @@
-// The part of `@tsuba/gpu/host.js` that WebGPU has, with the meanings that it has on Node.
+// The part of `@tsuba/gpu/host.js` that a browser has, with the meanings that it has on Node.
 
 import { DeviceBuffer } from "../../../tsuba/runtime/browser/buffer.js";
 import { optionsOf, shown, TsubaError } from "../../../tsuba/runtime/node/errors.js";

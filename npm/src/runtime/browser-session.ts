@@ -1,4 +1,4 @@
-// Takes the place of the Node runtime's session.ts on WebGPU. It holds the one device, and opens kernels on it.
+// Takes the place of the Node runtime's session.ts in a browser. It holds the one device, and opens kernels on it.
 
 import { openPackage, type Package, requestGpu } from "../../../tsuba/runtime/browser/gpu.js";
 import type { Kernel } from "../../../tsuba/runtime/browser/kernel.js";
@@ -19,10 +19,7 @@ let choices = new Choices({});
 export async function startSession({ tuning }: Pick<Session, "tuning">): Promise<void> {
   choices = new Choices(tuning);
   if (typeof current !== "string") return;
-  current = await requestGpu().catch(({ message }: Error) => {
-    const isNode = globalThis.process?.versions?.node !== undefined;
-    return isNode ? "The device is `webgpu`, which Node lacks. Choose another: TSUBA_DEVICE=cpu, or cuda." : message;
-  });
+  current = await requestGpu().catch(({ message }: Error) => message);
 }
 
 export function currentGpu(): Gpu {
@@ -76,6 +73,7 @@ export function routine(spec: { name: string }): object {
   return callable({
     name: spec.name,
     planFor: (...given) => runner().planFor(...given),
+    resultsFor: (...given) => runner().resultsFor(...given),
     allocate: (...given) => runner().allocate(...given),
     launch: (...given) => runner().launch(...given),
   });

@@ -1,4 +1,4 @@
-// The runtime for modules that run on WebGPU.
+// The runtime for modules that run in a browser.
 
 import { intrinsics } from "../../../tsuba/runtime/node/intrinsics.js";
 import { TsubaError } from "../../../tsuba/runtime/node/errors.js";
@@ -9,7 +9,7 @@ import { defineCeilDiv } from "./calls.js";
 export { enter, traced } from "./calls.js";
 
 const kernelOnly = (name: string) => () => {
-  const message = `Host code cannot call \`${name}\` on WebGPU. It is for a kernel's body, or for Node's devices.`;
+  const message = `Host code cannot call \`${name}\` in a browser. It is for a kernel's body, or for Node.`;
   throw new TsubaError("kernel-only", message);
 };
 

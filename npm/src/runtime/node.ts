@@ -1,4 +1,4 @@
-// The runtime for modules that run on Node, on the device `cuda` or `cpu`.
+// The runtime for modules that run on Node.
 
 import type { Build } from "../../../tsuba/runtime/node/manifest.js";
 import { runtime } from "../../../tsuba/runtime/node/runtime.js";
@@ -21,7 +21,7 @@ function finder(name: string) {
 
 export function start(settings: Omit<Session, "builds" | "koffi" | "paths" | "unbuilt">): void {
   const way = (kind: string) => `Choose that device with TSUBA_DEVICE=${kind}, or with the plugin's option \`device\`.`;
-  const unbuilt = { cpu: way("cpu"), cuda: way("cuda") };
+  const unbuilt = { cpu: way("cpu"), cuda: way("cuda"), webgpu: way("webgpu") };
   runtime.startSession({ ...settings, koffi: "", builds: [], paths: {}, unbuilt }, finder);
   defineCeilDiv(runtime.intrinsics.ceilDiv);
 }

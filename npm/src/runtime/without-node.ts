@@ -1,4 +1,4 @@
-// What takes the place of Node's modules in the runtime for WebGPU.
+// What takes the place of Node's modules in the runtime for browsers.
 
 export * from "../../../tsuba/runtime/browser/without-node.js";
 

@@ -110,7 +110,7 @@ class _Project:
         if file.is_relative_to(SHIPPED):
             return {"script": _shipped(file.relative_to(SHIPPED).parts[0]).get(str(file)), "options": {}}
         answer: Json = {"options": self._locator.tsconfigs.of(file).options}
-        wanted = _Wanted(request, defers=asked["staysHere"] and request.device != "webgpu")
+        wanted = _Wanted(request, defers=asked["staysHere"] and not asked["isBrowser"])
         if file.suffix in (".ts", ".mts") and self._concerns_tsuba(file, wanted):
             answer["script"], answer["warnings"] = self._compile(file, wanted, inputs, report)
         return answer
