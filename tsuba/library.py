@@ -36,7 +36,7 @@ def open_library(name: str, request: Request, device: Device) -> Kernels:
     named = name_kernels(name, {**kernels, **routines}, exports)
     for export, parts in exports.items():
         for routine in routines.keys() & set(exported(parts)):
-            routines[routine]._export = named, export
+            routines[routine]._exports += ((named, export),)
     return named
 
 

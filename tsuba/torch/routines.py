@@ -58,8 +58,8 @@ def operation_of(routine: Routine) -> Made:
             name = unused_name(f"tsuba::{signatures.identifier(routine.name)}")
             operation = register(name, *described, partial(fake_results, routine, flat), "Pass separate memory.")
             if not described.writes:
-                library, export = routine._export or (None, "")
-                derivative = partial(DERIVATIVES[export], library) if export in DERIVATIVES else _lacking(routine)
+                known = (partial(DERIVATIVES[key], library) for library, key in routine._exports if key in DERIVATIVES)
+                derivative = next(known, None) or _lacking(routine)
                 operation.register_autograd(_backward, setup_context=partial(_keep, derivative))
             _made[routine] = Made(operation, name.partition("::")[2], tuple(flat.paths))
         return _made[routine]
@@ -127,7 +127,7 @@ def _backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
 
 def _lacking(routine: Routine) -> Derivative:
     """The error comes when the backward pass runs. `torch.compile` traces that pass even if it never does."""
-    name, refuse = routine._export[1] if routine._export else routine.name, _refusal()
+    name, refuse = routine._exports[0][1] if routine._exports else routine.name, _refusal()
 
     def derivative(output: Any, *inputs: Any) -> Kept:
         kinds = [(each.shape, each.dtype) if getattr(each, "requires_grad", False) else None for each in inputs]

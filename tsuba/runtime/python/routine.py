@@ -25,8 +25,8 @@ from tsuba.runtime.python.watching import Observed, is_left_out, watchers
 class Routine:
     """A function of the kernel language that chooses kernels and launches them. Only those that it uses are loaded."""
 
-    _export: tuple[Any, str] | None = None
-    """For one of the library's plain forms: the library, and the form's name in it."""
+    _exports: tuple[tuple[Any, str], ...] = ()
+    """For one of the library's plain forms: the library, with each name that the form has in it."""
     _token: str
     _observer: Callable[[Observed], None] | None = None
     """While it has one, every call takes the general path."""
