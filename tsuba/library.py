@@ -10,14 +10,16 @@ from typing import Any
 from tsuba.build.model import Request
 from tsuba.build.passes import check_unit, compile_units
 from tsuba.build.unit import Unit
-from tsuba.check.result import PlansAlone, Wanted
+from tsuba.check.result import Outlines, PlansAlone, Wanted
 from tsuba.diagnostics import Report, TsubaError
 from tsuba.diagnostics.internal import Contained
 from tsuba.diagnostics.render import to_exception
+from tsuba.emit.plan import outline_of
 from tsuba.manifest import Export, Manifest, exported
 from tsuba.resolve import Module, Program
 from tsuba.runtime import Device, Kernel, Kernels, Routine
 from tsuba.runtime.python.kernels import name_kernels
+from tsuba.runtime.python.plan import Node, Signature
 from tsuba.toolchain.cache import Cache
 from tsuba.workspace import PACKAGE_FILE, SHIPPED, Inputs, open_package
 
@@ -30,9 +32,9 @@ def open_library(name: str, request: Request, device: Device) -> Kernels:
     library = _Library(name, request)
     # Every key includes a digest of the shipped sources.
     key = Cache.key("library", name, repr((request.flavour, request.cuda_targets)))
-    names, routine_names, exports = Cache().recall(key, library.catalogue)
+    names, outlines, exports = Cache().recall(key, library.catalogue)
     kernels = {kernel: _PendingKernel(kernel, library, device) for kernel in names}
-    routines = {routine: _PendingRoutine(routine, library, kernels, device) for routine in routine_names}
+    routines = {key: _PendingRoutine(key, outline, library, kernels, device) for key, outline in outlines.items()}
     named = name_kernels(name, {**kernels, **routines}, exports)
     for export, parts in exports.items():
         for routine in routines.keys() & set(exported(parts)):
@@ -57,13 +59,19 @@ class _Library:
     def __init__(self, name: str, request: Request) -> None:
         self._name, self._request = name, request
 
-    def catalogue(self) -> tuple[list[str], list[str], dict[str, Export]]:
-        unit = library_unit(self._name, lambda *_: ())
+    def catalogue(self) -> tuple[list[str], dict[str, str], dict[str, Export]]:
+        """The kernels' names, each routine's outline as JSON, and the exports."""
+        unit = library_unit(self._name, lambda *_: Outlines())
         with Contained(unit.report):
             checked = check_unit(unit, self._request.targets())
         if unit.report.failed:
             raise to_exception(unit.report)
-        return list(checked.names), list(checked.routine_names), checked.exports
+        outlines = {
+            name: json.dumps(outline_of(routine))
+            for name, variants in checked.routines.items()
+            for routine in variants.values()
+        }
+        return list(checked.names), outlines, checked.exports
 
     def compile(self, kernel: str) -> tuple[Manifest, dict[str, bytes]]:
         cache, report, request = Cache(), Report(), self._request
@@ -108,9 +116,17 @@ class _PendingKernel(_Pending, Kernel):
 class _PendingRoutine(_Pending, Routine):
     """Its plan alone is compiled then, and each of its kernels when a call first needs it."""
 
-    def __init__(self, name: str, library: _Library, kernels: Mapping[str, Kernel], device: Device) -> None:
+    def __init__(
+        self, name: str, outline: str, library: _Library, kernels: Mapping[str, Kernel], device: Device
+    ) -> None:
         def finish() -> None:
             (entry,) = library.compile(name)[0]["routines"]
             Routine.__init__(self, entry, entry["variants"], kernels, device)
 
         super().__init__(name, device, finish)
+        self._outline = outline
+
+    def _parameters(self, *, with_results: bool) -> dict[str, Node]:
+        """Overloads choose by these, and so compile only the routine that they call."""
+        outline = json.loads(self._outline)
+        return Signature(f"routine `{self.name}`", outline).named(() if with_results else outline["results"])

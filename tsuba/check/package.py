@@ -13,7 +13,7 @@ from tsuba.check.elaborate.values import Array, KernelValue, Record, Scope, Unkn
 from tsuba.check.escapes import report_escapes
 from tsuba.check.every_card import lack_in, report_skipped
 from tsuba.check.observer import Observer
-from tsuba.check.result import CheckedKernel, CheckedPackage, PlansAlone, Tunable, Wanted
+from tsuba.check.result import CheckedKernel, CheckedPackage, Outlines, PlansAlone, Tunable, Wanted
 from tsuba.check.reuse import Reuse
 from tsuba.check.routines import plan_routines, refuse_shared_names
 from tsuba.check.simd import check_simd
@@ -132,9 +132,9 @@ class _Package:
         self.names.update(value.head.name for value in values)
         self.routine_names.update(value.head.name for value in own_routines)
         wanted = self._wanted(self._program, self.bindings) if self._wanted else None
-        plans, launched = plan_routines(
-            world, [each for each in own_routines if wanted is None or each.head.name in wanted]
-        )
+        are_outlines = isinstance(wanted, Outlines)
+        asked = [each for each in own_routines if wanted is None or are_outlines or each.head.name in wanted]
+        plans, launched = plan_routines(world, asked, are_outlines=are_outlines)
         refuse_shared_names(world, own_routines, [*values, *launched])
         chosen = [value for value in values if wanted is None or value.head.name in wanted]
         # A kernel of another package that a routine launches becomes one of this package.

@@ -21,6 +21,10 @@ class PlansAlone(frozenset[str]):
     """Routines that are wanted without the kernels that they launch."""
 
 
+class Outlines(frozenset[str]):
+    """It is empty. Every routine is wanted with its parameters and results, and with no steps."""
+
+
 @dataclass
 class Tunable:
     """A call of `tuned`, on one target. Candidates are in their canonical JSON."""

@@ -11,12 +11,14 @@ from tsuba.ir import nodes as ir
 from tsuba.ir.plans import Routine
 
 
-def plan_routines(world: World, values: list[RoutineValue]) -> tuple[dict[str, Routine], list[KernelValue]]:
+def plan_routines(
+    world: World, values: list[RoutineValue], *, are_outlines: bool
+) -> tuple[dict[str, Routine], list[KernelValue]]:
     """Each by its name, and all the kernels that they may launch."""
     planned: dict[str, Routine] = {}
     launched: list[KernelValue] = []
     for value in values:
-        found = routines.elaborate(world, value, report := Report())
+        found = routines.elaborate(world, value, report := Report(), is_outline=are_outlines)
         world.report.extend(report)
         if found is None or report.failed:
             continue

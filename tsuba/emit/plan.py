@@ -97,6 +97,12 @@ def _arguments(params: Sequence[Param], uses: Mapping[Any, PointerUse] | None) -
     return arguments, end
 
 
+def outline_of(routine: Routine) -> dict[str, object]:
+    """Its `parameters` and `arguments` as a variant has them, and the positions of its `results`."""
+    params, results = routine.head.params, [result["argument"] for result in routine.results]
+    return {"parameters": list(map(_parameter, params)), "arguments": _arguments(params, None)[0], "results": results}
+
+
 def plan_routine(routine: Routine, target: Target, checked: bool) -> manifest.RoutineVariant:
     head, span = routine.head, routine.head.at.span
     variant: manifest.RoutineVariant = {

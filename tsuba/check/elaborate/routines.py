@@ -15,13 +15,15 @@ from tsuba.ir.types import U32, Pointer
 from tsuba.manifest import Result, facts_in
 
 
-def elaborate(world: World, value: RoutineValue, report: Report) -> tuple[Routine, list[KernelValue]] | None:
-    """With the kernels that it may launch, none of which has been elaborated for it."""
+def elaborate(
+    world: World, value: RoutineValue, report: Report, *, is_outline: bool
+) -> tuple[Routine, list[KernelValue]] | None:
+    """With the kernels that it may launch, none of which has been elaborated for it. An outline has no body."""
     params_of = cache(partial(_params_of, world))
 
     def run(cx: Context) -> tuple[ir.Param, ...]:
         cx.multiprocessors, cx.planning = ir.Var("multiprocessors", U32), Planning(params_of)
-        return kernels.run_body(cx, value)
+        return tuple(kernels.declare_params(cx, value)[0]) if is_outline else kernels.run_body(cx, value)
 
     try:
         cx, head = kernels.emit(world, value.head, run)
@@ -33,7 +35,8 @@ def elaborate(world: World, value: RoutineValue, report: Report) -> tuple[Routin
         assert cx.multiprocessors is not None and cx.planning is not None
         launched = cx.planning.launched
         steps = plan_of(head, cx.multiprocessors, [kernel.head.name for kernel in launched])
-        formulas.add_formulas(world, value, head, report)
+        if not is_outline:
+            formulas.add_formulas(world, value, head, report)
         padded = [_position_of_view(head, name, "padded") for name in value.padded]
         return Routine(head, steps, _results(world, value, head, report), padded), launched
     except (CompileError, Runaway) as error:
