@@ -73,8 +73,7 @@ def check_package(
     report.extend(_without_echoes(own))
     in_order = [found[name] for name in sorted(found)]
     exports = _exports(modules, package.bindings, report)
-    names, routine_names = sorted(package.names), sorted(package.routine_names)
-    return CheckedPackage(in_order, exports, names, package.bindings, package.choices, planned, routine_names)
+    return CheckedPackage(in_order, exports, sorted(package.names), package.bindings, package.choices, planned)
 
 
 class _Made(NamedTuple):
@@ -96,7 +95,6 @@ class _Package:
         reuse: Reuse | None,
     ) -> None:
         self.names: set[str] = set()
-        self.routine_names: set[str] = set()
         self.bindings: dict[Binding, Export] = {}
         self.choices: dict[str, Tunable] = {}
         self._program, self._modules = program, modules
@@ -130,7 +128,6 @@ class _Package:
         values = [value for value in world.kernels if value.module in modules]
         own_routines = [value for value in world.routines if value.module in modules]
         self.names.update(value.head.name for value in values)
-        self.routine_names.update(value.head.name for value in own_routines)
         wanted = self._wanted(self._program, self.bindings) if self._wanted else None
         are_outlines = isinstance(wanted, Outlines)
         asked = [each for each in own_routines if wanted is None or are_outlines or each.head.name in wanted]

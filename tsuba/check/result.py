@@ -62,4 +62,3 @@ class CheckedPackage:
     choices: dict[str, Tunable] = field(default_factory=dict)
     """By name, for the last target that makes each."""
     routines: dict[str, dict[Target, Routine]] = field(default_factory=dict)
-    routine_names: list[str] = field(default_factory=list)
