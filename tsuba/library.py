@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from tsuba.build.model import Request
@@ -25,6 +26,7 @@ from tsuba.workspace import PACKAGE_FILE, SHIPPED, Inputs, open_package
 
 PREFIX = "@tsuba/"
 _compiling = threading.RLock()
+_loaded: dict[str, tuple[Program, list[Module]]] = {}
 
 
 def open_library(name: str, request: Request, device: Device) -> Kernels:
@@ -55,14 +57,25 @@ def library_unit(name: str, wanted: Wanted | None) -> Unit:
     return Unit(package.name, None, load, wanted)
 
 
+@contextmanager
+def _part_of(name: str, wanted: Collection[str]) -> Iterator[Unit]:
+    """Loading a package takes longer than checking one kernel, so a process does it once."""
+    with _compiling:
+        unit = library_unit(name, lambda *_: wanted)
+        # It is put back only after a success, since a failure or Ctrl-C may leave an analysis half done.
+        unit.loaded = _loaded.pop(name, None) or (program := Program(None, unit.report), unit.load(program))
+        yield unit
+        if not unit.report.failed:
+            _loaded[name] = unit.loaded
+
+
 class _Library:
     def __init__(self, name: str, request: Request) -> None:
         self._name, self._request = name, request
 
     def catalogue(self) -> tuple[list[str], dict[str, str], dict[str, Export]]:
         """The kernels' names, each routine's outline as JSON, and the exports."""
-        unit = library_unit(self._name, lambda *_: Outlines())
-        with Contained(unit.report):
+        with _part_of(self._name, Outlines()) as unit, Contained(unit.report):
             checked = check_unit(unit, self._request.targets())
         if unit.report.failed:
             raise to_exception(unit.report)
@@ -78,9 +91,9 @@ class _Library:
         with Contained(report):
             key = cache.key("library kernel", self._name, kernel, request.identity())
             if (known := cache.get(key)) is None:
-                for output in compile_units(
-                    [library_unit(self._name, lambda *_: PlansAlone({kernel}))], request, report
-                ):
+                with _part_of(self._name, PlansAlone({kernel})) as unit:
+                    outputs = compile_units([unit], request, report)
+                for output in outputs:
                     cache.put(key, known := (json.loads(json.dumps(output.manifest)), output.files))
         if report.failed:
             raise to_exception(report)

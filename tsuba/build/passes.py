@@ -114,11 +114,12 @@ def compile_units(
 @deep_recursion()
 def check_unit(unit: Unit, targets: Sequence[Target], every_card: bool = False) -> CheckedPackage:
     """Passes 1 to 3. Faults go to the unit's report."""
-    program = Program(unit.workspace, unit.report)
+    program, modules = unit.loaded or (program := Program(unit.workspace, unit.report), unit.load(program))
     unit.inputs = program.inputs
-    modules = unit.load(program)
     unit.sources = [module.source for module in program.modules]
-    checked = check_modules(program, modules, targets, unit.report, unit.verdicts, every_card, unit.wanted)
+    checked = check_modules(
+        program, modules, targets, unit.report, unit.verdicts, every_card, unit.wanted, has_host=not unit.loaded
+    )
     if unit.workspace and checked.choices and (lock := lock_source(unit.workspace, unit.inputs)):
         unit.sources.append(lock)
     return checked
@@ -134,12 +135,14 @@ def check_modules(
     wanted: Wanted | None = None,
     observer: Observer | None = None,
     reuse: Reuse | None = None,
+    has_host: bool = True,
 ) -> CheckedPackage:
     """Passes 2 and 3, for one package of a program that is loaded."""
     checked = check_package(program, modules, targets, report, wanted, observer, reuse, every_card)
     if observer is None and verdicts.explain(report):
         verdicts.check(checked, modules, report, reuse)
-    check_host(program, modules, checked, report)
+    if has_host:
+        check_host(program, modules, checked, report)
     return checked
 
 

@@ -31,6 +31,8 @@ class Unit:
     """Once it is checked: every text that its kernels may depend on."""
     verdicts: Verdicts = field(default_factory=Verdicts)
     """Once it is checked: what is known of each kernel's races."""
+    loaded: tuple[Program, list[Module]] | None = None
+    """For a part of a shipped package: what `load` has already given. Its host code is then not checked."""
 
     @classmethod
     def of_package(cls, workspace: Workspace, package: Package, tests: bool) -> Unit:
