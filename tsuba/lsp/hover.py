@@ -141,6 +141,12 @@ def _varies(sighting: Sighting) -> bool | None:
             case values.Choice():
                 expr = value.selector
                 pending += value.options
+            case values.Union():
+                expr = value.tag
+                pending += value.options.values()
+            case values.Variant():
+                expr = ir.Read(value.tag.type, sighting.at, value.tag)
+                pending += value.options.values()
             case values.Record() | values.Array():
                 pending += _parts(value)
             case values.Shifted() | values.Unknown():
@@ -164,6 +170,11 @@ def _type(value: Value | Slot, depth: int) -> str:
             return _type_name(value.layout)
         case values.Nothing():
             return value.word
+        case values.Union() | values.Variant():
+            kinds = [_alternative(option, depth) for option in value.options.values()]
+            return " | ".join(dict.fromkeys(kinds))
+        case values.Record(of_class=values.Class(name=name)) if name:
+            return name
         case values.Record() | values.Array() if depth >= _MOST_LEVELS:
             return "…"
         case values.Record():
@@ -175,6 +186,11 @@ def _type(value: Value | Slot, depth: int) -> str:
         case values.Unknown():
             return "unknown"
     return "number" if values.is_numeric(value) else values.describe(value).removeprefix("a ")
+
+
+def _alternative(option: Value | Slot, depth: int) -> str:
+    held = option.value if isinstance(option, Slot) else option
+    return json.dumps(short(held.value), ensure_ascii=False) if isinstance(held, values.Text) else _type(option, depth)
 
 
 def _type_name(of: Type | Layout) -> str:

@@ -17,13 +17,28 @@ class Plain {
   constructor(public x: f32) {}
   shift(): void { this.x++; }
 }
+class Bound {
+  static cache: WeakMap<object, number> = new WeakMap();
+  count = 0;
+  tick = () => this.count++;
+}
+class Patched { value(): number { return 1; } }
+class Assigned { static size = 1; }
+class Kept {
+  constructor(public x: f32) {}
+  reader() { return () => this.x; }
+}
 const logged = (value: unknown) => value;
 @logged class Decorated {}
 class Replaced { constructor() { return { x: 1 }; } }
 class Late { x!: f32; constructor(flag: boolean) { if (flag) this.x = 1; } }
 
 const FIXED = new Base(), KEPT = new Plain(1), SHIFTED = new Plain(2), LAZY = new Lazy();
+const BOUND = new Bound();
 SHIFTED.shift();
+BOUND.tick();
+Patched.prototype.value = () => 2;
+Object.assign(Assigned, { size: 2 });
 console.log(new Counted(), LAZY.next);
 
 kernel({ name: "classes" }, (out: global_ptr<f32>, n: u32): void => {
@@ -38,6 +53,10 @@ kernel({ name: "classes" }, (out: global_ptr<f32>, n: u32): void => {
   out[0] = KEPT.x;
   out[0] = SHIFTED.x; // error: not-constant
   out[0] = LAZY.reads; // error: not-constant
+  out[0] = BOUND.count; // error: not-constant
+  out[0] = new Lazy().next + new Bound().tick();
+  out[0] = new Patched().value(); // error: not-constant
+  out[0] = Assigned.size; // error: not-constant
   out[0] = Counted.count; // error: not-constant
   sharedArray<Plain>(4); // error: type-mismatch
 });
@@ -50,6 +69,15 @@ kernel({ name: "a copy" }, (out: global_ptr<f32>, n: u32): void => {
   const a = new Plain(out[0]), b = new Plain(out[1]), chosen = n ? a : b;
   chosen.x = 1; // error: aliasing
   out[0] = a.x;
+});
+
+kernel({ name: "a function that keeps this" }, (out: global_ptr<f32>, n: u32): void => {
+  let kept = new Kept(out[0]);
+  const read = kept.reader();
+  for (let i = 0; i < n; i++) {
+    out[i] = read();
+    kept = new Kept(i); // error: aliasing
+  }
 });
 
 kernel({ name: "a parameter" }, (point: Plain): void => {}); // error: type-mismatch

@@ -290,7 +290,7 @@ class Call:
         cx.world.has_run.add(function)
         is_later = function.is_async or function.is_generator
         outer = cx.frame, cx.scope, cx.block
-        scope = cx.scope = Scope(self.closure.scope, function, this=self.this)
+        scope = cx.scope = Scope(self.closure.scope, function, this=self.this, began=(len(cx.replaced), cx.loops))
         cx.frames.append(frame)
         cx.frame = frame
         frame.began = cx.now()

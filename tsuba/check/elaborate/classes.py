@@ -19,6 +19,7 @@ from tsuba.check.elaborate.values import (
     Scope,
     Slot,
     Union,
+    Unknown,
     Value,
     describe,
 )
@@ -61,7 +62,12 @@ def define(cx: Context, node: tree.Class, name: str, declare: Callable[[Class], 
     made.statics.named = True
     with cx.scoped(Scope(scope, _empty_function(node), this=made)):
         for key, member in statics:
-            _add_field(cx, made.statics, name, key, member)
+            try:
+                _add_field(cx, made.statics, name, key, member)
+            except CompileError as error:  # It may be for the host alone, so only a use of it is an error.
+                if not cx.static:
+                    raise
+                made.statics.slots[key] = Slot(Unknown(error.diagnostic), cx.owner, key)
     return made
 
 

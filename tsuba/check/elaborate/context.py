@@ -227,6 +227,8 @@ class Context:
         """The addresses of loads and stores that the source does not have, such as those that make a copy."""
         self.replaced: list[tuple[object, Position]] = []
         """The storage that has had a whole record or array assigned to it, in order."""
+        self.kept_receivers: dict[Scope, Position] = {}
+        """The calls from before an open loop whose `this` is storage, and is used in that loop."""
         self.tested: list[Lookup] = []
         self.classes: dict[tree.Class, Class] = {}
         """The classes that the kernel has declared."""

@@ -23,6 +23,7 @@ from tsuba.check.elaborate.values import (
     Identity,
     Key,
     Number,
+    Scope,
     Site,
     Slot,
     Stored,
@@ -246,6 +247,23 @@ def refuse_replaced(cx: Context, holder: Value, since: int, at: Position) -> Non
             message = "this replaces a record or an array in the middle of an expression that uses it"
             help = "make it a statement of its own, before or after"
             raise CompileError("aliasing", message, write, help, [Note("it is in use here", at.span)])
+
+
+def refuse_replaced_this(cx: Context, scope: Scope, at: Position) -> None:
+    """An arrow may keep a method's `this`, and use it after the variable that was the receiver is given another."""
+    assert scope.this is not None
+    since, loops = scope.began
+    refuse_replaced(cx, scope.this, since, at)
+    if cx.loops > loops:
+        cx.kept_receivers.setdefault(scope, at)
+
+
+def end_loop(cx: Context) -> None:
+    """The next round may use a `this` that this one has replaced."""
+    kept, cx.kept_receivers = cx.kept_receivers, {}
+    for scope, at in kept.items():
+        if scope.began[1] <= cx.loops:
+            refuse_replaced_this(cx, scope, at)
 
 
 def _storage_of(value: Aggregate | Identity) -> Iterator[object]:

@@ -60,6 +60,7 @@ def _loop(cx: Context, stmt: tree.For | tree.While, parts: _Parts) -> bool:
         with cx.narrowing.repeating(stmt):
             goes_on = _emit_loop(cx, stmt, target, parts)
         cx.narrowing.meet(target.at_breaks)
+        copying.end_loop(cx)
         return goes_on
 
 
@@ -213,6 +214,7 @@ def count_over(
     cx.emit(ir.Let(at, var, make.const(0, U32, at)))
     with cx.narrowing.repeating(at.span), cx.inside([], loop=True) as body:
         visit(indexing.locate(cx, array, Typed(cx.hold(index)), at))
+    copying.end_loop(cx)
     if isinstance(array, Typed):
         length = make.convert(slices.length(array.expr, at).expr, U32)
     else:

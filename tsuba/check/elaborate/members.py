@@ -51,6 +51,7 @@ from tsuba.check.elaborate.values import (
     constant_of,
     describe,
     is_scalar,
+    is_storage,
     typed_array_of,
 )
 from tsuba.diagnostics import CompileError, Position
@@ -107,6 +108,8 @@ def this(cx: Context, node: tree.Expr) -> Value:
         scope = scope.parent
     if scope is None or scope.this is None:
         raise cx.refuse("`this` outside an object's method", cx.at(node))
+    if is_storage(scope.this):
+        copying.refuse_replaced_this(cx, scope, cx.at(node))
     return scope.this
 
 

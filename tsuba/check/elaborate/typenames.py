@@ -322,10 +322,18 @@ def _of_class(cx: Context, node: tree.Class, name: str, args: Sequence[Shape], d
     try:
         with cx.scoped() as scope:
             bind_type_params(cx, scope, node.type_params, args, depth + 1)
-            fields = tuple((key, of_field(cx, member, depth + 1)) for key, member in written.items())
+            fields = tuple((key, _of_field_or_any(cx, member, depth + 1)) for key, member in written.items())
     finally:
         del cx.world.shapes[node]
     return RecordShape(name, fields, is_open=True, is_class=True)
+
+
+def _of_field_or_any(cx: Context, field: tree.Property | tree.Element, depth: int) -> Shape:
+    """A class that is only named may be the host's, with types that a kernel does not have."""
+    try:
+        return of_field(cx, field, depth)
+    except CompileError:
+        return ANY
 
 
 def bind_type_params(

@@ -376,6 +376,8 @@ class Scope:
     slots: dict[Binding, Slot] = field(default_factory=dict)
     types: dict[Binding, Shape] = field(default_factory=dict)
     this: Value | None = None
+    began: tuple[int, int] = (0, 0)
+    """For a method's call: the length of `Context.replaced`, and how many loops were open."""
 
 
 @dataclass(slots=True, eq=False, repr=False)

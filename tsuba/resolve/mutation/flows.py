@@ -114,7 +114,7 @@ class MutationAnalysis:
                 self._value(node.then, frame, target)
                 self._value(node.otherwise, frame, target)
             case tree.Keyword(word="this" | "super"):
-                graph.copy(frame.this, target)
+                graph.copy(self._this(frame), target)
             case tree.ArrayLiteral():
                 self._array(node, frame, self._literal("array", target))
             case tree.ObjectLiteral():
@@ -198,6 +198,16 @@ class MutationAnalysis:
         module = "@tsuba" if referent.module.startswith("@") else referent.module
         path = module if referent.name in ("*", "default") else f"{module}.{referent.name}"
         return self._builtins.named(path.removeprefix("node:buffer.")).cell
+
+    def _this(self, frame: _Frame) -> Cell:
+        """An arrow captures `this` as it does a variable, so one that writes to it is a closure with state."""
+        if frame.outer is None or frame.this is not frame.outer.this:
+            return frame.this
+        captured = frame.closure.captured
+        if None not in captured:
+            captured[None] = Cell(owner=frame.closure)
+            self._graph.copy(self._this(frame.outer), captured[None])
+        return captured[None]
 
     def _namespace(self, members: Mapping[str, Referent], target: Cell) -> None:
         made = self._literal("namespace", target)
@@ -296,17 +306,19 @@ class MutationAnalysis:
             initialise(call._replace(receiver=call.result, result=Cell()))
             graph.call(graph.field(instance, "constructor"), Call(call.span, [], call.result, Cell()))
 
-        made, instance = Object("class", construct), Object("record", initialise)
+        made, prototype, instance = Object("class", construct), Object("record"), Object("record", initialise)
         graph.copy(instance.cell, selves)
-        graph.copy(instance.cell, graph.field(made, "prototype"))
+        graph.copy(prototype.cell, graph.field(made, "prototype"))
+        graph.spread(prototype.cell, instance, ())
         graph.copy(made.cell, this)
         graph.copy(this, target)
         graph.copy(this, self._declared(node.name) if node.name else Cell())
         statics = [member for member in node.members if member.is_static]
+        others = [member for member in node.members if not member.is_static]
+        methods = [member for member in others if member.kind == "method" and constant_key(member.key) is not None]
         self._members(statics, frame._replace(this=this), made)
-        self._members(
-            [member for member in node.members if not member.is_static], frame._replace(this=selves), instance
-        )
+        self._members(methods, frame, prototype)
+        self._members([member for member in others if member not in methods], frame._replace(this=selves), instance)
 
     # Functions
 

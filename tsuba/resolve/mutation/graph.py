@@ -53,7 +53,8 @@ class Object:
         """Under None are the objects of all the fields together."""
         self.spreads: list[tuple[Cell, Container[str | None]]] = []
         """Each `...source` in its literal, with the keys that it does not take from there."""
-        self.captured: dict[Binding, Cell] = {}
+        self.captured: dict[Binding | None, Cell] = {}
+        """Under None is an arrow's `this`."""
 
 
 class Call(NamedTuple):

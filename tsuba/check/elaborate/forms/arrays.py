@@ -18,6 +18,7 @@ from tsuba.check.elaborate import (
     members,
     presence,
     slots,
+    unions,
 )
 from tsuba.check.elaborate.comparisons import compare
 from tsuba.check.elaborate.context import NotConstant
@@ -276,6 +277,7 @@ def _instead_of_receiver(call: Invocation, result: Value) -> Value:
 
 
 def _put(call: Invocation, index: int, value: Value) -> None:
+    value = unions.present(call.cx, value, call.at) if typed_array_of(call.receiver) else value
     place = indexing.locate(call.cx, call.receiver, Number(index), call.at, writing=True)
     members.put(call.cx, place, value, call.at, "store")
 
