@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tsuba
-from tests.sources import DEVICES, probe, run
+from tests.sources import DEVICES, IMPORTS, probe, run
 from tsuba.ir import walk
 
 _TOP = """
@@ -47,3 +47,24 @@ def test_a_use_of_nothing_stops_the_kernel(device):
     with pytest.raises(tsuba.TsubaError, match="this needs a value, but finds undefined") as caught:
         run(kernel, out, np.uint32([3]), None)
     assert caught.value.code == "assertion"
+
+
+_OPTIONAL = """
+type Bias = const_view<f32, 1> | null;
+const plain = kernel({ name: "plain", block: 1, grid: () => 1 }, (out: view<f32, 1>) => out.set(1, -1));
+const biased = kernel({ name: "biased", block: 1, grid: () => 1 }, (out: view<f32, 1>, bias: Bias) => {
+  out.set(0, bias?.get(bias.shape[0] - 1) ?? 100);
+});
+export const both = routine({ name: "both" }, (out: view<f32, 1>, bias: Bias) => {
+  if (bias === null) plain.launch({}, out);
+  biased.launch({}, out, bias);
+});
+"""
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_routine_hands_on_a_view_that_may_be_null(device):
+    both, place = tsuba.compile(IMPORTS + _OPTIONAL, device=device).both, tsuba.device(device)
+    for bias, expected in ((None, [100, -1]), (place.upload(np.float32([3, 4])), [4, 0])):
+        both.launch(out := place.upload(np.zeros(2, np.float32)), bias)
+        assert tsuba.gather(out).tolist() == expected

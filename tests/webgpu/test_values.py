@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import tsuba
-from tests.proof import agreement
+from tests.modules.support import needs_node
+from tests.proof import agreement, random_unions
 from tests.proof.random_scalars import FEATURES
 from tests.sources import probe, run
 from tests.workspaces import tsuba as command
@@ -71,6 +72,12 @@ def test_random_programs_on_wgpu(gpu):
     if "llvmpipe" not in gpu.name:
         pytest.skip("compares floats bit for bit, which holds on Mesa's driver for the processor")
     check_random_programs(range(10, 20), agreement.Setup("webgpu", features=SUBSET))
+
+
+@needs_node
+def test_unions_and_classes_on_wgpu(gpu):
+    outcomes = random_unions.run(range(30, 36), agreement.Setup("webgpu", features=()))
+    assert {outcome.kind for outcome in outcomes.values()} - {"aliasing"} == {"agrees"}
 
 
 def launch_in(browser):
