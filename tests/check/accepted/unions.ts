@@ -45,6 +45,15 @@ probe("a loop keeps the best so far", (put, { floats, n }) => {
   put(search.least!, search.hit!.t / 2, search.hit?.id ?? -1); // = 7, 0.5, 3
 });
 
+probe("a variable may start with no value", (put, { n, yes }) => {
+  let first, second: { t: f32 } | undefined = { t: 1 };
+  for (let i = 0; i < n; i++) {
+    second = first;
+    if (yes && i > 2) first = { t: i };
+  }
+  put(second?.t ?? -1); // = 3
+});
+
 probe("an optional record is shared", (put, { yes, n }) => {
   const point = { x: 1, y: 2 }, maybe = yes ? point : undefined, points = [{ x: 1 }, { x: 2 }], item = points[n - 4];
   if (maybe) maybe.x = 5;

@@ -11,7 +11,7 @@ from tsuba.check.elaborate.context import Attempt, Context
 from tsuba.check.elaborate.presence import note_test
 from tsuba.check.elaborate.shapes import ANY, Shape
 from tsuba.check.elaborate.values import (
-    UNDEFINED,
+    UNSET,
     Class,
     Closure,
     Method,
@@ -105,7 +105,7 @@ def _add_field(cx: Context, record: Record, owner: str, key: str, member: tree.P
         value = cx.evaluate(member.value)
         return coercion.coerce(cx, value, shape, cx.at(member.value)) if shape else value
 
-    value = cx.deferring(initial) if member.value else UNDEFINED
+    value = cx.deferring(initial) if member.value else UNSET
     _add_slot(cx, record, owner, key, value, shape, cx.at(member))
 
 
@@ -175,7 +175,7 @@ def defines(cx: Context, holder: Value, slot: Slot) -> bool:
     """
     if cx.frame.building != (holder, cx.branches) or cx.frame.targets or not isinstance(holder, Record):
         return False
-    return slot.value is UNDEFINED and slots.is_fixed(slot) and not holder.identity.is_copied
+    return slot.value is UNSET and slots.is_fixed(slot) and not holder.identity.is_copied
 
 
 def is_instance(cx: Context, value: Value, made: Class, at: Position) -> ir.Expr:

@@ -70,6 +70,7 @@ def _of_union(cx: Context, symbol: str, left: Value, right: Value, at: Position)
             return unions.holds(cx, one, lambda option: holds(option, other), at)
         if isinstance(other, Union):
             return unions.holds(cx, other, lambda option: holds(one, option), at)
+        one, other = (Nothing(side.word) if isinstance(side, Nothing) else side for side in (one, other))
         if symbol == "===" and not any(isinstance(side, Nothing) for side in (one, other)):
             if is_scalar(one) != is_scalar(other):
                 return ir.Const(BOOL, at, False)

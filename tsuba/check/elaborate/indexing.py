@@ -8,6 +8,7 @@ from tsuba.check.elaborate.context import Context
 from tsuba.check.elaborate.conversions import index_of
 from tsuba.check.elaborate.values import (
     UNDEFINED,
+    UNSET,
     Array,
     Axis,
     Cell,
@@ -66,7 +67,7 @@ def _at_constant(cx: Context, array: Value, index: int, length: int, at: Positio
         # At compile time, writing past the end makes an array grow, as in JavaScript.
         if array.element is None or not length:
             cx.spend(index + 1 - length, at)
-            array.slots.extend(Slot(UNDEFINED, cx.owner, shape=array.element) for _ in range(length, index + 1))
+            array.slots.extend(Slot(UNSET, cx.owner, shape=array.element) for _ in range(length, index + 1))
             length = index + 1
     if not 0 <= index < length:
         help = f"its indices are 0 to {length - 1}" if length else ""

@@ -107,6 +107,7 @@ class Inference:
         """The last pass's wrong guesses, each with the right type."""
         self.models: dict[Site, dict[int, Value]] = {}
         """For a variable that holds a union: a value of each kind that it is assigned."""
+        self._trusts_models = True
         self._kinds: dict[Hashable, int] = {"undefined": 0}
         self._constant_types: dict[Site, Scalar] = {}
         self._sites: dict[Hashable, Site] = {}
@@ -143,6 +144,10 @@ class Inference:
     def add_models(self, site: Site, models: Mapping[int, Value]) -> None:
         self._has_learnt = True
         self.models[site] = {**models, **self.models.get(site, {})}
+
+    def distrust_models(self) -> None:
+        """A variable with no value was wrongly taken for a number, which others may have been assigned."""
+        self._trusts_models = False
 
     def annotate(self, site: Site, shape: Shape) -> None:
         self._has_learnt |= site not in self.annotations
@@ -274,6 +279,8 @@ class Inference:
         self.wrong_guesses = [(guess, right) for guess, right in solved if guess.type is not right]
         is_settled = not self._has_learnt and not self.wrong_guesses
         self._passes += 1
+        if not self._trusts_models:
+            self.models, self._trusts_models = {site: {} for site in self.models}, True
         self._guesses, self._has_learnt = [], False
         if self._passes < _FRESH_PASSES:
             self._evidence = {}

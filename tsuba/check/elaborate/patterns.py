@@ -24,6 +24,7 @@ from tsuba.check.elaborate.conversions import computing_type, convert
 from tsuba.check.elaborate.shapes import Loose, RecordShape, Shape, TupleShape
 from tsuba.check.elaborate.values import (
     UNDEFINED,
+    UNSET,
     Choice,
     Number,
     Record,
@@ -53,7 +54,7 @@ def declare(cx: Context, node: tree.Declarator) -> None:
         nonlocal shape
         shape = typenames.resolve(cx, node.type) if node.type else None
         if node.value is None:
-            return UNDEFINED
+            return UNSET
         value = cx.evaluate(node.value)
         annotated.check_never(cx, node.type, value, cx.at(node.value))
         return coercion.coerce(cx, value, shape, cx.at(node.value)) if shape else value

@@ -13,6 +13,7 @@ from dataclasses import replace
 from tsuba.check.elaborate import unions
 from tsuba.check.elaborate.context import Context
 from tsuba.check.elaborate.values import (
+    UNSET,
     Lookup,
     MayBeAbsent,
     Nothing,
@@ -21,7 +22,6 @@ from tsuba.check.elaborate.values import (
     Text,
     Union,
     Value,
-    is_undefined,
     lookup_of,
 )
 from tsuba.diagnostics import CompileError, Position
@@ -98,7 +98,7 @@ def of_choice(cx: Context, values: Sequence[Value]) -> Lookup | None:
 
 
 def start_variable(cx: Context, slot: Slot) -> None:
-    slot.lookup = Lookup("unset" if is_undefined(slot.value) else "holder", slot.site, cx.now())
+    slot.lookup = Lookup("unset" if slot.value is UNSET else "holder", slot.site, cx.now())
     assign(slot, slot.value)
 
 
@@ -116,3 +116,5 @@ def finish(cx: Context) -> None:
             pending += lookup.sources
             if lookup.kind != "holder":
                 cx.inference.learn("tested", lookup.site)
+            if lookup.kind == "unset":
+                cx.inference.distrust_models()

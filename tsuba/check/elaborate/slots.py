@@ -17,7 +17,7 @@ from tsuba.check.elaborate.shapes import Loose, OptionalShape, PointerShape, Sha
 from tsuba.check.elaborate.values import (
     NO_TRAPS,
     NULL,
-    UNDEFINED,
+    UNSET,
     Aggregate,
     Array,
     Closure,
@@ -156,7 +156,7 @@ def _make_variable(cx: Context, slot: Slot, at: Position) -> None:
         variants.start(cx, slot, at)
         return
     value, shape = slot.value, _own_shape(slot)
-    if value is UNDEFINED and shape and not isinstance(shape, Scalar) and (layout := find_layout(shape)):
+    if value is UNSET and shape and not isinstance(shape, Scalar) and (layout := find_layout(shape)):
         value = aggregates.zeros(cx, layout, cx.inference.site(slot.site, "unset"), at)
     presence.start_variable(cx, slot)
     if isinstance(value, Record | Array) or (isinstance(value, Stored) and not aggregates.is_reference(value)):
@@ -170,12 +170,12 @@ def _make_variable(cx: Context, slot: Slot, at: Position) -> None:
         if cx.inference.knows("read-only", slot.site):
             start = make.reinterpret(start, ir.pointer_of(start).element, readonly=True)
         of = start.type
-    elif isinstance(shape, PointerShape) and value in (NULL, UNDEFINED):
+    elif isinstance(shape, PointerShape) and value in (NULL, UNSET):
         of = types.Pointer(shape.space, layout_of(shape.element, at), shape.readonly)
         start = ir.Const(of, at, 0) if value is NULL or shape.nullable else None
-    elif value is UNDEFINED or is_scalar(value):
+    elif value is UNSET or is_scalar(value):
         of = _scalar_type(cx, slot, at)
-        if value is not UNDEFINED:
+        if value is not UNSET:
             # If this fails, the variable is still made: its later uses may give it a type that fits.
             converted = cx.recover(lambda: convert(cx, value, of, at))
             start = converted.expr if isinstance(converted, Typed) else make.const(0, of, at)
@@ -205,7 +205,7 @@ def _scalar_type(cx: Context, slot: Slot, at: Position) -> Scalar:
         if is_addressed or not value.type.is_int:
             return declared(computing_type(value.type))
     slot.inferred = True
-    of = cx.inference.type_for(slot.site, [] if value is UNDEFINED else [numeric(value, at)], slot.name, at)
+    of = cx.inference.type_for(slot.site, [] if value is UNSET else [numeric(value, at)], slot.name, at)
     return declared(of) if is_addressed else of  # A pointer to it names a width.
 
 

@@ -189,6 +189,8 @@ class Nothing(Value):
 
 
 NULL, UNDEFINED = Nothing("null"), Nothing("undefined")
+UNSET = Nothing("undefined")
+"""What `let x` and `new Array(n)` start with. Until the kernel shows otherwise, it is taken to be a number to come."""
 
 
 @dataclass(slots=True, eq=False, repr=False)

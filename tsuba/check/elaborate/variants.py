@@ -10,11 +10,11 @@ from tsuba.check.elaborate import aggregates, classes, coercion, conformance, pr
 from tsuba.check.elaborate.context import Context
 from tsuba.check.elaborate.shapes import OptionalShape, PointerShape, Shape
 from tsuba.check.elaborate.values import (
+    UNSET,
     Aggregate,
     Array,
     How,
     Lookup,
-    Nothing,
     Number,
     Pointer,
     Record,
@@ -28,6 +28,7 @@ from tsuba.check.elaborate.values import (
     Variant,
     is_run_time,
     is_scalar,
+    is_undefined,
     slots_of,
 )
 from tsuba.diagnostics import CompileError, Position
@@ -41,7 +42,8 @@ _MOST_NESTED = 6
 
 def is_needed(cx: Context, slot: Slot) -> bool:
     """Whether a slot that is about to become a variable must be a variant."""
-    is_empty = isinstance(slot.value, Nothing) and isinstance(slot.shape, OptionalShape)
+    is_optional = isinstance(slot.shape, OptionalShape)
+    is_empty = is_optional if slot.value is UNSET else is_undefined(slot.value)
     is_tested = cx.inference.knows("tested", slot.site)
     return is_empty or is_tested or isinstance(slot.value, Union) or slot.site in cx.inference.models
 
@@ -160,6 +162,8 @@ def _assign(cx: Context, slot: Slot, value: Value, at: Position, how: How) -> No
     variant, options = slot.value, unions.options_of(cx, value)
     if not isinstance(variant, Variant):
         cx.inference.add_models(slot.site, {})
+        if slot.value is UNSET:
+            cx.inference.distrust_models()
         variant = start(cx, slot, at)
     presence.assign(slot, value)
     for number, option in options.items():

@@ -27,6 +27,7 @@ from tsuba.check.elaborate.invocation import Handler, Invocation
 from tsuba.check.elaborate.merge import branch
 from tsuba.check.elaborate.values import (
     UNDEFINED,
+    UNSET,
     Array,
     Builtin,
     Closure,
@@ -65,7 +66,7 @@ def _length(call: Invocation, value: Value) -> int:
 
 def _blank(call: Invocation, length: int) -> list[Value]:
     call.cx.spend(length, call.at)
-    return [UNDEFINED] * length
+    return [UNSET] * length
 
 
 def _listed(call: Invocation) -> list[Value]:
@@ -240,7 +241,7 @@ def _fill(call: Invocation) -> Value:
     cx, at = call.cx, call.at
     array, value = call.receiver, call.args[0]
     indices = _range(call, 1)
-    is_unset = isinstance(array, Array) and all(slot.value is UNDEFINED for slot in array.slots)
+    is_unset = isinstance(array, Array) and all(slot.value is UNSET for slot in array.slots)
     if is_unset and _is_temporary(call) and len(call.args) == 1:
         assert isinstance(array, Array)
         filler = coercion.coerce(cx, value, array.element, at) if array.element else value
