@@ -16,6 +16,8 @@ PARAMS = "xs: const_ptr<f64>, count: u32, single: f32, n: i32, big: u64, yes: bo
 CALLS = r"""
 console.log("i=%d", n, yes, !yes);
 console.log();
+console.log(yes ? "a" : "b", `${yes ? undefined : n} ${[yes ? null : n, n]}`, { shape: yes ? { kind: "dot" } : { n } });
+{ class P { x = n; #y = 1; get z() { return 2; } } class E {} console.log(new P(), [[[new P()]]], new E()); }
 console.log("100%", "%d%% of %s", n);
 console.log("%d%% of %s, %x %", n, "all", "extra", n);
 console.log("only %d and %%");
