@@ -195,3 +195,57 @@ export async function aRefusedRoutineLaunchesNothing() {
   await refused("launch-config", () => routines.scale.launch({ grid: 1 }, x, x, 2), "no option `grid`");
   same(await turned.toHost(), [[0, 0], [0, 0], [0, 0]]);
 }
+
+function countingSubmits(work) {
+  const { queue } = gpu.native, submit = queue.submit;
+  let count = 0;
+  queue.submit = (commands) => (count++, submit.call(queue, commands));
+  try {
+    work();
+  } finally {
+    delete queue.submit;
+  }
+  return count;
+}
+
+export async function aBatchKeepsItsOrderInOneSubmit() {
+  const x = counting(600);
+  const work = () => {
+    for (let at = 0; at < 600; at += 2) scale.launch({}, x.subarray(at), x.subarray(at), at % 7, 2);
+    gpu.region(() => {
+      const ones = gpu.alloc(800, "f32").fill(1);
+      x.subarray(0, 1).copyFrom(routines.total(ones));
+      x.subarray(1, 2).copyFrom(routines.total(ones.fill(2)));
+    });
+    x.subarray(2, 4).copyFrom([5, 6]);
+    scale.launch({}, x, x, 2, 4);
+  };
+  same(countingSubmits(() => gpu.batch(work)), 1);
+  same(await x.toHost(), Array.from({ length: 600 }, (_, at) => [1600, 3200, 10, 12][at] ?? at * ((at & ~1) % 7)));
+  let download;
+  gpu.batch(() => void (download = x.toHost()));
+  await refused("host-access", () => download);
+  await refused("type-mismatch", () => gpu.batch(async () => {}));
+}
+
+export async function ownBuffersAndEncoders() {
+  const device = gpu.native, usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
+  const own = device.createBuffer({ size: 24, usage }), source = counting(6), encoder = device.createCommandEncoder();
+  const x = gpu.region(() => gpu.wrap(own, "f32")), sum = gpu.alloc(1, "f32"), many = gpu.alloc(800, "f32").fill(1);
+  encoder.copyBufferToBuffer(source.native, 0, own, 0, 24);
+  const work = () => (scale.launch({}, x, x, 3, 6), routines.total.launch({}, many, sum));
+  same(countingSubmits(() => gpu.batch(work, { encoder })), 0);
+  scale.launch({}, source, source, 10, 6);
+  same([await x.toHost(), await routines.total(counting(80)).toHost()], [[0, 0, 0, 0, 0, 0], [3160]]);
+  device.queue.submit([encoder.finish()]);
+  same([await gpu.wrap(own, "f32", [2, 2]).toHost(), await sum.toHost()], [[[0, 30], [60, 90]], [800]]);
+
+  const late = device.createCommandEncoder(), stray = gpu.toGpu(Uint32Array.of(0, 99));
+  gpu.batch(() => lookup.launch({ grid: 1 }, stray, x), { encoder: late });
+  await gpu.synchronize();
+  device.queue.submit([late.finish()]);
+  await refused("out-of-bounds", () => gpu.synchronize(), "lookup");
+  await refused("type-mismatch", () => x.free());
+  await refused("out-of-bounds", () => gpu.wrap(own, "f32", 7));
+  await refused("type-mismatch", () => gpu.wrap(device.createBuffer({ size: 16, usage: GPUBufferUsage.VERTEX }), "f32"));
+}

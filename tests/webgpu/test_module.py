@@ -50,6 +50,11 @@ const bodies = gpu.toGpu([{ id: 1, at: copy }], move.typeOf("bodies"));
 move.launch({ grid: [1, 1] }, bodies, { by: [1, 2], renumber: true });
 export const id: number = (await bodies.toHost())[0].id;
 pick.launch({ grid: 1, block: 1 }, x, { data: y, shape: [2, 2] }, null);
+declare global {
+  interface GPUBuffer { readonly size: number }
+  var GPUBuffer: { prototype: GPUBuffer };
+}
+export const size: number = gpu.batch(() => gpu.wrap(y.native, "u8").native.size);
 const { total } = loadOther(gpu), integers = gpu.toGpu(new Int32Array(4));
 export const sums: [Float32Array, Int32Array] = [await total(x).toHost(), await total(integers).toHost()];
 total.i32.launch({}, integers, integers);

@@ -15,6 +15,7 @@ export class Allocation {
   private freedBy: "call" | "region" | undefined;
 
   constructor(
+    private readonly queue: Queue,
     private readonly native: NativeBuffer,
     readonly bytes: number,
     private readonly owner: Set<unknown> | undefined,
@@ -44,11 +45,10 @@ export class Allocation {
     this.free("call");
   }
 
-  /** WebGPU keeps the memory until the work that is queued on it has ended. */
   free(by: "call" | "region"): void {
     this.freedBy ??= by;
     this.owner?.delete(this);
-    this.native.destroy();
+    this.queue.discard(this.native);
   }
 }
 
@@ -132,8 +132,8 @@ export class DeviceBuffer {
   }
 
   free(): void {
-    if (this.isSlice)
-      throw new TsubaError("type-mismatch", "This is a `subarray`. Free the buffer that it is part of.");
+    const message = "This is a `subarray`, or comes from `wrap`. Free the buffer that owns its memory.";
+    if (this.isSlice) throw new TsubaError("type-mismatch", message);
     this.allocation.freeOnce();
   }
 

@@ -17,6 +17,10 @@ export interface HostArrays {
   f32: Float32Array<ArrayBuffer>;
 }
 
+/** One of WebGPU's own types, if the project declares them, as `@webgpu/types` does. */
+type Native<Name extends string, Otherwise = unknown> =
+  typeof globalThis extends Record<Name, { prototype: infer Declared }> ? Declared : Otherwise;
+
 export type ScalarName = keyof HostArrays;
 
 /** The type of elements that are records or arrays, from `kernel.typeOf`. `T` is one of them on the host. */
@@ -39,7 +43,7 @@ export interface DeviceBuffer<E extends ElementType = ElementType, Host = HostAr
   readonly byteLength: number;
   readonly freed: boolean;
   /** The `GPUBuffer`, which a render pass can take for storage, vertices or indices. */
-  readonly native: unknown;
+  readonly native: Native<"GPUBuffer">;
   /** A copy after the work queued so far, as rows of rows for several dimensions. It throws as `synchronize` does. */
   toHost(): Promise<Host>;
   /** Overwrites it with as many elements. */
@@ -74,13 +78,21 @@ type ScalarOf<A> = A extends Uint8ClampedArray
 
 export interface Gpu {
   readonly name: string;
-  /** The `GPUDevice`. */
-  readonly native: unknown;
+  readonly native: Native<"GPUDevice">;
   alloc<const E extends ElementType>(length: number, type: E): DeviceBuffer<E>;
   alloc<const E extends ElementType>(shape: readonly number[], type: E): DeviceBuffer<E, unknown>;
   /** A buffer with a copy of the data. */
   toGpu<A extends ArrayBufferView>(data: A): DeviceBuffer<ScalarOf<A>>;
   toGpu<const E extends ElementType>(data: HostData<E>, type: E): DeviceBuffer<E>;
+  /** Your own buffer, which stays yours to destroy. By default it has as many elements as fit. */
+  wrap<const E extends ElementType>(buffer: Native<"GPUBuffer", object>, type: E, length?: number): DeviceBuffer<E>;
+  wrap<const E extends ElementType>(
+    buffer: Native<"GPUBuffer", object>,
+    type: E,
+    shape: readonly number[],
+  ): DeviceBuffer<E, unknown>;
+  /** Submits all the launches and copies of `body` at once. With `encoder`, it records them there for you to submit. */
+  batch<T>(body: () => T, options?: { readonly encoder?: Native<"GPUCommandEncoder", object> }): T;
   /** Waits for all the work, and throws the first fault of a kernel, or failure of WebGPU, since the last wait. */
   synchronize(): Promise<void>;
   /** Frees the buffers that are made in the callback, once it ends. After an `await`, those made by its `gpu`. */
@@ -126,7 +138,7 @@ export declare class TsubaError extends Error {
 
 export interface GpuOptions {
   /** A `GPUDevice` of your own. Otherwise one is requested, with the adapter's greatest limits. */
-  readonly device?: object;
+  readonly device?: Native<"GPUDevice", object>;
   readonly powerPreference?: "low-power" | "high-performance";
 }
 

@@ -19,8 +19,10 @@ type Look = Promise<void>;
 export class Faults {
   private record: NativeBuffer | undefined;
   private launches = 0;
-  /** The kernels with guards that were launched since the last look, with their numbers. */
-  private suspects = new Map<Suspect, number>();
+  /** The kernels with guards that have been launched, with their numbers. */
+  private readonly suspects = new Map<Suspect, number>();
+  private mayHaveChanged = false;
+  private mayChangeUnseen = false;
   private readonly looks = new Set<Look>();
 
   constructor(private readonly queue: Queue) {}
@@ -29,16 +31,22 @@ export class Faults {
     return (this.record ??= this.queue.allocate(RECORD_BYTES));
   }
 
+  /** From now on, launches may be submitted without this runtime's knowing. */
+  expectAnyTime(): void {
+    this.mayChangeUnseen = true;
+  }
+
   /** Notes a launch. It gives the words that follow its parameters: its own number, and its kernel's. */
   number(kernel: Suspect): [number, number] {
     if (!this.suspects.has(kernel)) this.suspects.set(kernel, this.suspects.size);
+    this.mayHaveChanged = true;
     this.launches = (this.launches % 0xffffffff) + 1;
     return [this.launches, this.suspects.get(kernel) as number];
   }
 
   /** The looks that cover all the work queued so far. Each goes to every wait until one of them has reported it. */
   outstanding(): Look[] {
-    if (this.suspects.size) this.looks.add(this.look());
+    if (this.mayHaveChanged) this.looks.add(this.look());
     return [...this.looks];
   }
 
@@ -50,10 +58,10 @@ export class Faults {
   private async look(): Look {
     const { queue, buffer } = this;
     const suspects = [...this.suspects.keys()];
-    this.suspects = new Map();
+    this.mayHaveChanged = this.mayChangeUnseen;
     const staging = queue.attempt("read its record of faults", (device) => {
       const made = device.createBuffer({ size: RECORD_BYTES, usage: USAGE.mapRead | USAGE.copyTo });
-      queue.submit((encoder) => encoder.copyBufferToBuffer(buffer, 0, made, 0, RECORD_BYTES));
+      queue.copy(made, 0, buffer, 0, RECORD_BYTES);
       return made;
     });
     queue.write(buffer, 0, new Uint8Array(RECORD_BYTES));

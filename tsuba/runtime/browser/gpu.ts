@@ -9,7 +9,7 @@ import { nearestOpen, type Region, runRegion } from "../node/scopes.js";
 import { requestDevice } from "./adapter.js";
 import { Allocation, DeviceBuffer } from "./buffer.js";
 import { type Entry, Kernel } from "./kernel.js";
-import type { NativeDevice, NativeGpu } from "./native.js";
+import { type NativeBuffer, type NativeDevice, type NativeEncoder, type NativeGpu, USAGE } from "./native.js";
 import { Queue } from "./queue.js";
 import { Routine, type RoutineEntry } from "./routine.js";
 
@@ -46,8 +46,35 @@ class Gpu {
   }
 
   alloc(shape: unknown, type: unknown): DeviceBuffer {
-    const sizes = (Array.isArray(shape) ? shape : [shape]).map((size) => natural(size, "`shape`"));
-    return this.make(elementOf(type), sizes);
+    return this.make(elementOf(type), sizesIn(shape));
+  }
+
+  wrap(given: unknown, type: unknown, shape?: unknown): DeviceBuffer {
+    const [native, element] = [given as NativeBuffer, elementOf(type)];
+    if (typeof native?.mapAsync !== "function")
+      throw new TsubaError("type-mismatch", `\`wrap\` takes a GPUBuffer, and got ${shown(given)}.`);
+    if (!(native.usage & USAGE.storage) || !native.size || native.size % 4) {
+      const needs = "the usage STORAGE, and a size that is a multiple of 4 bytes";
+      throw new TsubaError("type-mismatch", `A GPUBuffer for kernels needs ${needs}.`);
+    }
+    const sizes = sizesIn(shape ?? Math.floor(native.size / element.size));
+    if (native.size > this.queue.largest || product(sizes) * element.size > native.size) {
+      const message = `A GPUBuffer of ${native.size} bytes cannot be an array of ${element.name} with the shape [${sizes}].`;
+      throw new TsubaError("out-of-bounds", message);
+    }
+    const allocation = new Allocation(this.queue, native, native.size, undefined);
+    return new DeviceBuffer(this.queue, allocation, element, sizes, 0, true);
+  }
+
+  batch(body: unknown, options?: unknown): unknown {
+    const encoder = optionsOf(options, "`batch`", ["encoder"]).encoder as NativeEncoder | undefined;
+    if (typeof body !== "function")
+      throw new TsubaError("type-mismatch", `\`batch\` takes a function, and got ${shown(body)}.`);
+    if (encoder !== undefined && typeof encoder?.beginComputePass !== "function")
+      throw new TsubaError("type-mismatch", `\`encoder\` takes a GPUCommandEncoder, and got ${shown(encoder)}.`);
+    const result = this.queue.together("run a batch", body as () => unknown, encoder);
+    if (!(result instanceof Promise)) return result;
+    throw new TsubaError("type-mismatch", "A batch ends at its function's first `await`. Give it one that is not async.");
   }
 
   toGpu(data: unknown, type?: unknown): DeviceBuffer {
@@ -58,11 +85,12 @@ class Gpu {
     }
     const { view, shape } = pack(data, element, "data");
     const buffer = this.make(element, shape);
-    this.queue.write(buffer.native, 0, bytesOf(view));
+    this.queue.writeNow(buffer.native, 0, bytesOf(view));
     return buffer;
   }
 
-  synchronize(): Promise<void> {
+  async synchronize(): Promise<void> {
+    this.queue.requireNoBatch();
     return this.queue.settle(this.native.queue.onSubmittedWorkDone());
   }
 
@@ -91,9 +119,14 @@ class Gpu {
 
   private make(element: Element, shape: number[]): DeviceBuffer {
     const bytes = product(shape) * element.size;
-    const allocation = new Allocation(this.queue.allocate(bytes), bytes, nearestOpen(running ?? this.scope)?.owned);
+    const owner = nearestOpen(running ?? this.scope)?.owned;
+    const allocation = new Allocation(this.queue, this.queue.allocate(bytes), bytes, owner);
     return new DeviceBuffer(this.queue, allocation, element, shape);
   }
+}
+
+function sizesIn(shape: unknown): number[] {
+  return (Array.isArray(shape) ? shape : [shape]).map((size) => natural(size, "`shape`"));
 }
 
 export async function requestGpu(options?: unknown): Promise<Gpu> {

@@ -2,6 +2,7 @@
 
 export interface NativeBuffer {
   readonly size: number;
+  readonly usage: number;
   mapAsync(mode: number): Promise<void>;
   getMappedRange(): ArrayBuffer;
   destroy(): void;

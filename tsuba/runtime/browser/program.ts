@@ -5,7 +5,7 @@ import { grouped, TsubaError } from "../node/errors.js";
 import { product } from "../node/hostdata.js";
 import type { Argument, Checks, Triple, Variant } from "../node/manifest.js";
 import { RECORD_BYTES, type Suspect } from "./faults.js";
-import { COMPUTE_STAGE, type NativeBuffer, type NativeDevice, USAGE } from "./native.js";
+import { COMPUTE_STAGE, type NativeBuffer, type NativeDevice } from "./native.js";
 import { type Queue, roundUp } from "./queue.js";
 
 interface Binding {
@@ -32,7 +32,6 @@ const LODGING = "\n  // If the adapter has no binding to spare";
 export class Program implements Suspect {
   private readonly bindings: Binding[];
   private readonly pipelines = new Map<string, Pipeline>();
-  private parameters: NativeBuffer | undefined;
   private readonly nulls: NativeBuffer[] = [];
 
   constructor(
@@ -75,21 +74,21 @@ export class Program implements Suspect {
     const compile = (device: NativeDevice) => this.compile(device, launch.block, shares, lodger);
     const pipeline = this.pipelines.get(key) ?? queue.attempt(task, compile);
     this.pipelines.set(key, pipeline);
-    const start = (device: NativeDevice) => {
+    const start = () => {
       const bound = new Map(shares.map((number) => [number + 1, buffers[number]]));
       if (lodger !== undefined) bound.delete(lodger + 1);
-      if (!faultBinding) return this.dispatch(device, pipeline, bound, launch, []);
+      if (!faultBinding) return this.dispatch(task, pipeline, bound, launch, []);
       const { faults } = queue;
       queue.joined(faults.buffer, lodger === undefined ? undefined : buffers[lodger], (record) =>
-        this.dispatch(device, pipeline, bound.set(faultBinding, record), launch, faults.number(this)),
+        this.dispatch(task, pipeline, bound.set(faultBinding, record), launch, faults.number(this)),
       );
     };
-    return () => queue.attempt(task, start);
+    return () => queue.together(task, start);
   }
 
   /** The words of `tail` follow the arguments, at a multiple of 8 bytes. */
   private dispatch(
-    device: NativeDevice,
+    task: string,
     pipeline: Pipeline,
     bound: Map<number, NativeBuffer>,
     { grid, packed }: Launch,
@@ -99,15 +98,14 @@ export class Program implements Suspect {
     const words = new Uint32Array(roundUp(end + tail.length, 4));
     new Uint8Array(words.buffer).set(packed, 4 * HEAD_WORDS);
     words.set(tail, end);
-    const usage = USAGE.uniform | USAGE.copyTo;
-    const parameters = (this.parameters ??= device.createBuffer({ size: words.byteLength, usage }));
-    const entries = [...bound.set(0, parameters)].map(([binding, buffer]) => ({ binding, resource: { buffer } }));
-    const group = device.createBindGroup({ layout: pipeline.layout, entries });
+    const { device } = this.queue;
+    const buffers = [...bound].map(([binding, buffer]) => ({ binding, resource: { buffer } }));
     const most = device.limits.maxComputeWorkgroupsPerDimension;
     for (let first = 0; first < grid[0]; first += most) {
       words.set([...grid, first]);
-      device.queue.writeBuffer(parameters, 0, words);
-      this.queue.submit((encoder) => {
+      this.queue.submit(task, (encoder, parameters) => {
+        const entries = [{ binding: 0, resource: parameters.write(words) }, ...buffers];
+        const group = device.createBindGroup({ layout: pipeline.layout, entries });
         const pass = encoder.beginComputePass();
         pass.setPipeline(pipeline.native);
         pass.setBindGroup(0, group);

@@ -3,6 +3,7 @@
 import { grouped, TsubaError } from "../node/errors.js";
 import { Faults } from "./faults.js";
 import { MAP_READ, type NativeBuffer, type NativeDevice, type NativeEncoder, USAGE } from "./native.js";
+import { Parameters } from "./parameters.js";
 
 /** A shader's indices have 32 bits, and a sign. */
 const LARGEST_BUFFER = 2 ** 31;
@@ -11,15 +12,26 @@ const SMALL_SCRATCH = 2 ** 20;
 
 export const roundUp = (size: number, step: number) => Math.ceil(size / step) * step;
 
+/** Work that goes into one encoder. */
+interface Batch {
+  readonly encoder: NativeEncoder;
+  readonly parameters: Parameters;
+  readonly scratches: NativeBuffer[];
+  /** What to destroy once the work has been submitted. */
+  readonly discarded: NativeBuffer[];
+}
+
 export class Queue {
   readonly faults = new Faults(this);
   private readonly pending = new Set<Promise<void>>();
   private failure: TsubaError | undefined;
   private loss: TsubaError | undefined;
-  private readonly scratches: NativeBuffer[] = [];
+  private readonly own: Pick<Batch, "parameters" | "scratches">;
+  private batch: Batch | undefined;
   private numbers = new Map<NativeBuffer, number>();
 
   constructor(readonly device: NativeDevice) {
+    this.own = { parameters: new Parameters(device), scratches: [] };
     void device.lost.then(({ message }) => {
       this.loss = new TsubaError("device-fault", `The WebGPU device is lost: ${message} Request a new one.`);
     });
@@ -38,6 +50,7 @@ export class Queue {
   /** `task` finishes the sentence "WebGPU could not". */
   attempt<T>(task: string, work: (device: NativeDevice) => T): T {
     if (this.loss) throw this.loss;
+    if (this.batch) return work(this.device); // The batch as a whole is watched.
     const filters = ["validation", "internal", "out-of-memory"];
     for (const filter of filters) this.device.pushErrorScope(filter);
     try {
@@ -57,10 +70,43 @@ export class Queue {
     }
   }
 
-  submit(record: (encoder: NativeEncoder) => void): void {
-    const encoder = this.device.createCommandEncoder();
-    record(encoder);
-    this.device.queue.submit([encoder.finish()]);
+  /** Submits all that `work` queues at once. With `given`, it only records the work there, for its owner to submit. */
+  together<T>(task: string, work: () => T, given?: NativeEncoder): T {
+    if (this.batch && (given ?? this.batch.encoder) !== this.batch.encoder)
+      throw new TsubaError("launch-config", "A batch inside another cannot have an encoder of its own.");
+    if (this.batch) return this.attempt(task, work);
+    return this.attempt(task, (device) => {
+      // Nothing says when another's encoder is submitted, so it gets memory that is left to the garbage collector.
+      const memory = given ? { parameters: new Parameters(device), scratches: [] } : this.own;
+      const batch: Batch = (this.batch = { ...memory, encoder: given ?? device.createCommandEncoder(), discarded: [] });
+      if (given) this.faults.expectAnyTime();
+      try {
+        return work();
+      } finally {
+        this.batch = undefined;
+        if (!given) {
+          device.queue.submit([batch.encoder.finish()]);
+          batch.parameters.rewind();
+          for (const buffer of batch.discarded) buffer.destroy();
+        }
+      }
+    });
+  }
+
+  /** Adds commands to the batch, or submits them if there is none. */
+  submit(task: string, record: (encoder: NativeEncoder, parameters: Parameters) => void): void {
+    this.together(task, () => record((this.batch as Batch).encoder, (this.batch as Batch).parameters));
+  }
+
+  /** WebGPU keeps the memory until the work that has been submitted on it has ended. */
+  discard(buffer: NativeBuffer): void {
+    if (this.batch) this.batch.discarded.push(buffer);
+    else buffer.destroy();
+  }
+
+  requireNoBatch(): void {
+    if (!this.batch) return;
+    throw new TsubaError("host-access", "A batch's work has not been submitted yet. Wait or download after the batch.");
   }
 
   /** Waits, and throws the first failure since the last wait. Call it straight after queueing what `done` waits for. */
@@ -88,43 +134,48 @@ export class Queue {
 
   /** A routine's scratch, by its number in the call. The queue runs in order, so the next call may use it again. */
   scratch(number: number, bytes: number): NativeBuffer {
-    const [kept, size] = [this.scratches[number], roundUp(bytes || 1, 16)];
+    const { scratches } = this.batch ?? this.own;
+    const [kept, size] = [scratches[number], roundUp(bytes || 1, 16)];
     if (kept?.size >= size && kept.size <= Math.max(2 * size, SMALL_SCRATCH)) return kept;
-    this.scratches[number] = this.allocate(bytes);
-    kept?.destroy();
-    return this.scratches[number];
+    scratches[number] = this.allocate(bytes);
+    if (kept) this.discard(kept);
+    return scratches[number];
   }
 
   /** In the work that `use` queues, one buffer stands for `first` with `second` behind it. */
   joined(first: NativeBuffer, second: NativeBuffer | undefined, use: (whole: NativeBuffer) => void): void {
     if (!second) return use(first);
     const whole = this.allocate(first.size + second.size);
-    this.submit((encoder) => {
-      encoder.copyBufferToBuffer(first, 0, whole, 0, first.size);
-      encoder.copyBufferToBuffer(second, 0, whole, first.size, second.size);
-    });
+    this.copy(whole, 0, first, 0, first.size);
+    this.copy(whole, first.size, second, 0, second.size);
     use(whole);
-    this.submit((encoder) => {
-      encoder.copyBufferToBuffer(whole, 0, first, 0, first.size);
-      encoder.copyBufferToBuffer(whole, first.size, second, 0, second.size);
-    });
-    whole.destroy();
+    this.copy(first, 0, whole, 0, first.size);
+    this.copy(second, 0, whole, first.size, second.size);
+    this.discard(whole);
   }
 
   /** Whole words. WebGPU copies only between two buffers, so a copy within one goes through a third. */
   copy(to: NativeBuffer, toOffset: number, from: NativeBuffer, fromOffset: number, size: number): void {
     const between = from === to ? this.allocate(size) : undefined;
-    this.attempt("copy a buffer", () =>
-      this.submit((encoder) => {
-        if (between) encoder.copyBufferToBuffer(from, fromOffset, between, 0, size);
-        encoder.copyBufferToBuffer(between ?? from, between ? 0 : fromOffset, to, toOffset, size);
-      }),
-    );
-    between?.destroy();
+    this.submit("copy a buffer", (encoder) => {
+      if (between) encoder.copyBufferToBuffer(from, fromOffset, between, 0, size);
+      encoder.copyBufferToBuffer(between ?? from, between ? 0 : fromOffset, to, toOffset, size);
+    });
+    if (between) this.discard(between);
   }
 
   /** WebGPU writes whole words of 4 bytes, so a partial last word is padded with zeros. */
   write(to: NativeBuffer, offset: number, bytes: Uint8Array): void {
+    // A write goes ahead of all that has not been submitted, so a batch copies from a buffer that nothing else uses.
+    const [target, start] = this.batch ? [this.allocate(bytes.length), 0] : [to, offset];
+    this.writeNow(target, start, bytes);
+    if (target === to) return;
+    this.copy(to, offset, target, 0, roundUp(bytes.length, 4));
+    this.discard(target);
+  }
+
+  /** For a buffer that no work of a batch has used. */
+  writeNow(to: NativeBuffer, offset: number, bytes: Uint8Array): void {
     const whole = bytes.length - (bytes.length % 4);
     this.attempt("write a buffer", ({ queue }) => {
       queue.writeBuffer(to, offset, bytes.subarray(0, whole));
@@ -135,11 +186,12 @@ export class Queue {
 
   /** The copy is queued at once, so the buffer may be changed or freed before the promise settles. */
   async read(from: NativeBuffer, offset: number, to: Uint8Array): Promise<void> {
+    this.requireNoBatch();
     const skipped = offset % 4;
     const size = roundUp(skipped + to.length, 4);
     const staging = this.attempt("read a buffer", (device) => {
       const made = device.createBuffer({ size, usage: USAGE.mapRead | USAGE.copyTo });
-      this.submit((encoder) => encoder.copyBufferToBuffer(from, offset - skipped, made, 0, size));
+      this.copy(made, 0, from, offset - skipped, size);
       return made;
     });
     try {

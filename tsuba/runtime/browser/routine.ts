@@ -48,6 +48,7 @@ export class Routine implements Runner {
       const position = plan.variant.arguments.length + number;
       read.spans[position] = { device, memory: "device", address, element, shape, strides: [1] };
     });
-    for (const start of calls.map((call) => this.kernels[call.kernel].prepareCall(call, read))) start();
+    const starts = calls.map((call) => this.kernels[call.kernel].prepareCall(call, read));
+    queue.together(`launch routine \`${this.name}\``, () => starts.forEach((start) => start()));
   }
 }
