@@ -17,7 +17,7 @@ const copies: Record<string, Kernel> = {
 
 /** One name for routines that differ in their type, each of which is also a member. */
 export const byType = <Members extends Record<string, Routine>>(members: Members) =>
-  overloads(Object.values(members), members);
+  overloads(Object.values(members) as Members[keyof Members][], members);
 
 export const isEmpty = (x: const_view<unknown, any>): bool => x.shape.some((size) => size === 0);
 
