@@ -59,7 +59,7 @@ class Gpu {
     }
     const sizes = sizesIn(shape ?? Math.floor(native.size / element.size));
     if (native.size > this.queue.largest || product(sizes) * element.size > native.size) {
-      const message = `A GPUBuffer of ${native.size} bytes cannot be an array of ${element.name} with the shape [${sizes}].`;
+      const message = `A GPUBuffer of ${native.size} bytes cannot be the array ${element.name}[${sizes}].`;
       throw new TsubaError("out-of-bounds", message);
     }
     const allocation = new Allocation(this.queue, native, native.size, undefined);
@@ -74,7 +74,7 @@ class Gpu {
       throw new TsubaError("type-mismatch", `\`encoder\` takes a GPUCommandEncoder, and got ${shown(encoder)}.`);
     const result = this.queue.together("run a batch", body as () => unknown, encoder);
     if (!(result instanceof Promise)) return result;
-    throw new TsubaError("type-mismatch", "A batch ends at its function's first `await`. Give it one that is not async.");
+    throw new TsubaError("type-mismatch", "A batch would end at the first `await`, so it cannot be async.");
   }
 
   toGpu(data: unknown, type?: unknown): DeviceBuffer {

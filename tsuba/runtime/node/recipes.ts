@@ -1,4 +1,4 @@
-// Repeats a call of a routine without checking it again, if it differs from an earlier one only in where its arrays are.
+// Repeats a routine's call without checking it again, if it differs from an earlier one only in where its arrays are.
 
 import { DeviceBuffer } from "./buffer.js";
 import type { Device, Direct, Launch } from "./device.js";

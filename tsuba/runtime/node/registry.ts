@@ -36,9 +36,11 @@ export function defaultTo(device: Device): void {
 function find(kind: string, id: number, standsIn = false): Device {
   if (kind === "cpu" && id <= MAX_ID) return cpuDevice(id, standsIn);
   if (kind === "cpu") throw new TsubaError("no-device", `There is no \`cpu:${id}\` device: ids end at ${MAX_ID}.`);
-  if (cpuOnly) throw new TsubaError("no-device", `There is no \`${kind}:${id}\` device in a run with \`--device cpu\`.`);
+  if (cpuOnly)
+    throw new TsubaError("no-device", `There is no \`${kind}:${id}\` device in a run with \`--device cpu\`.`);
   if (kind === "webgpu" && !id) return webgpuDevice();
-  if (kind === "webgpu") throw new TsubaError("no-device", `There is no \`webgpu:${id}\` device: Node has one adapter.`);
+  if (kind === "webgpu")
+    throw new TsubaError("no-device", `There is no \`webgpu:${id}\` device: Node has one adapter.`);
   const gpus = discoverGpus();
   if (typeof gpus !== "string" && id < gpus.length) return gpus[id];
   const reason = typeof gpus === "string" ? `: ${gpus}` : `, only ${gpus.map((gpu) => `\`${gpu}\``).join(", ")}.`;

@@ -9,7 +9,7 @@ export const RANK = 6;
 export type Rank = 6;
 
 /** In a routine: the view with as many leading dimensions of size 1 as give it that rank. */
-export function withRank<View extends const_view<any, any>>(given: View, rank: number): any {
+export function withRank<View extends const_view<unknown, any>>(given: View, rank: number): any {
   return given.shape.length < rank ? withRank<any>(splitAxis(given, 0, 1), rank) : given;
 }
 
