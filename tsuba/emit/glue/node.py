@@ -68,9 +68,10 @@ def _leaf(parameter: Parameter, argument: Argument) -> str:
     element, readonly = _element(argument), argument.get("exclusive")
     if parameter["kind"] == "scalar":
         return element
+    or_null = " | null" * argument.get("nullable", False)
     if parameter["kind"] == "pointer":
-        return f"$.{'const' if readonly else 'global'}_ptr<{element}>{' | null' * argument.get('nullable', False)}"
-    return f"$.{'const_' if readonly else ''}view<{element}, {len(parameter['parts'][1].get('parts', []))}>"
+        return f"$.{'const' if readonly else 'global'}_ptr<{element}>{or_null}"
+    return f"$.{'const_' if readonly else ''}view<{element}, {len(parameter['parts'][1].get('parts', []))}>{or_null}"
 
 
 def _scalar(name: str) -> str:

@@ -1,7 +1,7 @@
-// A kernel and the host share a class, and vectors.
+// A kernel and the host share a class and vectors, and a view may be null.
 
 import assert from "node:assert/strict";
-import type { f32, global_ptr } from "@tsuba/gpu/types.js";
+import type { const_view, f32, global_ptr } from "@tsuba/gpu/types.js";
 import type { Vec3 } from "@tsuba/math/index.js";
 import { kernel } from "@tsuba/gpu/lang.js";
 import { toGpu } from "@tsuba/gpu/host.js";
@@ -33,4 +33,14 @@ test("a class gives the same on the host and in a kernel", () => {
   follow.launch({ grid: 1 }, values);
   assert.deepEqual(RAY.at(2), [5, 1, 1.25]);
   expectEqual(values, RAY.at(2));
+});
+
+const biased = kernel({ name: "biased", block: 1 }, (out: global_ptr<f32>, bias: const_view<f32, 1> | null): void => {
+  out[0] += bias?.get(1) ?? 100;
+});
+
+test("a view may be null", () => {
+  const out = toGpu(floats(0));
+  for (const bias of [null, toGpu(floats(1, 2)), null]) biased.launch({ grid: 1 }, out, bias);
+  expectEqual(out, [202]);
 });
