@@ -51,7 +51,8 @@ CASES = {
 def test_a_call_gets_its_own_kernel_or_none(write, tmp_path):
     install(tmp_path, "koffi", "esbuild")
     package = write(
-        START + "\n".join(CASES), {"factories.ts": FACTORIES, "kernels.ts": "export let bump, copy, anyBlock, family;"}
+        START + "\n".join(CASES),
+        {"factories.ts": FACTORIES, "kernels.ts": "export let bump, copy, anyBlock, family, headOf, twoHeads, heads;"},
     )
     printed = tsuba("run", package, "--device", "cpu", "--", "store", "negated").stdout.split()
     assert dict(zip(CASES, printed, strict=True)) == CASES
