@@ -84,9 +84,8 @@ def layouts(library: Any, arrays: Arrays) -> None:
 
 
 def products(library: Any, arrays: Arrays) -> None:
-    a, b, c = arrays.normal("bf16", 259, 328), arrays.normal("bf16", 328, 264), arrays.blank((259, 264), "bf16")
-    for family in (library.matmul, library.smallMatmul, library.skinnyMatmul):
-        family.bf16.launch(a, b, c)
+    for m, n, k in [(259, 264, 328), (7, 9000, 520), (17, 40, 8200), (63, 63, 63), (259, 261, 1031)]:
+        library.matmul.launch(arrays.normal("bf16", m, k), arrays.normal("bf16", k, n), arrays.blank((m, n), "bf16"))
 
 
 def fused(library: Any, arrays: Arrays) -> None:

@@ -3,10 +3,14 @@
 import ctypes
 import functools
 import gc
+import os
 
 import pytest
 
 from tsuba import races
+
+# The workers already use every core, and PyTorch's own threads would spin while they wait for one.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @functools.cache

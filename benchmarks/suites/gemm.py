@@ -30,9 +30,9 @@ def fastest_triton(a: Any, b: Any, c: Any) -> Callable[[], object]:
     return launches[min(seconds, key=seconds.__getitem__)]
 
 
-def measure_product(m: int, n: int, k: int, family: str = "matmul") -> Measurement:
+def measure_product(m: int, n: int, k: int) -> Measurement:
     a, b, c = operands((m, k), (k, n), (m, n))
-    kernel, torch = getattr(tsuba.load("@tsuba/kernels"), family)["bf16"], require("torch")
+    kernel, torch = tsuba.load("@tsuba/kernels").matmul.bf16, require("torch")
     work = {"Tsuba": lambda: kernel.launch(a, b, c), "cuBLAS": lambda: torch.matmul(a, b, out=c)}
     work["Triton"] = fastest_triton(a, b, c)
     exact = a.float() @ b.float()
@@ -50,8 +50,8 @@ PRODUCTS = [
     for name, target, sizes in [
         ("gemm_4096", 1.0, (4096, 4096, 4096)),
         ("gemm_8192", 1.0, (8192, 8192, 8192)),
-        ("gemm_1024", None, (1024, 1024, 1024, "smallMatmul")),
-        ("gemm_skinny", None, (16, 8192, 8192, "skinnyMatmul")),
+        ("gemm_1024", None, (1024, 1024, 1024)),
+        ("gemm_skinny", None, (16, 8192, 8192)),
         ("gemm_ragged", None, (4099, 4104, 4120)),
     ]
 ]

@@ -13,7 +13,7 @@ from tsuba.ir.formulas import HELP, ONE, ZERO, Reader, State, Term, both, intege
 from tsuba.ir.types import Array, Pointer, Scalar
 from tsuba.manifest import Formula, LaunchCheck, Part, Result, Scratch, SizedChoice, Step, Steps
 
-_LONGEST_UNNAMED, _MOST_TERMS, _LONGEST_TABLE = 8, 8192, 256
+_LONGEST_UNNAMED, _MOST_TERMS, _LONGEST_TABLE = 2, 8192, 256
 _NULL = number(-1)
 
 
@@ -44,6 +44,7 @@ class _Planner(Reader):
         self._head, self._kernels = head, kernels
         self._nullable = {leaf.var for param in head.params for leaf in _leaves(param) if leaf.nullable}
         self._arrays: dict[ir.Var, ir.Var] = {}
+        self._positions_of_terms: dict[str, int] = {}
         self.steps = Steps(terms=[], assertions=[], scratch=[], launches=[])
 
     def refusal(self, what: str, at: Position) -> CompileError:
@@ -55,8 +56,12 @@ class _Planner(Reader):
         """A host works out every term, so one that is not reached must not fail."""
         if term.steps <= _LONGEST_UNNAMED:
             return term
-        self.steps["terms"].append(select(reached, term, ZERO).formula)
-        return Term(["term", len(self.steps["terms"]) - 1], term.low, term.high)
+        formula = select(reached, term, ZERO).formula if _may_fail(term.formula) else term.formula
+        if (position := self._positions_of_terms.setdefault(repr(formula), len(self.steps["terms"]))) == len(
+            self.steps["terms"]
+        ):
+            self.steps["terms"].append(formula)
+        return Term(["term", position], term.low, term.high)
 
     def after(self, stmt: ir.Stmt, state: State) -> State | None:
         state = state._replace(reached=self._named(state.reached))
@@ -185,6 +190,15 @@ class _Planner(Reader):
         if isinstance(array.formula, int):
             return known.get(array.formula, ZERO)
         return reduce(lambda rest, at: select(is_so("eq", array, number(at)), known[at], rest), known, ZERO)
+
+
+def _may_fail(formula: Formula) -> bool:
+    match formula:
+        case ["floor_div" | "mod" | "div", operand, int() | float() as divisor] if divisor:
+            return _may_fail(operand)
+        case [step, *operands]:
+            return step in ("floor", "floor_div", "mod", "div", "pow2") or any(map(_may_fail, operands))
+    return False
 
 
 def _leaves(param: ir.Param) -> list[ir.Param]:

@@ -42,7 +42,7 @@ def scratch_of_sort(n):
 
 
 MULTIPLIED = [((m, k), (k, n), (m, n)) for m, n, k in PRODUCTS]
-LINEAR = [((m, k), (n, k), (n,), (m, n)) for m, n, k in PRODUCTS]
+LINEAR = [((1, m, k), (1, n, k), (biases,), (1, m, n)) for m, n, k in PRODUCTS for biases in (0, n)]
 # One kernel of each factory: how many guards it keeps, and its launches. A tuple is the shape of a dense array.
 LAUNCHES = {
     ("fill_f32", HOPPER): (0, [((n,), 1) for n in LENGTHS]),
@@ -64,9 +64,10 @@ LAUNCHES = {
     ("decode_f16_64_whole", HOPPER): (0, decoding(lambda batch, heads: (batch, heads, 64))),
     ("decode_f16_64_split", HOPPER): (0, decoding(lambda batch, heads: (batch, heads, 96, 68))),
     ("decode_f16_64_merge", HOPPER): (0, [((b, h, 96, 68), (b, h, 64)) for b, h, *_ in HEADS]),
-    ("skinny_matmul_bf16", HOPPER): (0, MULTIPLIED),
-    ("linear_bf16", HOPPER): (0, LINEAR),
-    ("small_matmul_bf16", AMPERE): (0, MULTIPLIED),
+    ("product_bf16_wide_64x96_nt", HOPPER): (0, LINEAR),
+    ("product_bf16_thin_16x64_nt", HOPPER): (0, LINEAR),
+    ("product_bf16_vector_8x16_nt", HOPPER): (0, [((m, k), (n, k), (n,), (m, n)) for m, n, k in PRODUCTS]),
+    ("product_bf16_wide_64x64_nt", AMPERE): (0, LINEAR),
     ("causal_attention_f16_64", HOPPER): (0, attention(64)),
     ("causal_attention_f16_64", AMPERE): (2, attention(64)),
 }

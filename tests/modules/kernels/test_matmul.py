@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import tsuba
-from tests.sources import DEVICES, run
+from tests.docs.pages import block
+from tests.sources import DEVICES
 from tests.tensorcore.support import DTYPES, build_for_cuda, product
 
-FORMS = pytest.mark.parametrize("sm", [80, "90a"])
 IMPORTS = """
 import { makeFusedMatmul, makeLinear, makeMatmul, gelu } from "@tsuba/kernels/matmul.js";
 import type { f8e4m3 } from "@tsuba/gpu/tensorcore.js";
@@ -33,6 +33,7 @@ def target(device, sm):
     return sm if sm == "90a" else 10 * major + minor
 
 
+@cache
 def made(text, device, sm):
     source = f"{IMPORTS}export const made = {text};"
     return tsuba.compile(source, device=device, sm=target(device, sm), checked=device == "cpu").made
@@ -51,20 +52,28 @@ def assert_rounded(got, exact, name):
     np.testing.assert_allclose(got.astype(np.float64), exact, rtol=unit * 0.6, atol=3e-3)
 
 
-@FORMS
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(("family", "name"), [("matmul", "bf16"), ("smallMatmul", "f16"), ("skinnyMatmul", "bf16")])
-def test_ragged_and_empty_sizes(device, sm, family, name):
-    kernel = getattr(library(device, sm), family)[name]
-    for m, n, k in [(1, 8, 8), (300, 264, 328), (129, 16, 0), (0, 8, 8), (8, 0, 8)]:
-        a, b = normal(name, m, k), normal(name, k, n)
-        assert_rounded(run(kernel, a, b, poisoned(name, m, n), grid=None)[2], product(a, b), name)
+@pytest.mark.parametrize(
+    ("sm", "m", "n", "k"),
+    [
+        ("90a", 200, 504, 328),
+        ("90a", 7, 500, 4104),
+        ("90a", 17, 40, 8200),
+        ("90a", 63, 63, 63),
+        ("90a", 129, 16, 0),
+        (80, 70, 200, 136),
+    ],
+)
+def test_the_library_takes_any_size(device, sm, m, n, k):
+    """On the CPU device, each size reaches another kind of kernel."""
+    a, b, place = normal("bf16", m, k) / DTYPES["bf16"](8), normal("bf16", k, n), tsuba.device(device)
+    assert_rounded(tsuba.gather(library(device, sm).matmul(place.upload(a), place.upload(b))), product(a, b), "bf16")
 
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_block_takes_many_tiles_in_several_bands(device):
     """The width is ragged, so threads store the last columns themselves while the next tile's products run."""
-    kernel, a, b = library(device, "90a").matmul["bf16"], normal("bf16", 2400, 72), normal("bf16", 72, 264)
+    kernel, a, b = made('makeMatmul<bf16>("made")', device, "90a"), normal("bf16", 2400, 72), normal("bf16", 72, 264)
     left, right, c = map(kernel.device.upload, (a, b, poisoned("bf16", 2400, 264)))
     parts = [tsuba.tensor_map(part, (rows, 263), (264, 1)) for part, rows in ((right, 72), (c, 2400))]
     kernel.launch(left, *parts, grid=6)
@@ -73,10 +82,9 @@ def test_a_block_takes_many_tiles_in_several_bands(device):
     assert_rounded(tsuba.gather(c), expected, "bf16")
 
 
-@FORMS
 @pytest.mark.parametrize("device", DEVICES)
-def test_slices_of_any_length_leave_their_surroundings_alone(device, sm):
-    kernel = library(device, sm).matmul["bf16"]
+def test_slices_of_any_length_leave_their_surroundings_alone(device):
+    kernel = made('makeMatmul<bf16>("made")', device, "90a")
     a, b = normal("bf16", 40, 48), normal("bf16", 48, 328)
     for m, n, k in [(35, 37, 45), (1, 37, 48), (17, 1, 3), (40, 321, 9)]:
         left, right, c = map(kernel.device.upload, (a, b, np.ones((40, 328), DTYPES["bf16"])))
@@ -87,20 +95,14 @@ def test_slices_of_any_length_leave_their_surroundings_alone(device, sm):
         assert_rounded(tsuba.gather(c), expected, "bf16")
 
 
-@FORMS
 @pytest.mark.parametrize("device", DEVICES)
-def test_bias_and_gelu_are_fused(device, sm):
-    x, weights, bias = normal("f16", 70, 24), normal("f16", 136, 24), normal("f16", 136)
-    # Small tiles are the same code, and compile far sooner for the CPU.
-    kernel = (
-        made('makeLinear<f16>("small", gelu, { rows: 64, columns: 64 })', device, sm)
-        if (device, sm) == ("cpu", 80)
-        else library(device, sm).linearGelu["f16"]
-    )
-    out = run(kernel, x, weights, bias, poisoned("f16", 70, 136), grid=None)[3]
+def test_bias_and_gelu_are_fused(device):
+    x, weights, bias = normal("f16", 5, 168), normal("f16", 41, 168), normal("f16", 41)
+    place = tsuba.device(device)
+    out = tsuba.gather(library(device, "90a").linearGelu(*map(place.upload, (x, weights, bias))))
     sums = product(x, weights.T) + bias
     exact = sums * np.vectorize(math.erfc)(-sums / math.sqrt(2)) / 2
-    np.testing.assert_allclose(out.astype(np.float64), exact, rtol=6e-4, atol=1e-5)
+    np.testing.assert_allclose(out.astype(np.float64), exact, rtol=6e-4, atol=2e-5)
 
 
 @pytest.mark.parametrize("sm", [89, "90a"])
@@ -116,17 +118,34 @@ def test_a_factory_takes_types_tiles_and_an_epilogue(device, sm):
     assert_rounded(tsuba.gather(c), product(a, b.T) / 2 + plus, "f32")
 
 
-@FORMS
 @pytest.mark.parametrize(
-    "shapes", [[(8, 8), (16, 8), (8, 8)], [(8, 8), (8, 8), (9, 8)], [(8, 12), (12, 8), (8, 8)]], ids=["k", "m", "rows"]
+    "shapes",
+    [
+        [(8, 8), (16, 8), (8, 8)],
+        [(8, 8), (8, 8), (9, 8)],
+        [(2, 8, 8), (3, 8, 8), (3, 8, 8)],
+        [(2, 8, 8), (8, 8), (8, 8)],
+    ],
+    ids=["k", "m", "batches", "the result's batches"],
 )
-def test_what_cannot_be_multiplied_is_refused(sm, shapes):
+def test_what_cannot_be_multiplied_is_refused(shapes):
     with pytest.raises(tsuba.TsubaError) as caught:
-        library("cpu", sm).matmul["bf16"].launch(*(normal("bf16", *shape) for shape in shapes))
-    assert caught.value.code in ("expects", "misaligned")
+        library("cpu", "90a").matmul["bf16"].launch(*(normal("bf16", *shape) for shape in shapes))
+    assert caught.value.code == "expects"
 
 
 @pytest.mark.parametrize(("sm", "instruction"), [(80, "mma.sync"), ("90a", "wgmma.mma_async")])
 def test_each_form_builds_with_no_spill_or_other_warning(sm, instruction):
     files = build_for_cuda(f'{IMPORTS}export const made = makeLinear<bf16>("made", gelu);', sm)
     assert any(instruction.encode() in text for name, text in files.items() if name.endswith(".ptx"))
+
+
+def test_the_manual():
+    a, b, weights, bias = (normal("bf16", *shape) for shape in [(3, 9), (9, 5), (7, 5), (7,)])
+    names = dict(
+        zip(["a", "b", "weights", "bias"], map(tsuba.device("cpu").upload, (a, b, weights, bias)), strict=True)
+    )
+    exec(block("products.md#matrix-products python"), {"library": library("cpu", "90a")}, names)
+    c, y = tsuba.gather([names["c"], names["y"]])
+    assert_rounded(c, product(a, b), "bf16")
+    assert_rounded(y, product(c, weights.T) + bias, "bf16")

@@ -1,6 +1,6 @@
 export * from "./intrinsics.js";
 export * from "./memory.js";
-export type { Kernel, KernelSpec, LaunchConfig, Overloads, Routine, RoutineSpec } from "./kernel.js";
+export type { AnyView, Kernel, KernelSpec, LaunchConfig, Overloads, Routine, RoutineSpec } from "./kernel.js";
 
 declare global {
   const ceilDiv: typeof import("./intrinsics.js").ceilDiv;

@@ -50,7 +50,7 @@ def gelu(x):
 
 
 @places([], ["f16", "bf16"])
-@pytest.mark.parametrize("family", ["matmul", "smallMatmul", "skinnyMatmul", "linear", "linearGelu"])
+@pytest.mark.parametrize("family", ["matmul", "linear", "linearGelu"])
 def test_products_on_tensor_cores(place, kind, family):
     kernel = getattr(library(place), family)[kind]
     for case, draw, a, b in product_cases(place, kind, (130, 264, 1000), shapes_for(place, (40, 40, 40))):

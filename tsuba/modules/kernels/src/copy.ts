@@ -21,7 +21,9 @@ export function makeCopy<T extends number>(name: string) {
       tile: [8, 256],
       over: (_from, to) => to.shape,
       expects: (from, to) =>
-        unroll(RANK).every((axis) => from.shape[axis] === to.shape[axis] || (axis < RANK - 2 && from.shape[axis] === 1)),
+        unroll(RANK).every(
+          (axis) => from.shape[axis] === to.shape[axis] || (axis < RANK - 2 && from.shape[axis] === 1),
+        ),
     },
     (from: const_view<T, Rank>, to: view<T, Rank>) => {
       const start = corner().map((at, axis) => (axis < RANK - 2 ? Math.min(at, from.shape[axis] - 1) : at));
@@ -30,4 +32,8 @@ export function makeCopy<T extends number>(name: string) {
   );
 }
 
-export const copy = { f32: makeCopy<f32>("copy_f32"), f16: makeCopy<f16>("copy_f16"), bf16: makeCopy<bf16>("copy_bf16") };
+export const copy = {
+  f32: makeCopy<f32>("copy_f32"),
+  f16: makeCopy<f16>("copy_f16"),
+  bf16: makeCopy<bf16>("copy_bf16"),
+};

@@ -17,3 +17,4 @@ export * from "./sort.js";
 export * from "./tiled-matmul.js";
 export * from "./transpose.js";
 export * from "./matmul.js";
+export * from "./products/index.js";

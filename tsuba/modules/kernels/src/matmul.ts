@@ -1,8 +1,8 @@
-// `c = a * b` on the tensor cores, with sums in f32.
+// Factories for `c = a * b` on the tensor cores, with sums in f32. Each makes one kernel, with one size of tile.
 
 import { fast } from "@tsuba/gpu/lang.js";
 import type { const_tensor_map, tensor_map } from "@tsuba/gpu/tensorcore.js";
-import type { bf16, bool, const_view, f16, f32, u32 } from "@tsuba/gpu/types.js";
+import type { bool, const_view, f32, u32 } from "@tsuba/gpu/types.js";
 import { corner, productDepth, productTiles, store, stream, tileKernel, tileOf, zeros } from "@tsuba/tiles/index.js";
 import { hasRuns } from "./runs.js";
 
@@ -99,18 +99,3 @@ export function makeLinear<T extends number>(name: string, activation = (x: f32)
     { ...options, transposedB: true },
   );
 }
-
-function forHalves(name: string, options?: MatmulOptions) {
-  return { f16: makeMatmul<f16>(`${name}_f16`, options), bf16: makeMatmul<bf16>(`${name}_bf16`, options) };
-}
-
-export const matmul = forHalves("matmul");
-/** For a result of about a million elements, where large tiles would leave multiprocessors idle. */
-export const smallMatmul = forHalves("small_matmul", { rows: 64, columns: 128, stages: 8, cluster: 1 });
-/** For up to 64 rows, where all the time goes into reading `b`. */
-export const skinnyMatmul = forHalves("skinny_matmul", { rows: 64, columns: 64, stages: 12, cluster: 1 });
-export const linear = { f16: makeLinear<f16>("linear_f16"), bf16: makeLinear<bf16>("linear_bf16") };
-export const linearGelu = {
-  f16: makeLinear<f16>("linear_gelu_f16", gelu),
-  bf16: makeLinear<bf16>("linear_gelu_bf16", gelu),
-};

@@ -20,6 +20,8 @@ export interface Region<T = any, Rows extends number = any, Columns extends numb
   readonly type: string;
   /** Whether the view is a vector that lies along the tile's one column. */
   readonly isColumn?: boolean;
+  /** The axis past whose edge a copy need not give zeros. */
+  readonly spareAxis?: number;
   /** For tsc alone: it is never set. */
   readonly __element?: T;
 }
@@ -83,6 +85,12 @@ export function columnOf(view: any, start?: readonly number[], rows?: number): R
   const vector = whole.corner.slice(0, -1).reduce((part, index) => part.row(index), view);
   return { ...whole, view: vector, corner: whole.corner.slice(-1), shape: [whole.shape[1], 1], isColumn: true };
 }
+
+/**
+ * For a stream's region whose elements past the edge of this axis reach only results that are dropped. The copy engine
+ * takes twice as long for a zero as for an element, so it may then repeat some of the view's elements there.
+ */
+export const withAnythingPastEdge = (region: Region, axis: number): Region => ({ ...region, spareAxis: axis });
 
 export const hasField = (value: object, key: string): boolean =>
   typeof value === "object" && !Array.isArray(value) && key in value;

@@ -5,7 +5,12 @@
 
 import { unroll } from "@tsuba/gpu/lang.js";
 import {
-  clusterRank, type Mbarrier, subtile, type Tile as Swizzled, tmaLoad, wgmmaWait,
+  clusterRank,
+  type Mbarrier,
+  subtile,
+  type Tile as Swizzled,
+  tmaLoad,
+  wgmmaWait,
 } from "@tsuba/gpu/tensorcore.js";
 import type { u32 } from "@tsuba/gpu/types.js";
 import { pipeline } from "@tsuba/kernels/pipeline.js";
@@ -18,9 +23,42 @@ import type { Region } from "./region.js";
 /** The most rows that one copy takes. */
 const BOX_ROWS = 256;
 
+/** The size along the spare axis of the pieces in which a tile at the edge is copied. A panel cannot be divided. */
+function pieceOf(to: Swizzled<any>, { type, shape }: Feed, spareAxis: number): number {
+  if (spareAxis === 1) return to.swizzle / elementOf(type).bytes || shape[1];
+  return [32, 16].find((rows) => shape[0] % rows === 0 && shape[0] >= 4 * rows) ?? shape[0];
+}
+
+/** A piece that lies wholly past the edge repeats the view's first. */
+function copyAtEdge(
+  to: Swizzled<any>,
+  { view, corner, shape }: Region,
+  axis: number,
+  piece: number,
+  barrier: Mbarrier,
+): void {
+  const along = corner.length - 2 + axis;
+  for (const offset of unroll(0, shape[axis], piece)) {
+    const part = axis === 0 ? subtile(to, offset, 0, piece, shape[1]) : subtile(to, 0, offset, shape[0], piece);
+    const start = corner[along] + offset < view.shape[along] ? corner[along] + offset : 0;
+    tmaLoad(
+      part,
+      view,
+      corner.map((at, dimension) => (dimension === along ? start : at)),
+      barrier,
+    );
+  }
+}
+
 /** Each block of a cluster copies its part of a common tile, for all of them. */
-function copy(to: Swizzled<any>, { view, corner }: Region, feed: Feed, cluster: number, barrier: Mbarrier): void {
-  const blocks = isMulticast(feed, cluster) ? cluster : 1;
+function copy(to: Swizzled<any>, region: Region, feed: Feed, cluster: number, barrier: Mbarrier): void {
+  const [{ view, corner, shape, spareAxis: spare }, blocks] = [region, isMulticast(feed, cluster) ? cluster : 1];
+  if (spare !== undefined && blocks === 1) {
+    const piece = pieceOf(to, feed, spare);
+    const hasSparePiece =
+      piece < shape[spare] && corner.at(spare - 2)! + shape[spare] - piece >= view.shape.at(spare - 2);
+    if (hasSparePiece) return copyAtEdge(to, region, spare, piece, barrier);
+  }
   const split = blocks > 1 ? splitAxisOf(feed, blocks) : -1;
   const [rows, columns] = feed.shape.map((size, axis) => (axis === split ? size / blocks : size));
   const [top, left] = [rows, columns].map((size, axis) => (axis === split ? (clusterRank() % blocks) * size : 0));
@@ -55,8 +93,10 @@ export function makeRing(own: RingPlan, plan: Plan) {
 
     /** The producer's part. `regions` has one for each of the ring's feeds. */
     fill(regions: readonly Region[]): void {
-      barriers.fill(feeds.reduce((bytes, feed) => bytes + bytesOf(feed), 0), (stage, barrier) =>
-        feeds.forEach((feed, i) => copy(tiles[i][stage], regions[i], feed, plan.cluster, barrier)));
+      barriers.fill(
+        feeds.reduce((bytes, feed) => bytes + bytesOf(feed), 0),
+        (stage, barrier) => feeds.forEach((feed, i) => copy(tiles[i][stage], regions[i], feed, plan.cluster, barrier)),
+      );
     },
 
     take(): void {

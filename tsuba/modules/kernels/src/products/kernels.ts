@@ -1,8 +1,9 @@
-// The kernels among which the library's matrix products choose. Each takes batches, and leaves the shapes to its routine.
+// The kernels among which the library's matrix products choose. Each takes batches, and trusts its routine's shapes.
 
 import { unroll } from "@tsuba/gpu/lang.js";
 import type { const_view, f32, u32, view } from "@tsuba/gpu/types.js";
 import { corner, load, productDepth, store, stream, type Tile, tileKernel, tileOf, zeros } from "@tsuba/tiles/index.js";
+import { withAnythingPastEdge } from "@tsuba/tiles/region.js";
 
 export type Activation = (sum: f32) => f32;
 
@@ -12,14 +13,16 @@ export interface Form {
   readonly columns: number;
   /** How far one step goes along the inner dimension. */
   readonly depth?: number;
-  readonly cluster?: number;
   /**
    * - `wide` needs all its arrays' rows contiguous and aligned.
    * - `thin` computes the result's transpose, since the tensor cores can take few columns but not few rows. Its result
    *   may have any strides.
+   * - `vector` is [the kernel for a few rows](./vectors.ts).
    * - `loose` takes any strides, and is slow.
    */
-  readonly kind: "wide" | "thin" | "loose";
+  readonly kind: "wide" | "thin" | "vector" | "loose";
+  /** Of a `vector` form's block. */
+  readonly warps?: number;
 }
 
 /** A turned operand is passed as its transpose, so that its rows are contiguous. */
@@ -30,10 +33,11 @@ export interface Turns {
 
 type Operand<T> = const_view<T, 3>;
 
-const specOf = (name: string, { rows, columns, cluster, kind }: Form) => ({
+const specOf = (name: string, { rows, columns, kind }: Form) => ({
   name,
   tile: kind === "thin" ? [columns, rows] : [rows, columns],
-  cluster,
+  // A cluster would need an even number of tiles, and these tiles gain nothing by one.
+  cluster: 1,
   aligned: kind !== "loose",
 });
 
@@ -53,8 +57,8 @@ function multiply<T>(form: Form, turns: Turns, a: Operand<T>, b: Operand<T>, par
   function slice(operand: Operand<T>, hasDepthInRows: boolean, start: number, size: number, step: number) {
     const [own, along] = [Math.min(batch, operand.shape[0] - 1), (first + step) * depth];
     return hasDepthInRows
-      ? tileOf(operand, [own, start, along], [size, depth])
-      : tileOf(operand, [own, along, start], [depth, size]);
+      ? withAnythingPastEdge(tileOf(operand, [own, start, along], [size, depth]), 0)
+      : withAnythingPastEdge(tileOf(operand, [own, along, start], [depth, size]), 1);
   }
 
   const sums = zeros(coveredBy(form, [rows, columns]) as [number, number]);
@@ -79,7 +83,13 @@ function storeTurned<T>(to: view<T, 2>, sums: Tile): void {
 }
 
 /** A bias with no elements is none. It may be shorter than a result whose rows are padded. */
-function finish<T extends number>(sums: Tile, bias: const_view<T, 1>, activation: Activation, isTurned: boolean, start: number): void {
+function finish<T extends number>(
+  sums: Tile,
+  bias: const_view<T, 1>,
+  activation: Activation,
+  isTurned: boolean,
+  start: number,
+): void {
   sums.inThreads(({ values, forEach }) => {
     if (bias.shape[0] === 0) return;
     const at = (row: u32, column: u32) => Math.min(start + (isTurned ? row : column), bias.shape[0] - 1);
@@ -117,7 +127,7 @@ export function makeSplitProduct<T extends number>(name: string, form: Form, tur
 }
 
 /** So many parts are loaded before the first is added. */
-const PARTS_AT_ONCE = 4;
+const PARTS_AT_ONCE = 8;
 
 /** Adds the parts in their order, so that every run rounds alike. */
 export function makeJoin<T extends number>(name: string, activation: Activation) {
@@ -132,7 +142,9 @@ export function makeJoin<T extends number>(name: string, activation: Activation)
     (parts: const_view<f32, 4>, bias: const_view<T, 1>, c: view<T, 3>) => {
       const [[batch, top, left], count, sums] = [corner(), parts.shape[1], zeros([4, 128])];
       for (let first = 0; first < count; first += PARTS_AT_ONCE) {
-        const some = unroll(PARTS_AT_ONCE).map((i) => load(tileOf(parts, [batch, Math.min(first + i, count - 1), top, left])));
+        const some = unroll(PARTS_AT_ONCE).map((i) =>
+          load(tileOf(parts, [batch, Math.min(first + i, count - 1), top, left])),
+        );
         some.forEach((part, i) => sums.set(sums.zip(part, (sum, value) => (first + i < count ? sum + value : sum))));
       }
       finish<T>(sums, bias, activation, false, left);

@@ -1,29 +1,38 @@
 // A product with a few rows, whose time all goes into reading the weights. They go from memory straight to registers.
 
 import {
-  blockIdxX, blockIdxY, kernel, laneId, loadVec, localArray, reinterpret, sharedArray, syncthreads, threadIdxX, unroll, warpId,
+  blockIdxX,
+  blockIdxY,
+  kernel,
+  laneId,
+  loadVec,
+  localArray,
+  reinterpret,
+  sharedArray,
+  syncthreads,
+  threadIdxX,
+  unroll,
+  warpId,
 } from "@tsuba/gpu/lang.js";
 import { loadCached, mma, pack, type Packed } from "@tsuba/gpu/tensorcore.js";
 import type { const_view, f32, view } from "@tsuba/gpu/types.js";
-import { columnOfSum, rowOfSum } from "./fragments.js";
-import type { Activation } from "./product-kernels.js";
+import { columnOfSum, rowOfSum } from "../fragments.js";
+import type { Activation, Form } from "./kernels.js";
 
 /** The rows of the weights that a block takes, and the elements of a row that one lane and four lanes load at once. */
 export const [FEATURES, VECTOR, RUN] = [16, 8, 32];
-
-export interface VectorForm {
-  /** Of `x`, in multiples of 8. */
-  readonly rows: number;
-  readonly warps: number;
-  /** How far a warp goes along the inner dimension before it waits for its loads. */
-  readonly depth: number;
-}
+/** Each further block of rows reads the weights again. */
+export const MOST_VECTOR_ROWS = 256;
 
 /**
  * `out = activation(x * transposed(weights) + bias)`, for halves. The rows of `x` and `weights` are whole, aligned
  * vectors. A block's warps share out the inner dimension, so that even a small result keeps the card busy.
  */
-export function makeVectorProduct<T extends number>(name: string, { rows, warps, depth }: VectorForm, activation: Activation) {
+export function makeVectorProduct<T extends number>(
+  name: string,
+  { rows, warps = 8, depth = 128 }: Form,
+  activation: Activation,
+) {
   const results = FEATURES * rows;
   return kernel(
     {
@@ -41,8 +50,14 @@ export function makeVectorProduct<T extends number>(name: string, { rows, warps,
 
       /** A row past the end repeats the last, and its results are dropped. */
       const rowsOf = (from: const_view<T, 2>, first: number, count: number) =>
-        unroll(0, count, 8).map((down) => from.withAlignedRows(VECTOR).row(Math.min(first + down + row, from.shape[0] - 1)));
-      const [features, tokens, sums] = [rowsOf(weights, left, FEATURES), rowsOf(x, top, rows), localArray<f32>(rows / 2)];
+        unroll(0, count, 8).map((down) =>
+          from.withAlignedRows(VECTOR).row(Math.min(first + down + row, from.shape[0] - 1)),
+        );
+      const [features, tokens, sums] = [
+        rowsOf(weights, left, FEATURES),
+        rowsOf(x, top, rows),
+        localArray<f32>(rows / 2),
+      ];
 
       function addStep(first: number, length: number, has: (at: number) => boolean): void {
         function vectorOf(from: const_view<T, 1>, at: number, isReadOnce: boolean): Packed<T>[] {
@@ -53,16 +68,21 @@ export function makeVectorProduct<T extends number>(name: string, { rows, warps,
         const vectorsOf = (from: const_view<T, 1>[], isReadOnce: boolean) =>
           unroll(0, length, RUN).map((run) => from.map((one) => vectorOf(one, first + run + place, isReadOnce)));
         const [lefts, rights] = [vectorsOf(features, true), vectorsOf(tokens, false)];
-        // A sum may take its terms in any order, so each lane's vector stands for the places that `mma` gives that lane.
+        // A sum may take its terms in any order, so a lane's vector stands for the places that `mma` gives that lane.
         lefts.forEach(([upper, lower], run) => {
           for (const i of [0, 2]) {
-            mma(sums, [upper[i], lower[i], upper[i + 1], lower[i + 1]], rights[run].flatMap((one) => one.slice(i, i + 2)));
+            mma(
+              sums,
+              [upper[i], lower[i], upper[i + 1], lower[i + 1]],
+              rights[run].flatMap((one) => one.slice(i, i + 2)),
+            );
           }
         });
       }
 
       const whole = inner - (inner % depth);
-      for (let first = warpId() * depth; first + depth <= inner; first += warps * depth) addStep(first, depth, () => true);
+      for (let first = warpId() * depth; first + depth <= inner; first += warps * depth)
+        addStep(first, depth, () => true);
       // The last warps take the rest, as they have had the fewest steps.
       for (let first = whole + (warps - 1 - warpId()) * RUN; first < inner; first += warps * RUN)
         addStep(first, RUN, (at) => at + VECTOR <= inner);

@@ -1,0 +1,105 @@
+// The body of the library's matrix products. It takes any sizes, strides and batches, and launches the fastest kernels.
+
+import { canJoinAxes, type Kernel, scratch, sizeOf, unroll } from "@tsuba/gpu/lang.js";
+import type { bool, const_view, f64, view } from "@tsuba/gpu/types.js";
+import { RANK, type Rank, withRank } from "../copy.js";
+import { type Arrays, AS_IN_A_LAYER, type Family, isBuilt, launchChosen, launchLargest } from "./families.js";
+import type { Turns } from "./kernels.js";
+import { type Candidate, choose, cornerFor, COSTS, type Problem } from "./model.js";
+import {
+  asBatch, BATCH_AXES, COLUMN, hasAlignedRows, isBatch, isOneMatrix, liesTurned, paddedWidth, ROW, spareMatrices,
+  stacked, turned, withoutRepeats,
+} from "./operands.js";
+import { MOST_VECTOR_ROWS, VECTOR } from "./vectors.js";
+
+type Matrices<T> = const_view<T, Rank>;
+type Vector<T> = const_view<T, 1>;
+type Aligned = { readonly a: bool; readonly b: bool; readonly c: bool };
+
+/** A result with at most so many columns is computed as its transpose, which the kernels for few rows suit. */
+const FEW_COLUMNS = 32;
+
+const needsAlignedOperands = ({ kind }: Candidate): bool => kind !== "loose";
+const needsAlignedResult = ({ kind, isSplit }: Candidate): bool => kind === "wide" && !isSplit;
+
+/** For each candidate: the time of the copies that it needs, or infinity if it cannot be used. */
+function copyingFor({ batches, rows, columns, inner, bytes }: Problem, turns: Turns, aligned: Aligned) {
+  const timeFor = (isAligned: bool, elements: f64): f64 =>
+    isAligned ? 0 : COSTS.launch + elements * (bytes * COSTS.copy);
+  const allRows = (batches as f64) * rows;
+  const ofOperands = timeFor(aligned.a, allRows * inner) + timeFor(aligned.b, (inner as f64) * columns);
+  const ofResult = timeFor(aligned.c, allRows * columns);
+  const suitsVectors = batches === 1 && inner % VECTOR === 0 && rows <= MOST_VECTOR_ROWS;
+  return (candidate: Candidate): f64 => {
+    if (!isBuilt(candidate, turns) || (candidate.kind === "vector" && !suitsVectors)) return Infinity;
+    return (needsAlignedOperands(candidate) ? ofOperands : 0) + (needsAlignedResult(candidate) ? ofResult : 0);
+  };
+}
+
+/** The operand itself, or else a copy whose rows are aligned. */
+function usable<T>(copy: Kernel, operand: Matrices<T>, suits: bool, batch: readonly number[]): const_view<T, 3> {
+  const [isUsable, columns] = [suits && isBatch(operand, batch), operand.shape[COLUMN]];
+  const own = BATCH_AXES.map((axis) => (isOneMatrix(operand) ? 1 : batch[axis]));
+  const spare = spareMatrices<T>(!isUsable, own, operand.shape[ROW], columns).slice(0, columns, COLUMN);
+  if (!isUsable) copy.launch({}, operand, spare);
+  return asBatch(isUsable ? operand : spare);
+}
+
+/** What gives the result's rows from `top` to `bottom`, and its columns from `left` to `right`. */
+const partOf = <T>({ a, b, bias, c }: Arrays<T>, turns: Turns, [top, left, bottom, right]: number[]): Arrays<T> => ({
+  a: turns.a ? a.slice(top, bottom, 2) : a.slice(top, bottom, 1),
+  b: turns.b ? b.slice(left, right, 1) : b.slice(left, right, 2),
+  bias: bias.slice(left),
+  c: c.slice(top, bottom, 1).slice(left, right, 2),
+});
+
+function multiplyAsGiven<T>(family: Family, x: Matrices<T>, y: Matrices<T>, bias: Vector<T>, c: view<T, Rank>) {
+  const { candidates, copy } = family;
+  const turns: Turns = family.isForLayers ? AS_IN_A_LAYER : { a: liesTurned(x), b: liesTurned(y) };
+  const [a, b, rows, columns] = [turned(x, turns.a), turned(y, turns.b), c.shape[ROW], c.shape[COLUMN]];
+  const batches = BATCH_AXES.reduce((count, axis) => count * c.shape[axis], 1);
+  const problem: Problem = { batches, rows, columns, inner: x.shape[COLUMN], bytes: sizeOf<T>() };
+  const endsAligned = paddedWidth<T>(columns) === columns;
+  const aligned = { a: hasAlignedRows<T>(a), b: hasAlignedRows<T>(b), c: hasAlignedRows<T>(c) && endsAligned };
+
+  const copying = copyingFor(problem, turns, aligned);
+  const { top, left } = cornerFor(candidates, problem, copying);
+  const choice = choose(candidates, { ...problem, rows: rows - top, columns: columns - left }, copying);
+  const hasCorner = top + left > 0;
+  const anyChosen = (holds: (candidate: Candidate) => bool) =>
+    candidates.some((candidate, at) => holds(candidate) && (at === choice.index || (at === 0 && hasCorner)));
+
+  const takesAny = !anyChosen(needsAlignedOperands);
+  const isDirect = isBatch(c, c.shape) && (aligned.c || !anyChosen(needsAlignedResult));
+  const spare = spareMatrices<T>(!isDirect, c.shape, rows, columns);
+  const arrays: Arrays<T> = {
+    a: usable<T>(copy, a, aligned.a || takesAny, c.shape),
+    b: usable<T>(copy, b, aligned.b || takesAny, c.shape),
+    bias,
+    c: asBatch(isDirect ? c : spare),
+  };
+  const width = arrays.c.shape[2];
+  if (hasCorner) launchLargest<T>(family, turns, partOf(arrays, turns, [0, 0, top || rows, left || width]));
+  launchChosen<T>(family, choice, turns, partOf(arrays, turns, [top, left, rows, width]));
+  if (!isDirect) copy.launch({}, spare.slice(0, columns, COLUMN), c);
+}
+
+/** `out = activation(x * y + bias)`, where an empty `bias` is none. */
+export function multiply<T>(family: Family, x: Matrices<T>, y: Matrices<T>, bias: Vector<T>, out: view<T, Rank>) {
+  if (unroll(RANK).some((axis) => out.shape[axis] === 0)) return;
+  const hasGaps = bias.shape[0] > 1 && bias.strides[0] !== 1;
+  const spare = scratch<T>([hasGaps ? bias.shape[0] : 0]);
+  if (hasGaps) family.copy.launch({}, withRank(bias, RANK), withRank(spare, RANK));
+
+  // One tall product fills the card better than a batch of them.
+  const b = withoutRepeats<T>(y);
+  const sharesOne = isOneMatrix(b) && !isOneMatrix(x) && isBatch(x, out.shape);
+  const stacks = sharesOne && canJoinAxes(x, 0, ROW) && canJoinAxes(out, 0, ROW);
+  const a: Matrices<T> = stacks ? stacked(x) : withoutRepeats<T>(x);
+  const c: view<T, Rank> = stacks ? stacked(out) : out;
+
+  const [rows, columns] = c.shape.slice(ROW);
+  const gains = columns <= FEW_COLUMNS ? columns < rows : liesTurned(c) && rows > FEW_COLUMNS;
+  const swaps = gains && !family.isForLayers && bias.shape[0] === 0;
+  multiplyAsGiven<T>(family, swaps ? turned(b) : a, swaps ? turned(a) : b, hasGaps ? spare : bias, turned(c, swaps));
+}
