@@ -13,7 +13,7 @@ from tsuba.build.unit import Unit
 from tsuba.workspace import parse_target
 
 PIPELINE = (Path(tsuba.__file__).parent / "modules/kernels/src/pipeline.ts").read_text(encoding="utf-8")
-MORE = """import { unroll } from "@tsuba/gpu/lang.js";
+MORE = """import { blockDimY, blockDimZ, insist, unroll } from "@tsuba/gpu/lang.js";
 import { type Mbarrier, type tensor_map, tmaLoad, tmaStore, tmaStoreCommit,
   tmaStoreWait } from "@tsuba/gpu/tensorcore.js";
 """
@@ -141,6 +141,21 @@ def test_only_the_form_that_races_is_refused(name):
     assert not sound.report.failed
     assert not any(found.unknown and "block may" in found.unknown.reason for found in sound.verdicts.by_kernel.values())
     assert error_in(before + wrong + after, spec).code == "race"
+
+
+@pytest.mark.parametrize(
+    "slot, barrier, is_proved",
+    [
+        ("clusterRank()", "clusterSync()", True),
+        ("0", "clusterSync()", False),
+        ("clusterRank()", "syncthreads()", False),
+    ],
+)
+def test_blocks_of_any_size_that_tell_each_other_a_value(slot, barrier, is_proved):
+    body = f"""{ARRAY} insist(blockDimX() === 32 && blockDimY() * blockDimZ() === 1, "one warp"); clusterSync();
+      if (t < 2) clusterStore(addr(s, {slot}), t, n); {barrier}; v = s[t % 2]; clusterSync();"""
+    (found,) = checked(body, "cluster: 2").verdicts.by_kernel.values()
+    assert (found.verdict == "none") == is_proved
 
 
 def test_a_copy_that_outlasts_its_block_only_in_large_launches_is_not_proved():

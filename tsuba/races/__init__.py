@@ -6,7 +6,8 @@ Order        groups finds the barriers of warps, and order the accesses that no 
 Proofs       digits and radices need no solver. Otherwise threads, orbits, lemmas and pairs make a question, which smt
              or linear writes for solver. flat_ids restates one that is about bits
   tiles      owners proves that each has one thread, from the accesses that regions joins and without what fits drops
-  rings      protocol/ follows mbarriers, named barriers and copies, up to a block's end
+  rings      protocol/ follows mbarriers, named barriers and copies, up to a block's end. visits is for a cluster
+             whose blocks have no fixed size
 Witnesses    refuter seeks them. launches picks launches, data picks contents, and signals tells what may order a pair
   shared     trials picks the runs for replay/. faults and unwritten ask the solver
   global     exact, guesses and witnesses name threads by formulas. probing and shortening pick among those, and

@@ -24,6 +24,7 @@ QUEUES = {"cpAsync": "cpAsync", "wgmma": "wgmma", "tmaStore": "tmaStore"}
 """The operations that run on until a wait. Their commits and waits are named after them."""
 COMMITS = {f"{queue}Commit": queue for queue in QUEUES}
 WAITS = {f"{queue}Wait": queue for queue in QUEUES}
+VISITS = ("clusterLoad", "clusterStore")
 GROUP_BARRIERS = frozenset({"syncwarp", "namedBarrierSync"})
 _SIGNALS = frozenset({"namedBarrierArrive", "mbarrierWait", "mbarrierTest", "mbarrierArrive", "mbarrierInit"})
 _FAR_SIGNALS = frozenset({"threadfence", "threadfenceBlock", "threadfenceSystem", "declared", "clusterSync"})

@@ -9,7 +9,7 @@ import math
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from tsuba.races.orbits import conjuncts
+from tsuba.races.orbits import conjuncts, tests_on
 from tsuba.races.pairs import Pair, coordinates
 from tsuba.races.radices import QUOTIENTS, are_digits, ends_of
 from tsuba.races.smt import is_leaf
@@ -33,12 +33,25 @@ def is_evident(subject: Subject, pair: Pair, single: set[Axis]) -> bool:
     for (low, own), (high, other) in ((earlier, mine), (later, theirs)), ((later, theirs), (earlier, mine)):
         if subject.view(low.root) is None and low.base.high + max(own) + low.kind.size <= high.base.low + min(other):
             return True
+    if _are_in_other_launches(subject, earlier.path, later.path):
+        return True
     if pair.may_be_one_thread:
         return False
     if (earlier.base, earlier.loops) == (later.base, later.loops):
         return has_own_addresses(subject, pair, single)
     joined = _as_one_loop(subject, pair) if pair.scope.in_step is None else None
     return joined is not None and has_own_addresses(subject, pair, single, *joined)
+
+
+def _are_in_other_launches(subject: Subject, one: Path, other: Path) -> bool:
+    """As the two sides of `if (isFirstPass)` are."""
+    mine, theirs = ({test for test in tests_on(path) if test.is_launch} for path in (one, other))
+    sides = (mine - theirs, theirs), (theirs - mine, mine)
+    return any(
+        known.issuperset(conjuncts(subject.algebra.negation(test)))
+        for own, known in sides
+        for test in sorted(own, key=repr)
+    )
 
 
 def _as_one_loop(subject: Subject, pair: Pair) -> tuple[Poly, Path] | None:

@@ -13,7 +13,7 @@ from itertools import combinations, islice
 from tsuba.races.smt import Integers, Question, atoms_under
 from tsuba.ranges.polynomials import Atom, Monomial, Poly
 
-_MOST_COFACTORS, _MOST_OF_ALL_SHAPES, _HIGHEST_DEGREE = 10, 24, 5
+_MOST_COFACTORS, _MOST_OF_ALL_SHAPES, _HIGHEST_DEGREE, _SMALL = 10, 24, 5, 32
 _CASES = {"min": 2, "max": 2, "wrap": 1}
 """How many of their first operands such atoms may be equal to."""
 
@@ -56,8 +56,15 @@ class _Linear(Integers):
             name = self._products[monomial] = f"(times {first} {others})"
             low, high = Poly({monomial: 1}).range
             self.claims += [f"(>= {name} 0)"] * (low >= 0) + [f"(<= {name} 0)"] * (high <= 0)
+            self.claims += list(self._by_small_factor(monomial))
             self.claims += list(self._by_cases(monomial) if self._is_thorough else ())
         return [self._products[monomial]]
+
+    def _by_small_factor(self, monomial: Monomial) -> Iterator[str]:
+        """A block's rank in a cluster of 8, times its size, is at most 7 times that."""
+        for small, size in (monomial, monomial[::-1]) if len(monomial) == 2 else ():
+            if small.kind == "mod" and 0 <= small.low <= small.high <= _SMALL and size.is_launch and size.low >= 0:
+                yield f"(<= {self._products[monomial]} (* {int(small.high)} {self.product((size,))[0]}))"
 
     def _by_cases(self, monomial: Monomial) -> Iterator[str]:
         """A factor that is one of its operands makes the product one of theirs."""

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from tsuba.races.smt import atoms_under, is_leaf
 from tsuba.ranges.algebra import value_at
 from tsuba.ranges.loops import Head, Loop, head_of
+from tsuba.ranges.paths import Path
 from tsuba.ranges.polynomials import Atom, Poly
 
 State = dict[Atom, int]
@@ -18,6 +19,10 @@ def conjuncts(condition: Poly) -> Iterator[Poly]:
         yield from (part for operand in atom.operands for part in conjuncts(operand))
     else:
         yield condition
+
+
+def tests_on(path: Path, since: Path | None = None) -> list[Poly]:
+    return [part for step in path.steps(since) if step.role == "branch" for part in conjuncts(step.condition)]
 
 
 def leaves(*values: Poly) -> list[Atom]:

@@ -57,5 +57,5 @@ class Owners:
             *subject.expected,
             *(algebra.is_zero(axis.size - 1) for axis in subject.axes if axis in single),
         ]
-        found += about(found, tests)
+        found += about([*found, *one.skews()], tests)
         return [*found, *of_digits(algebra, one.differences_from(other), found)]

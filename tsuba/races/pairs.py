@@ -85,7 +85,7 @@ def coordinates(subject: Subject, family: Family, offset: Poly) -> list[Poly] | 
         part, rest = rest.split(stride)
         parts.append(part)
     parts[-1] += rest
-    return parts if set(strides).isdisjoint(subject.sources(*parts) | subject.index_sources) else None
+    return parts if set(strides).isdisjoint(subject.ingredients(*parts) | subject.index_ingredients) else None
 
 
 def gaps(subject: Subject, pair: Pair, mine: Poly, theirs: Poly) -> list[Poly]:

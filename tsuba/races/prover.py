@@ -10,7 +10,7 @@ from itertools import chain, combinations_with_replacement
 from tsuba.ir import nodes as ir
 from tsuba.ir.access import Root
 from tsuba.manifest import LaunchCheck
-from tsuba.races.accesses import COMMITS, Family, is_block_barrier, is_writable
+from tsuba.races.accesses import COMMITS, VISITS, Family, is_block_barrier, is_writable
 from tsuba.races.digits import is_evident, own_counters
 from tsuba.races.flat_ids import with_flat_ids
 from tsuba.races.groups import group_barriers
@@ -22,6 +22,7 @@ from tsuba.races.protocol import Protocol, is_made_in_time, late_visit
 from tsuba.races.refuter import TOO_LARGE, Doubt, Refuter
 from tsuba.races.subject import Axis, Subject
 from tsuba.races.threads import Common, Thread
+from tsuba.races.visits import are_visits_apart
 from tsuba.ranges.polynomials import FALSE
 
 _MOST_FAMILIES, _MOST_PAIRS, _MOST_DOUBTS = 1_000, 20_000, 12
@@ -122,7 +123,7 @@ class Prover:
         for earlier, later in sorted(of_global, key=lambda both: both[0] is not both[1]):
             yield Pair(earlier, later, _ANYWHERE if earlier.kind.is_box or later.kind.is_box else scope)
         for earlier, later in combinations_with_replacement([each for each in families if each.is_shared], 2):
-            if any(family.kind.op in ("clusterLoad", "clusterStore") for family in (earlier, later)):
+            if any(family.kind.op in VISITS for family in (earlier, later)):
                 yield Pair(earlier, later, _OTHER_BLOCKS)
 
     # Tests
@@ -157,6 +158,8 @@ class Prover:
         """By the barriers of the pair's way alone."""
         earlier, later = pair.earlier, pair.later
         if earlier.kind.doubt or later.kind.doubt:
+            if earlier.kind.op in VISITS or later.kind.op in VISITS:
+                return are_visits_apart(self._subject, earlier, later)
             # Nothing is known to order these, but two threads may still have boxes of their own.
             return earlier.kind.op == later.kind.op == "tmaStore" and self._never_meet(earlier, later, single)
         if earlier.is_shared or pair.way.is_running:

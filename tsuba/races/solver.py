@@ -62,11 +62,13 @@ class Solver:
         if self.is_spent:
             return "too hard"
         asked = write(parts)
+        cost = _STEPS_TO_START + len(asked.text)
         if (key := digest(asked.text)) not in self._asked:
             self._asked[key] = self._stored.get(key) or self._run(asked)
-            self._steps -= self._asked[key][1] * (_COST_OF_BITS if asked.is_in_bits else 1) // _pace(asked)
-        self._steps -= _STEPS_TO_START + len(asked.text)
+            cost += self._asked[key][1] * (_COST_OF_BITS if asked.is_in_bits else 1) // _pace(asked)
         answer = self._asked[key][0]
+        # A kernel whose proofs succeed is worth more time than one whose proofs do not.
+        self._steps -= cost // 2 if answer == "impossible" else cost
         return answer if isinstance(answer, str) else {atom: answer[name] for name, atom in asked.unknowns.items()}
 
     def _run(self, asked: Question) -> _Kept:

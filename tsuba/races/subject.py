@@ -17,7 +17,7 @@ from tsuba.lower.bounds import name_of
 from tsuba.lower.extents import array_params
 from tsuba.manifest import facts_in
 from tsuba.manifest.checks import LARGEST_MAP_SIZE
-from tsuba.races.accesses import Accesses
+from tsuba.races.accesses import WARP, Accesses
 from tsuba.races.agreement import BlockAgreement, WarpAgreement
 from tsuba.races.nesting import Nesting
 from tsuba.races.orbits import State, leaves, states_of
@@ -67,9 +67,10 @@ class Subject:
         self.expected += dict.fromkeys(self._limits_of_maps(given))
         self.accesses = Accesses(self.places, self.analysis, [*filter(self.view, self.places.roots)])
         self.effects = [effect for effect in walk.effects(kernel.body) if effect in self.analysis.paths]
+        self.expected += dict.fromkeys(self._limits_of_blocks())
         self.axes = _axes(self.launch)
         self.block_indices = {axis.index for axis in self.axes if axis.is_of_grid}
-        spec = given.block, given.cluster, given.grid, [each["holds"] for each in given.expects]
+        spec = given.block, given.cluster, given.grid, given.max_warps, [each["holds"] for each in given.expects]
         self.solver = Solver(repr((print_kernel(given), spec)))
         self._states: dict[Loop, list[State]] = {}
         self.nesting = Nesting(self.analysis.loops.values())
@@ -79,6 +80,24 @@ class Subject:
         for position in (position for _, position in tile_copies(given) if position is not None):
             for size in view.shape if (view := self.view(self.kernel.arguments[position])) else ():
                 yield self.algebra.at_least_zero(number(LARGEST_MAP_SIZE) - size)
+
+    def _limits_of_blocks(self) -> Iterator[Poly]:
+        """What the spec, or a library that insists on it, asks of a block that the launch sizes."""
+        x, y, z = sizes = [self.launch.ops[f"blockDim{axis}"] for axis in "XYZ"]
+        if self.kernel.max_warps and not self.kernel.block:
+            yield self.algebra.at_least_zero(number(self.kernel.max_warps * WARP) - x * y * z)
+        for effect in (effect for effect in self.effects if effect.op == "require"):
+            holds, steps = self.analysis.value(effect.args[0]), self.analysis.path(effect).steps()
+            is_about_block = holds.is_launch and any(size.atom in leaves(holds) for size in sizes)
+            if is_about_block and all(step.role != "branch" for step in steps):
+                yield holds
+
+    @cached_property
+    def skews(self) -> set[Atom]:
+        """How far arguments lie from an aligned address. The ranges take that for data, but all threads agree on it."""
+        reads = (expr for expr in walk.all_expressions(self.kernel.body) if isinstance(expr, ir.Op))
+        skews = (self.analysis.value(expr) for expr in reads if expr.op == "skew" and self.analysis.reaches(expr))
+        return {atom for skew in skews for atom in skew.atoms}
 
     def _analyse(self, kernel: ir.Kernel) -> Analysis:
         """`electOne` chooses lane 0 if that is there."""
@@ -147,10 +166,23 @@ class Subject:
         return not has_masks(parts) and any(atom.kind == "wrap" and not atom.is_launch for atom in atoms_under(parts))
 
     @cached_property
-    def index_sources(self) -> set[Atom]:
+    def index_ingredients(self) -> set[Atom]:
         """Of the indices and sizes of views."""
         checks = (effect for effect in self.effects if effect.op == "require.index")
-        return self.sources(*(self.analysis.value(arg) for check in checks for arg in check.args))
+        return self.ingredients(*(self.analysis.value(arg) for check in checks for arg in check.args))
+
+    def ingredients(self, *values: Poly) -> set[Atom]:
+        """The atoms that they are worked out from, but for those that only a test reads, as one of alignment does."""
+        found: set[Atom] = set()
+        pending = list(values)
+        while pending:
+            for atom in pending.pop().atoms - found:
+                found.add(atom)
+                if head := head_of(atom):
+                    pending += head.first, head.next or head.first
+                elif atom.kind not in ("ge", "eq", "index"):
+                    pending += atom.operands
+        return found
 
     @cached_property
     def _places_in_text(self) -> dict[ir.Stmt, range]:

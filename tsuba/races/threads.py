@@ -124,7 +124,7 @@ class Thread:
         in_step = self.common.in_step
         is_agreed = self.subject.in_block.is_agreed
         is_shared = in_step is not None and self._own_pace.isdisjoint(loops) and is_agreed(atom, in_step)
-        known = self.common.unknowns if is_shared else self._unknowns
+        known = self.common.unknowns if is_shared or atom in self.subject.skews else self._unknowns
         key = atom, tuple(frame.get(loop) for loop in loops)
         if key not in known:
             step = min(atom.multiple, 1 << 32) if atom.high - atom.low < 1 << 200 else 1
@@ -212,6 +212,10 @@ class Thread:
             for atom in atoms
             if atom.high < 1 << 64 and is_power_of_two(atom.poly) and (bits := int(atom.high).bit_length())
         ]
+
+    def skews(self) -> list[Poly]:
+        """Those that it has been asked for."""
+        return [self._known[key] for atom in sorted(self.subject.skews) if (key := (atom, id(START))) in self._known]
 
     def differences_from(self, other: Thread) -> list[Poly]:
         """Of the quotients, remainders and unknowns that both have been asked for."""

@@ -55,7 +55,7 @@ class Stored:
         unprinted = [
             (numbers[node.at], *(getattr(node, key, 0) for key in ("exact", "trust", "touches"))) for node in nodes
         ]
-        spec = kernel.grid, [each["holds"] for each in kernel.expects], fact_names(kernel), with_hints
+        spec = kernel.grid, kernel.max_warps, [each["holds"] for each in kernel.expects], fact_names(kernel), with_hints
         self._key = Cache.key("verdict", print_kernel(kernel), repr((spec, places, unprinted)))
 
     def get(self) -> Races | None:

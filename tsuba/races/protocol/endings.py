@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from itertools import chain
 
 from tsuba.ir import nodes as ir
+from tsuba.races.accesses import VISITS
 from tsuba.races.agreement import threads_of
+from tsuba.races.orbits import tests_on
 from tsuba.races.protocol.casting import Casting
 from tsuba.races.protocol.crews import Crew
-from tsuba.races.protocol.occasions import Occasion, Occasions, tests_on
+from tsuba.races.protocol.occasions import Occasion, Occasions
 from tsuba.races.protocol.script import Cut, Script
 from tsuba.races.protocol.signals import Bank, Barrier, Give, Wait, is_remote
 from tsuba.races.protocol.stretches import Graph
@@ -26,9 +28,7 @@ def late_visit(subject: Subject) -> ir.Effect | None:
     effects, paths, occasions = subject.effects, subject.analysis.paths, Occasions(subject)
     barriers = [effect for effect in effects if effect.op.startswith("clusterSync")]
     visits = [
-        effect
-        for effect in effects
-        if effect.op in ("clusterLoad", "clusterStore") or (effect.op == "mbarrierArrive" and is_remote(effect))
+        effect for effect in effects if effect.op in VISITS or (effect.op == "mbarrierArrive" and is_remote(effect))
     ]
     if len(occasions.blocks) == 1 or not visits:
         return None

@@ -10,12 +10,11 @@ from typing import NamedTuple
 from tsuba.ir import nodes as ir
 from tsuba.ir import walk
 from tsuba.races.accesses import is_writable
-from tsuba.races.orbits import conjuncts
+from tsuba.races.orbits import conjuncts, tests_on
 from tsuba.races.order import Frame
 from tsuba.races.subject import Subject
 from tsuba.races.threads import Common, Thread
 from tsuba.ranges.loops import LARGEST_COUNT, Loop
-from tsuba.ranges.paths import Path
 from tsuba.ranges.polynomials import FALSE, TRUE, Atom, Limit, Poly, number
 
 
@@ -25,10 +24,6 @@ class Occasion(NamedTuple):
     conditions: tuple[Poly, ...]
     go_on: tuple[tuple[Poly, ...], ...]
     """For each loop, outermost first: what must have held in every earlier round."""
-
-
-def tests_on(path: Path, since: Path | None = None) -> list[Poly]:
-    return [part for step in path.steps(since) if step.role == "branch" for part in conjuncts(step.condition)]
 
 
 class Occasions:

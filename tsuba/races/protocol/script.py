@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tsuba.ir import nodes as ir
 from tsuba.ir import walk
 from tsuba.ir.access import Root
-from tsuba.races.accesses import COMMITS, WAITS, WARP, Family, is_block_barrier
+from tsuba.races.accesses import COMMITS, VISITS, WAITS, WARP, Family, is_block_barrier
 from tsuba.races.orbits import conjuncts, leaves
 from tsuba.races.protocol.counters import Counters
 from tsuba.races.protocol.knowledge import Reasoner
@@ -186,7 +186,7 @@ class Script:
     def block_of(self, family: Family) -> Poly | None:
         """The rank of the block that it reaches, if that may be another."""
         stmt = family.first.stmt
-        is_far = isinstance(stmt, ir.Effect) and family.kind.op in ("clusterLoad", "clusterStore")
+        is_far = isinstance(stmt, ir.Effect) and family.kind.op in VISITS
         return self.analysis.value(walk.expressions(stmt)[1]) if is_far else None
 
     def conditions_of(self, family: Family) -> dict[tuple[Poly, ...], list[int]]:

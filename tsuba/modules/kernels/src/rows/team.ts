@@ -5,7 +5,7 @@
 // memory. Otherwise the kernel is launched twice: the first launch only writes notes, and the second reads them.
 
 import {
-  addr, bitcast, blockDimX, blockDimY, blockIdxX, isAligned, type KernelSpec, loadVec, reinterpret, sharedArray,
+  addr, bitcast, blockDimX, blockDimY, blockDimZ, blockIdxX, insist, isAligned, type KernelSpec, loadVec, reinterpret, sharedArray,
   shflXor, sizeOf, syncthreads, threadIdxX, threadIdxY, unroll,
 } from "@tsuba/gpu/lang.js";
 import { clusterRank, clusterStore, clusterSync, clusterSyncRelaxed, prefetch } from "@tsuba/gpu/tensorcore.js";
@@ -91,6 +91,8 @@ export function joinTeam<T extends number>(out: view<T, 2>, form: Form, meeting?
   const [width, perWord] = [vectorWidth<T>(), 4 / sizeOf<T>()];
   const parts = isLean || cluster > 1 ? cluster : notes.shape[1];
   const isSplit = parts > 1;
+  const hasTeams = blockDimZ() === 1 && (blockDimX() <= WARP || blockDimX() % WARP === 0);
+  insist(hasTeams && (!isSplit || blockDimY() === 1), "a block is `[lanes, rows]`, with one row if that is split");
   const isNoting = cluster === 1 && isSplit && meeting!.isFirstLaunch;
   // A group is the rows of one block.
   const group = chosenGroup ?? (isSplit ? Math.floor(blockIdxX() / parts) : blockIdxX());
@@ -157,7 +159,7 @@ export function joinTeam<T extends number>(out: view<T, 2>, form: Form, meeting?
       if (threadIdxX() < cluster)
         values.forEach((value, i) => clusterStore(addr(ofParts!, part * NOTED + i), threadIdxX(), value as f64));
       clusterSync();
-    } else if (isNoting && threadIdxX() === 0) {
+    } else if (isNoting && threadIdxX() === 0 && wanted < out.shape[0]) {
       values.forEach((value, i) => notes.set(index, part, i, value));
     }
   }
