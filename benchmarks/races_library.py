@@ -14,7 +14,7 @@ from tsuba.ir.nodes import Kernel
 from tsuba.ir.printer import print_kernel
 from tsuba.library import library_unit
 from tsuba.limits import deep_recursion
-from tsuba.manifest import Export
+from tsuba.manifest import exported
 from tsuba.target import Target
 
 LIBRARY = "@tsuba/kernels"
@@ -31,23 +31,13 @@ class Form(NamedTuple):
     seconds: float
 
 
-def _kernels_in(export: Export) -> Iterator[str]:
-    """A kernel for bf16 has the addresses of its twin for f16."""
-    if isinstance(export, str):
-        yield export
-    elif isinstance(export, dict):
-        yield from (
-            name for key, part in export.items() if key != "bf16" or "f16" not in export for name in _kernels_in(part)
-        )
-    else:
-        yield from (name for part in export if part for name in _kernels_in(part))
-
-
 def library_forms(part_of_name: str = "") -> Iterator[Form]:
     """Each distinct form once, of the kernels that the exports hold and that their routines launch."""
     exports, seen = check_unit(library_unit(LIBRARY, lambda *_: ()), TARGETS[:1]).exports, set()
-    names = (name for key, export in exports.items() if EXPORTS.search(key) for name in _kernels_in(export))
-    for name in (name for name in names if part_of_name in name):
+    names = dict.fromkeys(name for key, export in exports.items() if EXPORTS.search(key) for name in exported(export))
+    # A kernel for bf16 has the addresses of its twin for f16.
+    twins = {name.replace("_f16", "_bf16") for name in names if "_f16" in name}
+    for name in (name for name in names if part_of_name in name and name not in twins):
         for target, kernel in _variants(name):
             with deep_recursion():
                 if (text := (print_kernel(kernel), repr((kernel.block, kernel.cluster, kernel.grid)))) in seen:
