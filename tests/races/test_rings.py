@@ -36,7 +36,8 @@ RINGS = {
             if (electOne()) {{
               «if (lap > 0) mbarrierWait(empty[stage], lap - 1);¦if (lap > 1) mbarrierWait(empty[stage], lap - 1);»
               mbarrierArrive(full[stage], {{ bytes: «256¦128» }});
-              bulkLoad(addr(s, stage * «64¦32»), addr(x, k * 64), 64, full[stage]);
+              if (k < m) bulkLoad(addr(s, stage * «64¦32»), addr(x, k * 64), 64, full[stage]);
+              else for (const at of [0, «32¦64»]) bulkLoad(addr(s, stage * 64 + at), x, 32, full[stage]);
             }}
           }} else {{
             «¦if (k + 1 === n && n > 1000) break;»

@@ -53,6 +53,19 @@ _State = tuple[int, ...]
 """Each member's stretch, and then the number of each barrier's phase."""
 
 
+def _copies_in_branches(member: Member) -> dict[Barrier, set[Use]]:
+    """All its copies for each barrier at which it has a choice of them, as of a whole tile or its pieces."""
+    copies: dict[Barrier, set[Use]] = {}
+    with_choice: set[Barrier] = set()
+    for stretch in member.graph:
+        gives = (step for step, _ in stretch.exits if isinstance(step, Give))
+        own = [(member.resolved(give.barrier), give.copy) for give in gives if give.copy]
+        with_choice.update(one[0] for one, other in combinations(own, 2) if one[0] == other[0])
+        for barrier, copy in own:
+            copies.setdefault(barrier, set()).add(copy)
+    return {barrier: copies[barrier] for barrier in with_choice}
+
+
 class Team:
     def __init__(self, script: Script, members: Sequence[Member], shares: Sequence[Mapping[Barrier, Share]]) -> None:
         self._members, self._size = members, len(members)
@@ -61,6 +74,7 @@ class Team:
         self._barriers = dict(enumerate(given, len(members)))
         self._shares = {at: tuple(own.get(each, _NOTHING) for own in shares) for at, each in self._barriers.items()}
         self._moves = list(map(self._moves_of, members))
+        self._either_copy = list(map(_copies_in_branches, members))
         self._phases = [_Phase(0, (_NOTHING,) * len(members))]
         self._numbers = {self._phases[0]: 0}
         self.too_early: set[tuple[int, Barrier]] = set()
@@ -147,12 +161,20 @@ class Team:
             after = self._given(number, step, phase if is_safe else after)
             if after and after.given[number] > shares[number]:
                 after, is_safe = None, False
+            if after and after.given[number] == shares[number]:
+                after = self._with_either_copy(number, self._barriers[move.place], after)
             if not is_safe:
                 self.too_early.add((number, self._barriers[move.place]))
         if after and after not in self._numbers:
             self._numbers[after] = len(self._phases)
             self._phases.append(after)
         return after and self._numbers[after], is_safe
+
+    def _with_either_copy(self, number: int, barrier: Barrier, phase: _Phase) -> _Phase:
+        """To remember which way each stage was filled would take a state for each combination of them."""
+        places = {use.values for _, use in phase.copies}
+        others = {(number, use) for use in self._either_copy[number].get(barrier, ()) if use.values in places}
+        return phase._replace(copies=phase.copies | others)
 
     def _given(self, number: int, give: Give, phase: _Phase | None) -> _Phase | None:
         if phase is None:
