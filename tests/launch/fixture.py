@@ -166,6 +166,7 @@ KERNELS = {
     "copy": kernel({"source": pointer("f32", exclusive=True), "out": OUT}),
     "wide": kernel({"data": pointer("f32", 16)}),
     "optional": kernel({"bias": pointer("f32", nullable=True)}),
+    "optional_view": kernel({"bias": view("f32", 1, nullable=True)}),
     "bodies": kernel({"bodies": pointer(BODY, 8, written=True)}),
     "triples": kernel({"points": pointer(TRIPLE)}),
     "nested": kernel({"options": {"flag": "bool", "size": ["u16", "f64"], "out": OUT}}),

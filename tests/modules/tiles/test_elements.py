@@ -57,7 +57,7 @@ def test_a_sum_counts_nothing_from_past_the_edge_of_an_earlier_term(device, sm):
 
 @trials(cpu=[])
 def test_slices(device, seed):
-    trial = Trial(device, seed, "slices", [(3, 50), (16, 24), (33, 7), (48, 40), (64, 64), (100, 1), (128, 96)])
+    trial = Trial(device, seed, "slices", [(3, 50), (16, 24), (33, 7), (48, 40), (64, 64), (100, 1), (96, 80)])
     unit = trial.pick([1, 8, 16])
     sizes = [min(size, unit * int(trial.random.integers(1, size // unit + 2))) for size in trial.tile]
     start = [

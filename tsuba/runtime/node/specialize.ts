@@ -108,8 +108,8 @@ class Source {
     this.stores.push(`setInteger(parameters, ${argument.offset}, ${this.argument[position]});`);
     if (argument.length_offset)
       this.stores.push(`setInteger(parameters, ${argument.length_offset}, ${this.length[position]});`);
-    view?.shape.forEach((size, axis) => this.scalar(size, this.local(`${name}.shape[${axis}]`)));
-    view?.strides.forEach((stride, axis) => this.scalar(stride, this.local(`${name}.strides[${axis}]`)));
+    view?.shape.forEach((size, axis) => this.scalar(size, this.local(read(`shape[${axis}]`))));
+    view?.strides.forEach((stride, axis) => this.scalar(stride, this.local(read(`strides[${axis}]`))));
     this.buffers.push(name);
     if (argument.written) this.written.add(name);
   }
