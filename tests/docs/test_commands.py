@@ -47,7 +47,7 @@ def listed(tree):
 def work(tmp_path_factory):
     """The workspace that the README makes."""
     root = tmp_path_factory.mktemp("readme")
-    assert "Built hello" in shell(block("README.md#your-own-kernels sh"), root)
+    assert "Built hello" in shell(block("README.md#from-python sh"), root)
     return root / "work"
 
 

@@ -75,3 +75,7 @@ def test_editors_start_the_server():
     server = tomllib.loads(block("editor.md#helix toml"))["language-server"]["tsuba"]
     assert [server["command"], *server["args"]] == ["tsuba", "lsp"]
     assert 'cmd = { "tsuba", "lsp" }' in block("editor.md#neovim lua")
+
+
+def test_the_readme_installs_as_the_tested_page_does():
+    assert block("README.md#in-a-typescript-project sh") == block("npm.md#tsuba-in-an-npm-project sh")

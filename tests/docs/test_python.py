@@ -45,7 +45,7 @@ def torch():
 
 
 @on_each_device
-@pytest.mark.parametrize("key", ["README.md#your-own-kernels python", "python.md#python python"])
+@pytest.mark.parametrize("key", ["README.md#from-python python", "python.md#python python"])
 def test_first_launches(execute, key):
     assert execute(block(key))["printed"]
 
