@@ -74,6 +74,7 @@ def test_the_production_build_runs_in_a_browser(project, browser):
     run(project, "vite", "build", "--outDir", browser.root / "built", TSUBA_DEVICE="cpu")
     assert browser.evaluate(OPEN_PAGE, "/built/index.html") == {
         "results": RESULTS,
+        "inWorker": RESULTS,
         "native": ["[object GPUBuffer]", {"offset": 8, "size": 12}],
         "blocking": "host-access",
     }
@@ -105,6 +106,20 @@ def test_the_page_follows_edits_to_a_helper(project, browser):
 def test_register(project, program):
     done = run(project, program, "--import", "tsuba/register", "src/program.ts", TSUBA_DEVICE="cpu")
     assert f"{project}/src/amplify.ts:22:9" in require_results(done)
+
+
+def test_tsuba_run_takes_the_same_project(project):
+    (project / "src/main.ts").write_text('import "./program.ts";')
+    try:
+        assert "src/amplify.ts:22:9" in require_results(run(project, "tsuba", "run", "--device", "cpu"))
+        # It has built the generated folder, whose glue for browsers only the plugin can hold against the sources.
+        (project / "generated/old.webgpu.js").write_text("")
+        edit(project / "src/gain.ts", "x * 3", "x * 4")
+        bundling = "build({ entryPoints: ['generated/old.webgpu.js'], write: false, plugins: [tsuba()] })"
+        script = f"import {{ build }} from 'esbuild'; import tsuba from 'tsuba/esbuild'; await {bundling};"
+        assert "src/gain.ts has changed" in run(project, "node", "--input-type=module", "-e", script, status=1).stderr
+    finally:
+        shutil.rmtree(project / "generated", ignore_errors=True)
 
 
 def test_bundles_for_node_need_only_koffi(project, tmp_path):

@@ -123,6 +123,10 @@ def _listed(targets: Sequence[Target]) -> str:
 
 
 def _webgpu(_: Workspace | None) -> Finding:
+    if environment.is_private():
+        return Finding(
+            "absent", "adapters are not looked for", "a browser has its own, and Node needs `npm install webgpu`"
+        )
     try:
         return Finding("ok", "; ".join(f"{adapter}: {adapter.name}" for adapter in discover_adapters()))
     except TsubaError as error:

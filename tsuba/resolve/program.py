@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from types import MappingProxyType
@@ -22,7 +22,7 @@ from tsuba.resolve.names import Names
 from tsuba.resolve.reach import NAMES_TSUBA, reaching, scan
 from tsuba.resolve.scopes import Declarer
 from tsuba.resolve.shipped import ShippedExports
-from tsuba.workspace import Inputs, Package, Workspace, is_source_file, is_test_file, source_from_text
+from tsuba.workspace import SHIPPED, Inputs, Package, Workspace, is_source_file, is_test_file, source_from_text
 
 
 @cache
@@ -47,6 +47,8 @@ class Program:
         """All that have been loaded, in that order."""
         self.inputs = Inputs(workspace.inputs.records() if workspace else ())
         """Every file that was read, looked for or listed. A build is stale when one of them changes."""
+        self.only: Container[Path] | None = None
+        """If it is set, an import of any other file of the user's is taken for host code, and is not read."""
         self._report = report
         self._recycler = recycler
         self._overlays = {Path(os.path.abspath(path)): text for path, text in overlays.items()}
@@ -183,6 +185,8 @@ class Program:
             report.add(error.diagnostic)
             self._targets[path] = Broken(path.span)
         else:
+            if isinstance(found, Path) and self.only is not None and found not in self.only:
+                found = found if found.is_relative_to(SHIPPED) else External(path.value, "*")
             self._targets[path] = (self._load_file(found) or Broken(path.span)) if isinstance(found, Path) else found
         if isinstance(target := self._targets[path], Module):
             module.imports.append(target)

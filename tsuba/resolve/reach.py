@@ -14,6 +14,7 @@ from tsuba.parse import tree
 from tsuba.resolve.locate import Locator
 
 NAMES_TSUBA = re.compile(r"""["'`]@tsuba/""")
+_NAMES_HOST = re.compile(r"""["'`]@tsuba/(gpu/host|test)\b""")
 _IMPORT = re.compile(r"""\b(?:from|import)\s*(?:\(\s*)?(["'`])([^"'`\n]+)\1""")
 """It also finds imports in comments and strings, which only costs time."""
 
@@ -23,6 +24,8 @@ class Scan(NamedTuple):
     """True too for a file that cannot be read, so that the compiler says why."""
     imports: dict[str, Path]
     """The source files that it imports, by the paths that it writes. Tsuba's own are left out."""
+    is_host: bool = False
+    """It names a module of Tsuba's that is for host code alone."""
 
 
 def scan(path: Path, read: Callable[[Path, str], Source], locator: Locator) -> Scan:
@@ -35,7 +38,7 @@ def scan(path: Path, read: Callable[[Path, str], Source], locator: Locator) -> S
         with suppress(CompileError):
             target = locator.locate(tree.String(Span(source, *written.span(2)), written[2]), path, is_quiet=True)
             imports |= {written[2]: target} if isinstance(target, Path) else {}
-    return Scan(bool(NAMES_TSUBA.search(source.text)), imports)
+    return Scan(bool(NAMES_TSUBA.search(source.text)), imports, bool(_NAMES_HOST.search(source.text)))
 
 
 def reaching(paths: Iterable[Path], scan_of: Callable[[Path], Scan]) -> set[Path]:
@@ -45,9 +48,29 @@ def reaching(paths: Iterable[Path], scan_of: Callable[[Path], Scan]) -> set[Path
     for path in pending:
         scanned = scan_of(path)
         found += [path] * scanned.names_tsuba
-        for imported in () if scanned.names_tsuba else scanned.imports.values():
+        for imported in scanned.imports.values():
             pending += [imported] * (imported not in importers)
             importers[imported].append(path)
     for path in found:
         found += importers.pop(path, ())
     return set(found)
+
+
+def near_kernels(path: Path, scan_of: Callable[[Path], Scan]) -> set[Path] | None:
+    """Of all that a file of host code imports, what can matter to its use of Tsuba. None if that is all of it.
+
+    Those are the files that reach Tsuba, and all that is imported by one that may be written for kernels.
+    """
+    near = reaching([path], scan_of)
+    for_kernels = [found for found in near if scan_of(found).names_tsuba and not scan_of(found).is_host]
+    near |= _with_imports(for_kernels, scan_of)
+    return None if all(near.issuperset(scan_of(found).imports.values()) for found in near) else near
+
+
+def _with_imports(paths: list[Path], scan_of: Callable[[Path], Scan]) -> set[Path]:
+    found = set(paths)
+    for path in paths:
+        new = set(scan_of(path).imports.values()) - found
+        found |= new
+        paths += new
+    return found

@@ -41,15 +41,35 @@ class Script(TypedDict):
 
 
 def compile_module(
-    workspace: Workspace, file: Path, request: Request, defers: bool, report: Report
+    workspace: Workspace, file: Path, request: Request, defers: bool, only: set[Path] | None, report: Report
 ) -> tuple[Script | None, Inputs]:
     """None after an error. The inputs are known even then.
 
-    With `defers`, a kernel that a routine of the library may launch is compiled only when a call needs it.
+    With `defers`, a kernel that a routine of the library may launch is compiled only when a call needs it. With `only`,
+    a module that makes no kernel is read with those files alone, as it may import the whole of a large program.
     """
+    if only is not None and not _makes_kernels(workspace, file, only):
+        script, inputs = _compile(workspace, file, request, defers, only, found := Report())
+        if script:  # An error may be for lack of the other files.
+            report.extend(found)
+            return script, inputs
+    return _compile(workspace, file, request, defers, None, report)
+
+
+def _makes_kernels(workspace: Workspace, file: Path, only: set[Path]) -> bool:
+    program = Program(workspace, Report())
+    program.only = only
+    modules = program.load_files([file])
+    return any(program.module_of(call) in modules for call in KernelSites(program).calls)
+
+
+def _compile(
+    workspace: Workspace, file: Path, request: Request, defers: bool, only: set[Path] | None, report: Report
+) -> tuple[Script | None, Inputs]:
     loaded: list[tuple[Program, Module]] = []
 
     def load(program: Program) -> list[Module]:
+        program.only = only
         loaded.extend((program, module) for module in program.load_files([file]))
         for _, module in loaded:
             _refuse_native_modules(program, module)

@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
@@ -21,7 +22,7 @@ from tsuba.diagnostics.internal import Contained
 from tsuba.diagnostics.render import render, to_json
 from tsuba.limits import deep_recursion
 from tsuba.resolve.locate import Locator
-from tsuba.resolve.reach import Scan, scan
+from tsuba.resolve.reach import Scan, near_kernels, scan
 from tsuba.run.cards import cards_present
 from tsuba.run.settings import settings_of
 from tsuba.toolchain.cache import Cache
@@ -67,6 +68,8 @@ class _Wanted(NamedTuple):
     request: Request
     defers: bool
     """As in `compile_module`."""
+    is_thorough: bool
+    """Whether to read all that host code imports, since any of it may change a kernel's constant."""
 
 
 class _Project:
@@ -110,7 +113,9 @@ class _Project:
         if file.is_relative_to(SHIPPED):
             return {"script": _shipped(file.relative_to(SHIPPED).parts[0]).get(str(file)), "options": {}}
         answer: Json = {"options": self._locator.tsconfigs.of(file).options}
-        wanted = _Wanted(request, defers=asked["staysHere"] and not asked["isBrowser"])
+        wanted = _Wanted(
+            request, defers=asked["staysHere"] and not asked["isBrowser"], is_thorough=not asked["staysHere"]
+        )
         if file.suffix in (".ts", ".mts") and self._concerns_tsuba(file, wanted):
             answer["script"], answer["warnings"] = self._compile(file, wanted, inputs, report)
         return answer
@@ -131,9 +136,12 @@ class _Project:
     def _concerns_tsuba(self, file: Path, wanted: _Wanted) -> bool:
         """Whether it names a module of Tsuba's, or imports a file through which it can make or change a kernel."""
         if file not in self._concerns:
-            self._concerns[file] = False  # Imports may lead round in a circle.
-            names_tsuba, imports = self._scan(file)
-            self._concerns[file] = names_tsuba or any(self._passes_on(path, wanted) for path in imports.values())
+            # Imports may lead round in a circle, so it counts as not until it is known.
+            self._concerns[file], known, scanned = False, len(self._concerns), self._scan(file)
+            if scanned.names_tsuba or any(self._passes_on(path, wanted) for path in scanned.imports.values()):
+                for doubtful in [path for path in islice(self._concerns, known, None) if not self._concerns[path]]:
+                    del self._concerns[doubtful]
+                self._concerns[file] = True
         return self._concerns[file]
 
     def _passes_on(self, path: Path, wanted: _Wanted) -> bool:
@@ -145,14 +153,16 @@ class _Project:
 
     def _compile(self, file: Path, wanted: _Wanted, inputs: Inputs, report: Report) -> tuple[Script | None, list[str]]:
         """With its warnings. It is found again by the contents of all that it read, never by their times."""
-        cache = Cache()
+        cache, only = Cache(), None if wanted.is_thorough else near_kernels(file, self._scan)
         key = cache.key(
-            "module", repr((str(file), self.workspace.inputs.files, wanted.defers)), wanted.request.identity()
+            "module",
+            repr((str(file), self.workspace.inputs.files, wanted.defers, sorted(only or ()))),
+            wanted.request.identity(),
         )
         if not (known := cache.get(key)) or not Inputs(known[0]).unchanged():
             from tsuba.run.bundling.module import compile_module
 
-            script, read = compile_module(self.workspace, file, *wanted, found := Report())
+            script, read = compile_module(self.workspace, file, wanted.request, wanted.defers, only, found := Report())
             warnings = [render(diagnostic) for diagnostic in found if diagnostic.severity == "warning"]
             known = read.records(), json.loads(json.dumps(script)), warnings
             if script is None:

@@ -12,7 +12,9 @@ async function report() {
   } catch (error) {
     blocking = (error as { code: string }).code;
   }
-  return { results: await results(), native: [String(buffer), part], blocking };
+  const worker = new Worker(new URL("./worker.ts", import.meta.url), { type: "module" });
+  const inWorker = await new Promise((resolve) => (worker.onmessage = ({ data }) => resolve(data)));
+  return { results: await results(), inWorker, native: [String(buffer), part], blocking };
 }
 
 Object.assign(window, { report: report() });

@@ -1,0 +1,3 @@
+import { results } from "./results.ts";
+
+postMessage(await results());
