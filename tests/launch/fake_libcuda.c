@@ -195,8 +195,9 @@ int cuStreamDestroy_v2(void *stream) { free(stream); return 0; }
 int cuStreamSynchronize(void *stream) { NEED_CONTEXT; return trapped; }
 int cuStreamQuery(void *stream) { NEED_CONTEXT; return trapped; }
 int cuStreamIsCapturing(void *stream, int *status) { *status = stream && stream == captured; return 0; }
-int cuStreamGetCaptureInfo(void *stream, int *status, uint64_t *id, void **graph, void **nodes, void **edges, size_t *count) {
-  *id = captures, *graph = objects, *count = 0;
+// Its later parameters differ between CUDA 12 and 13.
+int cuStreamGetCaptureInfo(void *stream, int *status, uint64_t *id, void **graph) {
+  *id = captures, *graph = objects;
   return cuStreamIsCapturing(stream, status);
 }
 int cuUserObjectCreate(void **object, void *data, void (*destroy)(void *), unsigned references, unsigned flags) {
