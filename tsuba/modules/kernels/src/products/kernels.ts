@@ -45,6 +45,10 @@ const specOf = (name: string, { rows, columns, kind }: Form) => ({
 const coveredBy = ({ kind }: Form, shape: readonly number[]): number[] =>
   kind === "thin" ? [...shape.slice(0, -2), shape.at(-1)!, shape.at(-2)!] : [...shape];
 
+/** The copy engine takes as long for a short row as for one of 64 halves, so a tile of `b` is copied in those. */
+const copiedColumns = ({ columns }: Form, turns: Turns): number =>
+  turns.b || columns < 64 ? columns : ceilDiv(columns, 64) * 64;
+
 /** The block's tile of one part of the sums, where the inner dimension is split in `parts`. */
 function multiply<T>(form: Form, turns: Turns, a: Operand<T>, b: Operand<T>, part: number, parts: number): Tile {
   const { rows, columns, depth = productDepth<T>() } = form;
@@ -64,10 +68,10 @@ function multiply<T>(form: Form, turns: Turns, a: Operand<T>, b: Operand<T>, par
   const sums = zeros(coveredBy(form, [rows, columns]) as [number, number]);
   stream(Math.min(share, steps - first), (step) => [
     slice(a, !turns.a, top, rows, step),
-    slice(b, turns.b, left, columns, step),
+    slice(b, turns.b, left, copiedColumns(form, turns), step),
   ]).forEach(([x, y]) => {
     if (form.kind === "thin") sums.addDot(turns.b ? y : y.transposed(), turns.a ? x : x.transposed());
-    else sums.addDot(turns.a ? x.transposed() : x, turns.b ? y.transposed() : y);
+    else sums.addDot(turns.a ? x.transposed() : x, turns.b ? y.transposed() : y.slice([0, 0], [depth, columns]));
   });
   return sums;
 }

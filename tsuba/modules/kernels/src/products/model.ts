@@ -41,9 +41,10 @@ const VECTORS: Candidate[] = [
 ];
 const FOR_MMA = [wide(128, 128, ANY_TURN), wide(64, 64, ANY_TURN), wide(64, 64, SPLIT)];
 const FOR_WGMMA: Candidate[] = [
-  ...[256, 192, 128, 64].map((columns) => wide(128, columns, ANY_TURN)),
-  ...[224, 160, 96].map((columns) => wide(128, columns)),
-  ...[256, 128, 96].map((columns) => wide(64, columns)),
+  ...[256, 224, 192, 160, 128, 96, 64].map((columns) => wide(128, columns, ANY_TURN)),
+  wide(64, 256),
+  wide(64, 128, ANY_TURN),
+  wide(64, 96),
   wide(64, 64, { depth: 128, ...ANY_TURN }),
   wide(64, 32, { depth: 128 }),
   wide(128, 256, SPLIT),
