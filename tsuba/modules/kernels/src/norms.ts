@@ -9,7 +9,7 @@ import { corner, type Region, store, type Strip, strip, sum, tileKernel, tileOf 
 import type { Rank } from "./copy.js";
 import { isInRange, rowSpec, scaleFor, spans, sumFor } from "./rows/common.js";
 import { makeTeamLayerNorm, makeTeamRmsNorm } from "./rows/kernels.js";
-import { teamsFor } from "./rows/plan.js";
+import { launchTeams, teamsFor } from "./rows/plan.js";
 import { scalarsFor } from "./rows/statistics.js";
 import { hasRuns, sameShape, type TileOptions } from "./runs.js";
 import { byType, isEmpty, rowsOf, staged, writeRows } from "./staging.js";
@@ -87,7 +87,7 @@ export function makeLayerNorm<T extends number>(name: string, options: TileOptio
 }
 
 function rmsNormOf<T extends number>(name: string) {
-  const launch = teamsFor<T>(name, (stem, form) => makeTeamRmsNorm<T>(stem, form), 4);
+  const teams = teamsFor(name, (stem, form) => makeTeamRmsNorm<T>(stem, form));
   return routine(
     {
       name,
@@ -98,13 +98,13 @@ function rmsNormOf<T extends number>(name: string) {
     (x: const_view<T, Rank>, weight: const_view<T, 1>, out: view<T, Rank>, epsilon: f32) => {
       if (isEmpty(out)) return;
       const inputs = [rowsOf(x), staged(weight, hasRuns(weight))];
-      writeRows(out, (to) => launch(inputs, to, [scalarsFor(to, epsilon)]));
+      writeRows(out, (to) => launchTeams<T>(teams, inputs, to, [scalarsFor(to, epsilon)]));
     },
   );
 }
 
 function layerNormOf<T extends number>(name: string) {
-  const launch = teamsFor<T>(name, (stem, form) => makeTeamLayerNorm<T>(stem, form), 4);
+  const teams = teamsFor(name, (stem, form) => makeTeamLayerNorm<T>(stem, form));
   return routine(
     {
       name,
@@ -115,7 +115,7 @@ function layerNormOf<T extends number>(name: string) {
     (x: const_view<T, Rank>, weight: const_view<T, 1>, bias: const_view<T, 1>, out: view<T, Rank>, epsilon: f32) => {
       if (isEmpty(out)) return;
       const inputs = [rowsOf(x), staged(weight, hasRuns(weight)), staged(bias, hasRuns(bias))];
-      writeRows(out, (to) => launch(inputs, to, [scalarsFor(to, epsilon)]));
+      writeRows(out, (to) => launchTeams<T>(teams, inputs, to, [scalarsFor(to, epsilon)]));
     },
   );
 }

@@ -5,7 +5,7 @@ import { isPortable } from "./collectives.js";
 import type { Rank } from "./copy.js";
 import { expFor, rowSpec, sumFor } from "./rows/common.js";
 import { makeTeamSoftmax, makeTeamSoftmaxBackward } from "./rows/kernels.js";
-import { teamsFor } from "./rows/plan.js";
+import { launchTeams, teamsFor } from "./rows/plan.js";
 import { sameShape, type TileOptions } from "./runs.js";
 import { byType, rowsOf, writeRows } from "./staging.js";
 
@@ -24,20 +24,20 @@ export function makeSoftmax<T extends number>(name: string, options: TileOptions
 }
 
 function softmaxOf<T extends number>(name: string) {
-  const inTeams = teamsFor<T>(name, (stem, form) => makeTeamSoftmax<T>(stem, form), 4);
+  const teams = teamsFor(name, (stem, form) => makeTeamSoftmax<T>(stem, form));
   const portable = makeSoftmax<T>(`${name}_portable`);
   return routine(
     { name, padded: ["x", "out"], results: (x) => ({ out: x.shape }), expects: (x, out) => sameShape(x, out) },
     (x: const_view<T, Rank>, out: view<T, Rank>) => {
       const rows = rowsOf(x);
-      writeRows(out, (to) => (isPortable() ? portable.launch({}, rows, to) : inTeams([rows], to, [])));
+      writeRows(out, (to) => (isPortable() ? portable.launch({}, rows, to) : launchTeams<T>(teams, [rows], to, [])));
     },
   );
 }
 
 /** The gradient `dx` of the input, from the result `y` and its gradient `dy`. */
 function softmaxBackwardOf<T extends number>(name: string) {
-  const launch = teamsFor<T>(name, (stem, form) => makeTeamSoftmaxBackward<T>(stem, form), 4);
+  const teams = teamsFor(name, (stem, form) => makeTeamSoftmaxBackward<T>(stem, form), 4);
   return routine(
     {
       name,
@@ -47,7 +47,7 @@ function softmaxBackwardOf<T extends number>(name: string) {
     },
     (y: const_view<T, Rank>, dy: const_view<T, Rank>, dx: view<T, Rank>) => {
       const inputs = [rowsOf(y), rowsOf(dy)];
-      writeRows(dx, (to) => launch(inputs, to, []));
+      writeRows(dx, (to) => launchTeams<T>(teams, inputs, to, []));
     },
   );
 }

@@ -1,9 +1,9 @@
 // For routines: arrays of any layout, as a fast kernel needs them. One that does not suit it goes through scratch.
 
 import {
-  canJoinAxes, isAligned, joinAxes, type Kernel, overloads, type Routine, scratch, typeName,
+  canJoinAxes, isAligned, joinAxes, type Kernel, overloads, type Routine, scratch, typeName, unroll,
 } from "@tsuba/gpu/lang.js";
-import type { bool, const_view, i32, i64, u32, u8, view } from "@tsuba/gpu/types.js";
+import type { bool, const_view, f32, f64, i32, i64, u32, u8, view } from "@tsuba/gpu/types.js";
 import { copy, makeCopy, RANK, withRank } from "./copy.js";
 import { hasRuns, vectorWidth } from "./runs.js";
 
@@ -66,4 +66,10 @@ export const rowsOf = <T>(x: const_view<T, any>, suits = isRows): const_view<T, 
 /** Has `write` fill `out` as a matrix with contiguous rows. */
 export function writeRows<T>(out: view<T, any>, write: (to: view<T, 2>) => void, suits = isRows): void {
   writeStaged(out, suits(out), (to) => write(joinAxes(to, 0, -2)));
+}
+
+/** The scale of attention's scores, if a call gives none. A plan has no square root, so this takes Newton's steps. */
+export function usualScale({ shape }: const_view<unknown, any>): f32 {
+  const size = Math.max(shape[shape.length - 1], 1) as f64;
+  return (1 / unroll(8).reduce((root: f64) => (root + size / root) / 2, 8 as f64)) as f32;
 }

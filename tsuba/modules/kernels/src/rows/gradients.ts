@@ -10,7 +10,7 @@ import type { const_view, f32, u32, view } from "@tsuba/gpu/types.js";
 import { WARP } from "../collectives.js";
 import { sameShape, vectorWidth } from "../runs.js";
 import { isFilled, spans } from "./common.js";
-import { momentsOf, rmsOf, type Scalars } from "./statistics.js";
+import { gradientOf, momentsOf, normalise, rmsOf, type Scalars } from "./statistics.js";
 import { joinTeam, type Share } from "./team.js";
 
 /** The most threads of a block, and the vectors that each holds of a row. */
@@ -66,14 +66,16 @@ export function makeTeamNormBackward<T extends number>(name: string, isCentred: 
         const [xs, dys, first] = [row.shareOf([...next.x]), row.shareOf([...next.dy]), next.first];
         next = fetch(group + gridDimX());
         const slopes: Share = (i) => dys(i).map((slope, j) => slope * weights(i)[j]);
-        const norm = isCentred ? momentsOf<T>(row, xs, first, scalars, slopes) : rmsOf<T>(row, xs, scalars, slopes);
+        const norm = isCentred
+          ? momentsOf<T>(row, xs, first, scalars, { slopes })
+          : rmsOf<T>(row, xs, scalars, { slopes });
         row.store((i) => {
-          const normalised = xs(i).map(norm.normalise);
+          const normalised = xs(i).map((value) => normalise(norm, value));
           dys(i).forEach((slope, j) => {
             weightSums[i][j] += slope * normalised[j];
             if (isCentred) biasSums[i][j] += slope;
           });
-          return slopes(i).map((slope, j) => norm.gradient(normalised[j], slope));
+          return slopes(i).map((slope, j) => gradientOf(norm, normalised[j], slope));
         });
         // The next row's sums go to the same shared memory.
         if (blockDimX() > WARP) syncthreads();

@@ -6,7 +6,7 @@ import { greater, plus } from "../collectives.js";
 import { sameShape } from "../runs.js";
 import { dot, isHalf, pairwise, widenedFor } from "../summing.js";
 import { expFor, isFilled, spans } from "./common.js";
-import { momentsOf, rmsOf, type Scalars } from "./statistics.js";
+import { normalise, type Scalars, statisticsOf } from "./statistics.js";
 import { type Form, joinTeam, type Meeting, specOf } from "./team.js";
 
 export function makeTeamSoftmax<T extends number>(name: string, form: Form) {
@@ -53,20 +53,23 @@ export function makeTeamSoftmaxBackward<T extends number>(name: string, form: Fo
   );
 }
 
-export function makeTeamRmsNorm<T extends number>(name: string, form: Form, early = form.vectors) {
+/** The vectors of a weight or a bias that are loaded with the row's, of the registers' room for `room` in all. */
+const earlyOf = ({ vectors, isLean }: Form, room: number) => (isLean ? Math.min(vectors, Math.max(room - vectors, 0)) : 0);
+
+export function makeTeamRmsNorm<T extends number>(name: string, form: Form) {
   return kernel(
     { ...specOf(name, form), expects: (x, weight, out) => sameShape(x, out) && spans(weight, out) && isFilled(out) },
     (x: const_view<T, 2>, weight: const_view<T, 1>, out: view<T, 2>, scalars: Scalars, meeting: Meeting) => {
       const row = joinTeam<T>(out, form, meeting);
-      const [xs, weights] = [row.load(x), row.loadVector(weight, early)];
+      const [xs, weights] = [row.load(x), row.loadVector(weight, earlyOf(form, 8))];
       row.awaitParts();
-      const { normalise } = rmsOf<T>(row, xs, scalars);
-      row.store((i) => weights(i).map((factor, j) => normalise(xs(i)[j]) * factor));
+      const norm = statisticsOf<T>(row, xs, scalars);
+      row.store((i) => weights(i).map((factor, j) => normalise(norm, xs(i)[j]) * factor));
     },
   );
 }
 
-export function makeTeamLayerNorm<T extends number>(name: string, form: Form, early = 1) {
+export function makeTeamLayerNorm<T extends number>(name: string, form: Form, early = earlyOf(form, 5)) {
   return kernel(
     {
       ...specOf(name, form),
@@ -81,13 +84,12 @@ export function makeTeamLayerNorm<T extends number>(name: string, form: Form, ea
       meeting: Meeting,
     ) => {
       const row = joinTeam<T>(out, form, meeting);
-      const [xs, first] = [row.load(x), x.get(row.index, 0)];
-      const [weights, biases] = [row.loadVector(weight, early), row.loadVector(bias, early)];
+      const [xs, weights, biases] = [row.load(x), row.loadVector(weight, early), row.loadVector(bias, early)];
       row.awaitParts();
-      const { normalise } = momentsOf<T>(row, xs, first, scalars);
+      const norm = statisticsOf<T>(row, xs, scalars, () => x.get(row.index, 0));
       row.store((i) => {
         const [values, added] = [xs(i), biases(i)];
-        return weights(i).map((factor, j) => normalise(values[j]) * factor + added[j]);
+        return weights(i).map((factor, j) => normalise(norm, values[j]) * factor + added[j]);
       });
     },
   );

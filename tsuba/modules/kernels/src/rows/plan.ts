@@ -10,6 +10,8 @@ import { type Form, NOTED } from "./team.js";
 const MOST_THREADS = 1024;
 /** Short rows share a block of about this many threads. */
 const SMALL_BLOCK = 128;
+/** A multiprocessor runs two such blocks, so one can load while the other computes. */
+const LARGE_BLOCK = MOST_THREADS / 2;
 /** The threads of each part of a row that has no cluster. */
 const PART = 256;
 const CLUSTER = 8;
@@ -18,37 +20,69 @@ const CLUSTER = 8;
 export const lanesFor = (threads: u32): u32 =>
   [16, 8, 4, 2, 1].reduce((lanes, fewer) => (threads <= fewer ? fewer : lanes), ceilDiv(threads, WARP) * WARP);
 
-/** Makes an operation's kernels, each of whose threads holds up to `most` vectors of an input, and their launcher. */
-export function teamsFor<T extends number>(name: string, make: (name: string, form: Form) => Kernel, most: number) {
-  const lean = make(`${name}_lean`, { vectors: most, isLean: true });
-  const general = make(`${name}_general`, { vectors: most });
-  const clustered = targetHas(90) ? make(`${name}_cluster`, { vectors: most, cluster: CLUSTER }) : undefined;
-
-  /** All rows are contiguous. A kernel takes the `inputs`, `out`, the `scalars` and a meeting. */
-  return (inputs: const_view<T, any>[], out: view<T, 2>, scalars: unknown[]): void => {
-    if (isEmpty(out)) return;
-    const [[rows, columns], width] = [out.shape, vectorWidth<T>()];
-    const isAligned = columns % width === 0 && [...inputs, out].every((array) => hasAlignedRows<T>(array));
-    const vectors = ceilDiv(columns, width);
-    const needed = ceilDiv(vectors, most);
-    // With few rows, more threads finish each sooner.
-    const spread = Math.min(vectors, Math.floor((multiprocessorCount() * 512) / rows));
-    const wanted = Math.max(needed, spread, isAligned ? Math.min(vectors, 4) : width);
-
-    const isClustered = clustered !== undefined && needed > MOST_THREADS / 2 && needed <= CLUSTER * MOST_THREADS;
-    const parts = isClustered ? CLUSTER : needed > MOST_THREADS ? ceilDiv(wanted, PART) : 1;
-    const lanes = Math.min(lanesFor(ceilDiv(wanted, parts)), MOST_THREADS);
-    const fewest = ceilDiv(WARP, lanes);
-    const together = parts > 1 || rows * lanes < multiprocessorCount() * SMALL_BLOCK ? fewest : ceilDiv(SMALL_BLOCK, lanes);
-
-    const isNoted = parts > 1 && !isClustered;
-    const notes = scratch<f64, 3>([isNoted ? rows : 0, isNoted ? parts : 1, NOTED]);
-    const config = { grid: ceilDiv(rows, together) * parts, block: [lanes, together] };
-    const launch = (kernel: Kernel, isFirstLaunch = false) =>
-      kernel.launch(config, ...inputs, out, ...scalars, { notes, isFirstLaunch });
-    if (clustered && isClustered) return launch(clustered);
-    if (isAligned && !isNoted) return launch(lean);
-    if (isNoted) launch(general, true);
-    launch(general);
+/** Makes an operation's kernels. A thread can hold up to `most` vectors of each input. */
+export function teamsFor(name: string, make: (name: string, form: Form) => Kernel, most = 8) {
+  const formOf = (kind: string, form: Form) => ({ ...form, kernel: make(`${name}_${kind}_${form.vectors}`, form) });
+  const inCluster = (vectors: number) => (targetHas(90) ? formOf("cluster", { vectors, cluster: CLUSTER }) : undefined);
+  const [lean, cluster] = [formOf("lean", { vectors: 4, isLean: true }), inCluster(4)];
+  return {
+    short: formOf("lean", { vectors: 2, isLean: true }),
+    lean,
+    long: most > 4 ? formOf("lean", { vectors: most, isLean: true }) : lean,
+    general: formOf("general", { vectors: 4 }),
+    cluster,
+    longCluster: most > 4 ? inCluster(most) : cluster,
+    noted: formOf("noted", { vectors: 4, hasNotes: true }),
   };
+}
+
+type Teams = ReturnType<typeof teamsFor>;
+
+/**
+ * In a routine: launches the kernel that suits the rows, which are contiguous. It takes the `inputs`, `out`, the
+ * `scalars` and a meeting.
+ *
+ * Four vectors a thread suit most rows. Fewer give a thread too little to do beside its overhead, but finish sooner when
+ * rows are few. More keep a long row's block so small that a multiprocessor can run others while it reduces.
+ */
+export function launchTeams<T>(teams: Teams, inputs: const_view<T, any>[], out: view<T, 2>, scalars: unknown[]): void {
+  if (isEmpty(out)) return;
+  const [[rows, columns], width, multiprocessors] = [out.shape, vectorWidth<T>(), multiprocessorCount()];
+  const isLean = columns % width === 0 && [...inputs, out].every((array) => hasAlignedRows<T>(array));
+  const vectors = Math.max(Math.floor(columns / width), 1);
+  const lanesWith = (each: number, parts: u32 = 1): u32 =>
+    lanesFor(Math.max(ceilDiv(vectors, each * parts), isLean ? 1 : width));
+
+  function launch({ kernel, hasNotes }: Teams["lean"], lanes: u32, parts: u32 = 1): void {
+    const isSparse = parts > 1 || rows * lanes < multiprocessors * SMALL_BLOCK;
+    const together = Math.max(Math.floor((isSparse ? WARP : SMALL_BLOCK) / lanes), 1);
+    const config = { grid: ceilDiv(rows, together) * parts, block: [lanes, together] };
+    const notes = hasNotes ? scratch<f64, 3>([rows, parts, NOTED]) : noNotes;
+    for (const isFirstLaunch of hasNotes ? [true, false] : [false])
+      kernel.launch(config, ...inputs, out, ...scalars, { notes, isFirstLaunch });
+  }
+  const noNotes = scratch<f64, 3>([0, 1, NOTED]);
+
+  const [few, usual, fewest] = [lanesWith(2), lanesWith(4), lanesWith(teams.long.vectors)];
+  // A row's share of the threads that the card runs at once.
+  const share = Math.floor((multiprocessors * MOST_THREADS) / rows);
+  const isWasteful = vectors < 16 || (vectors < 0.7 * 4 * usual && few < 2 * usual);
+  if (isLean && (isWasteful || few <= Math.min(share, LARGE_BLOCK)))
+    return launch(teams.short, lanesWith(1) <= Math.min(Math.floor(share / 4), LARGE_BLOCK) ? lanesWith(1) : few);
+
+  // With so few rows, parts bring more multiprocessors to bear.
+  const isIdle = rows * CLUSTER <= multiprocessors && usual > LARGE_BLOCK / 2;
+  function launchBlocks(): void {
+    if (!isLean) launch(teams.general, usual);
+    else if (usual <= LARGE_BLOCK / 2) launch(teams.lean, usual);
+    else launch(teams.long, fewest);
+  }
+  const block = isLean ? fewest : usual;
+  const { cluster, longCluster } = teams;
+  const hasCluster = cluster !== undefined && lanesWith(longCluster!.vectors, CLUSTER) <= MOST_THREADS;
+  // Two launches cost more than one large block does.
+  if (hasCluster ? block <= LARGE_BLOCK && !isIdle : block <= MOST_THREADS) return launchBlocks();
+  if (!cluster || !hasCluster) return launch(teams.noted, PART, ceilDiv(vectors, 4 * PART));
+  if (lanesWith(4, CLUSTER) <= (isIdle ? LARGE_BLOCK : SMALL_BLOCK)) launch(cluster, lanesWith(4, CLUSTER), CLUSTER);
+  else launch(longCluster!, lanesWith(longCluster!.vectors, CLUSTER), CLUSTER);
 }

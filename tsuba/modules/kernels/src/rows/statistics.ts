@@ -3,10 +3,10 @@
 // f32 is not enough for every row: squares may overflow or vanish, and a large mean hides a small variance. So a thread
 // whose own sums leave f32's range does them again in f64, and a team adds in f64.
 
-import { fast, rsqrt } from "@tsuba/gpu/lang.js";
+import { fast, rsqrt, syncthreadsOr } from "@tsuba/gpu/lang.js";
 import type { bool, const_view, f32, f64 } from "@tsuba/gpu/types.js";
 import { plus } from "../collectives.js";
-import { dot, pairwise } from "../summing.js";
+import { dot, isHalf, pairwise } from "../summing.js";
 import { isInRange, scaleFor } from "./common.js";
 import type { Share, Team } from "./team.js";
 
@@ -23,13 +23,27 @@ export const scalarsFor = ({ shape }: const_view<unknown, 2>, epsilon: f32): Sca
 });
 
 export interface Statistics {
-  /** An element of the row, before it is weighted. */
-  normalise(value: f32): f32;
-  /** The gradient of an element, from the normalised element and the slope at that. */
-  gradient(normalised: f32, slope: f32): f32;
+  /** A power of two that keeps the row within f32. */
+  shift: f32;
+  /** The mean takes two floats, as it may be far larger than the deviations from it. `low` is already scaled. */
+  high: f32;
+  low: f32;
+  scale: f32;
 }
 
-/** `1 / Math.sqrt(radicand)` as two factors, of which the first is a power of two that keeps a row within f32. */
+/** An element of the row, before it is weighted. */
+export const normalise = ({ shift, high, low, scale }: Statistics, value: f32): f32 => (value * shift - high) * scale - low;
+
+/** What a norm cancels of the slopes at its row's normalised elements: their mean, and their part along the row. */
+export interface Cancelled {
+  common: f32;
+  along: f32;
+}
+
+export const gradientOf = (of: Statistics & Cancelled, normalised: f32, slope: f32): f32 =>
+  (slope - of.common - normalised * of.along) * of.scale * of.shift;
+
+/** `1 / Math.sqrt(radicand)` as a shift and a scale. */
 function scalesFor<T>(radicand: f64): [f32, f32] {
   if (isInRange(radicand as f32)) return [1, scaleFor<T>(radicand as f32)];
   const shift = radicand > 1 ? 2 ** -32 : radicand < 2 ** -200 ? 2 ** 32 : 1;
@@ -40,27 +54,30 @@ const areSound = ([squares, ...others]: f32[], epsilon: f32): bool =>
   isInRange(squares + epsilon) && others.every((sum) => Number.isFinite(sum));
 const asType = <S extends number>(values: number[]): S[] => values.map((value) => value as S);
 
-/** `slopes` are the gradients of the normalised elements. */
-export function rmsOf<T>(row: Team, xs: Share, { epsilon, perColumn }: Scalars, slopes?: Share): Statistics {
+interface Options {
+  /** The gradients of the normalised elements. */
+  readonly slopes?: Share;
+  /** All sums are then in f64, which takes less code. */
+  readonly isRare?: boolean;
+}
+
+export function rmsOf<T>(row: Team, xs: Share, scalars: Scalars, options: Options): Statistics & Cancelled {
+  const [{ epsilon, perColumn }, { slopes, isRare }] = [scalars, options];
   function sums<S extends number>(): S[] {
     const factors = slopes ? [xs, slopes] : [xs];
     const ofPiece = (i: number) => factors.map((factor) => dot(asType<S>(factor(i)), asType<S>(xs(i))));
     return row.fold<S>(ofPiece, plus, factors.map(() => 0 as S));
   }
-  const quick = sums<f32>();
-  const own = areSound(quick, epsilon) ? asType<f64>(quick) : sums<f64>();
+  const quick = isRare ? [] : sums<f32>();
+  const own = !isRare && areSound(quick, epsilon) ? asType<f64>(quick) : sums<f64>();
   const [square, product = 0] = row.total<f64>(own).map((total) => total * perColumn);
   const [shift, scale] = scalesFor<T>(square + epsilon);
-  // How much of the slopes points along the normalised row. The norm cancels that part.
-  const along = (product * shift * scale) as f32;
-  return {
-    normalise: (value) => value * shift * scale,
-    gradient: (normalised, slope) => (slope - normalised * along) * scale * shift,
-  };
+  return { shift, high: 0, low: 0, scale, common: 0, along: (product * shift * scale) as f32 };
 }
 
 /** A thread's sums are around its own mean, and the team's around `first`, the row's first element. So little cancels. */
-export function momentsOf<T>(row: Team, xs: Share, first: f32, scalars: Scalars, slopes?: Share): Statistics {
+export function momentsOf<T>(row: Team, xs: Share, first: f32, scalars: Scalars, options: Options): Statistics & Cancelled {
+  const [{ slopes, isRare }, origin] = [options, first as f64];
   /** For the offsets and then the slopes: the sum of their products with the offsets, and their own sum. */
   function sumsAround<S extends number>(centre: S): S[] {
     function ofPiece(i: number): S[] {
@@ -70,23 +87,45 @@ export function momentsOf<T>(row: Team, xs: Share, first: f32, scalars: Scalars,
     }
     return row.fold<S>(ofPiece, plus, asType<S>(slopes ? [0, 0, 0, 0] : [0, 0]));
   }
-  const centre = row.fold<f32>((i) => [pairwise(xs(i), plus)], plus, [0])[0] * fast.rcp(Math.max(row.count, 1));
-  const [quick, origin] = [sumsAround<f32>(centre), first as f64];
-  const [[squares, sum, products = 0, slopeSum = 0], moved] = [quick, centre - origin];
-  const movedSum = sum + moved * row.count;
-  const ofOffsets = [squares + moved * (movedSum + sum), movedSum];
-  const own = areSound(quick, scalars.epsilon)
-    ? [...ofOffsets, ...(slopes ? [products + moved * slopeSum, slopeSum as f64] : [])]
-    : sumsAround<f64>(origin);
+  function mostlyInF32(): f64[] {
+    const centre = row.fold<f32>((i) => [pairwise(xs(i), plus)], plus, [0])[0] * fast.rcp(Math.max(row.count, 1));
+    const quick = sumsAround<f32>(centre);
+    if (!areSound(quick, scalars.epsilon)) return sumsAround<f64>(origin);
+    const [[squares, sum, products = 0, slopeSum = 0], moved] = [quick, centre - origin];
+    const movedSum = sum + moved * row.count;
+    return [squares + moved * (movedSum + sum), movedSum, ...(slopes ? [products + moved * slopeSum, slopeSum as f64] : [])];
+  }
 
+  const own = isRare ? sumsAround<f64>(origin) : mostlyInF32();
   const [square, offset, product = 0, meanSlope = 0] = row.total<f64>(own).map((total) => total * scalars.perColumn);
   const [shift, scale] = scalesFor<T>(Math.max(square - offset * offset, 0) + scalars.epsilon);
-  // The mean takes two floats, as it may be far larger than the deviations from it.
   const mean = (origin + offset) * shift;
   const [high, low] = [mean as f32, ((mean - (mean as f32)) as f32) * scale];
-  const [along, common] = [((product - offset * meanSlope) * shift * scale) as f32, meanSlope as f32];
-  return {
-    normalise: (value) => (value * shift - high) * scale - low,
-    gradient: (normalised, slope) => (slope - common - normalised * along) * scale * shift,
-  };
+  const along = ((product - offset * meanSlope) * shift * scale) as f32;
+  return { shift, high, low, scale, common: meanSlope as f32, along };
+}
+
+/** The mean's rounding errors show in a half once the mean is this many standard deviations from 0. */
+const FARTHEST = 8;
+
+/**
+ * Those of a forward pass. `first` reads the row's first element, if the norm is centred. Halves leave less time for
+ * each element and need less accuracy, so plain sums in f32 are tried first.
+ */
+export function statisticsOf<T>(row: Team, xs: Share, scalars: Scalars, first?: () => f32): Statistics {
+  const careful = (isRare: boolean) =>
+    first ? momentsOf<T>(row, xs, first(), scalars, { isRare }) : rmsOf<T>(row, xs, scalars, { isRare });
+  if (!isHalf<T>() || row.isSplit) return careful(false);
+  const ofPiece = (i: number) => (first ? [dot(xs(i), xs(i)), pairwise(xs(i), plus)] : [dot(xs(i), xs(i))]);
+  const totals = row.total<f32>(row.fold<f32>(ofPiece, plus, first ? [0, 0] : [0]));
+  const [square, mean = 0] = totals.map((total) => total * (scalars.perColumn as f32));
+  const variance = first ? square - mean * mean : square;
+  const isSound = isInRange(variance + scalars.epsilon) && (!first || Math.abs(mean) <= FARTHEST * fast.sqrt(variance));
+  const found: Statistics = { shift: 1, high: mean, low: 0, scale: fast.rsqrt(variance + scalars.epsilon) };
+  if (syncthreadsOr(!isSound)) {
+    const { shift, high, low, scale } = careful(true);
+    if (!isSound) [found.shift, found.scale] = [shift, scale];
+    if (first && !isSound) [found.high, found.low] = [high, low];
+  }
+  return found;
 }

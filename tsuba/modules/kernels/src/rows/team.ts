@@ -5,39 +5,39 @@
 // memory. Otherwise the kernel is launched twice: the first launch only writes notes, and the second reads them.
 
 import {
-  addr, bitcast, blockDimX, blockDimY, blockDimZ, blockIdxX, insist, isAligned, type KernelSpec, loadVec, reinterpret, sharedArray,
-  shflXor, sizeOf, syncthreads, threadIdxX, threadIdxY, unroll,
+  addr, bitcast, blockDimX, blockDimY, blockDimZ, blockIdxX, insist, isAligned, type KernelSpec, loadVec,
+  reinterpret, sharedArray, shflXor, sizeOf, syncthreads, threadIdxX, threadIdxY, unroll,
 } from "@tsuba/gpu/lang.js";
 import { clusterRank, clusterStore, clusterSync, clusterSyncRelaxed, prefetch } from "@tsuba/gpu/tensorcore.js";
 import type { bool, const_view, f32, f64, u32, view } from "@tsuba/gpu/types.js";
 import { plus, WARP, warpReduce } from "../collectives.js";
 import { vectorWidth } from "../runs.js";
-import { pairwise } from "../summing.js";
 
 /** What is fixed when a kernel is compiled. */
 export interface Form {
   /** How many vectors of 16 bytes a thread can hold of each input. */
   readonly vectors: number;
-  /** A lean kernel takes only rows of whole, aligned vectors, each in one block. Its code is far shorter. */
+  /** A lean kernel takes only rows of whole, aligned vectors. Its code is far shorter. */
   readonly isLean?: boolean;
   /** The blocks of a cluster. */
   readonly cluster?: number;
-  readonly maxWarps?: number;
-  readonly minBlocks?: number;
+  /** Whether rows have parts that meet through notes. */
+  readonly hasNotes?: boolean;
 }
 
-/** How the parts of rows meet, if they have no cluster. */
+/** How the parts of rows meet, in a form that has notes. */
 export interface Meeting {
-  /** `[rows, parts, NOTED]`. It needs no rows if each has one part. */
+  /** `[rows, parts, NOTED]`. */
   readonly notes: view<f64, 3>;
   readonly isFirstLaunch: bool;
 }
 
 /** The most values that a part tells the others. */
 export const NOTED = 2;
+/** The floats that a thread has room for. */
+const MOST_KEPT = 32;
 
-export const specOf = (name: string, { cluster, maxWarps = 32, minBlocks }: Form) =>
-  ({ name, maxWarps, minBlocks, cluster }) as KernelSpec;
+export const specOf = (name: string, { cluster }: Form) => ({ name, maxWarps: 32, cluster }) as KernelSpec;
 
 /** A vector of a row, or one element. */
 interface Piece {
@@ -87,16 +87,15 @@ export function elementsBeforeVector<T>(row: const_view<T, 1>): u32 {
  * after those go to the team's first threads, so such a team needs as many threads as a vector has elements.
  */
 export function joinTeam<T extends number>(out: view<T, 2>, form: Form, meeting?: Meeting, chosenGroup?: u32) {
-  const [{ isLean = false, cluster = 1 }, notes] = [form, meeting?.notes!];
+  const [{ isLean = false, cluster = 1, hasNotes = false }, notes] = [form, meeting?.notes!];
   const [width, perWord] = [vectorWidth<T>(), 4 / sizeOf<T>()];
-  const parts = isLean || cluster > 1 ? cluster : notes.shape[1];
-  const isSplit = parts > 1;
+  const [parts, isSplit] = [hasNotes ? notes.shape[1] : cluster, hasNotes || cluster > 1];
   const hasTeams = blockDimZ() === 1 && (blockDimX() <= WARP || blockDimX() % WARP === 0);
   insist(hasTeams && (!isSplit || blockDimY() === 1), "a block is `[lanes, rows]`, with one row if that is split");
-  const isNoting = cluster === 1 && isSplit && meeting!.isFirstLaunch;
+  const isNoting = hasNotes && meeting!.isFirstLaunch;
   // A group is the rows of one block.
   const group = chosenGroup ?? (isSplit ? Math.floor(blockIdxX() / parts) : blockIdxX());
-  const part = cluster > 1 ? clusterRank() : isSplit ? blockIdxX() % parts : 0;
+  const part = cluster > 1 ? clusterRank() : hasNotes ? blockIdxX() % parts : 0;
   const [member, members] = [part * blockDimX() + threadIdxX(), parts * blockDimX()];
 
   // A thread past the last row has no pieces, but still meets the others of its warp and block.
@@ -209,16 +208,20 @@ export function joinTeam<T extends number>(out: view<T, 2>, form: Form, meeting?
       if (cluster > 1) clusterSyncRelaxed();
     },
 
-    /** Works out a share, and keeps it. */
+    /** Works out a share and keeps it, if the registers allow that. */
     keep(share: Share): Share {
+      if (form.vectors * width > MOST_KEPT) return share;
       const kept = pieces.map((piece, i) => (piece.isThere ? share(i) : unroll(piece.width).map((): f32 => 0)));
       return (i) => kept[i];
     },
 
-    /** Combines the numbers that `of` gives for each of this thread's pieces. One that is not there has `identity`. */
+    /** Combines the numbers that `of` gives for each of this thread's pieces. With none, that is `identity`. */
     fold<S extends number>(of: (piece: number) => S[], operator: (a: S, b: S) => S, identity: S[]): S[] {
-      const results = pieces.map((piece, i) => (piece.isThere ? of(i) : [...identity]));
-      return identity.map((_, i) => pairwise(results.map((result) => result[i]), operator));
+      const results = [...identity];
+      pieces.forEach((piece, at) => {
+        if (piece.isThere) of(at).forEach((value, i) => (results[i] = at === 0 ? value : operator(results[i], value)));
+      });
+      return results;
     },
 
     /** The sums over the whole row. */
@@ -240,4 +243,4 @@ export function joinTeam<T extends number>(out: view<T, 2>, form: Form, meeting?
   };
 }
 
-export type Team = Pick<ReturnType<typeof joinTeam>, "count" | "fold" | "total">;
+export type Team = Pick<ReturnType<typeof joinTeam>, "count" | "fold" | "isSplit" | "total">;
