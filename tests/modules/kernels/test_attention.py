@@ -20,7 +20,7 @@ import type { bf16, f16 } from "@tsuba/gpu/types.js";
 
 def without_wgmma():
     """The library's source with the choices for sm_80, which on a Hopper card it never makes itself."""
-    source = (SHIPPED / "kernels/src/attention.ts").read_text("utf-8").partition("function forHeads")[0]
+    source = (SHIPPED / "kernels/src/attention-kernel.ts").read_text("utf-8")
     source = source.replace('"./', '"@tsuba/kernels/').replace('targetHas("90a")', "false")
     return source.replace("threads: 128", "maxSm: 80, threads: 128")
 
@@ -30,13 +30,16 @@ def attention_for(device, sm, causal, kind, size):
     if (device, sm) == ("cuda", 80):
         made = f'makeAttention<{kind}>("made", {size}, {{ causal: {str(causal).lower()} }})'
         return tsuba.compile(f"{without_wgmma()}export const made = {made};").made
-    if device == "cpu" and (sm, causal) != ("90a", True):
+    if device == "cpu" and (sm == "90a") != causal:
+        pytest.skip(
+            "compiling for the CPU is slow, so it has the causal kernel in one form and the plain one in the other"
+        )
+    if device == "cpu" and not causal:
         # Small tiles are the same code, and compile far sooner for the CPU.
-        options = f"{{ causal: {str(causal).lower()}, rows: 64, keys: 16 }}"
+        options = "{ rows: 64, keys: 16 }"
         source = f'{IMPORTS}export const made = makeAttention<{kind}>("made", {size}, {options});'
         return tsuba.compile(source, device=device, sm=sm, checked=True).made
-    kernels = library(device, sm)
-    return (kernels.causalAttention if causal else kernels.attention)[kind][size]
+    return library(device, sm)[f"{'causal_' * causal}attention_{kind}_{size}"]
 
 
 def kernel_for(device, sm, causal):

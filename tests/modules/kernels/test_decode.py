@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.modules.kernels.running import Blank, assert_close, assert_refused, devices, launch, library, random
+from tests.modules.kernels.running import Blank, assert_close, assert_refused, launch, library, random
 
 
 def attention(q, k, v, lengths, scale):
@@ -15,8 +15,13 @@ def attention(q, k, v, lengths, scale):
     return out
 
 
-@devices
-@pytest.mark.parametrize(("kind", "size"), [("f16", 128), ("bf16", 64)])
+@pytest.mark.parametrize(
+    ("place", "kind", "size"),
+    [
+        ("cpu", "f16", 128),
+        *(pytest.param("cuda", *form, marks=pytest.mark.gpu) for form in [("f16", 128), ("bf16", 64)]),
+    ],
+)
 @pytest.mark.parametrize(
     ("heads", "key_heads", "keys", "lengths", "splits"),
     [
@@ -36,8 +41,8 @@ def test_decode(place, kind, size, heads, key_heads, keys, lengths, splits):
     parts = launch(decode.split, q, k, v, lengths, Blank((batch, heads, splits, size + 4)), 0.2)[4]
     expected = attention(q, k, v, lengths, 0.2)
     assert_close(launch(decode.merge, parts, Blank(q.shape, kind))[1], expected, kind)
-    if kind == "f16":
-        assert_close(launch(decode.whole, q, k, v, lengths, Blank(q.shape, kind), 0.2)[4], expected, kind)
+    assert_close(launch(decode.whole, q, k, v, lengths, Blank(q.shape, kind), 0.2)[4], expected, kind)
+    assert_close(library(place).decode(*map(decode.whole.device.upload, (q, k, v, lengths)), 0.2), expected, kind)
 
 
 def test_heads_must_come_in_whole_groups():

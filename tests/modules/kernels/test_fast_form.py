@@ -162,11 +162,10 @@ def padded(*shape):
 
 
 ROWS = [(m, n) for m, n in product([1, 7, 4000, 2**22], [1, 64, 77, 768, 4099, 50257, 2**18, 2**21]) if m * n < 2**31]
-# The launches of some routines, and the endings of the names of the kernels to look at.
+# The calls of some routines, and the kernels to look at.
 ROUTINES = {
-    "softmax_bf16": (("lean", "general", "cluster"), [(padded(*shape),) * 2 for shape in ROWS]),
-    "layer_norm_bf16": (("lean", "general", "cluster"), [(padded(m, n), (n,), (n,), padded(m, n), 0) for m, n in ROWS]),
-    "rms_norm_gradients_bf16": (("lean",), [(padded(m, n), (n,), *[padded(m, n)] * 2, (n,), 0) for m, n in ROWS]),
+    "softmax_bf16": (("softmax_bf16_lean_4", "softmax_bf16_general_4"), [(padded(*shape),) * 2 for shape in ROWS]),
+    "sum_f32_along": (("sum_f32_rows",), [(padded(m, n), padded(m, 1)) for m, n in ROWS]),
 }
 
 
@@ -183,8 +182,7 @@ def launches_of(steps, arguments):
 
 @pytest.mark.parametrize("name", ROUTINES)
 def test_ordinary_calls_of_routines_take_fast_forms_with_no_guards(name):
-    endings, calls = ROUTINES[name]
-    names = {f"{name}_{ending}" for ending in endings}
+    names, calls = set(ROUTINES[name][0]), ROUTINES[name][1]
     with deep_recursion():
         checked = check_unit(library_unit("@tsuba/kernels", lambda *_: PlansAlone({name, *names})), [HOPPER])
         launches = [(call, *one) for call in calls for one in launches_of(checked.routines[name][HOPPER].steps, call)]

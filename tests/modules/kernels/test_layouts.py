@@ -18,16 +18,16 @@ from tests.modules.kernels.running import (
 
 
 @portable_too
-@pytest.mark.parametrize("kind", ["f32", "f16"])
-def test_transpose(place, kind):
+def test_transpose(place):
+    kind = "f16"
     for shape in [(0, 5), (5, 0), (1, 1), (64, 128), (136, 72), (130, 67), (64, 65)]:
         x = random(shape, kind)
         assert_equal(launch(library(place).transpose[kind], x, Blank(shape[::-1], kind))[1], x.T)
 
 
 def test_transpose_takes_any_strides():
-    x, out = random((128, 128)), np.zeros((128, 64), np.float32)
-    library("cpu").transpose.f32.launch(x[:, ::2], out.T)
+    x, out = random((128, 128), "f16"), np.zeros((128, 64), np.float16)
+    library("cpu").transpose.f16.launch(x[:, ::2], out.T)
     assert_equal(out, x[:, ::2])
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tsuba
+from tests.modules.kernels import running
 from tests.modules.support import install, needs_node
 from tests.workspaces import contents, write_workspace
 from tests.workspaces import tsuba as command
@@ -47,7 +48,7 @@ def test_instances_of_a_package_build_for_cuda_and_stay_in_registers(tmp_path):
     source = """
         import type { bf16, f32 } from "@tsuba/gpu/types.js";
         import * as library from "@tsuba/kernels/index.js";
-        export const norm = library.makeLayerNorm<bf16>("norm", { minBlocks: 4 });
+        export const norm = library.makeRmsNorm<bf16>("norm", { items: 8, minBlocks: 4 });
         export const scan = library.makeScan<f32>("scan", library.greater, -Infinity, { items: 8 });
     """
     package = write_workspace(tmp_path, files={"src/main.ts": source}, sm=[75, 120])
@@ -60,7 +61,7 @@ def test_host_program_launches_with_no_grid(tmp_path):
     install(tmp_path, "koffi", "esbuild")
     source = """
         import { toGpu } from "@tsuba/gpu/host.js";
-        import { softmax, tiledMatmul } from "@tsuba/kernels/index.js";
+        import { sum, tiledMatmul } from "@tsuba/kernels/index.js";
         const [a, c] = [toGpu(Float32Array.of(1, 2, 3, 4)), toGpu(new Float32Array(4))];
         tiledMatmul.launch({}, a.reshape(2, 2), a.reshape(2, 2), c.reshape(2, 2));
         console.log(String(c.toHost()));
@@ -69,13 +70,13 @@ def test_host_program_launches_with_no_grid(tmp_path):
         } catch (error) {
           console.log((error as Error).message);
         }
-        console.log(String(softmax(toGpu(new Float32Array(10)).reshape(5, 2)).toHost()));
+        console.log(String(sum(a.reshape(2, 2)).toHost()));
     """
     package = write_workspace(tmp_path, files={"src/main.ts": source})
     assert command("run", package, "--device", "cpu").stdout.splitlines() == [
         "7,10,15,22",
         "Kernel `tiled_matmul` expects `a.shape[1] === b.shape[0]`, and got a.shape[1] = 4, b.shape[0] = 2.",
-        ",".join(["0.5"] * 10),
+        "3,7",
     ]
 
 
@@ -118,7 +119,7 @@ def test_portable_forms_keep_to_what_webgpu_has():
 
 
 def test_outputs_may_not_share_memory():
-    kernels, x, memory = tsuba.load("@tsuba/kernels", device="cpu"), np.ones((2, 4), np.float32), np.zeros(16, np.int32)
+    kernels, x, memory = running.library("cpu"), np.ones((2, 4), np.float32), np.zeros(16, np.int32)
     experts, floats = memory[:8].reshape(2, 4), memory.view(np.float32).reshape(4, 4)
     for kernel, arguments in [
         (kernels.moeTopK.f32, (x, experts, floats[1:3])),

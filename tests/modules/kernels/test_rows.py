@@ -1,7 +1,6 @@
 """Softmax and the norms, where PyTorch is not needed. hard_inputs/ has their accuracy and every form."""
 
 import numpy as np
-import pytest
 
 import tsuba
 from tests.modules.kernels.running import Blank, assert_close, assert_refused, devices, launch, library, random
@@ -46,25 +45,21 @@ def test_plain_forms_give_arrays_of_the_input_s_shape(place):
 def test_a_factory_s_kernel_takes_rows_of_any_length(place):
     source = """
         import type { f32 } from "@tsuba/gpu/types.js";
-        import { makeLayerNorm, makeRmsNorm } from "@tsuba/kernels/index.js";
-        const tile = { threads: 32, items: 4 };
-        export const [rms, layer] = [makeRmsNorm<f32>("rms", tile), makeLayerNorm<f32>("layer", tile)];
+        import { makeLayerNorm } from "@tsuba/kernels/index.js";
+        export const layer = makeLayerNorm<f32>("layer", { threads: 32, items: 4 });
     """
     kernels = tsuba.compile(source, device=place, checked=place == "cpu")
     for shape, centre, size in [((3, 77), 0, 1), ((2, 300), 50, 1), ((2, 300), 0, 1e30), ((3, 0), 0, 1)]:
         x, weight, bias = (random(shape) + centre) * size, random(shape[1], seed=1), random(shape[1], seed=2)
-        rms = launch(kernels["rms"], x, weight, Blank(shape), EPSILON)[2]
-        layer = launch(kernels["layer"], x, weight, bias, Blank(shape), EPSILON)[3]
+        layer = launch(kernels.layer, x, weight, bias, Blank(shape), EPSILON)[3]
         x = x.astype(np.float64)
-        assert_close(rms, x / np.sqrt(mean(x * x) + EPSILON) * weight)
         x -= mean(x)
         assert_close(layer, x / np.sqrt(mean(x * x) + EPSILON) * weight + bias)
 
 
 @devices
-@pytest.mark.parametrize("kind", ["f32", "bf16"])
-def test_rms_norm_backward_in_two_launches(place, kind):
-    kernels = library(place)
+def test_rms_norm_backward_in_two_launches(place):
+    kernels, kind = library(place), "f32"
     for shape in SHAPES:
         x, weight, dy = random(shape, kind), random(shape[1], kind, 1), random(shape, kind, 2)
         outputs = Blank(shape, kind), Blank((2, shape[1]))

@@ -93,10 +93,10 @@ def test_a_histogram_of_floats_does_not_compile():
 
 @devices
 def test_sort(place):
-    kernels, kind = library(place), "i32"
+    kernels, kind = library(place), "f32"
     for size in [0, 1, 8192, 20_001]:
         x = random(size, kind)
-        x[::3], x[1::50] = x[:1], 2**31 - 1
+        x[::3], x[1::50] = x[:1], np.inf
         scratch, _ = launch(kernels.fill.u32, Blank(1280 + 1024 * -(-size // 8192), "u32"), 0)
         keys, spare = launch(kernels.sort[kind].count, x, scratch)[0], Blank(size, kind)
         for digit in range(4):

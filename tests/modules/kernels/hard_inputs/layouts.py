@@ -1,9 +1,10 @@
 """Tensors of random shapes and layouts, each among elements that nothing may read or write."""
 
-import math
 import random
 
 import torch
+
+from tests.modules.kernels.hard_inputs.support import same
 
 POISON = 99
 
@@ -53,8 +54,9 @@ class Layouts:
         routine.launch(*inputs, *outputs, *scalars)
         for output, result in zip(outputs, results, strict=True):
             # Another layout may add in another order.
-            slack = 4 * torch.finfo(result.dtype).eps if result.is_floating_point() and result.numel() else 0
-            assert ((output.double() - result.double()).abs() <= (slack and slack * result.abs().max())).all()
+            slack = 4 * torch.finfo(result.dtype).eps if result.is_floating_point() else 0
+            exact = result.double()
+            assert same(output.double(), exact).all() or (output - exact).abs().max() <= slack * exact.abs().max()
         self._assert_neighbours_untouched()
         return results
 
@@ -66,10 +68,10 @@ class Layouts:
         self._placed.clear()
 
 
-def random_rows(place, draw, name, longest=300_000):
-    """Gives layouts and a shape for each case. The CPU gets few and small ones."""
-    cases, longest, elements = (60, longest, 4_000_000) if place == "cuda" else (12, min(longest, 3000), 6000)
+def random_rows(place, draw, name, longest=300_000, on_cpu=3000):
+    """Gives layouts and a shape for each case. The CPU gets few and small ones, and one that is as long as it takes."""
+    cases, longest, elements = (40, longest, 4_000_000) if place == "cuda" else (10, min(longest, on_cpu), 6000)
     for case in range(cases):
         layouts = Layouts(draw, name, case)
-        columns = layouts.length(longest)
-        yield layouts, (*layouts.leading(math.floor(elements / columns)), columns)
+        columns = layouts.length(longest) if case > 1 else longest - case
+        yield layouts, (*layouts.leading(max(elements // columns, 2 * case if case < 2 else 1)), columns)

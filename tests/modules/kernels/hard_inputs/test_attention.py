@@ -40,7 +40,7 @@ def attention_cases(draw, heads, queries, keys, size, causal):
         for name in names:
             if name in SUMMABLE or draw.dtype == torch.float16:
                 yield (operand, name), *(usual | {operand: draw.hard(name, *shapes[operand])}).values()
-    for factor in (2, 4, 8):
+    for factor in (2, 4, 8, 32):
         yield ("peaked", factor), q * factor, k, v
     for value in (100, 7016, 10_000, -60_000):
         yield ("equal scores", value), torch.full_like(q, abs(value)), torch.full_like(k, value), v
@@ -117,16 +117,14 @@ def decoded(place, kind, draw, q, k, v, scale, splits=3):
     decode.split.launch(q, k, v, lengths, parts, scale)
     decode.merge.launch(parts, out := draw.blank(*q.shape))
     yield out[:, :, None]
-    if place == "cuda" or kind == "f16":
-        decode.whole.launch(q, k, v, lengths, out := draw.blank(*q.shape), scale)
-        yield out[:, :, None]
+    decode.whole.launch(q, k, v, lengths, out := draw.blank(*q.shape), scale)
+    yield out[:, :, None]
 
 
 DECODERS = pytest.mark.parametrize(
     ("place", "kind", "size"),
     [
         ("cpu", "f16", 128),
-        ("cpu", "bf16", 64),
         *(pytest.param("cuda", kind, size, marks=pytest.mark.gpu) for kind in ("f16", "bf16") for size in (64, 128)),
     ],
 )

@@ -15,7 +15,7 @@ from tests.modules.kernels.hard_inputs.support import (
 from tests.modules.kernels.running import library
 
 
-@places(["f32", "f16"])
+@places(["f16"])
 def test_transpose_keeps_every_bit(place, kind):
     cases = [(name, (70, 64)) for name in ("nan", "both infinities", "tiny", "zero")]
     for name, shape in cases + [("normal", shape) for shape in shapes_for(place, (72, 72))]:

@@ -4,13 +4,15 @@
 // all the query heads that share its keys. Each warp's partial result, its part, is merged at the end.
 
 import {
-  bitcast, blockIdxX, fast, kernel, laneId, reinterpret, sharedArray, sizeOf, staticAssert, storeVec, syncthreads,
-  threadIdxX, unroll, warpId,
+  bitcast, blockIdxX, clamp, fast, joinAxes, type Kernel, kernel, laneId, multiprocessorCount, overloads, reinterpret,
+  routine, scratch, sharedArray, sizeOf, staticAssert, storeVec, syncthreads, threadIdxX, unroll, warpId,
 } from "@tsuba/gpu/lang.js";
 import { loadCached, mma, pack } from "@tsuba/gpu/tensorcore.js";
 import type { bf16, const_view, f16, f32, i32, u32, view } from "@tsuba/gpu/types.js";
 import { greater, plus, WARP, warpReduce } from "./collectives.js";
+import { makeFill } from "./fill.js";
 import { hasWholeGroups, sameShape } from "./runs.js";
+import { hasAlignedRows, isEmpty, move, usualScale, withColumns } from "./staging.js";
 
 /** A warp takes this many keys at a time, for up to this many query heads. */
 const [KEYS, HEADS] = [16, 8];
@@ -226,7 +228,65 @@ export function makeDecode<T extends number>(name: string, size: number, warps =
   return { whole, split, merge };
 }
 
-export const decode = {
-  f16: { 64: makeDecode<f16>("decode_f16_64", 64), 128: makeDecode<f16>("decode_f16_128", 128) },
-  bf16: { 64: makeDecode<bf16>("decode_bf16_64", 64), 128: makeDecode<bf16>("decode_bf16_128", 128) },
-};
+type Launches = Record<"whole" | "split" | "merge", Kernel>;
+
+/** In a routine: `x`, or else a copy with aligned rows that zeros widen to `size`. */
+function widened<T>(x: const_view<T, any>, size: u32, zero: Kernel): const_view<T, any> {
+  const last = x.shape.length - 1;
+  const isReady = x.shape[last] === size && hasAlignedRows<T>(x);
+  const spare = scratch<T, any>(withColumns(x, isReady ? 0 : size));
+  if (x.shape[last] < size) zero.launch({}, joinAxes(spare, 0, -1), 0);
+  if (!isReady) move(x, spare.slice(0, x.shape[last], last));
+  return isReady ? x : spare;
+}
+
+/** In a routine. A block has each share if those fill the card evenly, or have too few keys to be worth two launches. */
+function launchDecode<T>(kernels: Launches, inputs: const_view<any, any>[], out: view<T, 3>, scale: f32): void {
+  const [[batch, heads, size], [, keyHeads, keys]] = [out.shape, inputs[1].shape];
+  const shares = batch * keyHeads * ceilDiv(Math.floor(heads / keyHeads), HEADS);
+  const atOnce = 2 * multiprocessorCount();
+  if (keys <= 16 * KEYS || 4 * shares >= 3 * atOnce * ceilDiv(shares, atOnce)) return kernels.whole.launch({}, ...inputs, out, scale);
+  const splits = clamp(Math.floor((12 * multiprocessorCount()) / shares), 4, Math.min(ceilDiv(keys, 4 * KEYS), 64));
+  const parts = scratch<f32, 4>([batch, heads, splits, size + EXTRA]);
+  kernels.split.launch({}, ...inputs, parts, scale);
+  kernels.merge.launch({}, parts, out);
+}
+
+function decodersOf<T extends number>(name: string) {
+  type Heads = const_view<T, 3>;
+  type Cache = const_view<T, 4>;
+  type Lengths = const_view<i32, 1>;
+  const bySize = { 64: makeDecode<T>(`${name}_64`, 64), 128: makeDecode<T>(`${name}_128`, 128) };
+  const zero = makeFill<T>(`${name}_zero`);
+  const scaled = routine(
+    {
+      name: `${name}_scaled`,
+      results: (q) => ({ out: q.shape }),
+      expects: (q, k, v, _lengths, out) =>
+        sameShape(q, out) && sameShape(k, v) && hasWholeGroups(q, k) && k.shape[3] === q.shape[2] && q.shape[2] <= 128,
+    },
+    (q: Heads, k: Cache, v: Cache, lengths: Lengths, out: view<T, 3>, scale: f32) => {
+      if (isEmpty(out)) return;
+      const size = q.shape[2] <= 64 ? 64 : 128;
+      const inputs = [...[q, k, v].map((x) => widened<T>(x, size, zero)), lengths];
+      const spare = scratch<T, 3>(withColumns(q, q.shape[2] < size ? size : 0));
+      const to = q.shape[2] < size ? spare : out;
+      if (size === 64) launchDecode<T>(bySize[64], inputs, to, scale);
+      else launchDecode<T>(bySize[128], inputs, to, scale);
+      if (q.shape[2] < size) move(spare.slice(0, q.shape[2], 2), out);
+    },
+  );
+  const usual = routine(
+    { name, results: (q) => ({ out: q.shape }) },
+    (q: Heads, k: Cache, v: Cache, lengths: Lengths, out: view<T, 3>) =>
+      scaled.launch({}, q, k, v, lengths, out, usualScale(q)),
+  );
+  return { bySize, scaled, usual };
+}
+
+const [ofF16, ofBf16] = [decodersOf<f16>("decode_f16"), decodersOf<bf16>("decode_bf16")];
+
+export const decode = overloads([ofF16.scaled, ofBf16.scaled, ofF16.usual, ofBf16.usual], {
+  f16: ofF16.bySize,
+  bf16: ofBf16.bySize,
+});

@@ -1,178 +1,93 @@
-// A radix sort of 32-bit keys, a byte at a time from the lowest, in the manner of Onesweep (Adinets and Merrill, 2022).
-//
-// One launch counts the digits of all four places. Each pass then reads and writes every key once: a block ranks the
-// keys of its tile, learns from the tiles before it where each digit's keys go, and writes them there in runs.
+// A stable, ascending sort of each row, by the kernels that suit the rows' length.
 
-import {
-  addr, assert, atomicAdd, atomicLoad, atomicStore, ballot, bitcast, kernel, laneId, multiprocessorCount, popcount,
-  sharedArray, sizeOf, staticAssert, syncthreads, syncwarp, threadIdxX, unroll, warpId,
-} from "@tsuba/gpu/lang.js";
-import type { const_view, f32, i32, shared_ptr, u32, view } from "@tsuba/gpu/types.js";
-import { blockScan, plus, WARP } from "./collectives.js";
-import { sharedCounters } from "./histogram.js";
+import { bitcast, joinAxes, type Kernel, overloads, routine, scratch, unroll } from "@tsuba/gpu/lang.js";
+import type { const_view, f32, i32, i64, u32, view } from "@tsuba/gpu/types.js";
+import type { Rank } from "./copy.js";
+import { fill } from "./fill.js";
 import { orderOf, SIGN } from "./ordering.js";
-import { forEachInGrid, sameShape, type TileOptions, tilingOf } from "./runs.js";
+import { sameShape } from "./runs.js";
+import { type KeyOrder, makeRowCount, makeRowSweep, makeSort, makeSweepOfPairs, notesFor } from "./sort-radix.js";
+import { makeShortSort, makeShortSortOfPairs, SHORT } from "./sort-short.js";
+import { isEmpty, rowsOf, writeRows } from "./staging.js";
 
-const [BITS, DIGITS, PASSES] = [8, 256, 4];
+export { type KeyOrder, makeSort } from "./sort-radix.js";
 
-// The scratch holds each pass's counts, each pass's next tile, and then a state for each pass, tile and digit.
-const [TICKETS, STATES] = [PASSES * DIGITS, (PASSES + 1) * DIGITS];
+/** The keys that a thread holds in a sweep, alone and beside values. */
+const [ITEMS, ITEMS_OF_PAIRS] = [32, 16];
 
-// A state is zero until its tile publishes it. It then holds OWN plus the tile's count of that digit, and later RUNNING
-// plus the index in the output that follows the tile's last key with that digit.
-const [OWN, RUNNING] = [2 ** 30, 2 ** 31];
-const RELAXED = { order: "relaxed" } as const;
-/** How many earlier tiles' states a thread asks for at once. */
-const WINDOW = 4;
-
-/** How to order a type's keys, given as bits. Keys that it makes equal stay in their order. */
-export interface KeyOrder {
-  /** Maps a key to an unsigned integer that compares as the key does. */
-  readonly ordered: (bits: u32) => u32;
-  /** A key that `ordered` maps to 0xffffffff. It pads the last tile. */
-  readonly last: number;
-}
-
-/** The lanes of this warp that have the same digit as this one. */
-function lanesWith(bits: u32, place: u32): u32 {
-  let lanes: u32 = 0xffffffff;
-  for (const bit of unroll(BITS)) {
-    const isSet = (bits & ((1 << bit) << (place * BITS))) !== 0;
-    const set = ballot(isSet);
-    lanes &= isSet ? set : ~set;
+/** In a routine: the passes of a radix sort. Each of the `arrays` is a source, a spare and a target, for keys and then values. */
+function sweepFourTimes([count, sweep]: Kernel[], items: number, arrays: any[][]): void {
+  const keys: const_view<unknown, 2> = arrays[0][0];
+  const notes = scratch<u32, 2>([keys.shape[0], notesFor(keys.shape[1], items)]);
+  fill.u32.launch({}, joinAxes(notes, 0, 1), 0);
+  count.launch({}, keys, notes);
+  for (const place of unroll(4)) {
+    const moves = arrays.flatMap(([source, spare, target]) => (place % 2 ? [spare, target] : [place ? target : source, spare]));
+    sweep.launch({}, ...moves, notes, place);
   }
-  return lanes;
 }
 
-/** How many of the warp's earlier keys have this digit. `lanes` have it now, and the last of them updates the count. */
-function rankInWarp(digit: u32, lanes: u32, counts: shared_ptr<u32>): u32 {
-  const rank = counts[digit] + popcount(lanes & ((1 << laneId()) - 1));
-  syncwarp();
-  if (lanes >>> laneId() === 1) counts[digit] = rank + 1;
-  syncwarp();
-  return rank;
-}
-
-/** Where in the output this tile's keys of one digit start. `states` starts at the first tile's state for it. */
-function lookBack(states: view<u32, 1>, tile: u32): u32 {
-  let start: u32 = 0;
-  for (let end = tile; end > 0; end -= WINDOW) {
-    const places = unroll(WINDOW).map((back) => states.addr(Math.max(end - 1 - back, 0) * DIGITS));
-    const seen = places.map((at) => atomicLoad(at, RELAXED));
-    for (const i of unroll(WINDOW)) {
-      let state = seen[i];
-      while (state === 0) state = atomicLoad(places[i], RELAXED);
-      start += state % OWN;
-      if (state >= RUNNING) return start;
-    }
-  }
-  return start;
-}
-
-/** Zero the scratch, launch `count`, and then `sweep` for places 0 to 3, with the two buffers changing roles. */
-export function makeSort<T extends number>(
-  name: string,
-  { ordered, last }: KeyOrder,
-  { threads = 256, items = 32, minBlocks = 2 }: TileOptions = {},
-) {
-  staticAssert(threads >= DIGITS, "each digit has a thread");
-  const [size, warps] = [threads * items, threads / WARP];
-  const digitOf = (bits: u32, place: u32): u32 => (ordered(bits) >>> (place * BITS)) % DIGITS;
-  const scratchFor = (keys: const_view<T, 1>): u32 => STATES + PASSES * DIGITS * ceilDiv(keys.shape[0], size);
-  const counting = tilingOf<u32>(512, 16);
-
-  const count = kernel(
-    {
-      name: `${name}_count`,
-      block: counting.threads,
-      grid: (keys) => Math.min(ceilDiv(keys.shape[0], counting.size), 4 * multiprocessorCount()),
-      expects: (keys, scratch) => scratch.shape[0] >= scratchFor(keys),
-    },
-    (keys: const_view<T, 1>, scratch: view<u32, 1>) => {
-      const counters = sharedCounters(PASSES * DIGITS, 8, counting.threads);
-      forEachInGrid(counting, keys, (batch) => {
-        for (const bits of batch.map((key) => bitcast<u32>(key))) {
-          for (const place of unroll(PASSES)) counters.count(place * DIGITS + digitOf(bits, place));
-        }
+function sortOfKeys<T extends number>(name: string, order: KeyOrder, count: Kernel) {
+  const short = makeShortSort<T>(`${name}_short`, order.ordered);
+  const sweep = makeRowSweep<T>(`${name}_row_sweep`, order, ITEMS);
+  return routine(
+    { name, padded: ["keys", "out"], results: (keys) => ({ out: keys.shape }), expects: (keys, out) => sameShape(keys, out) },
+    (keys: const_view<T, Rank>, out: view<T, Rank>) => {
+      if (isEmpty(out)) return;
+      const rows = rowsOf(keys);
+      writeRows(out, (to) => {
+        if (rows.shape[1] <= SHORT) short.launch({}, rows, to);
+        else sweepFourTimes([count, sweep], ITEMS, [[rows, scratch<T, 2>(rows.shape), to]]);
       });
-      counters.addTo(scratch, PASSES * DIGITS);
     },
   );
-
-  const sweep = kernel(
-    {
-      name: `${name}_sweep`,
-      block: threads,
-      minBlocks,
-      grid: (keys) => ceilDiv(keys.shape[0], size),
-      expects: (keys, out, scratch, place) =>
-        sameShape(keys, out) && keys.shape[0] < OWN && place < PASSES && scratch.shape[0] >= scratchFor(keys),
-    },
-    (keys: const_view<T, 1>, out: view<T, 1>, scratch: view<u32, 1>, place: u32) => {
-      staticAssert(sizeOf<T>() === 4, "keys have 32 bits");
-      const [source, target, notes] = [keys.withUnitStride(), out.withUnitStride(), scratch.withUnitStride()];
-      const [thread, length] = [threadIdxX(), keys.shape[0]];
-      const counts = sharedArray<u32>(warps * DIGITS);
-      const ownCounts = addr(counts, warpId() * DIGITS);
-      const ticket = sharedArray<u32>(1);
-      if (thread === 0) ticket[0] = atomicAdd(notes.addr(TICKETS + place), 1);
-      for (const first of unroll(0, warps * DIGITS, threads)) counts[first + thread] = 0;
-      syncthreads();
-      const tile = ticket[0];
-      assert(tile < ceilDiv(length, size), "the scratch is zeroed before each sort");
-      if (tile >= ceilDiv(length, size)) return;
-
-      // Each warp takes a stretch of the tile, 32 keys at a time. The padding sorts last, and is never written.
-      const from = source.slice(tile * size);
-      const [left, own] = [from.shape[0], warpId() * WARP * items + laneId()];
-      const steps = unroll(0, items * WARP, WARP);
-      const bitsAt = (step: number) => bitcast<u32>(from.get(own + step));
-      const held = left >= size ? steps.map(bitsAt) : steps.map((at): u32 => (own + at < left ? bitsAt(at) : last));
-      const ranks = held.map((bits) => rankInWarp(digitOf(bits, place), lanesWith(ordered(bits), place), ownCounts));
-      syncthreads();
-
-      // From here each of the first threads looks after one digit.
-      const hasDigit = thread < DIGITS;
-      const states = notes.slice(STATES + place * DIGITS * ceilDiv(length, size) + (thread % DIGITS));
-      const warpCounts = unroll(warps).map((warp): u32 => (hasDigit ? counts[warp * DIGITS + thread] : 0));
-      const total = warpCounts.reduce(plus);
-      if (hasDigit && tile > 0) atomicStore(states.addr(tile * DIGITS), OWN + total, RELAXED);
-      const inTile = blockScan(total, plus, 0, threads).before;
-      let next = inTile;
-      for (const warp of unroll(warps)) {
-        if (hasDigit) counts[warp * DIGITS + thread] = next;
-        next += warpCounts[warp];
-      }
-      syncthreads();
-
-      const sorted = sharedArray<u32>(size);
-      // Neither this remainder nor the test in `write` changes anything. They spare each key two guards, which cost 7%.
-      held.forEach((bits, i) => (sorted[(ownCounts[digitOf(bits, place)] + ranks[i]) % size] = bits));
-
-      let start: u32 = 0;
-      if (tile === 0) start = blockScan(hasDigit ? notes.get(place * DIGITS + thread) : 0, plus, 0, threads).before;
-      const shifts = sharedArray<u32>(DIGITS);
-      if (hasDigit) {
-        if (tile > 0) start = lookBack(states, tile);
-        atomicStore(states.addr(tile * DIGITS), RUNNING + start + total, RELAXED);
-        shifts[thread] = start - inTile;
-      }
-      syncthreads();
-
-      function write(at: u32): void {
-        const bits = sorted[at];
-        const to: u32 = shifts[digitOf(bits, place)] + at;
-        if (to < length) target.set(to, bitcast<T>(bits));
-      }
-      if (left >= size) for (const first of unroll(0, size, threads)) write(first + thread);
-      else for (let at = thread; at < left; at += threads) write(at);
-    },
-  );
-  return { count, sweep };
 }
 
-export const sort = {
-  i32: makeSort<i32>("sort_i32", { ordered: (bits) => bits ^ SIGN, last: 0x7fffffff }),
-  u32: makeSort<u32>("sort_u32", { ordered: (bits) => bits, last: 0xffffffff }),
-  f32: makeSort<f32>("sort_f32", { ordered: (bits) => orderOf(bitcast<f32>(bits)), last: 0x7fffffff }),
-};
+function sortOfPairs<T extends number, V>(name: string, order: KeyOrder, count: Kernel) {
+  const short = makeShortSortOfPairs<T, V>(`${name}_short`, order.ordered);
+  const sweep = makeSweepOfPairs<T, V>(`${name}_row_sweep`, order, ITEMS_OF_PAIRS);
+  return routine(
+    {
+      name,
+      padded: ["keys", "values", "out", "moved"],
+      results: (keys) => ({ out: keys.shape, moved: keys.shape }),
+      expects: (keys, values, out, moved) => sameShape(keys, values) && sameShape(keys, out) && sameShape(keys, moved),
+    },
+    (keys: const_view<T, Rank>, values: const_view<V, Rank>, out: view<T, Rank>, moved: view<V, Rank>) => {
+      if (isEmpty(out)) return;
+      const [rows, carried] = [rowsOf(keys), rowsOf(values)];
+      function launch(to: view<T, 2>, movedTo: view<V, 2>): void {
+        if (rows.shape[1] <= SHORT) return short.launch({}, rows, to, carried, movedTo);
+        sweepFourTimes([count, sweep], ITEMS_OF_PAIRS, [
+          [rows, scratch<T, 2>(rows.shape), to],
+          [carried, scratch<V, 2>(rows.shape), movedTo],
+        ]);
+      }
+      writeRows(out, (to) => writeRows(moved, (movedTo) => launch(to, movedTo)));
+    },
+  );
+}
+
+function sortsOf<T extends number>(name: string, order: KeyOrder) {
+  const count = makeRowCount<T>(`${name}_row_count`, order);
+  return {
+    launches: makeSort<T>(name, order),
+    routines: [
+      sortOfKeys<T>(name, order, count),
+      sortOfPairs<T, i32>(`${name}_with_i32`, order, count),
+      sortOfPairs<T, u32>(`${name}_with_u32`, order, count),
+      sortOfPairs<T, f32>(`${name}_with_f32`, order, count),
+      sortOfPairs<T, i64>(`${name}_with_i64`, order, count),
+    ],
+  };
+}
+
+const ofI32 = sortsOf<i32>("sort_i32", { ordered: (bits) => bits ^ SIGN, last: 0x7fffffff });
+const ofU32 = sortsOf<u32>("sort_u32", { ordered: (bits) => bits, last: 0xffffffff });
+const ofF32 = sortsOf<f32>("sort_f32", { ordered: (bits) => orderOf(bitcast<f32>(bits)), last: 0x7fffffff });
+
+export const sort = overloads([...ofI32.routines, ...ofU32.routines, ...ofF32.routines], {
+  i32: ofI32.launches,
+  u32: ofU32.launches,
+  f32: ofF32.launches,
+});

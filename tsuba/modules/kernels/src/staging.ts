@@ -73,3 +73,9 @@ export function usualScale({ shape }: const_view<unknown, any>): f32 {
   const size = Math.max(shape[shape.length - 1], 1) as f64;
   return (1 / unroll(8).reduce((root: f64) => (root + size / root) / 2, 8 as f64)) as f32;
 }
+
+/** The shape of `x` with another last size. */
+export const withColumns = ({ shape }: const_view<unknown, any>, columns: u32): u32[] => [...shape.slice(0, -1), columns];
+
+export const hasShape = (x: const_view<unknown, any>, shape: readonly u32[]): bool =>
+  shape.every((size, axis) => x.shape[axis] === size);
