@@ -31,9 +31,7 @@ def attention_for(device, sm, causal, kind, size):
         made = f'makeAttention<{kind}>("made", {size}, {{ causal: {str(causal).lower()} }})'
         return tsuba.compile(f"{without_wgmma()}export const made = {made};").made
     if device == "cpu" and (sm == "90a") != causal:
-        pytest.skip(
-            "compiling for the CPU is slow, so it has the causal kernel in one form and the plain one in the other"
-        )
+        pytest.skip("compiling for the CPU is slow, so each form has one of the two kernels there")
     if device == "cpu" and not causal:
         # Small tiles are the same code, and compile far sooner for the CPU.
         options = "{ rows: 64, keys: 16 }"
