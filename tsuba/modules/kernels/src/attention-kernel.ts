@@ -2,7 +2,7 @@
 
 import { fast, sizeOf, staticAssert, targetHas, targetSm } from "@tsuba/gpu/lang.js";
 import type { const_tensor_map, tensor_map } from "@tsuba/gpu/tensorcore.js";
-import type { bf16, bool, const_view, f16, f32 } from "@tsuba/gpu/types.js";
+import type { bool, const_view, f32 } from "@tsuba/gpu/types.js";
 import {
   corner, dot, fetch, forRowsWhere, full, max, type SharedTile, store, stream, sum, type Tile, tileKernel, tileOf,
   zeros,
