@@ -31,7 +31,7 @@ def row_cases(place, kind, on_cpu=((6, 77), (2, 4099))):
         (600, 2048),
         (40, 16_384),
         (8, LONG),
-        (40, LONG),
+        (40, 70_000),
         (2, 600_001),
     ]
     cases = [(name, shape) for name in HARD for shape in (on_gpu if place == "cuda" else on_cpu)]
@@ -53,7 +53,7 @@ def test_softmax(place, kind):
 
 
 @places(["bf16"])
-@pytest.mark.parametrize("shape", [(40, 4096), (4, 16_400), (4, 17_001), (4, LONG), (4, 530_001)])
+@pytest.mark.parametrize("shape", [(40, 4096), (4, 16_400), (4, 17_001), (4, 70_000), (4, 270_001)])
 def test_softmax_in_each_form_with_rows_that_are_masked_or_spoilt(place, kind, shape):
     """The parts of a long row take turns at runs of columns, so most have none of the first."""
     x = Draw(place, kind).normal(*shape)

@@ -39,11 +39,14 @@ const LARGE_OFFSET = 512;
  */
 function runningSoftmax<T extends number>(sums: Tile<f32>, scale: f32) {
   const column = [sums.shape[0], 1] as const;
-  const [peaks, offsets, totals, wary] = [full(column, LOWEST), full(column, Infinity), zeros(column), full(column, 1.0)];
+  const [peaks, offsets, totals] = [full(column, LOWEST), full(column, Infinity), zeros(column)];
+  // For how many more slices each row is wary.
+  const wary = full(column, 1.0);
   const toPower = scale * Math.LOG2E;
   // A slice's weights may add up to 2 to this power times the peak's weight. An f16 has that headroom above 1. With bf16
   // all weights are lowered by it, so that huge values do not overflow.
   const [headroom, lowered] = Number.isFinite((2 ** 20) as T) ? [30, 30] : [15, 0];
+  const heaviest = 2 ** (headroom - lowered);
 
   function raisePeaks(greatest: Tile<number>): void {
     const higher = peaks.zip(greatest, (peak, most) => Math.max(peak, most));
@@ -65,7 +68,7 @@ function runningSoftmax<T extends number>(sums: Tile<f32>, scale: f32) {
       const [weights, added] = [quick.to<T>(), sum(quick, 1)];
       // Scores that are widely spread leave a first slice little weight beside its peak's.
       if (isFirst) wary.set(added.map((total): f32 => (total < 1.1 * 2 ** -lowered ? WARY_SLICES : 0)));
-      const isOff = added.zip(offsets, (total, offset) => total > 2 ** (headroom - lowered) || Math.abs(offset) > LARGE_OFFSET);
+      const isOff = added.zip(offsets, (total, offset) => total > heaviest || Math.abs(offset) > LARGE_OFFSET);
       forRowsWhere(isOff, () => {
         raisePeaks(max(scores, 1));
         const exact = scores.zip(peaks, (score, peak) => fast.exp2((score - peak) * toPower - lowered));

@@ -245,7 +245,8 @@ function launchDecode<T>(kernels: Launches, inputs: const_view<any, any>[], out:
   const [[batch, heads, size], [, keyHeads, keys]] = [out.shape, inputs[1].shape];
   const shares = batch * keyHeads * ceilDiv(Math.floor(heads / keyHeads), HEADS);
   const atOnce = 2 * multiprocessorCount();
-  if (keys <= 16 * KEYS || 4 * shares >= 3 * atOnce * ceilDiv(shares, atOnce)) return kernels.whole.launch({}, ...inputs, out, scale);
+  const isEven = 4 * shares >= 3 * atOnce * ceilDiv(shares, atOnce);
+  if (isEven || keys <= 16 * KEYS) return kernels.whole.launch({}, ...inputs, out, scale);
   const splits = clamp(Math.floor((12 * multiprocessorCount()) / shares), 4, Math.min(ceilDiv(keys, 4 * KEYS), 64));
   const parts = scratch<f32, 4>([batch, heads, splits, size + EXTRA]);
   kernels.split.launch({}, ...inputs, parts, scale);

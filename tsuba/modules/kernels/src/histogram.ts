@@ -1,6 +1,6 @@
 import {
-  addr, atomicAdd, canJoinAxes, isAligned, joinAxes, type Kernel, kernel, multiprocessorCount, overloads, routine, scratch,
-  sharedArray, sizeOf, staticAssert, syncthreads, threadIdxX, unroll,
+  addr, atomicAdd, canJoinAxes, isAligned, joinAxes, type Kernel, kernel, multiprocessorCount, overloads, routine,
+  scratch, sharedArray, sizeOf, staticAssert, syncthreads, threadIdxX, unroll,
 } from "@tsuba/gpu/lang.js";
 import type { const_view, i32, u32, u8, view } from "@tsuba/gpu/types.js";
 import { isPortable, plus } from "./collectives.js";
@@ -10,7 +10,7 @@ import { forEachInRow, gridForRows, withRowOfGrid } from "./rows/grid.js";
 import { forEachInGrid, hasRuns, tilingOf } from "./runs.js";
 import { hasShape, isEmpty, move, rowsOf, withColumns } from "./staging.js";
 
-/** The bins that `makeHistogram` has by default, and those that a block of `makeRowHistogram` counts in shared memory. */
+/** The default bins of `makeHistogram`, and those that `makeRowHistogram` counts in shared memory. */
 const [FEW_BINS, SHARED_BINS] = [256, 2048];
 
 /**

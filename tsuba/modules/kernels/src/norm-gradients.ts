@@ -72,7 +72,7 @@ function preciseScale<T extends number>(tiling: Tiling, x: Run<const_view<T, 1>>
   return rsqrt(preciseMean(tiling, x.length, (column) => (x.elements.get(column) as f64) ** 2) + epsilon);
 }
 
-/** Sums over this block's rows, for each column. Those of the first tile stay in registers, and the others in `parts`. */
+/** Each column's sum over this block's rows. The first tile's stay in registers, and the others in `parts`. */
 function columnSums(tiling: Tiling, parts: view<f32, 2>) {
   const [part, first] = [rowOf(parts, blockIdxX()), unroll(tiling.items).map(() => 0 as f32)];
   for (let tile: u32 = 1; tile < ceilDiv(part.length, tiling.size); tile++) storeTile(tiling, part, tile, first);
@@ -180,7 +180,9 @@ function makeLayerNormBackward<T extends number>(name: string) {
           loadFloats(tiling, weights, tile).map((factor, i) => factor * dys[i]);
 
         // The mean is `centre + offset`, where the offset is what rounding the centre has left.
-        let [centre, slope] = row.means(({ xs, dys }, tile) => [xs, weighted(dys, tile)].map((of) => pairwise(of, plus)));
+        let [centre, slope] = row.means(({ xs, dys }, tile) =>
+          [xs, weighted(dys, tile)].map((terms) => pairwise(terms, plus)),
+        );
         const centred = (xs: f32[], tile: u32) =>
           xs.map((value, i): f32 => (placeOf(tiling, i) < leftIn(tiling, source, tile) ? value - centre : 0));
         let [offset, square, along] = row.means(({ xs, dys }, tile) => {

@@ -225,7 +225,9 @@ export function makeRowCount<T extends number>(name: string, order: KeyOrder) {
     },
     (keys: const_view<T, 2>, scratch: view<u32, 2>) =>
       withRowOfGrid(keys, (row) =>
-        countDigits<T>(order, scratch.row(row), (visit) => forEachInRow(COUNTING, keys.withUnitStride().row(row), visit)),
+        countDigits<T>(order, scratch.row(row), (visit) =>
+          forEachInRow(COUNTING, keys.withUnitStride().row(row), visit),
+        ),
       ),
   );
 }
@@ -240,7 +242,8 @@ export function makeRowSweep<T extends number>(name: string, order: KeyOrder, it
       block: THREADS,
       minBlocks: 2,
       grid: (keys) => gridForRows(keys, THREADS * items),
-      expects: (keys, out, scratch, place) => canSweep(keys, out, scratch, items) && keys.shape[1] < OWN && place < PASSES,
+      expects: (keys, out, scratch, place) =>
+        canSweep(keys, out, scratch, items) && keys.shape[1] < OWN && place < PASSES,
     },
     (keys: const_view<T, 2>, out: view<T, 2>, scratch: view<u32, 2>, place: u32) =>
       withRowOfGrid(keys, (row) =>
@@ -260,7 +263,14 @@ export function makeSweepOfPairs<T extends number, V>(name: string, order: KeyOr
         canSweep(keys, out, scratch, items) && sameShape(keys, values) && sameShape(keys, moved) &&
         keys.shape[1] < OWN && place < PASSES,
     },
-    (keys: const_view<T, 2>, out: view<T, 2>, values: const_view<V, 2>, moved: view<V, 2>, scratch: view<u32, 2>, place: u32) =>
+    (
+      keys: const_view<T, 2>,
+      out: view<T, 2>,
+      values: const_view<V, 2>,
+      moved: view<V, 2>,
+      scratch: view<u32, 2>,
+      place: u32,
+    ) =>
       withRowOfGrid(keys, (row) => {
         const [source, target] = [values.withUnitStride().row(row), moved.withUnitStride().row(row)];
         const sorted = sharedArray<V>(THREADS * items);

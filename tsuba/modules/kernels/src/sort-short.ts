@@ -11,7 +11,8 @@ export const SHORT = 2048;
 /** A row takes 2 to this power places of a tile. */
 const levelsFor = (columns: u32): u32 =>
   unroll(Math.log2(SHORT)).reduce((levels: u32, level) => (columns > 2 ** level ? level + 1 : levels), 0);
-const tilesOf = ({ shape }: const_view<unknown, 2>): u32 => ceilDiv(shape[0], Math.max(SHORT >>> levelsFor(shape[1]), 1));
+const tilesOf = ({ shape }: const_view<unknown, 2>): u32 =>
+  ceilDiv(shape[0], Math.max(SHORT >>> levelsFor(shape[1]), 1));
 
 /** Calls `move` for each element of this block's rows, with the column from which it comes. */
 function sortTile<T extends number>(
@@ -30,7 +31,8 @@ function sortTile<T extends number>(
   // A key's column decides among equal keys, which makes the sort stable, and puts the padding last.
   const entries = sharedArray<u64>(SHORT);
   forEachPlace((place, row, column, isThere) => {
-    entries[place] = bitcast<u64>([column as u32, isThere ? ordered(bitcast<u32>(keys.get(row, column))) : (0xffffffff as u32)]);
+    const order: u32 = isThere ? ordered(bitcast<u32>(keys.get(row, column))) : 0xffffffff;
+    entries[place] = bitcast<u64>([column as u32, order]);
   });
   syncthreads();
   for (let level: u32 = 0; level < levels; level++) {
@@ -52,7 +54,8 @@ function sortTile<T extends number>(
   });
 }
 
-const isShort = (keys: const_view<unknown, 2>, out: const_view<unknown, 2>) => sameShape(keys, out) && keys.shape[1] <= SHORT;
+const isShort = (keys: const_view<unknown, 2>, out: const_view<unknown, 2>) =>
+  sameShape(keys, out) && keys.shape[1] <= SHORT;
 
 export function makeShortSort<T extends number>(name: string, ordered: (bits: u32) => u32) {
   return kernel(

@@ -15,14 +15,16 @@ export { type KeyOrder, makeSort } from "./sort-radix.js";
 /** The keys that a thread holds in a sweep, alone and beside values. */
 const [ITEMS, ITEMS_OF_PAIRS] = [32, 16];
 
-/** In a routine: the passes of a radix sort. Each of the `arrays` is a source, a spare and a target, for keys and then values. */
+/** In a routine: a radix sort. `arrays` has a source, a spare and a target for the keys, and then for any values. */
 function sweepFourTimes([count, sweep]: Kernel[], items: number, arrays: any[][]): void {
   const keys: const_view<unknown, 2> = arrays[0][0];
   const notes = scratch<u32, 2>([keys.shape[0], notesFor(keys.shape[1], items)]);
   fill.u32.launch({}, joinAxes(notes, 0, 1), 0);
   count.launch({}, keys, notes);
   for (const place of unroll(4)) {
-    const moves = arrays.flatMap(([source, spare, target]) => (place % 2 ? [spare, target] : [place ? target : source, spare]));
+    const moves = arrays.flatMap(([source, spare, target]) =>
+      place % 2 === 1 ? [spare, target] : [place > 0 ? target : source, spare],
+    );
     sweep.launch({}, ...moves, notes, place);
   }
 }
@@ -31,7 +33,12 @@ function sortOfKeys<T extends number>(name: string, order: KeyOrder, count: Kern
   const short = makeShortSort<T>(`${name}_short`, order.ordered);
   const sweep = makeRowSweep<T>(`${name}_row_sweep`, order, ITEMS);
   return routine(
-    { name, padded: ["keys", "out"], results: (keys) => ({ out: keys.shape }), expects: (keys, out) => sameShape(keys, out) },
+    {
+      name,
+      padded: ["keys", "out"],
+      results: (keys) => ({ out: keys.shape }),
+      expects: (keys, out) => sameShape(keys, out),
+    },
     (keys: const_view<T, Rank>, out: view<T, Rank>) => {
       if (isEmpty(out)) return;
       const rows = rowsOf(keys);

@@ -75,7 +75,8 @@ export function usualScale({ shape }: const_view<unknown, any>): f32 {
 }
 
 /** The shape of `x` with another last size. */
-export const withColumns = ({ shape }: const_view<unknown, any>, columns: u32): u32[] => [...shape.slice(0, -1), columns];
+export const withColumns = ({ shape }: const_view<unknown, any>, columns: u32): u32[] =>
+  shape.slice(0, -1).concat([columns]);
 
 export const hasShape = (x: const_view<unknown, any>, shape: readonly u32[]): bool =>
   shape.every((size, axis) => x.shape[axis] === size);

@@ -61,7 +61,10 @@ function squareTiles<T extends number>(side: number, threads: number) {
 }
 
 /** `out[j][i] = x[i][j]`, with any strides. */
-export function makeTranspose<T extends number>(name: string, { side = usualSide(), threads = 256, minBlocks = 4 } = {}) {
+export function makeTranspose<T extends number>(
+  name: string,
+  { side = usualSide(), threads = 256, minBlocks = 4 } = {},
+) {
   const { tilesOf, moveTile } = squareTiles<T>(side, threads);
   return kernel(
     {

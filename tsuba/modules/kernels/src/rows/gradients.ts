@@ -10,7 +10,7 @@ import type { const_view, f32, u32, view } from "@tsuba/gpu/types.js";
 import { WARP } from "../collectives.js";
 import { sameShape, vectorWidth } from "../runs.js";
 import { isFilled, spans } from "./common.js";
-import { gradientOf, momentsOf, normalise, rmsOf, type Scalars } from "./statistics.js";
+import { gradientOf, normalise, type Scalars, statisticsOf } from "./statistics.js";
 import { joinTeam, type Share } from "./team.js";
 
 /** The most threads of a block, and the vectors that each holds of a row. */
@@ -66,9 +66,7 @@ export function makeTeamNormBackward<T extends number>(name: string, isCentred: 
         const [xs, dys, first] = [row.shareOf([...next.x]), row.shareOf([...next.dy]), next.first];
         next = fetch(group + gridDimX());
         const slopes: Share = (i) => dys(i).map((slope, j) => slope * weights(i)[j]);
-        const norm = isCentred
-          ? momentsOf<T>(row, xs, first, scalars, { slopes })
-          : rmsOf<T>(row, xs, scalars, { slopes });
+        const norm = statisticsOf<T>(row, xs, scalars, { slopes, first: isCentred ? () => first : undefined });
         row.store((i) => {
           const normalised = xs(i).map((value) => normalise(norm, value));
           dys(i).forEach((slope, j) => {

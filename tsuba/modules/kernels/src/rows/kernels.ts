@@ -26,10 +26,10 @@ export function makeTeamSoftmax<T extends number>(name: string, form: Form) {
       let [total] = row.inBlock([widenedFor<T>(ownTotal)], plus, 0);
       let weight: f32 = 1;
       if (row.isSplit) {
-        row.tell([peak, total]);
-        const [highest] = row.overParts<f32>(1, (told) => told(0) as f32, greater, -Infinity);
+        const overParts = row.tell([peak, total]);
+        const [highest] = overParts<f32>(1, (told) => told(0) as f32, greater, -Infinity);
         const weighted = (told: (which: number) => f64) => told(1) * expFor<T>((told(0) as f32) - highest);
-        total = row.overParts<f64>(1, weighted, plus, 0)[0] as typeof total;
+        total = overParts<f64>(1, weighted, plus, 0)[0] as typeof total;
         weight = expFor<T>(peak - highest);
       }
       const factor = isHalf<T>() ? weight * fast.rcp(total) : weight / (total as f32);
@@ -53,8 +53,9 @@ export function makeTeamSoftmaxBackward<T extends number>(name: string, form: Fo
   );
 }
 
-/** The vectors of a weight or a bias that are loaded with the row's, of the registers' room for `room` in all. */
-const earlyOf = ({ vectors, isLean }: Form, room: number) => (isLean ? Math.min(vectors, Math.max(room - vectors, 0)) : 0);
+/** How many vectors of a weight are loaded with the row's, if the registers have `room` for that many of both. */
+const earlyOf = ({ vectors, isLean }: Form, room: number) =>
+  isLean ? Math.min(vectors, Math.max(room - vectors, 0)) : 0;
 
 export function makeTeamRmsNorm<T extends number>(name: string, form: Form) {
   return kernel(
@@ -63,13 +64,14 @@ export function makeTeamRmsNorm<T extends number>(name: string, form: Form) {
       const row = joinTeam<T>(out, form, meeting);
       const [xs, weights] = [row.load(x), row.loadVector(weight, earlyOf(form, 8))];
       row.awaitParts();
-      const norm = statisticsOf<T>(row, xs, scalars);
+      const norm = statisticsOf<T>(row, xs, scalars, {});
       row.store((i) => weights(i).map((factor, j) => normalise(norm, xs(i)[j]) * factor));
     },
   );
 }
 
-export function makeTeamLayerNorm<T extends number>(name: string, form: Form, early = earlyOf(form, 5)) {
+export function makeTeamLayerNorm<T extends number>(name: string, form: Form) {
+  const early = earlyOf(form, 5);
   return kernel(
     {
       ...specOf(name, form),
@@ -86,7 +88,7 @@ export function makeTeamLayerNorm<T extends number>(name: string, form: Form, ea
       const row = joinTeam<T>(out, form, meeting);
       const [xs, weights, biases] = [row.load(x), row.loadVector(weight, early), row.loadVector(bias, early)];
       row.awaitParts();
-      const norm = statisticsOf<T>(row, xs, scalars, () => x.get(row.index, 0));
+      const norm = statisticsOf<T>(row, xs, scalars, { first: () => x.get(row.index, 0) });
       row.store((i) => {
         const [values, added] = [xs(i), biases(i)];
         return weights(i).map((factor, j) => normalise(norm, values[j]) * factor + added[j]);

@@ -23,15 +23,16 @@ export const lanesFor = (threads: u32): u32 =>
 /** Makes an operation's kernels. A thread can hold up to `most` vectors of each input. */
 export function teamsFor(name: string, make: (name: string, form: Form) => Kernel, most = 8) {
   const formOf = (kind: string, form: Form) => ({ ...form, kernel: make(`${name}_${kind}_${form.vectors}`, form) });
-  const inCluster = (vectors: number) => (targetHas(90) ? formOf("cluster", { vectors, cluster: CLUSTER }) : undefined);
-  const [lean, cluster] = [formOf("lean", { vectors: 4, isLean: true }), inCluster(4)];
+  const inCluster = (kind: string, form: Form) =>
+    targetHas(90) ? formOf(kind, { ...form, cluster: CLUSTER }) : undefined;
+  const lean = formOf("lean", { vectors: 4, isLean: true });
   return {
     short: formOf("lean", { vectors: 2, isLean: true }),
     lean,
     long: most > 4 ? formOf("lean", { vectors: most, isLean: true }) : lean,
     general: formOf("general", { vectors: 4 }),
-    cluster,
-    longCluster: most > 4 ? inCluster(most) : cluster,
+    cluster: inCluster("cluster", { vectors: 4 }),
+    longCluster: inCluster("lean_cluster", { vectors: most, isLean: true }),
     noted: formOf("noted", { vectors: 4, hasNotes: true }),
   };
 }
@@ -53,6 +54,7 @@ export function launchTeams<T>(teams: Teams, inputs: const_view<T, any>[], out: 
   const lanesWith = (each: number, parts: u32 = 1): u32 =>
     lanesFor(Math.max(ceilDiv(vectors, each * parts), isLean ? 1 : width));
 
+  const noNotes = scratch<f64, 3>([0, 1, NOTED]);
   function launch({ kernel, hasNotes }: Teams["lean"], lanes: u32, parts: u32 = 1): void {
     const isSparse = parts > 1 || rows * lanes < multiprocessors * SMALL_BLOCK;
     const together = Math.max(Math.floor((isSparse ? WARP : SMALL_BLOCK) / lanes), 1);
@@ -61,7 +63,6 @@ export function launchTeams<T>(teams: Teams, inputs: const_view<T, any>[], out: 
     for (const isFirstLaunch of hasNotes ? [true, false] : [false])
       kernel.launch(config, ...inputs, out, ...scalars, { notes, isFirstLaunch });
   }
-  const noNotes = scratch<f64, 3>([0, 1, NOTED]);
 
   const [few, usual, fewest] = [lanesWith(2), lanesWith(4), lanesWith(teams.long.vectors)];
   // A row's share of the threads that the card runs at once.
@@ -72,17 +73,14 @@ export function launchTeams<T>(teams: Teams, inputs: const_view<T, any>[], out: 
 
   // With so few rows, parts bring more multiprocessors to bear.
   const isIdle = rows * CLUSTER <= multiprocessors && usual > LARGE_BLOCK / 2;
-  function launchBlocks(): void {
-    if (!isLean) launch(teams.general, usual);
-    else if (usual <= LARGE_BLOCK / 2) launch(teams.lean, usual);
-    else launch(teams.long, fewest);
-  }
-  const block = isLean ? fewest : usual;
-  const { cluster, longCluster } = teams;
-  const hasCluster = cluster !== undefined && lanesWith(longCluster!.vectors, CLUSTER) <= MOST_THREADS;
-  // Two launches cost more than one large block does.
-  if (hasCluster ? block <= LARGE_BLOCK && !isIdle : block <= MOST_THREADS) return launchBlocks();
-  if (!cluster || !hasCluster) return launch(teams.noted, PART, ceilDiv(vectors, 4 * PART));
-  if (lanesWith(4, CLUSTER) <= (isIdle ? LARGE_BLOCK : SMALL_BLOCK)) launch(cluster, lanesWith(4, CLUSTER), CLUSTER);
-  else launch(longCluster!, lanesWith(longCluster!.vectors, CLUSTER), CLUSTER);
+  const [block, { cluster, longCluster }] = [isLean ? fewest : usual, teams];
+  if (cluster && longCluster && (block > LARGE_BLOCK || isIdle) && block <= CLUSTER * MOST_THREADS) {
+    // Clusters start slowly, so their blocks should not be small.
+    const isLong = isLean && lanesWith(4, CLUSTER) > (isIdle ? LARGE_BLOCK : SMALL_BLOCK);
+    if (isLong) launch(longCluster, lanesWith(longCluster.vectors, CLUSTER), CLUSTER);
+    else launch(cluster, lanesWith(4, CLUSTER), CLUSTER);
+  } else if (block > MOST_THREADS) launch(teams.noted, PART, ceilDiv(vectors, 4 * PART));
+  else if (!isLean) launch(teams.general, usual);
+  else if (usual <= LARGE_BLOCK / 2) launch(teams.lean, usual);
+  else launch(teams.long, fewest);
 }

@@ -8,8 +8,9 @@ import type { const_view, u32, view } from "@tsuba/gpu/types.js";
 import { type Operator, WARP } from "../collectives.js";
 import { vectorWidth } from "../runs.js";
 import { pairwise } from "../summing.js";
+import { isFilled } from "./common.js";
 import { lanesFor } from "./plan.js";
-import { elementsBeforeVector, inBlock } from "./team.js";
+import { elementsBeforeVector, inBlock, insistOnTeams } from "./team.js";
 
 /** The vectors that a thread has in flight, and the threads of a block. */
 const [VECTORS, THREADS] = [4, 256];
@@ -27,8 +28,9 @@ export interface Reduction {
 export function makeRowReduce<T extends number, Total extends number>(name: string, reduction: Reduction) {
   const { operator, identity, read, widen } = reduction;
   return kernel(
-    { name, maxWarps: THREADS / WARP, expects: (x, out) => x.shape[0] === out.shape[0] && x.shape[0] > 0 && out.shape[1] > 0 },
+    { name, maxWarps: THREADS / WARP, expects: (x, out) => x.shape[0] === out.shape[0] && isFilled(out) },
     (x: const_view<T, 2>, out: view<Total, 2>) => {
+      insistOnTeams();
       const [width, parts] = [vectorWidth<T>(), out.shape[1]];
       const [index, part] = [Math.floor(blockIdxX() / parts) * blockDimY() + threadIdxY(), blockIdxX() % parts];
       const [member, members] = [part * blockDimX() + threadIdxX(), parts * blockDimX()];

@@ -3,7 +3,7 @@
 // f32 is not enough for every row: squares may overflow or vanish, and a large mean hides a small variance. So a thread
 // whose own sums leave f32's range does them again in f64, and a team adds in f64.
 
-import { fast, rsqrt, syncthreadsOr } from "@tsuba/gpu/lang.js";
+import { fast, rsqrt, syncthreadsOr, unroll } from "@tsuba/gpu/lang.js";
 import type { bool, const_view, f32, f64 } from "@tsuba/gpu/types.js";
 import { plus } from "../collectives.js";
 import { dot, isHalf, pairwise } from "../summing.js";
@@ -29,19 +29,17 @@ export interface Statistics {
   high: f32;
   low: f32;
   scale: f32;
-}
-
-/** An element of the row, before it is weighted. */
-export const normalise = ({ shift, high, low, scale }: Statistics, value: f32): f32 => (value * shift - high) * scale - low;
-
-/** What a norm cancels of the slopes at its row's normalised elements: their mean, and their part along the row. */
-export interface Cancelled {
+  /** What the norm cancels of the slopes: their mean, and their part along the normalised row. */
   common: f32;
   along: f32;
 }
 
-export const gradientOf = (of: Statistics & Cancelled, normalised: f32, slope: f32): f32 =>
-  (slope - of.common - normalised * of.along) * of.scale * of.shift;
+/** An element of the row, before it is weighted. */
+export const normalise = ({ shift, high, low, scale }: Statistics, value: f32): f32 =>
+  (value * shift - high) * scale - low;
+
+export const gradientOf = ({ shift, scale, common, along }: Statistics, normalised: f32, slope: f32): f32 =>
+  (slope - common - normalised * along) * scale * shift;
 
 /** `1 / Math.sqrt(radicand)` as a shift and a scale. */
 function scalesFor<T>(radicand: f64): [f32, f32] {
@@ -54,15 +52,15 @@ const areSound = ([squares, ...others]: f32[], epsilon: f32): bool =>
   isInRange(squares + epsilon) && others.every((sum) => Number.isFinite(sum));
 const asType = <S extends number>(values: number[]): S[] => values.map((value) => value as S);
 
-interface Options {
-  /** The gradients of the normalised elements. */
+interface Norm {
+  readonly first?: (() => f32) | undefined;
+  /** In a backward pass: the gradients of the normalised elements. */
   readonly slopes?: Share;
-  /** All sums are then in f64, which takes less code. */
-  readonly isRare?: boolean;
 }
 
-export function rmsOf<T>(row: Team, xs: Share, scalars: Scalars, options: Options): Statistics & Cancelled {
-  const [{ epsilon, perColumn }, { slopes, isRare }] = [scalars, options];
+/** A rare row has all its sums in f64, which takes less code. */
+function rmsOf<T>(row: Team, xs: Share, scalars: Scalars, slopes: Share | undefined, isRare: boolean): Statistics {
+  const { epsilon, perColumn } = scalars;
   function sums<S extends number>(): S[] {
     const factors = slopes ? [xs, slopes] : [xs];
     const ofPiece = (i: number) => factors.map((factor) => dot(asType<S>(factor(i)), asType<S>(xs(i))));
@@ -75,9 +73,15 @@ export function rmsOf<T>(row: Team, xs: Share, scalars: Scalars, options: Option
   return { shift, high: 0, low: 0, scale, common: 0, along: (product * shift * scale) as f32 };
 }
 
-/** A thread's sums are around its own mean, and the team's around `first`, the row's first element. So little cancels. */
-export function momentsOf<T>(row: Team, xs: Share, first: f32, scalars: Scalars, options: Options): Statistics & Cancelled {
-  const [{ slopes, isRare }, origin] = [options, first as f64];
+/** A thread's sums are around its own mean, and the team's around the row's first element. So little cancels. */
+function momentsOf<T>(
+  row: Team,
+  xs: Share,
+  origin: f64,
+  scalars: Scalars,
+  slopes: Share | undefined,
+  isRare: boolean,
+): Statistics {
   /** For the offsets and then the slopes: the sum of their products with the offsets, and their own sum. */
   function sumsAround<S extends number>(centre: S): S[] {
     function ofPiece(i: number): S[] {
@@ -93,7 +97,8 @@ export function momentsOf<T>(row: Team, xs: Share, first: f32, scalars: Scalars,
     if (!areSound(quick, scalars.epsilon)) return sumsAround<f64>(origin);
     const [[squares, sum, products = 0, slopeSum = 0], moved] = [quick, centre - origin];
     const movedSum = sum + moved * row.count;
-    return [squares + moved * (movedSum + sum), movedSum, ...(slopes ? [products + moved * slopeSum, slopeSum as f64] : [])];
+    const ofSlopes = slopes ? [products + moved * slopeSum, slopeSum as f64] : [];
+    return [squares + moved * (movedSum + sum), movedSum, ...ofSlopes];
   }
 
   const own = isRare ? sumsAround<f64>(origin) : mostlyInF32();
@@ -109,23 +114,35 @@ export function momentsOf<T>(row: Team, xs: Share, first: f32, scalars: Scalars,
 const FARTHEST = 8;
 
 /**
- * Those of a forward pass. `first` reads the row's first element, if the norm is centred. Halves leave less time for
- * each element and need less accuracy, so plain sums in f32 are tried first.
+ * `first` reads the row's first element, if the norm is centred. Halves leave less time for each element and need less
+ * accuracy, so for them plain sums in f32 are tried first.
  */
-export function statisticsOf<T>(row: Team, xs: Share, scalars: Scalars, first?: () => f32): Statistics {
+export function statisticsOf<T>(row: Team, xs: Share, scalars: Scalars, { first, slopes }: Norm): Statistics {
   const careful = (isRare: boolean) =>
-    first ? momentsOf<T>(row, xs, first(), scalars, { isRare }) : rmsOf<T>(row, xs, scalars, { isRare });
-  if (!isHalf<T>() || row.isSplit) return careful(false);
-  const ofPiece = (i: number) => (first ? [dot(xs(i), xs(i)), pairwise(xs(i), plus)] : [dot(xs(i), xs(i))]);
-  const totals = row.total<f32>(row.fold<f32>(ofPiece, plus, first ? [0, 0] : [0]));
-  const [square, mean = 0] = totals.map((total) => total * (scalars.perColumn as f32));
+    first ? momentsOf<T>(row, xs, first(), scalars, slopes, isRare) : rmsOf<T>(row, xs, scalars, slopes, isRare);
+  if (!isHalf<T>() || row.hasNotes) return careful(false);
+
+  const factors = slopes ? [xs, slopes] : [xs];
+  const ofPiece = (i: number) => [
+    ...factors.map((factor) => dot(factor(i), xs(i))),
+    ...(first ? factors.map((factor) => pairwise(factor(i), plus)) : []),
+  ];
+  const own = row.fold<f32>(ofPiece, plus, unroll(factors.length * (first ? 2 : 1)).map(() => 0));
+  const means = row.total<f32>(own).map((total) => total * (scalars.perColumn as f32));
+  const [[square, product = 0], [mean = 0, common = 0]] = [means.slice(0, factors.length), means.slice(factors.length)];
   const variance = first ? square - mean * mean : square;
-  const isSound = isInRange(variance + scalars.epsilon) && (!first || Math.abs(mean) <= FARTHEST * fast.sqrt(variance));
-  const found: Statistics = { shift: 1, high: mean, low: 0, scale: fast.rsqrt(variance + scalars.epsilon) };
+  const scale = fast.rsqrt(variance + scalars.epsilon);
+  const found: Statistics = { shift: 1, high: mean, low: 0, scale, common, along: (product - mean * common) * scale };
+  const isSound =
+    isInRange(variance + scalars.epsilon) &&
+    (!first || Math.abs(mean) <= FARTHEST * fast.sqrt(variance)) &&
+    (!slopes || Number.isFinite(found.along));
+  // The blocks of a cluster have the same sums, so they agree on this.
   if (syncthreadsOr(!isSound)) {
-    const { shift, high, low, scale } = careful(true);
-    if (!isSound) [found.shift, found.scale] = [shift, scale];
-    if (first && !isSound) [found.high, found.low] = [high, low];
+    const again = careful(true);
+    if (!isSound) [found.shift, found.scale] = [again.shift, again.scale];
+    if (first && !isSound) [found.high, found.low] = [again.high, again.low];
+    if (slopes && !isSound) [found.common, found.along] = [again.common, again.along];
   }
   return found;
 }

@@ -50,6 +50,10 @@ interface Piece {
 /** A thread's share of a row. It gives the values of a piece that is there, by the piece's number. */
 export type Share = (piece: number) => f32[];
 
+export function insistOnTeams(): void {
+  insist(blockDimZ() === 1 && (blockDimX() <= WARP || blockDimX() % WARP === 0), "a block is `[lanes, rows]`");
+}
+
 /** Combines the values of the threads that have the same row and block, and gives each of them the results. */
 export function inBlock<S extends number>(given: S[], operator: (a: S, b: S) => S, identity: number): S[] {
   const values = [...given];
@@ -90,8 +94,8 @@ export function joinTeam<T extends number>(out: view<T, 2>, form: Form, meeting?
   const [{ isLean = false, cluster = 1, hasNotes = false }, notes] = [form, meeting?.notes!];
   const [width, perWord] = [vectorWidth<T>(), 4 / sizeOf<T>()];
   const [parts, isSplit] = [hasNotes ? notes.shape[1] : cluster, hasNotes || cluster > 1];
-  const hasTeams = blockDimZ() === 1 && (blockDimX() <= WARP || blockDimX() % WARP === 0);
-  insist(hasTeams && (!isSplit || blockDimY() === 1), "a block is `[lanes, rows]`, with one row if that is split");
+  insistOnTeams();
+  insist(!isSplit || blockDimY() === 1, "a block has one row if that is split");
   const isNoting = hasNotes && meeting!.isFirstLaunch;
   // A group is the rows of one block.
   const group = chosenGroup ?? (isSplit ? Math.floor(blockIdxX() / parts) : blockIdxX());
@@ -150,44 +154,43 @@ export function joinTeam<T extends number>(out: view<T, 2>, form: Form, meeting?
   }
 
   const load = (row: const_view<T, 1>, chosen: Piece[]): Share => shareOf(fetch(row, chosen), chosen);
-  const ofParts = cluster > 1 ? sharedArray<f64>(cluster * NOTED, { align: 16 }) : undefined;
-
-  /** Tells the row's other parts some values, on which this part's threads agree. A kernel does so once. */
-  function tell(values: number[]): void {
-    if (cluster > 1) {
+  /** Tells the row's other parts some values, on which this part's threads agree. With notes, a kernel does so once. */
+  function tell(values: number[]) {
+    const ofParts = cluster > 1 ? sharedArray<f64>(cluster * NOTED, { align: 16 }) : undefined;
+    if (ofParts) {
       if (threadIdxX() < cluster)
-        values.forEach((value, i) => clusterStore(addr(ofParts!, part * NOTED + i), threadIdxX(), value as f64));
+        values.forEach((value, i) => clusterStore(addr(ofParts, part * NOTED + i), threadIdxX(), value as f64));
       clusterSync();
     } else if (isNoting && threadIdxX() === 0 && wanted < out.shape[0]) {
       values.forEach((value, i) => notes.set(index, part, i, value));
     }
-  }
 
-  /** Combines `count` terms of what each part has told. */
-  function overParts<S extends number>(
-    count: number,
-    term: (told: (which: number) => f64, i: number) => S,
-    operator: (a: S, b: S) => S,
-    identity: number,
-  ): S[] {
-    if (cluster > 1) {
-      const told = (which: number) => ofParts![(threadIdxX() % cluster) * NOTED + which];
-      return unroll(count).map((i) => warpReduce(term(told, i), operator, cluster));
-    }
-    const own = unroll(count).map(() => identity as S);
-    for (let other = threadIdxX(); other < notes.shape[1] && !isNoting; other += blockDimX())
-      own.forEach((sofar, i) => (own[i] = operator(sofar, term((which) => notes.get(index, other, which), i))));
-    return inBlock<S>(own, operator, identity);
+    /** Combines `count` terms of what each part has told. */
+    return function overParts<S extends number>(
+      count: number,
+      term: (told: (which: number) => f64, i: number) => S,
+      operator: (a: S, b: S) => S,
+      identity: number,
+    ): S[] {
+      if (ofParts) {
+        const told = (which: number) => ofParts[(threadIdxX() % cluster) * NOTED + which];
+        return unroll(count).map((i) => warpReduce(term(told, i), operator, cluster));
+      }
+      const own = unroll(count).map(() => identity as S);
+      for (let other = threadIdxX(); other < notes.shape[1] && !isNoting; other += blockDimX())
+        own.forEach((sofar, i) => (own[i] = operator(sofar, term((which) => notes.get(index, other, which), i))));
+      return inBlock<S>(own, operator, identity);
+    };
   }
 
   return {
     index,
     isSplit,
+    hasNotes,
     /** How many elements this thread has. */
     count: pieces.reduce((sum: number, piece) => sum + (piece.isThere ? piece.width : 0), 0),
     inBlock,
     tell,
-    overParts,
 
     /** Starts to load this thread's share of a matrix's row. */
     load: (source: const_view<T, 2>): Share => load(rowOf(source), pieces),
@@ -228,8 +231,7 @@ export function joinTeam<T extends number>(out: view<T, 2>, form: Form, meeting?
     total<S extends number>(own: S[]): S[] {
       const sums = inBlock<S>(own, plus, 0);
       if (!isSplit) return sums;
-      tell(sums);
-      return overParts<S>(own.length, (told, i) => told(i) as S, plus, 0);
+      return tell(sums)<S>(own.length, (told, i) => told(i) as S, plus, 0);
     },
 
     store(share: Share): void {
@@ -243,4 +245,4 @@ export function joinTeam<T extends number>(out: view<T, 2>, form: Form, meeting?
   };
 }
 
-export type Team = Pick<ReturnType<typeof joinTeam>, "count" | "fold" | "isSplit" | "total">;
+export type Team = Pick<ReturnType<typeof joinTeam>, "count" | "fold" | "hasNotes" | "total">;
