@@ -45,7 +45,7 @@ def open_library(name: str, request: Request, device: Device) -> Kernels:
 
 
 def library_unit(name: str, wanted: Wanted | None) -> Unit:
-    shipped = {PREFIX + file.parent.name: file.parent for file in SHIPPED.glob(f"*/{PACKAGE_FILE}")}
+    shipped = {PREFIX + file.parent.name: file.parent for file in sorted(SHIPPED.glob(f"*/{PACKAGE_FILE}"))}
     package = name in shipped and open_package(shipped[name], Inputs(), Report())
     if not package:
         raise TsubaError("config", f"Tsuba has no package `{name}`. It has {', '.join(shipped)}.")

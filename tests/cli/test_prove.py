@@ -94,7 +94,7 @@ def test_library(tmp_path):
     (report,) = proved("@tsuba/kernels", "--filter", "transpose_f32", "--sm", "80", cwd=tmp_path)
     assert (report["kernel"], report["targets"], report["checks"]["vouched"]) == ("transpose_f32", ["sm_80"], 0)
     assert report["checks"]["proved"] > 0
-    assert "It has @tsuba/kernels" in tsuba("prove", "@tsuba/kernel", status=1).stderr
+    assert "@tsuba/kernels, " in tsuba("prove", "@tsuba/kernel", status=1).stderr
     tsuba("prove", "--sm", "80", status=2)
 
 

@@ -7,11 +7,12 @@ import pytest
 
 import tsuba
 from tests.modules.kernels.running import TYPES, Blank, assert_close, assert_refused, random
-from tests.modules.kernels.test_matmul import FORMS, library
+from tests.modules.kernels.test_matmul import library
 from tests.sources import DEVICES
 from tests.tensorcore.support import build_for_cuda
 from tsuba.workspace import SHIPPED
 
+FORMS = pytest.mark.parametrize("sm", [80, "90a"])
 IMPORTS = """
 import { makeAttention } from "@tsuba/kernels/attention.js";
 import type { bf16, f16 } from "@tsuba/gpu/types.js";
