@@ -34,6 +34,7 @@ await build({
 await build({
   ...common,
   entryPoints: ["src/runtime/browser.ts"],
+  loader: { ".wgsl": "text" },
   plugins: [
     redirect(/^\.\/session\.js$/, { path: join(here, "src/runtime/browser-session.ts") }),
     redirect(/^node:|^\.\/registry\.js$/, { path: join(here, "src/runtime/without-node.ts") }),

@@ -21,12 +21,12 @@ def array(name, of, length):
 def with_arrays(room):
     """The code above a kernel, and its body, whose local arrays take more than `room` bytes in all."""
     words, length = room // 4, room // 16
-    top = f"""function scratch(n: u32, seed: u32): u32 {{
+    top = f"""function scramble(n: u32, seed: u32): u32 {{
       const items = localArray<u32>({length});
       items[(n + seed) % {length}] += seed;
       return items[(n + 1) % {length}] + items[(n + seed) % {length}];
     }}"""
-    calls = "".join(f"out[{8 + seed}] += scratch(n, {seed});" for seed in range(1, 10))
+    calls = "".join(f"out[{8 + seed}] += scramble(n, {seed});" for seed in range(1, 10))
     loop = f"for (let i = 0; i < n; i++) {{ kept[i] += i + 1; out[i] = kept[i >> 1]; {calls} }}"
     both = array("a", "u32", words) + array("b", "u32", words // 2)
     return {

@@ -1,7 +1,7 @@
 """Operations among the 32 lanes of a warp. In the IR, each takes the mask of its lanes as an operand.
 
-A subgroup of WebGPU has anything from 4 to 128 lanes, so there a warp exchanges values through shared memory, and the
-whole block must reach the operation.
+A subgroup of WebGPU has anything from 4 to 128 lanes, in any order. So there a warp may have to exchange values through
+shared memory, and the whole block must reach the operation.
 """
 
 from tsuba.intrinsics.record import Helpers, Intrinsic
@@ -95,6 +95,24 @@ _SHUFFLES = Helpers(
     wgsl="""
     var<workgroup> ts_lanes: array<u32, LANES>;
 
+    //+subgroups var<workgroup> ts_disorder: atomic<u32>;
+
+    //+subgroups var<workgroup> ts_any: u32;
+
+    // The size of the subgroups, if each holds the next threads in their order, and otherwise 0. WGSL promises neither.
+    //+subgroups fn ts_subgroup_span(rank: u32, threads: u32, size: u32) -> u32 {
+    //+subgroups   let lane = rank % size;
+    //+subgroups   let lanes = subgroupBallot(true);
+    //+subgroups   let is_whole = dot(countOneBits(lanes), vec4u(1u)) == min(size, threads - (rank - lane));
+    //+subgroups   let is_there = ((lanes[lane / 32u] >> (lane % 32u)) & 1u) == 1u;
+    //+subgroups   let is_own = is_there & (subgroupShuffle(rank, lane) == rank);
+    //+subgroups   let is_together = subgroupBroadcastFirst(rank - lane) == rank - lane;
+    //+subgroups   if !(is_whole & is_own & is_together) { atomicStore(&ts_disorder, 1u); }
+    //+subgroups   workgroupBarrier();
+    //+subgroups   if rank == 0u { ts_any = atomicLoad(&ts_disorder); }
+    //+subgroups   return select(0u, select(size, 128u, threads <= size), workgroupUniformLoad(&ts_any) == 0u);
+    //+subgroups }
+
     fn ts_lane_for_shuffle(rank: u32, lane: u32, width: u32) -> u32 {
       return select(rank, rank - rank % width + lane, lane < width);
     }
@@ -111,36 +129,40 @@ _SHUFFLES = Helpers(
       return select(rank, rank ^ bits, bits < width);
     }
 
-    fn ts_shuffle_u32(value: u32, source: u32, rank: u32, threads: u32) -> u32 {
+    // It stays within groups of `reach` lanes, and a subgroup holds `span`.
+    fn ts_shuffle_u32(value: u32, source: u32, rank: u32, threads: u32, reach: u32, span: u32) -> u32 {
+      let giver = select(rank, source, source < threads);
+    //+subgroups   if reach <= span { return subgroupShuffle(value, giver & (span - 1u)); }
       ts_lanes[rank] = value;
       workgroupBarrier();
-      let other = ts_lanes[select(rank, source, source < threads)];
+      let other = ts_lanes[giver];
       workgroupBarrier();
       return other;
     }
 
-    fn ts_shuffle_i32(value: i32, source: u32, rank: u32, threads: u32) -> i32 {
-      return i32(ts_shuffle_u32(u32(value), source, rank, threads));
+    fn ts_shuffle_i32(value: i32, source: u32, rank: u32, threads: u32, reach: u32, span: u32) -> i32 {
+      return i32(ts_shuffle_u32(u32(value), source, rank, threads, reach, span));
     }
 
-    fn ts_shuffle_f32(value: f32, source: u32, rank: u32, threads: u32) -> f32 {
-      return bitcast<f32>(ts_shuffle_u32(bitcast<u32>(value), source, rank, threads));
+    fn ts_shuffle_f32(value: f32, source: u32, rank: u32, threads: u32, reach: u32, span: u32) -> f32 {
+      return bitcast<f32>(ts_shuffle_u32(bitcast<u32>(value), source, rank, threads, reach, span));
     }
 
-    fn ts_shuffle_u64(value: vec2u, source: u32, rank: u32, threads: u32) -> vec2u {
-      let low = ts_shuffle_u32(value.x, source, rank, threads);
-      return vec2u(low, ts_shuffle_u32(value.y, source, rank, threads));
+    fn ts_shuffle_u64(value: vec2u, source: u32, rank: u32, threads: u32, reach: u32, span: u32) -> vec2u {
+      let low = ts_shuffle_u32(value.x, source, rank, threads, reach, span);
+      return vec2u(low, ts_shuffle_u32(value.y, source, rank, threads, reach, span));
     }
 
-    fn ts_shuffle_i64(value: vec2u, source: u32, rank: u32, threads: u32) -> vec2u {
-      return ts_shuffle_u64(value, source, rank, threads);
+    fn ts_shuffle_i64(value: vec2u, source: u32, rank: u32, threads: u32, reach: u32, span: u32) -> vec2u {
+      return ts_shuffle_u64(value, source, rank, threads, reach, span);
     }
     """,
 )
 
 _BALLOT = Helpers(
     wgsl="""
-    fn ts_ballot(holds: bool, mask: u32, rank: u32, threads: u32) -> u32 {
+    fn ts_ballot(holds: bool, mask: u32, rank: u32, threads: u32, span: u32) -> u32 {
+    //+subgroups   if span >= 32u { return subgroupBallot(holds)[(rank & (span - 1u)) / 32u] & mask; }
       ts_lanes[rank] = u32(holds) << (rank % 32u);
       workgroupBarrier();
       var votes = 0u;
@@ -151,9 +173,9 @@ _BALLOT = Helpers(
     """,
 )
 _WGSL_VOTES = {
-    "lanes": "ts_ballot({0}, {1}, thread_rank, {threads})",
-    "all": "ts_ballot(!({0}), {1}, thread_rank, {threads}) == 0u",
-    "any": "ts_ballot({0}, {1}, thread_rank, {threads}) != 0u",
+    "lanes": "ts_ballot({0}, {1}, thread_rank, {threads}, subgroup_span)",
+    "all": "ts_ballot(!({0}), {1}, thread_rank, {threads}, subgroup_span) == 0u",
+    "any": "ts_ballot({0}, {1}, thread_rank, {threads}, subgroup_span) != 0u",
 }
 
 
@@ -169,7 +191,8 @@ def _shuffle(name: str, operand: str, source: str, function: str) -> Intrinsic:
         varies=True,
         cuda=f"ts::{function}<{{whole_warps}}>({{args}})",
         cpu=f"ts::{function}(_self, {{site}}, {{args}})",
-        wgsl=f"ts_shuffle_{{type}}({{0}}, ts_lane_for_{function}(thread_rank, {{1}}, {{3}}), thread_rank, {{threads}})",
+        wgsl=f"ts_shuffle_{{type}}({{0}}, ts_lane_for_{function}(thread_rank, {{1}}, {{3}}), "
+        "thread_rank, {threads}, {reach}u, subgroup_span)",
         helpers=_SHUFFLES,
     )
 
@@ -209,6 +232,6 @@ WARP = [
         varies=True,
         cuda="__activemask()",
         cpu="ts::vote<ts::tally::lanes>(_self, {site}, ts::Group::converged, true)",
-        wgsl="ts_ballot(true, 0xffffffffu, thread_rank, {threads})",
+        wgsl="ts_ballot(true, 0xffffffffu, thread_rank, {threads}, subgroup_span)",
     ),
 ]

@@ -184,6 +184,8 @@ class Binding(TypedDict):
 class Shader(TypedDict):
     bindings: list[Binding]
     shared_bytes: int
+    subgroup_bytes: NotRequired[int]
+    """The further shared memory that its lines for subgroups take."""
     fault_binding: NotRequired[int]
     """The binding of the storage buffer that holds a `tsuba_fault`, if the shader has guards."""
 

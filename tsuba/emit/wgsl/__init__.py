@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import math
+import re
 
 from tsuba import manifest
 from tsuba.emit.render import render
+from tsuba.emit.wgsl.features import either
 from tsuba.emit.wgsl.operations import has_faults
 from tsuba.emit.wgsl.prelude import helpers_for
 from tsuba.emit.wgsl.statements import StatementPrinter
@@ -17,6 +19,7 @@ from tsuba.ir.walk import count_reads
 from tsuba.target import MAX_THREADS
 
 ENTRY_POINT = "main"
+_COMMENT = re.compile("//.*")
 
 
 def emit_wgsl(kernel: ir.Kernel, arguments: list[manifest.Argument]) -> tuple[str, manifest.Shader]:
@@ -28,13 +31,19 @@ def emit_wgsl(kernel: ir.Kernel, arguments: list[manifest.Argument]) -> tuple[st
         if (cells := printer.cells.get(var))
     ]
     shared = [array for array in kernel.shared if array in printer.cells]
-    definitions = [f"var<workgroup> {printer.name(array)}: {printer.array_type(array)};" for array in shared]
+    for array in shared:
+        printer.name(array)
+    definitions = [printer.declaration("var<workgroup>", array) for array in shared]
     definitions += [printer.table(table) for table in kernel.tables if table in printer.cells]
     definitions += printer.declare_arrays()
     printer.body(kernel.body)
     body = "\n".join(printer.lines)
+    if has_warps := "subgroup_span" in _COMMENT.sub("", body):
+        span = f"ts_subgroup_span(thread_rank, {printer.threads}, subgroup_size)"
+        body = f"{either('subgroups', f'  let subgroup_span = {span};', '  let subgroup_span = 0u;')}\n{body}"
     is_guarded = has_faults(kernel.body)
-    helpers = helpers_for(body + "\nts_claim_record" * is_guarded)  # The template calls that one.
+    helpers = helpers_for(body + "\nts_claim_record" * is_guarded, printer.accessors)  # The template calls that one.
+    helpers += printer.accessors.values()
     lanes = math.prod(kernel.block) if kernel.block else MAX_THREADS
     sizes = [array.layout.size for array in shared]
     sizes += [4 * lanes if "ts_lanes" in text else 4 for text in helpers if text.startswith("var<workgroup>")]
@@ -42,15 +51,20 @@ def emit_wgsl(kernel: ir.Kernel, arguments: list[manifest.Argument]) -> tuple[st
         "bindings": bindings,
         "shared_bytes": sum(align_up(size, WORKGROUP_ALIGN) for size in sizes),
     }
+    if has_warps:
+        shader["subgroup_bytes"] = WORKGROUP_ALIGN * sum(text.count("//+subgroups var<workgroup>") for text in helpers)
     if is_guarded:
         shader["fault_binding"] = len(bindings) + 1
+    buffers = [_buffer(printer, number, binding) for number, binding in enumerate(bindings, 1)]
     source = render(
         "kernel.wgsl.j2",
         name=json.dumps(kernel.name),
         source=json.dumps(kernel.at.span.source.name),
         line=kernel.at.span.line,
         members=members,
-        bindings=bindings,
+        buffers=buffers,
+        has_warps=has_warps,
+        has_f16=any("//+f16" in text for text in (*helpers, *definitions, *buffers)),
         fault_binding=shader.get("fault_binding"),
         definitions=definitions,
         helpers=[text.replace("LANES", str(lanes)) for text in helpers],
@@ -59,6 +73,11 @@ def emit_wgsl(kernel: ir.Kernel, arguments: list[manifest.Argument]) -> tuple[st
         body=body,
     )
     return source, shader
+
+
+def _buffer(printer: StatementPrinter, number: int, binding: manifest.Binding) -> str:
+    head = f"@group(0) @binding({number}) var<storage, {'read_write' if binding['writable'] else 'read'}>"
+    return printer.declaration(head, printer.kernel.arguments[binding["argument"]])
 
 
 def _members(printer: StatementPrinter, arguments: list[manifest.Argument]) -> list[str]:

@@ -50,6 +50,7 @@ def _call(function: str, *args: Text) -> Text:
 class ExpressionPrinter:
     def __init__(self, kernel: ir.Kernel) -> None:
         self.kernel = kernel
+        self.threads = f"{math.prod(kernel.block)}u" if kernel.block else "block_dim.x * block_dim.y * block_dim.z"
         self.names = wgsl_names()
         self.spelled: dict[Root, str] = {}
         self.arguments: dict[ir.Var, str] = {}
@@ -73,9 +74,9 @@ class ExpressionPrinter:
         return self._operation(expr) if expr.op in OPERATORS else Text(self.intrinsic(expr))
 
     def intrinsic(self, use: ir.Op | ir.Effect) -> str:
-        args, block = [operand.argument for operand in self._operands(use)], self.kernel.block
-        threads = f"{math.prod(block)}u" if block else "block_dim.x * block_dim.y * block_dim.z"
-        return template_for(use).format(*args, args=", ".join(args), type=subject_of(use), threads=threads)
+        args = [operand.argument for operand in self._operands(use)]
+        facts = {"type": subject_of(use), "threads": self.threads, "reach": _reach(use)}
+        return template_for(use).format(*args, args=", ".join(args), **facts)
 
     def update(self, target: str, value: ir.Expr) -> str:
         """An assignment, as `x += y` where it can be."""
@@ -131,6 +132,17 @@ class ExpressionPrinter:
         chains = level in (SUM, PRODUCT) or (level in (_LOGIC, _BITS) and isinstance(first, ir.Op) and first.op == op)
         left = args[0].at_least(level if chains else _OPERANDS[level])
         return Text(f"{left} {symbol} {args[1].at_least(_OPERANDS[level])}", level)
+
+
+def _reach(use: ir.Op | ir.Effect) -> int:
+    """A shuffle stays within aligned groups of this many lanes."""
+    if not use.op.startswith("shfl"):
+        return 0
+    _, lanes, _, width = use.args
+    reach = int(width.value) if isinstance(width, ir.Const) else 32
+    if use.op == "shflXor" and isinstance(lanes, ir.Const):
+        return min(reach, 1 << int(lanes.value).bit_length())
+    return reach
 
 
 def _is_power_of_two(expr: ir.Expr) -> bool:

@@ -13,13 +13,14 @@ from typing import NamedTuple
 from tsuba.check.rules.webgpu import VARIABLE_BYTES
 from tsuba.diagnostics import CompileError, Position
 from tsuba.emit.wgsl.expressions import PRODUCT, UNARY, ExpressionPrinter, Text
+from tsuba.emit.wgsl.features import either
 from tsuba.emit.wgsl.operations import is_atomic, template_for
 from tsuba.emit.wgsl.passes.pointers import Place, place_of
 from tsuba.emit.wgsl.types import TYPES, bits, from_word, has_literal, is_packed, late, literal, to_word
 from tsuba.ir import nodes as ir
 from tsuba.ir import walk
 from tsuba.ir.access import Root, accesses
-from tsuba.ir.types import F32, U32, Scalar, innermost
+from tsuba.ir.types import F16, F32, U32, Scalar, innermost
 
 _LONGEST_CONSTRUCTOR = 2047
 _ROW = 1024
@@ -31,6 +32,8 @@ class Cells(NamedTuple):
     type: Scalar
     atomic: bool
     writable: bool
+    has_halves: bool
+    """Whether its cells are `f16` on an adapter that has those, so that a store needs no atomics."""
 
     @property
     def spelled(self) -> str:
@@ -49,7 +52,7 @@ def _choose_cells(kernel: ir.Kernel) -> dict[Root, Cells]:
             written.add(root)
             # Another thread may be storing to the rest of the word.
             atomic.update([root] * (is_packed(held) and not _is_private(root)))
-    cells = {}
+    cells, raw = {}, _with_raw_halves(kernel.body)
     for root, (only, *others) in seen.items():
         fits = (
             not others
@@ -58,8 +61,32 @@ def _choose_cells(kernel: ir.Kernel) -> dict[Root, Cells]:
         )
         if isinstance(root, ir.Allocation) and root.space == "table":
             fits &= only is innermost(root.layout) and all(has_literal(value, only) for value in root.contents)
-        cells[root] = Cells(only if fits else U32, root in atomic, root in written)
+        has_halves = seen[root] == {F16} and root in atomic and root not in raw
+        cells[root] = Cells(only if fits else U32, root in atomic, root in written, has_halves)
     return cells
+
+
+def _with_raw_halves(body: ir.Body) -> set[Root]:
+    """The arrays whose f16 elements may be copied, or read as bits. WGSL's own f16 may change the bits of a NaN."""
+    statements, parts = list(walk.statements(body)), list(walk.all_expressions(body))
+    names = {stmt.var: stmt.value for stmt in statements if isinstance(stmt, ir.Let) and not stmt.var.mutable}
+
+    def origin(value: ir.Expr | None) -> ir.Expr | None:
+        return origin(names.get(value.var)) if isinstance(value, ir.Read) else value
+
+    def is_conversion(value: ir.Expr | None) -> bool:
+        return isinstance(value, ir.Op) and value.op == "convert"
+
+    uses = [arg for part in parts if isinstance(part, ir.Op) and not is_conversion(part) for arg in part.args]
+    raw = set()
+    for stmt in statements:
+        if not (isinstance(stmt, ir.Let) and stmt.var in names):
+            uses += walk.expressions(stmt)
+        if isinstance(stmt, ir.Store) and stmt.value.type is F16:
+            stored = origin(stmt.value)
+            raw.update([place_of(stmt.address).root] * (not is_conversion(stored) and not isinstance(stored, ir.Const)))
+    origins = (origin(use) for use in uses if use.type is F16)
+    return raw | {place_of(load.address).root for load in origins if isinstance(load, ir.Load)}
 
 
 def _is_private(root: Root) -> bool:
@@ -80,6 +107,8 @@ class MemoryPrinter(ExpressionPrinter):
         self.lines: list[str] = []
         self._depth = self._nesting = 1
         self._last_place = ""
+        self.accessors: dict[str, str] = {}
+        """The functions that load and store the f16 elements of an array, by name."""
 
     def name(self, named: Root) -> str:
         self.spelled[named] = self.names.fresh(named.name or ("t" if isinstance(named, ir.Var) else "items"))
@@ -114,6 +143,15 @@ class MemoryPrinter(ExpressionPrinter):
     def array_type(self, array: ir.Allocation) -> str:
         return f"array<{self.cells[array].spelled}, {self._length(array)}>"
 
+    def declaration(self, head: str, root: Root) -> str:
+        """Of a buffer or a shared array."""
+        cells, name = self.cells[root], self.spelled[root]
+        portable = self.array_type(root) if isinstance(root, ir.Allocation) else f"array<{cells.spelled}>"
+        if not cells.has_halves:
+            return f"{head} {name}: {portable};"
+        length = f", {root.layout.size // 2}" if isinstance(root, ir.Allocation) else ""
+        return either("f16", f"{head} {name}: array<f16{length}>;", f"{head} {name}: {portable};")
+
     def table(self, table: ir.Allocation) -> str:
         cell, own, values = self.cells[table].type, innermost(table.layout), list(table.contents)
         assert isinstance(own, Scalar)
@@ -136,6 +174,8 @@ class MemoryPrinter(ExpressionPrinter):
             return f"vec2u({', '.join(self._read(root, word) for word in _halves(index))})"
         if not is_packed(held):
             return from_word(self._read(root, index.text), held)
+        if self.cells[root].has_halves:
+            return from_word(f"{self._half_loader(root)}({index.text})", held)
         word, shift = _within_word(index, held)
         return from_word(f"{self._read(root, word)} >> ({shift})", held)
 
@@ -155,6 +195,8 @@ class MemoryPrinter(ExpressionPrinter):
             index, value = Text(self._hold("at", index.text, at)), self._hold("value", self.expr(stmt.value), at)
             for word, half in zip(_halves(index), "xy", strict=True):
                 self._write(root, word, f"{value}.{half}", at)
+        elif cells.has_halves:
+            self.write(f"{self._half_storer(root)}({index.argument}, {self._as_cell(stmt.value, cells)});", at)
         else:
             word, shift = _within_word(Text(self._hold("at", index.text, at)), held)
             cell, value = self._cell(root, word), self._as_cell(stmt.value, cells)
@@ -200,6 +242,22 @@ class MemoryPrinter(ExpressionPrinter):
             self.write(f"{old} = {seen}.old_value;")
             self.write(f"if {seen}.exchanged{differs} {{ break; }}")
         return old
+
+    def _half_loader(self, root: Root) -> str:
+        """The low bits of its result are the element's."""
+        native = f"  return pack2x16float(vec2f(f32({self._cell(root, 'ts_at')})));"
+        portable = f"  return {self._read(root, 'ts_at / 2u')} >> (ts_at % 2u * 16u);"
+        return self._accessor(f"ts_load_{self.spelled[root]}", "(ts_at: u32) -> u32", native, portable)
+
+    def _half_storer(self, root: Root) -> str:
+        word, field = self._cell(root, "ts_at / 2u"), "ts_bits, ts_at % 2u * 16u, 16u"
+        native = f"  {self._cell(root, 'ts_at')} = f16(unpack2x16float(ts_bits).x);"
+        portable = f"  atomicAnd(&{word}, insertBits(~0u, {field})); atomicOr(&{word}, insertBits(0u, {field}));"
+        return self._accessor(f"ts_store_{self.spelled[root]}", "(ts_at: u32, ts_bits: u32)", native, portable)
+
+    def _accessor(self, name: str, signature: str, native: str, portable: str) -> str:
+        self.accessors[name] = f"fn {name}{signature} {{\n{either('f16', native, portable)}\n}}"
+        return name
 
     def _length(self, array: ir.Allocation) -> int:
         return -(-array.layout.size // self.cells[array].type.size)

@@ -39,6 +39,7 @@ _RESERVED = """
     exp exp2 extractBits floor fma insertBits inverseSqrt log log2 max min pow select sign sin sinh sqrt tan tanh trunc
     atomicAdd atomicAnd atomicCompareExchangeWeak atomicExchange atomicLoad atomicMax atomicMin atomicOr atomicStore
     atomicXor storageBarrier workgroupBarrier workgroupUniformLoad
+    pack2x16float unpack2x16float subgroupBallot subgroupBroadcastFirst subgroupShuffle subgroup_size subgroup_span
     Params params Fault fault Faults faults run_thread
     grid_dim first_block thread_idx thread_rank group_idx block_idx block_dim block_size
 """

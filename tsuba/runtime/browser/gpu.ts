@@ -8,6 +8,7 @@ import { bytesOf, inferElement, pack, product } from "../node/hostdata.js";
 import { nearestOpen, type Region, runRegion } from "../node/scopes.js";
 import { requestDevice } from "./adapter.js";
 import { Allocation, DeviceBuffer } from "./buffer.js";
+import { featuresOf } from "./features.js";
 import { type Entry, Kernel } from "./kernel.js";
 import { type NativeBuffer, type NativeDevice, type NativeEncoder, type NativeGpu, USAGE } from "./native.js";
 import { Queue } from "./queue.js";
@@ -135,8 +136,7 @@ export async function requestGpu(options?: unknown): Promise<Gpu> {
     "powerPreference",
   ]);
   if (device !== undefined) {
-    if (typeof (device as NativeDevice)?.createComputePipeline === "function")
-      return new Gpu(new Queue(device as NativeDevice));
+    if (typeof (device as NativeDevice)?.createComputePipeline === "function") return gpuOn(device as NativeDevice);
     throw new TsubaError("type-mismatch", `\`device\` takes a GPUDevice, and got ${shown(device)}.`);
   }
   const gpu = (globalThis as { navigator?: { gpu?: NativeGpu } }).navigator?.gpu;
@@ -144,7 +144,13 @@ export async function requestGpu(options?: unknown): Promise<Gpu> {
     const needs = "It needs a recent browser, and a page that comes from https or from localhost.";
     throw new TsubaError("no-device", `There is no WebGPU here. ${needs}`);
   }
-  return new Gpu(new Queue(await requestDevice(gpu, powerPreference, "See the browser's settings.")));
+  return gpuOn(await requestDevice(gpu, powerPreference, "See the browser's settings."));
+}
+
+async function gpuOn(device: NativeDevice): Promise<Gpu> {
+  const queue = new Queue(device);
+  queue.features = await featuresOf(queue);
+  return new Gpu(queue);
 }
 
 export function openPackage(gpu: unknown, opened: Package): Opened {

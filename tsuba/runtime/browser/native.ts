@@ -24,6 +24,7 @@ export interface NativeEncoder {
 export type Limits = Readonly<Record<string, number>>;
 
 export interface NativeDevice {
+  readonly features: ReadonlySet<string>;
   readonly limits: Limits;
   readonly adapterInfo?: Readonly<Record<"vendor" | "architecture" | "description", string>> & {
     readonly isFallbackAdapter?: boolean;
@@ -39,7 +40,7 @@ export interface NativeDevice {
   createShaderModule(descriptor: object): object;
   createBindGroupLayout(descriptor: object): object;
   createPipelineLayout(descriptor: object): object;
-  createComputePipeline(descriptor: object): object;
+  createComputePipeline(descriptor: object): { getBindGroupLayout(index: number): object };
   createBindGroup(descriptor: object): object;
   pushErrorScope(filter: string): void;
   popErrorScope(): Promise<{ readonly message: string } | null>;
@@ -47,6 +48,7 @@ export interface NativeDevice {
 
 export interface NativeGpu {
   requestAdapter(options: object): Promise<{
+    readonly features: ReadonlySet<string>;
     readonly limits: Limits;
     requestDevice(descriptor: object): Promise<NativeDevice>;
   } | null>;

@@ -5,6 +5,7 @@ import { grouped, TsubaError } from "../node/errors.js";
 import { product } from "../node/hostdata.js";
 import type { Argument, Checks, Triple, Variant } from "../node/manifest.js";
 import { RECORD_BYTES, type Suspect } from "./faults.js";
+import { withFeatures } from "./features.js";
 import { COMPUTE_STAGE, type NativeBuffer, type NativeDevice } from "./native.js";
 import { type Queue, roundUp } from "./queue.js";
 
@@ -16,7 +17,12 @@ interface Binding {
 }
 
 export interface ShaderVariant extends Variant {
-  readonly shader: { readonly bindings: Binding[]; readonly shared_bytes: number; readonly fault_binding?: number };
+  readonly shader: {
+    readonly bindings: Binding[];
+    readonly shared_bytes: number;
+    readonly subgroup_bytes?: number;
+    readonly fault_binding?: number;
+  };
 }
 
 interface Pipeline {
@@ -147,7 +153,12 @@ export class Program implements Suspect {
     block.forEach((size, at) =>
       this.require(`maxComputeWorkgroupSize${"XYZ"[at]}`, size, `threads along ${"xyz"[at]}`),
     );
-    let code = this.source.replace(/^(const block_size = vec3u).*/m, `$1(${block});`);
+    const { shared_bytes, subgroup_bytes = 0 } = variant.shader;
+    const hasRoom = shared_bytes + subgroup_bytes <= device.limits.maxComputeWorkgroupStorageSize;
+    // Buffers that share a binding need the cells that the manifest names.
+    const areApart = lodger === undefined && new Set(shares).size === shares.length;
+    const features = this.queue.features.filter((name) => (name === "subgroups" ? hasRoom : areApart));
+    let code = withFeatures(this.source, features).replace(/^(const block_size = vec3u).*/m, `$1(${block});`);
     const types = new Map([[0, "uniform"]]);
     if (variant.shader.fault_binding) types.set(variant.shader.fault_binding, "storage");
     for (const [number, { name, cell, writable }] of this.bindings.entries()) {

@@ -23,6 +23,8 @@ interface Batch {
 
 export class Queue {
   readonly faults = new Faults(this);
+  /** Those whose lines shaders get. See `features.ts`. */
+  features: readonly string[] = [];
   private readonly pending = new Set<Promise<void>>();
   private failure: TsubaError | undefined;
   private loss: TsubaError | undefined;

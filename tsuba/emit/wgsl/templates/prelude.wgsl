@@ -210,15 +210,18 @@ fn ts_f32_from_bf16(bits: u32) -> f32 { return bitcast<f32>(bits << 16u); }
 fn ts_bf16_from_f32(x: f32) -> u32 { return select(ts_round_off(bitcast<u32>(x), 16u), 0x7fffu, ts_is_nan(x)); }
 
 fn ts_f32_from_f16(bits: u32) -> f32 {
-  let size = bits & 0x7fffu;
-  let normal = (size << 13u) + select(0x38000000u, 0x70000000u, size >= 0x7c00u);
-  return bitcast<f32>(select(normal, bitcast<u32>(f32(size) * 0x1p-24f), size < 0x400u) | ((bits & 0x8000u) << 16u));
+  let size = bits & 0x7fffu;  //-f16
+  let normal = (size << 13u) + select(0x38000000u, 0x70000000u, size >= 0x7c00u);  //-f16
+  let wide = select(normal, bitcast<u32>(f32(size) * 0x1p-24f), size < 0x400u);  //-f16
+  return bitcast<f32>(wide | ((bits & 0x8000u) << 16u));  //-f16
+//+f16   return unpack2x16float(bits).x;
 }
 
 fn ts_f16_from_f32(x: f32) -> u32 {
   let size = ts_magnitude(x);
-  let small = ts_round_off((size & 0x7fffffu) | 0x800000u, clamp(126u - (size >> 23u), 1u, 31u));
-  let bits = select(min(ts_round_off(size - 0x38000000u, 13u), 0x7c00u), small, size < 0x38800000u);
+  let small = ts_round_off((size & 0x7fffffu) | 0x800000u, clamp(126u - (size >> 23u), 1u, 31u));  //-f16-rounding
+  let bits = select(min(ts_round_off(size - 0x38000000u, 13u), 0x7c00u), small, size < 0x38800000u);  //-f16-rounding
+//+f16-rounding   let bits = select(pack2x16float(vec2f(bitcast<f32>(size), 0.0f)), 0x7c00u, size >= 0x477ff000u);
   return select(bits | ((bitcast<u32>(x) >> 16u) & 0x8000u), 0x7fffu, ts_is_nan(x));
 }
 

@@ -78,7 +78,7 @@ export function warpScan<T extends Combined>(value: T, operator: Operator<T>, id
 
 /** Gives every thread the reduction of the whole block, of `threads` threads. */
 export function blockReduce<T extends Combined>(value: T, operator: Operator<T>, threads: number): T {
-  if (isPortable()) return treeReduce(value, operator, threads);
+  if (isPortable() && threads % WARP !== 0) return treeReduce(value, operator, threads);
   staticAssert(threads % WARP === 0, "a block has whole warps");
   if (threads === WARP) return warpReduce(value, operator);
   const warpTotal = warpReduce(value, operator);

@@ -2,6 +2,7 @@
 
 import { workerData } from "node:worker_threads";
 import { requestDevice } from "../../browser/adapter.js";
+import { featuresOf } from "../../browser/features.js";
 import type { NativeBuffer, NativeGpu } from "../../browser/native.js";
 import { Program, type ShaderVariant } from "../../browser/program.js";
 import { Queue, roundUp } from "../../browser/queue.js";
@@ -81,6 +82,7 @@ const calls = {
     });
     dawn = create([]);
     queue = new QueueWithAddresses(await requestDevice(dawn, "high-performance", "Install a Vulkan driver."));
+    queue.features = await featuresOf(queue);
     const { limits, adapterInfo } = queue.device;
     const largest = Math.min(queue.largest, limits.maxStorageBufferBindingSize);
     return { name: queue.name, largest, isSoftware: Boolean(adapterInfo?.isFallbackAdapter) };

@@ -17,6 +17,7 @@ from tsuba.runtime.python.buffer import Allocation
 from tsuba.runtime.python.interface import Device, Event, Memory, Program, Stream
 from tsuba.runtime.python.region import HOST, Region
 from tsuba.runtime.python.webgpu.faults import Faults
+from tsuba.runtime.python.webgpu.features import WANTED, Features
 from tsuba.runtime.python.webgpu.program import WebGpuProgram
 
 _LARGEST_BUFFER = 1 << 31
@@ -72,7 +73,12 @@ class WebGpu(Device):
 
     @cached_property
     def _native(self) -> Any:
-        return self._adapter.request_device_sync(required_limits=self.limits)
+        features = [name for name in WANTED if name in self._adapter.features]
+        return self._adapter.request_device_sync(required_limits=self.limits, required_features=features)
+
+    @cached_property
+    def _features(self) -> Features:
+        return Features(self._native)
 
     @cached_property
     def _faults(self) -> Faults:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _HEAD = struct.Struct("<4I")
 """What comes before the arguments: the grid, and the first block of this dispatch."""
 _STORAGE = "STORAGE|COPY_SRC|COPY_DST"
+_SHARED_MEMORY = "maxComputeWorkgroupStorageSize"
 _LODGING = "\n  // If the adapter has no binding to spare"
 """The end of a shader's `Faults`."""
 
@@ -45,7 +46,7 @@ class WebGpuProgram(Program):
         self._gpu, self._kernel, self._variant, self._source = gpu, kernel, variant, source
         self._bindings, self._fault_binding = variant["shader"]["bindings"], variant["shader"].get("fault_binding")
         self._pipelines: dict[_Arrangement, tuple[Any, Any]] = {}
-        self._require("maxComputeWorkgroupStorageSize", variant["shader"]["shared_bytes"], "bytes of shared memory")
+        self._require(_SHARED_MEMORY, variant["shader"]["shared_bytes"], "bytes of shared memory")
         self._require("maxStorageBuffersPerShaderStage", len(self._bindings), "buffers")
         self._argument_bytes = -(-variant["argument_bytes"] // 8) * 8
         self._size = -(-(_HEAD.size + self._argument_bytes + NUMBERS.size) // 16) * 16
@@ -121,7 +122,14 @@ class WebGpuProgram(Program):
         for axis, size in zip("XYZ", block, strict=True):
             self._require(f"maxComputeWorkgroupSize{axis}", size, f"threads along {axis.lower()}")
         self._require("maxComputeInvocationsPerWorkgroup", block[0] * block[1] * block[2], "threads in a block")
-        source = re.sub(r"(?m)^(const block_size = vec3u).*", rf"\1{block};", self._source)
+        shader = self._variant["shader"]
+        source = self._gpu._features.apply(
+            self._source,
+            subgroups=shader["shared_bytes"] + shader.get("subgroup_bytes", 0) <= self._limit(_SHARED_MEMORY),
+            # Buffers that share a binding need the cells that the manifest names.
+            f16=lodger is None and len(set(shares)) == len(shares),
+        )
+        source = re.sub(r"(?m)^(const block_size = vec3u).*", rf"\1{block};", source)
         if self._gpu.name.startswith("llvmpipe") and block[0] % _LLVMPIPE_LANES:
             source = source.replace("\n) {\n", f"\n) {{\n{_END_IDLE_LANES}", 1) + _ALIVE
         kinds = {0: "uniform"} | ({self._fault_binding: "storage"} if self._fault_binding else {})
