@@ -30,7 +30,7 @@ const add = kernel(
     let noise: u32 = 1;
     for (let round: u32 = 0; round < waste; round++) noise = ((noise ^ (noise >> 7)) * 69069 + 1) & 0xffffff;
     for (let i = lacks; i < x.shape[0]; i++) out.set(i, 2 * x.get(i));
-    mark[0] = noise === 0x1000000 ? 9 : index;
+    mark[0] = noise === 5 ? 9 : index;
     mark[1] += 1;
   },
 );

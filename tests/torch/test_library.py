@@ -1,5 +1,6 @@
 """The gradients of the library's plain forms, against PyTorch's own in f64."""
 
+from functools import partial
 from itertools import product
 from types import SimpleNamespace
 
@@ -8,7 +9,10 @@ import torch
 from torch.nn import functional
 
 import tsuba
+from tests.docs.pages import block
+from tests.modules.kernels import running
 from tests.runtime.cuda.support import refused
+from tests.torch.test_routines import compiled
 from tsuba.torch.derivatives import DERIVATIVES
 
 
@@ -43,7 +47,7 @@ CALLS = [
     ("layerNorm", [ROWS, (8,), (8,), 1e-3]),
     ("matmul", [(2, 1, 5, 8), (3, 8, 7)]),
     ("linear", [ROWS, (7, 8), (7,)]),
-    ("linearGelu", [ROWS, (7, 8)]),
+    ("linearGelu", [ROWS, (7, 8), None]),
     *((name, [ROWS]) for name in ("sum", "max", "min", "scan", "transpose", "sort")),
     ("sort", [ROWS, ROWS]),
 ]
@@ -84,10 +88,10 @@ def assert_like_pytorch(got, function, inputs, tolerance):
 
 @pytest.fixture(scope="module")
 def library(device):
-    return tsuba.load("@tsuba/kernels", device=device)
+    return running.library(device)
 
 
-@pytest.mark.parametrize(("name", "given"), CALLS[:3])
+@pytest.mark.parametrize(("name", "given"), CALLS[:6])
 def test_gradients(library, device, name, given):
     for dtype in [torch.float32, *[torch.bfloat16] * (device == "cuda" and name not in ("scan", "sort"))]:
         inputs = drawn(given, dtype=dtype, device=device)
@@ -99,7 +103,7 @@ def test_each_gradient_alone_on_odd_shapes():
     """PyTorch stands in for the kernels here, so that many shapes are quick to try."""
     for name, given in [*CALLS[3:], *ODD_SHAPES]:
         function = getattr(PLAIN, name)
-        for wanted in range(len(given)):
+        for wanted in (at for at, shape in enumerate(given) if shape):
             inputs = drawn(given, dtype=torch.float64)
             output = function(*inputs[:wanted], inputs[wanted].requires_grad_(), *inputs[wanted + 1 :])
             results = output if isinstance(output, tuple) else (output,)
@@ -108,6 +112,20 @@ def test_each_gradient_alone_on_odd_shapes():
             saved, backward = DERIVATIVES[name](PLAIN, output, *inputs)
             expected = torch.autograd.grad(total, inputs[wanted])[0]
             torch.testing.assert_close(backward(*gradients, *saved)[wanted], expected, msg=f"{name} {given} {wanted}")
+
+
+def test_the_manuals_model_compiles_once_for_every_size(library, device, monkeypatch):
+    def model(library, compile):
+        monkeypatch.setattr(tsuba, "load", lambda name: library)
+        names = {"tsuba": tsuba, "torch": SimpleNamespace(compile=lambda fullgraph: compile)}
+        exec(block("pytorch.md#the-library python"), names)
+        return names["probabilities"]
+
+    run, counter = model(library, partial(compiled, dynamic=True))
+    for batch, rows in [(2, 3), (5, 4)]:
+        inputs = drawn([(batch, rows, 8), (8,), (7, 8)], dtype=torch.float32, device=device)
+        assert_like_pytorch(outcome(run, inputs), model(PLAIN, lambda function: function), inputs, 1e-3)
+    assert counter.frame_count == 1
 
 
 def test_a_gradient_that_the_library_lacks_is_an_error(library, device):

@@ -1,5 +1,7 @@
 """Routines under autograd and `torch.compile`, by themselves and inside operations."""
 
+import copy
+
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
@@ -108,6 +110,12 @@ def test_what_cannot_be_traced_breaks_the_graph(made, device):
 
     total, out = compiled(function, fullgraph=False)[0](torch.ones(3, device=device), torch.zeros(1, device=device))
     assert tsuba.gather(total).tolist() == [3] and out.tolist() == [7]
+
+
+def test_a_copy_of_a_model_shares_its_kernels(made):
+    model = torch.nn.Module()
+    model.parts = [made, made.total, made.scale, made["scale_rows"]]
+    assert copy.deepcopy(model).parts == model.parts
 
 
 def test_wrong_uses_are_named(made, device):

@@ -59,7 +59,7 @@ def _linear_gelu(library: Any, out: Any, x: Any, weights: Any, *bias: Any) -> Ke
         gradient = torch.ops.aten.gelu_backward(gradient, library.linear(x, weights, *bias))
         return _through_layer(library, gradient, x if needs[1] else None, weights if needs[0] else None, any(needs[2:]))
 
-    needs = [tensor.requires_grad for tensor in (x, weights, *bias)]
+    needs = [tensor is not None and tensor.requires_grad for tensor in (x, weights, *bias)]
     return (x, weights, *bias), backward
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -82,6 +82,9 @@ class Kernel:
     ) -> None:
         """Checks the arguments, and queues the kernel on the device that holds them."""
         self._first(*arguments, grid=grid, block=block, stream=stream, **unknown)
+
+    def __deepcopy__(self, copies: object) -> Self:
+        return self
 
     def __repr__(self) -> str:
         names = ", ".join(parameter["name"] for parameter in self._variants[0]["parameters"])

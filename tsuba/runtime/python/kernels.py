@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from hashlib import sha256
-from typing import Any
+from typing import Any, Self
 
 from tsuba import manifest
 from tsuba.diagnostics import TsubaError
@@ -58,6 +58,10 @@ class Exports:
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.__items)
+
+    def __deepcopy__(self, copies: object) -> Self:
+        """A copy of a model shares its kernels, as it does its functions."""
+        return self
 
     def __len__(self) -> int:
         return len(self.__items)

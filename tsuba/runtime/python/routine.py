@@ -82,6 +82,9 @@ class Routine:
             self._calls += (learnt,)
         return results
 
+    def __deepcopy__(self, copies: object) -> Self:
+        return self
+
     def __repr__(self) -> str:
         names = ", ".join(parameter["name"] for parameter in self._variants[0]["parameters"])
         return f"<tsuba.Routine {self.name}({names}) at {self.file}:{self.line}>"
