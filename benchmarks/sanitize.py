@@ -44,11 +44,13 @@ def plain(_: Any, arrays: Arrays) -> None:
 
 
 def rows(library: Any, arrays: Arrays) -> None:
-    for shape in [(5, 4096), (3, 5001)]:
+    for shape in [(5, 4096), (3, 5001), (300, 64), (3, 50257), (20, 65536), (1, 300_001)]:
         x, weight, out = arrays.normal("bf16", *shape), arrays.normal("bf16", shape[1]), arrays.blank(shape, "bf16")
         library.softmax.bf16.launch(x, out)
         library.rmsNorm.bf16.launch(x, weight, out, 1e-5)
         library.layerNorm.bf16.launch(x, weight, weight, out, 1e-5)
+        library.softmaxBackward(x, x)
+        library.layerNormBackward(x, weight, x, 1e-5)
         parts = arrays.blank((2, shape[1]), "f32")
         library.rmsNormBackward.bf16.launch(x, weight, x, out, parts, 1e-5)
         library.sumRows.bf16.launch(parts, arrays.blank(shape[1], "bf16"))
@@ -56,6 +58,9 @@ def rows(library: Any, arrays: Arrays) -> None:
 
 def vectors(library: Any, arrays: Arrays) -> None:
     x, out, parts = arrays.normal("f32", RAGGED), arrays.blank(RAGGED, "f32"), arrays.blank(7, "f32")
+    library.sum(x)
+    library.scan(x)
+    library.histogram(arrays.whole("i32", 3000, RAGGED), 3000)
     library.sum.f32.launch(x, parts)
     library.twoPassScan.f32.first.launch(x, parts)
     library.twoPassScan.f32.second.launch(x, parts, out)
@@ -66,6 +71,8 @@ def vectors(library: Any, arrays: Arrays) -> None:
 def sort(library: Any, arrays: Arrays) -> None:
     keys, spare = arrays.whole("i32", 2**31, 20_011), arrays.blank(20_011, "i32")
     scratch = arrays.blank(1280 + 1024 * 3, "u32")
+    for pairs in (keys, arrays.whole("i32", 50, 1000)):
+        library.sort(pairs, pairs)
     library.fill.u32.launch(scratch, 0)
     library.sort.i32.count.launch(keys, scratch)
     for place, (source, target) in enumerate([(keys, spare), (spare, keys)] * 2):

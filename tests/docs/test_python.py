@@ -83,7 +83,7 @@ def test_cuda_graph(execute, torch):
 def test_library(execute, torch, device):
     x = torch.randn(2, 24, device=device).bfloat16()
     names = execute(block("library.md#the-kernel-library python"), x=x, out=torch.empty_like(x))
-    torch.testing.assert_close(names["out"], x.softmax(1))
+    torch.testing.assert_close([names["out"], names["shares"]], [x.softmax(1)] * 2)
 
     q, k, v, out = torch.randn(4, 1, 1, 5, 128, device=device).half()
     execute(block("library.md#attention python"), library=names["library"], q=q, k=k, v=v, out=out)

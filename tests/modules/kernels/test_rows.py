@@ -1,6 +1,7 @@
 """Softmax and the norms, where PyTorch is not needed. hard_inputs/ has their accuracy and every form."""
 
 import numpy as np
+import pytest
 
 import tsuba
 from tests.modules.kernels.running import Blank, assert_close, assert_refused, devices, launch, library, random
@@ -75,3 +76,14 @@ def test_rms_norm_backward_in_two_launches(place):
 def test_sum_rows_of_many(place):
     parts = random((70, 45))
     assert_close(launch(library(place).sumRows.f32, parts, Blank(45))[1], parts.sum(0, np.float64))
+
+
+@devices
+@pytest.mark.parametrize("block", [(8, 3), (1024, 2)])
+def test_a_spec_s_max_warps_refuses_partial_warps_and_too_many(place, block):
+    device = tsuba.device(place)
+    x, out = device.upload(random((3, 77))), device.alloc((3, 77), "f32")
+    meeting = {"notes": device.alloc((1, 1, 2), "f64"), "isFirstLaunch": False}
+    with pytest.raises(tsuba.TsubaError, match="whole warps of 32, and at most 32") as raised:
+        library(place)["softmax_f32_general_4"].launch(x, out, meeting, grid=1, block=block)
+    assert raised.value.code == "launch-config"
