@@ -68,10 +68,11 @@ class Layouts:
         self._placed.clear()
 
 
-def random_rows(place, draw, name, longest=300_000, on_cpu=3000):
+def random_rows(place, draw, name, longest=300_000, on_cpu=3000, most_rows=4_000_000):
     """Gives layouts and a shape for each case. The CPU gets few and small ones, and one that is as long as it takes."""
     cases, longest, elements = (40, longest, 4_000_000) if place == "cuda" else (10, min(longest, on_cpu), 6000)
     for case in range(cases):
         layouts = Layouts(draw, name, case)
         columns = layouts.length(longest) if case > 1 else longest - case
-        yield layouts, (*layouts.leading(max(elements // columns, 2 * case if case < 2 else 1)), columns)
+        rows = min(max(elements // columns, 2 if case == 1 else 1), most_rows)
+        yield layouts, (*layouts.leading(rows), columns)

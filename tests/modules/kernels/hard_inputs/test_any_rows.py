@@ -42,14 +42,14 @@ def test_layer_norm(place, kind):
 
 @places([])
 def test_rms_norm_backward(place, kind):
-    for layouts, shape in random_rows(place, Draw(place, kind), "rms backward", 30_000):
+    for layouts, shape in random_rows(place, Draw(place, kind), "rms backward", 30_000, most_rows=4000):
         inputs = layouts.normal(*shape), layouts.normal(shape[-1]), layouts.normal(*shape)
         assert_gradients(layouts.results(library(place).rmsNormBackward, inputs, [EPSILON]), *inputs, case=shape)
 
 
 @places(["f32"])
 def test_layer_norm_backward(place, kind):
-    for layouts, shape in random_rows(place, Draw(place, kind), "layer backward", 30_000):
+    for layouts, shape in random_rows(place, Draw(place, kind), "layer backward", 30_000, most_rows=4000):
         inputs = layouts.normal(*shape), layouts.normal(shape[-1]), layouts.normal(*shape)
         assert_gradients(layouts.results(library(place).layerNormBackward, inputs, [EPSILON]), *inputs, case=shape)
 

@@ -269,7 +269,7 @@ function launchBackward<T extends number>(
     // A multiprocessor has one block of as many teams as fit, unless that leaves others idle.
     const [fewest, multiprocessors] = [ceilDiv(WARP, lanes), multiprocessorCount()];
     const together = Math.min(ceilDiv(count, fewest * multiprocessors) * fewest, Math.floor(THREADS / lanes));
-    const blocks = isLean ? Math.min(ceilDiv(count, together), multiprocessors) : clamp(count, 1, 2 * multiprocessors);
+    const blocks = isLean ? Math.min(ceilDiv(count, together), multiprocessors) : clamp(count, 1, 4 * multiprocessors);
     // Each matrix of sums starts at a multiple of 16 bytes.
     const parts = scratch<f32, 3>([gradients.length, blocks, ceilDiv(columns, 4) * 4]).slice(0, columns, 2);
     const sums = gradients.map((_, i) => parts.row(i));
