@@ -1,8 +1,20 @@
 // The kernels among which the library's matrix products choose. Each takes batches, and trusts its routine's shapes.
 
-import { unroll } from "@tsuba/gpu/lang.js";
+import { targetHas, unroll } from "@tsuba/gpu/lang.js";
+import { prefetch } from "@tsuba/gpu/tensorcore.js";
 import type { const_view, f32, u32, view } from "@tsuba/gpu/types.js";
-import { corner, load, productDepth, store, stream, type Tile, tileKernel, tileOf, zeros } from "@tsuba/tiles/index.js";
+import {
+  corner,
+  inThreads,
+  load,
+  productDepth,
+  store,
+  stream,
+  type Tile,
+  tileKernel,
+  tileOf,
+  zeros,
+} from "@tsuba/tiles/index.js";
 import { withAnythingPastEdge } from "@tsuba/tiles/region.js";
 
 export type Activation = (sum: f32) => f32;
@@ -86,6 +98,14 @@ function storeTurned<T>(to: view<T, 2>, sums: Tile): void {
   );
 }
 
+/** Brings a tile's part of the bias to the cache, so that the end of the tile does not wait for memory. */
+function askForBias<T>(bias: const_view<T, 1>, left: number, columns: number): void {
+  if (!targetHas(80)) return;
+  inThreads(({ thread }) => {
+    if (thread < columns && left + thread < bias.shape[0]) prefetch(bias.addr(left + thread));
+  });
+}
+
 /** A bias with no elements is none. It may be shorter than a result whose rows are padded. */
 function finish<T extends number>(
   sums: Tile,
@@ -109,8 +129,11 @@ export function makeWholeProduct<T extends number>(name: string, form: Form, tur
   return tileKernel(
     { ...specOf(name, form), over: (_a, _b, _bias, c) => coveredBy(form, c.shape), expects: haveMatrices },
     (a: Operand<T>, b: Operand<T>, bias: const_view<T, 1>, c: view<T, 3>) => {
-      const [sums, isThin] = [multiply<T>(form, turns, a, b, 0, 1), form.kind === "thin"];
-      finish<T>(sums, bias, activation, isThin, corner()[isThin ? 1 : 2]);
+      const isThin = form.kind === "thin";
+      const left = corner()[isThin ? 1 : 2];
+      askForBias<T>(bias, left, form.columns);
+      const sums = multiply<T>(form, turns, a, b, 0, 1);
+      finish<T>(sums, bias, activation, isThin, left);
       if (isThin) storeTurned<T>(c.row(corner()[0]), sums);
       else store(c, sums);
     },

@@ -79,7 +79,7 @@ export const COSTS = {
   mma: 7e-4,
   plain: 7e-3,
   /** At least, for a step along the inner dimension. */
-  step: { wide: 95, thin: 95, vector: 1340, loose: 3000 },
+  step: { wide: 95, thin: 95, vector: 1600, loose: 3000 },
   /** For a tile, and for each of its results. */
   tile: 680,
   result: { wide: 0.05, thin: 0.21, vector: 0, loose: 0.3 },
@@ -105,7 +105,9 @@ function workOf(
     return Math.max(waits, blocks * inner * (columns + Math.min(problem.rows, rows)) * (problem.bytes * COSTS.cache));
   }
   const perProduct = problem.bytes > 2 || !targetHas(80) ? COSTS.plain : targetHas("90a") ? COSTS.wgmma : COSTS.mma;
-  const pace = together(rows * columns * perProduct, (rows + columns) * problem.bytes * COSTS.feed, 0.25);
+  // Below 16 rows, a wide tile's copies cannot avoid the zeros past the edge, which take twice as long.
+  const copied = rows + columns + (kind === "wide" && problem.rows < 16 ? rows : 0);
+  const pace = together(rows * columns * perProduct, copied * (problem.bytes * COSTS.feed), 0.25);
   const tile =
     ceilDiv(inner, depth) * Math.max(pace * depth, COSTS.step[kind]) +
     (COSTS.tile + rows * columns * COSTS.result[kind]);

@@ -47,6 +47,9 @@ export function makeVectorProduct<T extends number>(
       const [left, top, inner] = [blockIdxX() * FEATURES, blockIdxY() * rows, x.shape[1]];
       if (x.shape[0] === 0 || weights.shape[0] === 0) return;
       const [row, place] = [laneId() >> 2, (laneId() & 3) * VECTOR];
+      // The bias is loaded first, so that nothing waits for it at the end.
+      const feature = left + (threadIdxX() % FEATURES);
+      const shift = feature < bias.shape[0] ? bias.get(feature) : (0 as T);
 
       /** A row past the end repeats the last, and its results are dropped. */
       const rowsOf = (from: const_view<T, 2>, first: number, count: number) =>
@@ -91,9 +94,8 @@ export function makeVectorProduct<T extends number>(
       for (const i of unroll(rows / 2)) parts[warpId() * results + columnOfSum(i) * FEATURES + rowOfSum(i)] = sums[i];
       syncthreads();
       for (let result = threadIdxX(); result < results; result += 32 * warps) {
-        const [token, feature] = [top + Math.floor(result / FEATURES), left + (result % FEATURES)];
+        const token = top + Math.floor(result / FEATURES);
         const sum = unroll(warps).reduce((total, warp) => total + parts[warp * results + result], 0 as f32);
-        const shift = feature < bias.shape[0] ? bias.get(feature) : 0;
         if (token < out.shape[0] && feature < out.shape[1]) out.set(token, feature, activation(sum + shift));
       }
     },
