@@ -179,6 +179,8 @@ class Binding(TypedDict):
     cell: str
     """The type of that array's elements. Two variables with one type can be made one, for arguments in one buffer."""
     writable: bool
+    texel_bytes: NotRequired[int]
+    """If it is only stored to, in aligned runs of this many bytes. Each word has a line `name[index] = value;`."""
 
 
 class Shader(TypedDict):

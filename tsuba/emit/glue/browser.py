@@ -65,6 +65,7 @@ def _leaf(parameter: Parameter, argument: Argument) -> str:
         return _scalar(str(argument["type"]))
     element = _element(argument["type"])
     choices = [f"DeviceBuffer<{element}, unknown>", *[f"Strided<{element}>"] * (parameter["kind"] == "view")]
+    choices += [f"Pixels<{element}>"] * argument.get("written", False)
     return " | ".join(choices + ["null"] * argument.get("nullable", False))
 
 

@@ -33,12 +33,14 @@ _RESERVED = """
     static static_assert static_cast std subroutine super target template this thread_local throw trait try type typedef
     typeid typename typeof union unless unorm unsafe unsized use using varying virtual volatile wgsl where with
     writeonly yield
-    array atomic bool f16 f32 f64 i16 u16 i32 u32 i64 u64 ptr sampler vec2 vec3 vec4 vec2f vec2u vec3u vec4u
+    array atomic bool f16 f32 f64 i16 u16 i32 u32 i64 u64 ptr sampler vec2 vec3 vec4 vec2f vec4f vec4i vec2u vec3u vec4u
     function private read read_write storage uniform workgroup write
     abs acos acosh all any asin asinh atan atan2 atanh bitcast ceil clamp cos cosh countLeadingZeros countOneBits dot
     exp exp2 extractBits floor fma insertBits inverseSqrt log log2 max min pow select sign sin sinh sqrt tan tanh trunc
     atomicAdd atomicAnd atomicCompareExchangeWeak atomicExchange atomicLoad atomicMax atomicMin atomicOr atomicStore
     atomicXor storageBarrier workgroupBarrier workgroupUniformLoad
+    textureDimensions textureStore texture_storage_2d unpack4x8unorm rgba8unorm bgra8unorm rgba16float
+    r32float r32uint r32sint rg32float rg32uint rg32sint rgba32float rgba32uint rgba32sint
     pack2x16float unpack2x16float subgroupBallot subgroupBroadcastFirst subgroupShuffle subgroup_size subgroup_span
     Params params Fault fault Faults faults run_thread
     grid_dim first_block thread_idx thread_rank group_idx block_idx block_dim block_size

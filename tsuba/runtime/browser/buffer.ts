@@ -8,7 +8,7 @@ import { denseStrides, deviceMemory, ownSpan, type Span } from "../node/span.js"
 import type { NativeBuffer } from "./native.js";
 import { type Queue, roundUp } from "./queue.js";
 
-const dispose: typeof Symbol.dispose = Symbol.dispose ?? Symbol.for("Symbol.dispose");
+export const dispose: typeof Symbol.dispose = Symbol.dispose ?? Symbol.for("Symbol.dispose");
 
 /** The memory that a buffer and its slices share. If it is never freed, garbage collection releases it. */
 export class Allocation {
@@ -56,7 +56,7 @@ export class DeviceBuffer {
   constructor(
     private readonly queue: Queue,
     readonly allocation: Allocation,
-    private readonly element: Element,
+    readonly element: Element,
     readonly shape: readonly number[],
     readonly byteOffset = 0,
     private readonly isSlice = false,
@@ -70,6 +70,10 @@ export class DeviceBuffer {
 
   get byteLength(): number {
     return this.length * this.element.size;
+  }
+
+  get type(): unknown {
+    return this.element.layout;
   }
 
   get freed(): boolean {
@@ -95,9 +99,14 @@ export class DeviceBuffer {
   }
 
   async toHost(): Promise<unknown> {
-    const { view, finish } = landing(this.element, this.length);
+    return nest(await this.download(), this.shape);
+  }
+
+  /** A flat copy, in `to` if that is given. */
+  async download(to?: unknown) {
+    const { view, finish } = landing(this.element, this.length, to);
     await this.queue.read(this.native, this.byteOffset, bytesOf(view));
-    return nest(finish(), this.shape);
+    return finish();
   }
 
   copyFrom(source: unknown): this {
@@ -143,9 +152,7 @@ export class DeviceBuffer {
 
   [ownSpan](label: string): Span {
     const { queue, element, shape } = this;
-    if (queue !== launching) {
-      throw new TsubaError("device-mismatch", `${label} is on another WebGPU device. Bring it over with \`toHost\`.`);
-    }
+    requireLaunchOn(queue, label);
     const address = queue.addressOf(this.allocation.live(label)) + this.byteOffset;
     return {
       device: queue as unknown as Device,
@@ -182,6 +189,11 @@ let launching: Queue | undefined;
 export function startLaunch(queue: Queue): void {
   launching = queue;
   queue.startLaunch();
+}
+
+export function requireLaunchOn(queue: Queue, label: string): void {
+  if (queue === launching) return;
+  throw new TsubaError("device-mismatch", `${label} is on another WebGPU device. Bring it over with \`toHost\`.`);
 }
 
 function misaligned(): TsubaError {

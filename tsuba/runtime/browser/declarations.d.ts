@@ -37,6 +37,7 @@ export type HostData<E> = ArrayBufferView | ArrayBuffer | readonly Value<E>[];
 /** An array on the device. It is freed by `free`, `using` or the end of its region; else with the garbage. */
 export interface DeviceBuffer<E extends ElementType = ElementType, Host = HostArray<E>> extends Disposable {
   readonly __type?: E;
+  readonly type: E;
   readonly length: number;
   readonly shape: readonly number[];
   readonly byteOffset: number;
@@ -55,6 +56,14 @@ export interface DeviceBuffer<E extends ElementType = ElementType, Host = HostAr
   reshape(shape: readonly number[]): DeviceBuffer<E, unknown>;
   /** Queued work on it still finishes. */
   free(): void;
+}
+
+/** A texture that kernels write, as an array with a row for each of its rows. */
+export interface Pixels<E extends ElementType> {
+  readonly __type?: E;
+  readonly length: number;
+  readonly shape: readonly number[];
+  readonly native: Native<"GPUTexture">;
 }
 
 /** A part of a buffer, for a view. `strides` and `offset` count elements. */
@@ -84,6 +93,8 @@ export interface Gpu {
   /** A buffer with a copy of the data. */
   toGpu<A extends ArrayBufferView>(data: A): DeviceBuffer<ScalarOf<A>>;
   toGpu<const E extends ElementType>(data: HostData<E>, type: E): DeviceBuffer<E>;
+  /** Your own storage texture, for a pointer or a view to which the kernel only stores whole texels. */
+  wrap<const E extends ElementType>(texture: { readonly format: string }, type: E): Pixels<E>;
   /** Your own buffer, which stays yours to destroy. By default it has as many elements as fit. */
   wrap<const E extends ElementType>(buffer: Native<"GPUBuffer", object>, type: E, length?: number): DeviceBuffer<E>;
   wrap<const E extends ElementType>(

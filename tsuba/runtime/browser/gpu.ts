@@ -7,12 +7,14 @@ import { type Export, shaped } from "../node/exports.js";
 import { bytesOf, inferElement, pack, product } from "../node/hostdata.js";
 import { nearestOpen, type Region, runRegion } from "../node/scopes.js";
 import { requestDevice } from "./adapter.js";
-import { Allocation, DeviceBuffer } from "./buffer.js";
+import { Allocation, DeviceBuffer, dispose } from "./buffer.js";
 import { featuresOf } from "./features.js";
 import { type Entry, Kernel } from "./kernel.js";
-import { type NativeBuffer, type NativeDevice, type NativeEncoder, type NativeGpu, USAGE } from "./native.js";
+import type { NativeBuffer, NativeDevice, NativeEncoder, NativeGpu, NativeTexture } from "./native.js";
+import { USAGE } from "./native.js";
 import { Queue } from "./queue.js";
 import { Routine, type RoutineEntry } from "./routine.js";
+import { Pixels } from "./texture.js";
 
 export interface Package {
   readonly kernels: readonly Entry[];
@@ -34,7 +36,7 @@ let running: Region | undefined;
 
 class Gpu {
   constructor(
-    private readonly queue: Queue,
+    readonly queue: Queue,
     private readonly scope?: Region,
   ) {}
 
@@ -50,10 +52,14 @@ class Gpu {
     return this.make(elementOf(type), sizesIn(shape));
   }
 
-  wrap(given: unknown, type: unknown, shape?: unknown): DeviceBuffer {
+  wrap(given: unknown, type: unknown, shape?: unknown): DeviceBuffer | Pixels {
     const [native, element] = [given as NativeBuffer, elementOf(type)];
+    if (typeof (given as NativeTexture)?.createView === "function") {
+      if (shape === undefined) return new Pixels(this.queue, given as NativeTexture, element);
+      throw new TsubaError("type-mismatch", "A texture has its own shape. Leave `shape` out.");
+    }
     if (typeof native?.mapAsync !== "function")
-      throw new TsubaError("type-mismatch", `\`wrap\` takes a GPUBuffer, and got ${shown(given)}.`);
+      throw new TsubaError("type-mismatch", `\`wrap\` takes a GPUBuffer or a GPUTexture, and got ${shown(given)}.`);
     if (!(native.usage & USAGE.storage) || !native.size || native.size % 4) {
       const needs = "the usage STORAGE, and a size that is a multiple of 4 bytes";
       throw new TsubaError("type-mismatch", `A GPUBuffer for kernels needs ${needs}.`);
@@ -92,7 +98,7 @@ class Gpu {
 
   async synchronize(): Promise<void> {
     this.queue.requireNoBatch();
-    return this.queue.settle(this.native.queue.onSubmittedWorkDone());
+    return this.queue.settle(this.queue.drained());
   }
 
   region(body: unknown): unknown {
@@ -102,7 +108,7 @@ class Gpu {
       return work(new Gpu(this.queue, made));
     };
     try {
-      return runRegion(body, outer ?? this.scope, enter, (owned) => (owned as Allocation).free("region"));
+      return runRegion(body, outer ?? this.scope, enter, release);
     } finally {
       running = outer;
     }
@@ -124,6 +130,21 @@ class Gpu {
     const allocation = new Allocation(this.queue, this.queue.allocate(bytes), bytes, owner);
     return new DeviceBuffer(this.queue, allocation, element, shape);
   }
+}
+
+export const regionEnd = Symbol.for("tsuba.regionEnd");
+
+function release(owned: unknown): void {
+  if (owned instanceof Allocation) return owned.free("region");
+  const resource = owned as Disposable & { [regionEnd]?: () => void };
+  (resource[regionEnd] ?? resource[dispose]).call(resource);
+}
+
+export function adopt<Resource extends Disposable>(resource: Resource): Resource {
+  if (typeof resource?.[dispose] !== "function")
+    throw new TsubaError("type-mismatch", `\`adopt\` takes an object with \`Symbol.dispose\`, and got ${shown(resource)}.`);
+  nearestOpen(running)?.owned?.add(resource);
+  return resource;
 }
 
 function sizesIn(shape: unknown): number[] {

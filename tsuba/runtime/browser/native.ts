@@ -8,6 +8,15 @@ export interface NativeBuffer {
   destroy(): void;
 }
 
+export interface NativeTexture {
+  readonly width: number;
+  readonly height: number;
+  readonly dimension: string;
+  readonly format: string;
+  readonly usage: number;
+  createView(descriptor: object): object;
+}
+
 export interface NativePass {
   setPipeline(pipeline: object): void;
   setBindGroup(index: number, group: object): void;

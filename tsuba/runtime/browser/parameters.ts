@@ -2,7 +2,8 @@
 
 import { type NativeBuffer, type NativeDevice, USAGE } from "./native.js";
 
-const PAGE_BYTES = 2 ** 16;
+/** Holds the largest arguments. It is small, since each batch in a user's encoder takes a new one. */
+const PAGE_BYTES = 2 ** 14;
 /** Every adapter takes offsets that are multiples of this. */
 const ALIGNMENT = 256;
 

@@ -7,13 +7,15 @@ import type { Argument, Checks, Triple, Variant } from "../node/manifest.js";
 import { RECORD_BYTES, type Suspect } from "./faults.js";
 import { withFeatures } from "./features.js";
 import { COMPUTE_STAGE, type NativeBuffer, type NativeDevice } from "./native.js";
-import { type Queue, roundUp } from "./queue.js";
+import { type Queue, type Resource, roundUp } from "./queue.js";
+import { Surface } from "./texture.js";
 
 interface Binding {
   readonly argument: number;
   readonly name: string;
   readonly cell: string;
   readonly writable: boolean;
+  readonly texel_bytes?: number;
 }
 
 export interface ShaderVariant extends Variant {
@@ -68,16 +70,20 @@ export class Program implements Suspect {
       const span = launch.pointers.find((pointer) => pointer.argument === argument)?.span;
       return span ? queue.bufferAt(span.address) : (this.nulls[number] ??= queue.allocate(0));
     });
+    const surfaces = buffers.map((given, number) => this.surfaceFor(number, given));
     const shares = this.share(buffers);
     // With no binding to spare for the record of faults, the smallest buffer is copied in behind it.
-    const isCrowded = faultBinding && new Set(shares).size === queue.device.limits.maxStorageBuffersPerShaderStage;
-    const lodger = isCrowded ? shares.reduce((a, b) => (buffers[b].size < buffers[a].size ? b : a)) : undefined;
-    buffers.forEach(({ size }, number) => {
-      const needed = number === lodger ? size + RECORD_BYTES : size;
+    const stored = [...new Set(shares)].filter((number) => !surfaces[number]);
+    const sizeOf = (number: number) => (buffers[number] as NativeBuffer).size;
+    const isCrowded = faultBinding && stored.length === queue.device.limits.maxStorageBuffersPerShaderStage;
+    const lodger = isCrowded ? stored.reduce((a, b) => (sizeOf(b) < sizeOf(a) ? b : a)) : undefined;
+    for (const number of stored) {
+      const needed = sizeOf(number) + (number === lodger ? RECORD_BYTES : 0);
       this.require("maxStorageBufferBindingSize", needed, `bytes in \`${pathOf(this.argumentOf(number))}\``);
-    });
-    const [task, key] = [`launch kernel \`${this.name}\``, `${launch.block} ${shares} ${lodger}`];
-    const compile = (device: NativeDevice) => this.compile(device, launch.block, shares, lodger);
+    }
+    const formats = surfaces.map((surface) => surface?.format);
+    const [task, key] = [`launch kernel \`${this.name}\``, `${launch.block} ${shares} ${lodger} ${formats}`];
+    const compile = (device: NativeDevice) => this.compile(device, launch.block, shares, lodger, surfaces);
     const pipeline = this.pipelines.get(key) ?? queue.attempt(task, compile);
     this.pipelines.set(key, pipeline);
     const start = () => {
@@ -85,7 +91,7 @@ export class Program implements Suspect {
       if (lodger !== undefined) bound.delete(lodger + 1);
       if (!faultBinding) return this.dispatch(task, pipeline, bound, launch, []);
       const { faults } = queue;
-      queue.joined(faults.buffer, lodger === undefined ? undefined : buffers[lodger], (record) =>
+      queue.joined(faults.buffer, lodger === undefined ? undefined : (buffers[lodger] as NativeBuffer), (record) =>
         this.dispatch(task, pipeline, bound.set(faultBinding, record), launch, faults.number(this)),
       );
     };
@@ -96,7 +102,7 @@ export class Program implements Suspect {
   private dispatch(
     task: string,
     pipeline: Pipeline,
-    bound: Map<number, NativeBuffer>,
+    bound: Map<number, Resource>,
     { grid, packed }: Launch,
     tail: number[],
   ): void {
@@ -105,7 +111,10 @@ export class Program implements Suspect {
     new Uint8Array(words.buffer).set(packed, 4 * HEAD_WORDS);
     words.set(tail, end);
     const { device } = this.queue;
-    const buffers = [...bound].map(([binding, buffer]) => ({ binding, resource: { buffer } }));
+    const buffers = [...bound].map(([binding, buffer]) => ({
+      binding,
+      resource: buffer instanceof Surface ? buffer.view : { buffer },
+    }));
     const most = device.limits.maxComputeWorkgroupsPerDimension;
     for (let first = 0; first < grid[0]; first += most) {
       words.set([...grid, first]);
@@ -132,8 +141,16 @@ export class Program implements Suspect {
     throw new TsubaError("capability", `${message} (\`${limit}\`). Use less, or another adapter.`);
   }
 
+  private surfaceFor(number: number, given: Resource): Surface | undefined {
+    if (!(given instanceof Surface)) return undefined;
+    if ((this.bindings[number].texel_bytes ?? 0) >= given.texelBytes) return given;
+    const whose = `Parameter \`${pathOf(this.argumentOf(number))}\` of kernel \`${this.name}\``;
+    const way = `never read it, and store ${given.texelBytes} bytes or more at once, as \`storeVec\` does`;
+    throw new TsubaError("capability", `${whose} is a texture of ${given.format}. So the kernel must ${way}.`);
+  }
+
   /** For each buffer, the binding that reaches it. WebGPU allows only one binding for a buffer that is written. */
-  private share(buffers: NativeBuffer[]): number[] {
+  private share(buffers: Resource[]): number[] {
     const { bindings } = this;
     return buffers.map((buffer, number) => {
       const through = buffers.findIndex((other, at) => other === buffer && bindings[at].writable);
@@ -145,10 +162,18 @@ export class Program implements Suspect {
     });
   }
 
-  private compile(device: NativeDevice, block: Triple, shares: number[], lodger: number | undefined): Pipeline {
+  private compile(
+    device: NativeDevice,
+    block: Triple,
+    shares: number[],
+    lodger: number | undefined,
+    surfaces: (Surface | undefined)[],
+  ): Pipeline {
     const { variant } = this;
+    const textures = [...new Set(shares)].filter((number) => surfaces[number]);
+    this.require("maxStorageTexturesPerShaderStage", textures.length, "textures");
     this.require("maxComputeWorkgroupStorageSize", variant.shader.shared_bytes, "bytes of shared memory");
-    this.require("maxStorageBuffersPerShaderStage", new Set(shares).size, "buffers");
+    this.require("maxStorageBuffersPerShaderStage", new Set(shares).size - textures.length, "buffers");
     this.require("maxComputeInvocationsPerWorkgroup", product(block), "threads in a block");
     block.forEach((size, at) =>
       this.require(`maxComputeWorkgroupSize${"XYZ"[at]}`, size, `threads along ${"xyz"[at]}`),
@@ -165,13 +190,19 @@ export class Program implements Suspect {
       const through = shares[number];
       if (number === lodger) code = code.replace(LODGING, `\n  lodger: array<${cell}>,${LODGING}`);
       else if (number === through) {
-        types.set(number + 1, writable ? "storage" : "read-only-storage");
+        if (!surfaces[number]) types.set(number + 1, writable ? "storage" : "read-only-storage");
         continue;
       }
       const reached = through === lodger ? "faults.lodger" : this.bindings[through].name;
       code = code.replace(new RegExp(`(?<![\\w.])${name}\\[`, "g"), `${reached}[`);
     }
-    const entries = [...types].map(([binding, type]) => ({ binding, visibility: COMPUTE_STAGE, buffer: { type } }));
+    const visibility = COMPUTE_STAGE;
+    const entries: object[] = [...types].map(([binding, type]) => ({ binding, visibility, buffer: { type } }));
+    for (const number of textures) {
+      const [surface, { name, cell }] = [surfaces[number] as Surface, this.bindings[number]];
+      code = surface.replace(name, cell, code);
+      entries.push(surface.layoutAt(number + 1));
+    }
     const layout = device.createBindGroupLayout({ entries });
     const compute = { module: device.createShaderModule({ code }), entryPoint: variant.symbol };
     const whole = device.createPipelineLayout({ bindGroupLayouts: [layout] });

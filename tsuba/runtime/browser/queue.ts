@@ -4,6 +4,7 @@ import { grouped, TsubaError } from "../node/errors.js";
 import { Faults } from "./faults.js";
 import { MAP_READ, type NativeBuffer, type NativeDevice, type NativeEncoder, USAGE } from "./native.js";
 import { Parameters } from "./parameters.js";
+import type { Surface } from "./texture.js";
 
 /** A shader's indices have 32 bits, and a sign. */
 const LARGEST_BUFFER = 2 ** 31;
@@ -11,6 +12,8 @@ const LARGEST_BUFFER = 2 ** 31;
 const SMALL_SCRATCH = 2 ** 20;
 
 export const roundUp = (size: number, step: number) => Math.ceil(size / step) * step;
+
+export type Resource = NativeBuffer | Surface;
 
 /** Work that goes into one encoder. */
 interface Batch {
@@ -30,7 +33,8 @@ export class Queue {
   private loss: TsubaError | undefined;
   private readonly own: Pick<Batch, "parameters" | "scratches">;
   private batch: Batch | undefined;
-  private numbers = new Map<NativeBuffer, number>();
+  private readonly tasks = { started: 0, awaited: 0, ended: 0 };
+  private numbers = new Map<Resource, number>();
 
   constructor(readonly device: NativeDevice) {
     this.own = { parameters: new Parameters(device), scratches: [] };
@@ -52,6 +56,7 @@ export class Queue {
   /** `task` finishes the sentence "WebGPU could not". */
   attempt<T>(task: string, work: (device: NativeDevice) => T): T {
     if (this.loss) throw this.loss;
+    this.tasks.started++;
     if (this.batch) return work(this.device); // The batch as a whole is watched.
     const filters = ["validation", "internal", "out-of-memory"];
     for (const filter of filters) this.device.pushErrorScope(filter);
@@ -106,6 +111,21 @@ export class Queue {
     else buffer.destroy();
   }
 
+  /** Whether all the work is known to have ended. If not, it starts to find out. */
+  isIdle(): boolean {
+    const { tasks } = this;
+    if (!this.batch && tasks.awaited < tasks.started) void this.drained().catch(() => {});
+    return tasks.ended === tasks.started;
+  }
+
+  /** Resolves when the work that has been submitted has ended. */
+  async drained(): Promise<void> {
+    const { tasks } = this;
+    const started = (tasks.awaited = tasks.started);
+    await this.device.queue.onSubmittedWorkDone();
+    tasks.ended = Math.max(tasks.ended, started);
+  }
+
   requireNoBatch(): void {
     if (!this.batch) return;
     throw new TsubaError("host-access", "A batch's work has not been submitted yet. Wait or download after the batch.");
@@ -113,9 +133,10 @@ export class Queue {
 
   /** Waits, and throws the first failure since the last wait. Call it straight after queueing what `done` waits for. */
   async settle(done: Promise<void>): Promise<void> {
-    const looks = this.faults.outstanding();
+    const [before, looks, after] = [this.tasks.started, this.faults.outstanding(), this.tasks.started];
     const outcomes = await Promise.allSettled([...looks, done, ...this.pending]);
     this.faults.dismiss(looks);
+    if (this.tasks.ended === before) this.tasks.ended = after;
     const failure = this.failure ?? this.loss;
     this.failure = undefined;
     if (failure) throw failure;
@@ -210,12 +231,12 @@ export class Queue {
   }
 
   /** A pointer as a shader takes it: the buffer's number in the high word, which is never 0. */
-  addressOf(buffer: NativeBuffer): number {
+  addressOf(buffer: Resource): number {
     if (!this.numbers.has(buffer)) this.numbers.set(buffer, this.numbers.size + 1);
     return (this.numbers.get(buffer) as number) * 2 ** 32;
   }
 
-  bufferAt(address: number): NativeBuffer {
+  bufferAt(address: number): Resource {
     return [...this.numbers.keys()][Math.floor(address / 2 ** 32) - 1];
   }
 

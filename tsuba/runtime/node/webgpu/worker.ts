@@ -16,7 +16,7 @@ const buffers = new Map<number, NativeBuffer>();
 const kernels: { variant: ShaderVariant; forms: Program[] }[] = [];
 /** Dawn lives for as long as this does. */
 let dawn: NativeGpu;
-let queue: Queue;
+let queue: QueueWithAddresses;
 let marked: Promise<unknown> = Promise.resolve();
 const reported = new WeakSet<object>();
 
