@@ -1,6 +1,6 @@
 // Writes the package's dist/ and types/ into the folder that is given. `tools/npm.py` does the rest.
 
-import { cpSync, existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
@@ -66,7 +66,8 @@ for (const name of files) {
 writeFileSync(join(types, "index.d.ts"), `${index.join("\n")}\n`);
 
 cpSync(join(here, "src/options.ts"), join(types, "options.d.ts"));
-cpSync(join(here, "src/webgpu.d.ts"), join(types, "webgpu.d.ts"));
+const webgpu = readFileSync(join(here, "src/webgpu.d.ts"), "utf8");
+writeFileSync(join(types, "webgpu.d.ts"), webgpu.replaceAll("../../tsuba/modules/", "./modules/"));
 for (const tool of TOOLS) {
   const result = tool === "esbuild" ? "Plugin" : "Plugin[]";
   const lines = [`import type { Plugin } from "${tool}";`, 'import type { Options } from "./options.js";', ""];

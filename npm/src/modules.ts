@@ -13,7 +13,7 @@ const START_PATH = "@tsuba/start";
 const WEBGPU = `${SCHEME}webgpu`;
 const WEBGPU_CODE = `import { runtime as $ } from "${START_PATH}";
 const lacking = () => { throw new $.host.TsubaError("no-device", "tsuba/webgpu is for browsers alone."); };
-export const { gpuBuffer = lacking, gpuDevice = lacking, useGpuDevice = lacking } = $.host;`;
+export const { batch = lacking, gpuBuffer = lacking, gpuDevice = lacking, useGpuDevice = lacking, wrap = lacking } = $.host;`;
 const DEVICE = /^((cuda|cpu)(:\d+)?|webgpu)$/;
 /** Those of tsconfig.json's options that change what the code means. */
 const OPTIONS = /^(alwaysStrict|experimentalDecorators|jsx\w*|target|useDefineForClassFields|verbatimModuleSyntax)$/;

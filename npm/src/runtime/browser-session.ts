@@ -7,6 +7,7 @@ import { callable, routineFor, type Runner } from "../../../tsuba/runtime/node/c
 import { shown, TsubaError } from "../../../tsuba/runtime/node/errors.js";
 import type { Session } from "../../../tsuba/runtime/node/session.js";
 import { Choices } from "../../../tsuba/runtime/node/tuning.js";
+import { withoutStream } from "./browser-streams.js";
 import { finderFor, type Packed } from "./calls.js";
 
 type Gpu = Awaited<ReturnType<typeof requestGpu>>;
@@ -63,7 +64,7 @@ export function kernel(spec: { name: string }) {
     get block() {
       return open().block;
     },
-    launch: (config: unknown, ...given: unknown[]) => open().launch(config, ...given),
+    launch: (config: unknown, ...given: unknown[]) => open().launch(withoutStream(config), ...given),
   };
 }
 
@@ -75,7 +76,7 @@ export function routine(spec: { name: string }): object {
     planFor: (...given) => runner().planFor(...given),
     resultsFor: (...given) => runner().resultsFor(...given),
     allocate: (...given) => runner().allocate(...given),
-    launch: (...given) => runner().launch(...given),
+    launch: (config, given) => runner().launch(withoutStream(config), given),
   });
 }
 

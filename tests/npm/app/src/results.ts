@@ -4,6 +4,7 @@ import { deviceMalloc, gather, toGpu } from "@tsuba/gpu/host.js";
 import { BINOMIAL, makeFilter, sharpened } from "tsuba-filters";
 import { amplify, makers, twice } from "@/amplify";
 import { blur } from "./blur.ts";
+import { portable } from "./portable.ts";
 import { addSeven } from "./seven";
 
 const smooth = makeFilter("smooth", BINOMIAL);
@@ -18,5 +19,6 @@ export async function results(): Promise<Record<string, unknown>> {
   twice.launch({}, made.twice);
   for (const add of [addOne, addSeven]) add.launch({ grid: 1 }, made.added);
   const arrays = { ...(await gather(made)), sharpened: await sharpened(new Float32Array([0, 0, 16, 0])) };
+  await portable();
   return Object.fromEntries(Object.entries(arrays).map(([name, values]) => [name, [...values]]));
 }
