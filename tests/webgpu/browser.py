@@ -21,6 +21,8 @@ FLAGS = (
     "--disable-background-networking", "--disable-component-update",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 )  # fmt: skip
+CANVAS_FLAGS = ("--enable-features=Vulkan", "--use-vulkan=swiftshader", "--use-angle=swiftshader")
+"""Without them, a device that draws to a canvas is lost."""
 _SECONDS = 120
 _PAGE = """<!doctype html><script type="module">
 const AsyncFunction = (async () => {}).constructor;
@@ -63,7 +65,7 @@ return [results, error];
 class Browser:
     """It serves the files under `root`."""
 
-    def __init__(self, root):
+    def __init__(self, root, flags=()):
         self.root, self._requests, self._answers = root, queue.Queue(), queue.Queue()
         (root / "index.html").write_text(_PAGE)
         requests, answers = self._requests, self._answers
@@ -88,6 +90,7 @@ class Browser:
         command = [
             CHROMIUM,
             *FLAGS,
+            *flags,
             f"--user-data-dir={root}/.profile",
             f"http://127.0.0.1:{self._server.server_port}/",
         ]
