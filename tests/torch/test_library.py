@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 
 import tsuba
@@ -91,8 +92,10 @@ def library(device):
     return running.library(device)
 
 
-@pytest.mark.parametrize(("name", "given"), CALLS[:6])
+@pytest.mark.parametrize(("name", "given"), CALLS)
 def test_gradients(library, device, name, given):
+    if device == "cpu" and name not in ("layerNorm", "matmul", "scan", "sort"):
+        pytest.skip("its kernels are slow to compile, and the tests below have its gradient")
     for dtype in [torch.float32, *[torch.bfloat16] * (device == "cuda" and name not in ("scan", "sort"))]:
         inputs = drawn(given, dtype=dtype, device=device)
         got = outcome(library[name], inputs)
@@ -114,6 +117,21 @@ def test_each_gradient_alone_on_odd_shapes():
             torch.testing.assert_close(backward(*gradients, *saved)[wanted], expected, msg=f"{name} {given} {wanted}")
 
 
+@pytest.mark.parametrize(("name", "given"), CALLS)
+def test_tracing_a_gradient_fixes_no_size(library, device, name, given):
+    def gradients(*inputs):
+        results = library[name](*inputs)
+        results = results if isinstance(results, tuple) else (results,)
+        return torch.autograd.grad(results, list(filter(torch.is_tensor, inputs)), list(map(torch.ones_like, results)))
+
+    inputs = drawn(given, dtype=torch.float32, device=device)
+    tensors = [each.requires_grad_() for each in inputs if torch.is_tensor(each)]
+    trace = make_fx(lambda *tensors: gradients(*tensors, *inputs[len(tensors) :]), tracing_mode="symbolic")(*tensors)
+    for node, tensor in zip(trace.graph.output_node().args[0], tensors, strict=True):
+        sizes = zip(node.meta["val"].shape, tensor.shape, strict=True)
+        assert all(size == 1 or not symbol.node.expr.is_number for symbol, size in sizes)
+
+
 def test_the_manuals_model_compiles_once_for_every_size(library, device, monkeypatch):
     def model(library, compile):
         monkeypatch.setattr(tsuba, "load", lambda name: library)
@@ -133,3 +151,14 @@ def test_a_gradient_that_the_library_lacks_is_an_error(library, device):
     (gradient,) = torch.autograd.grad(library.softmax.f32(x).square().sum(), x, create_graph=True)
     with refused("autograd", "`softmaxBackward` has no backward pass"):
         gradient.sum().backward()
+
+
+@pytest.mark.gpu
+def test_attention_compiles_and_has_no_gradient():
+    library = running.library("cuda")
+    q, k, v = (each.requires_grad_() for each in torch.randn(3, 2, 4, 70, 64, device="cuda").half())
+    for attention in (library.attention, compiled(library.attention, dynamic=True)[0]):
+        out = attention(q, k, v)
+        torch.testing.assert_close(out, functional.scaled_dot_product_attention(q, k, v), atol=1e-2, rtol=0)
+        with refused("autograd", "`attention` has no backward pass"):
+            out.sum().backward()
