@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -50,7 +51,7 @@ def _through_layer(library: Any, gradient: Any, x: Any, weights: Any, has_bias: 
 
 def _linear(library: Any, out: Any, x: Any, weights: Any, bias: Any = None) -> Kept:
     has_bias = bias is not None and bias.requires_grad
-    return _for_each_other(x, weights), lambda *given: _through_layer(library, *given, has_bias=has_bias)
+    return _for_each_other(x, weights), partial(_through_layer, library, has_bias=has_bias)
 
 
 def _linear_gelu(library: Any, out: Any, x: Any, weights: Any, *bias: Any) -> Kept:
