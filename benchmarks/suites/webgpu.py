@@ -16,8 +16,9 @@ import tsuba
 from benchmarks.harness import Measurement, Unavailable, benchmark, expect
 
 HERE = Path(__file__).parent
-ROUNDS = 21
-SECONDS = 0.04
+ROUNDS = 15
+SOFTWARE_ROUNDS = 41
+SECONDS = 0.03
 
 
 def plain(native: Any, name: str, n: int, arrays: Sequence[Any], grid: Sequence[int]) -> tuple[Callable[[], None], Any]:
@@ -71,7 +72,8 @@ def seconds(gpu: Any, launches: Sequence[Callable[[], None]]) -> list[float]:
     repeats = 1
     while (once := timed(launches[0], repeats)) * repeats < SECONDS / 2:
         repeats = math.ceil(SECONDS / once)
-    rounds = [[timed(launch, repeats) for launch in launches] for _ in range(ROUNDS)]
+    count = SOFTWARE_ROUNDS if is_software(gpu) else ROUNDS
+    rounds = [[timed(launch, repeats) for launch in launches] for _ in range(count)]
     return [statistics.median(samples) for samples in zip(*rounds, strict=True)]
 
 

@@ -2,7 +2,7 @@
 
 import type { const_ptr, f16, f32, global_ptr, u32 } from "@tsuba/gpu/types.js";
 import { blockIdxX, gridDimX, kernel, sharedArray, syncthreads, threadIdxX } from "@tsuba/gpu/lang.js";
-import { blockReduce, plus } from "@tsuba/kernels/index.js";
+import { blockReduce, plus } from "@tsuba/kernels/collectives.js";
 
 /** One sum for each block. */
 export const sum = kernel({ name: "sum", block: 256 }, (x: const_ptr<f32>, sums: global_ptr<f32>, n: u32): void => {
