@@ -19,32 +19,53 @@ The rest     prover takes each pair through those steps, and needless asks more.
 from __future__ import annotations
 
 from tsuba.ir import nodes as ir
+from tsuba.manifest import LaunchCheck
 from tsuba.races.needless import needless_barriers
 from tsuba.races.prover import Prover
 from tsuba.races.subject import Subject
 from tsuba.races.verdict import Races, Stored, Unknown
+from tsuba.races.wraps import unwrapped, wrapping_steps
 
 __all__ = ["Races", "analyse"]
+
+_FEW_FAMILIES, _SHARE_FOR_WRAPS = 32, 0.25
 
 
 def analyse(kernel: ir.Kernel, *, with_hints: bool = False) -> Races:
     """For a kernel that has passed its other checks. Only `with_hints` does it look for needless barriers."""
     stored = Stored(kernel, with_hints)
     if (races := stored.get()) is None:
-        subject = Subject(kernel)
-        stored.put(races := _races_of(subject, with_hints))
+        subject, prover, limits = _best_attempt(kernel)
+        stored.put(races := _races_of(subject, prover, limits, with_hints))
         subject.solver.save()
     return races
 
 
-def _races_of(subject: Subject, with_hints: bool) -> Races:
-    prover = Prover(subject)
-    refuter, doubts = prover.refuter, prover.doubts
-    if not refuter.has_found:
+def _best_attempt(kernel: ir.Kernel) -> tuple[Subject, Prover, list[tuple[LaunchCheck, str]]]:
+    """A proof that allows for wraps refuses the fewest launches. But for a small kernel it comes quickly or never."""
+    prover = Prover(subject := Subject(kernel))
+    steps = wrapping_steps(subject)
+    if is_brief := bool(steps) and len(subject.accesses.families) <= _FEW_FAMILIES:
+        with subject.solver.briefly(_SHARE_FOR_WRAPS):
+            prover.run(most_doubts=1)
+    else:
         prover.run()
+    if not prover.doubts or prover.refuter.has_found:
+        return subject, prover, []
+    if plain := unwrapped(kernel, steps):
+        (second := Prover(plain.subject)).run(most_doubts=1)
+        if not (second.doubts or second.refuter.has_found):
+            return plain.subject, second, plain.checks
+    if is_brief:
+        (prover := Prover(subject := Subject(kernel))).run()
+    return subject, prover, []
+
+
+def _races_of(subject: Subject, prover: Prover, limits: list[tuple[LaunchCheck, str]], with_hints: bool) -> Races:
+    refuter, doubts = prover.refuter, prover.doubts
     if error := refuter.error(doubts):
         return Races(error)
-    checks = [*refuter.launch_checks(doubts), *prover.launch_checks]
+    checks = [*limits, *refuter.launch_checks(doubts), *prover.launch_checks]
     races = Races(checks=[check for check, _ in checks], causes=[cause for _, cause in checks])
     for earlier, later, reason in doubts[:1]:
         races.unknown = Unknown(earlier.at, later.at, subject.name_of(earlier.root), reason)

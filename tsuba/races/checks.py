@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from tsuba.diagnostics import Position
 from tsuba.manifest import LARGEST_WHOLE, Formula, LaunchCheck, Message
 from tsuba.manifest.checks import joined
-from tsuba.races.accesses import Access
 from tsuba.races.orbits import conjuncts
 from tsuba.ranges.formulas import Writer
 from tsuba.ranges.polynomials import TRUE, Poly
@@ -17,7 +17,7 @@ Describe = Callable[[Callable[[Poly], Formula]], Message]
 """Gives the message, with a way to write the numbers in it."""
 
 
-def check_of(code: str, conditions: Sequence[Poly], access: Access, describe: Describe) -> LaunchCheck | None:
+def check_of(code: str, conditions: Sequence[Poly], at: Position, describe: Describe) -> LaunchCheck | None:
     """It refuses the launches in which all the conditions hold. None if it would be too long."""
     writer, tests = Writer(longest=_LARGEST_FORMULA), list[Formula]()
     for condition in (part for whole in conditions for part in conjuncts(whole) if part != TRUE):
@@ -27,7 +27,7 @@ def check_of(code: str, conditions: Sequence[Poly], access: Access, describe: De
     message = joined(describe(lambda value: _bare(writer.value(value), [])))
     if writer.terms or _size(holds) > _LARGEST_CHECK:
         return None
-    span = access.at.authors
+    span = at.authors
     return LaunchCheck(code=code, holds=holds, message=message, file=span.source.name, line=span.line)
 
 

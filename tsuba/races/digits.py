@@ -97,7 +97,8 @@ def has_own_addresses(
             if condition.atom and condition.atom.kind == "eq":
                 proof.learn(condition.atom.operands[0], 1)
     proof.join_parts()
-    return all(axis.index in proof.known for axis in subject.axes)
+    has_rank = not subject.kernel.block and subject.launch.rank.atom in proof.known
+    return all(axis.index in proof.known or (has_rank and not axis.is_of_grid) for axis in subject.axes)
 
 
 def own_counters(subject: Subject, pair: Pair, single: set[Axis]) -> list[Atom]:

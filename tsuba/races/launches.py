@@ -12,7 +12,7 @@ from typing import TypeVar
 from tsuba.ir.types import Scalar
 from tsuba.manifest import facts_in
 from tsuba.races.orbits import conjuncts, leaves
-from tsuba.races.smt import atoms_under
+from tsuba.races.smt import atoms_under, is_leaf
 from tsuba.races.solver import Model
 from tsuba.races.subject import Subject
 from tsuba.ranges.algebra import value_at
@@ -49,6 +49,15 @@ def in_launch(subject: Subject, conditions: list[Poly], model: Model) -> list[Po
     """With more that give the launch's facts their values in the model."""
     facts = (atom.poly for atom in leaves(*conditions) if atom.kind == "fact")
     return [*conditions, *(subject.algebra.is_zero(fact - value_in(fact, model)) for fact in facts)]
+
+
+def with_facts(subject: Subject, conditions: Sequence[Poly], facts: dict[Atom, Poly]) -> list[Poly]:
+    """With other values in place of these facts of the launch, at any depth."""
+    known = dict(facts)
+    for atom in atoms_under(conditions):
+        if not is_leaf(atom):
+            known[atom] = subject.algebra.remade(atom.kind, [operand.replaced(known) for operand in atom.operands])
+    return [condition.replaced(known) for condition in conditions]
 
 
 def small_model(subject: Subject, conditions: list[Poly]) -> Model | None:

@@ -57,15 +57,21 @@ class Pair(NamedTuple):
         return self.way.is_running and (earlier is not later or bool(self.way.steps)) and (is_after or repeats)
 
 
-def are_two(pair: Pair, one: Thread, other: Thread) -> list[Poly]:
-    """That they are two threads of the pair's scope."""
+def are_two(pair: Pair, one: Thread, other: Thread, *, by_number: bool = False) -> list[Poly]:
+    """That they are two threads of the pair's scope. `by_number` says the same with their numbers along x."""
     subject, algebra, scope = one.subject, one.algebra, pair.scope
 
     def are_equal(value: Poly) -> Poly:
         return algebra.is_zero(one.value(value) - other.value(value))
 
     axes = [axis for axis in subject.axes if axis.is_of_grid or not scope.are_in_other_blocks]
-    differ = algebra.negation(algebra.all(are_equal(axis.index.poly) for axis in axes))
+    indices, ops = [axis.index.poly for axis in axes], subject.launch.ops
+    if by_number and not scope.are_in_other_blocks:
+        indices = [
+            ops["blockIdxX"] * ops["blockDimX"] + ops["threadIdxX"],
+            *(axis.index.poly for axis in axes if axis.number),
+        ]
+    differ = algebra.negation(algebra.all(map(are_equal, indices)))
     found = [TRUE if pair.may_be_one_thread else differ]
     if scope.together:
         found.append(are_equal(algebra.floor(subject.launch.rank, number(scope.together))))
@@ -126,7 +132,7 @@ class Question:
         for counter in counters:
             gap = one.value(counter.poly) - other.value(counter.poly, way.frame)
             self.core.append(algebra.negation(algebra.is_zero(gap)))
-        self.rest = [*my_way, *their_way, *other.takes(way.steps), *subject.expected]
+        self.rest = [*my_way, *their_way, *other.takes(way.steps), *subject.expected, *_of_ranks(one, other)]
         self.rest += [*one.invariants(earlier.path), *other.invariants(later.path, way.frame)]
         if scope.in_step is None:
             self.rest += [*one.history(earlier.path), *other.history(later.path)]
@@ -173,6 +179,21 @@ class Question:
             return all(bits_of(value) <= _SMALL_BITS for value in values)
 
         return [*self.core, *filter(is_small, self.rest)] if all(map(is_small, self.core)) else None
+
+
+def _of_ranks(one: Thread, other: Thread) -> list[Poly]:
+    """Where the launch shapes the block, it takes products to see that each thread has a rank of its own."""
+    subject, algebra, rank = one.subject, one.algebra, one.subject.launch.rank
+    if not subject.has_open_warps:
+        return []
+    axes = [axis for axis in subject.axes if not axis.is_of_grid]
+    same = [algebra.is_zero(one.value(axis.index.poly) - other.value(axis.index.poly)) for axis in axes]
+    found = [implies(algebra, [algebra.is_zero(one.value(rank) - other.value(rank))], algebra.all(same))]
+    is_flat = [algebra.is_zero(axis.size - 1) for axis in axes if axis.number]
+    for thread in (one, other):
+        along_x = algebra.is_zero(thread.value(rank - subject.launch.ops["threadIdxX"]))
+        found.append(implies(algebra, is_flat, along_x))
+    return found
 
 
 def _in_a_view(subject: Subject, pair: Pair, mine: Poly, theirs: Poly) -> list[Poly]:

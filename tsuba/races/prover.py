@@ -54,8 +54,10 @@ class Prover:
         )
         self._cleared = {root for root in roots if self._protocol.clears_all(root)}
 
-    def run(self) -> None:
-        self._test_pairs()
+    def run(self, most_doubts: int = _MOST_DOUBTS) -> None:
+        if self.refuter.has_found:
+            return
+        self._test_pairs(most_doubts)
         if not self.doubts and not self.refuter.has_found:
             self._test_ends()
 
@@ -70,7 +72,7 @@ class Prover:
             access = replace(first, at=visit.at)
             self.doubts.append(Doubt(access, access, "the other block may have ended, unless `clusterSync()` follows"))
 
-    def _test_pairs(self) -> None:
+    def _test_pairs(self, most_doubts: int) -> None:
         families, solver = self._left(self._cleared), self._subject.solver
         for made in {each.root: each.first for each in families if each.kind.op == "mbarrierInit"}.values():
             if not is_made_in_time(self._subject, made.root):
@@ -86,7 +88,7 @@ class Prover:
                 self._test(pair)
                 if self.doubts:
                     solver.hurry()
-                if self.refuter.replayed or len(self.doubts) == _MOST_DOUBTS:
+                if self.refuter.replayed or len(self.doubts) >= most_doubts:
                     return
         except TooManyWaysError:
             self.doubts.append(Doubt(families[0].first, families[-1].first, TOO_LARGE))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations_with_replacement, islice, product
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from tsuba.races.accesses import Access, Family, is_writable
 from tsuba.races.confirming import Confirming
 from tsuba.races.data import Data
 from tsuba.races.digits import has_own_addresses
-from tsuba.races.launches import model_among, neighbours, probes, small_model
+from tsuba.races.launches import model_among, neighbours, probes, reshaped, small_model
 from tsuba.races.overlaps import Overlaps
 from tsuba.races.pairs import Pair, Question, Scope
 from tsuba.races.probing import Probing, in_turns
@@ -217,7 +217,10 @@ class Refuter:
 
     def _to_try(self, pair: Pair) -> list[Model]:
         """Only the longest grids make a thread's index wrap."""
-        length = self._subject.launch.ops["gridDimX"].atom
+        subject, length = self._subject, self._subject.launch.ops["gridDimX"].atom
+        if subject.has_open_warps:
+            others = (reshaped(subject, self._probes[-1], shape) for shape in ((32, 2, 1), (32, 1, 2)) if self._probes)
+            return [*(launch | {length: 2} for launch in others if launch and length), *self._probes]
         if length is None or not self._subject.may_wrap(pair.earlier.base, pair.later.base):
             return self._probes
         return [*(launch | {length: int(length.high)} for launch in self._probes[:1]), *self._probes]
@@ -228,17 +231,24 @@ class Refuter:
         made: list[Encounter] = []
         guesses: list[Witness] = []
         model: Model = {}
+        was_hard = False
         for count in range(_MOST_WITNESSES_FOR_A_PAIR + 1):
             passes = [algebra.negation(each.holds(algebra)) for each in (*self._twins.witnesses, *self._witnesses)]
             if self._witnesses and question.is_ruled_out_plainly(passes):
                 return True
             conditions = [*question.whole, *passes]
-            if (answer := subject.solver.solve(conditions)) == "impossible":
+            among = partial(model_among, subject, conditions, [*neighbours(model), *self._to_try(pair)])
+            # A question that was too hard once is likely to be so again, and given launches are much quicker.
+            if was_hard and (sampled := among()):
+                model = sampled
+            elif (answer := subject.solver.solve(conditions)) == "impossible":
                 return True
-            if not isinstance(answer, str):
+            elif not isinstance(answer, str):
                 model = small_model(subject, conditions) or answer
-            elif not (model := model_among(subject, conditions, [*neighbours(model), *self._to_try(pair)]) or {}):
+            elif was_hard or not (model := among() or {}):
                 break
+            else:
+                was_hard = True
             if count == _MOST_WITNESSES_FOR_A_PAIR or len(self._witnesses) == _MOST_WITNESSES:
                 break
             if not made:

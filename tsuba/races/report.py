@@ -201,7 +201,7 @@ def check_of_refusal(subject: Subject, refusal: Refusal) -> LaunchCheck | None:
         f"In kernel `{subject.kernel.name}`, {problem}, when the block is {shape}. "
         f"Launch with another block, or mend the kernel: {fix}."
     ]
-    return check_of(error.code, refusal.conditions, refusal.finding.uses[-1].access, lambda _: message)
+    return check_of(error.code, refusal.conditions, refusal.finding.uses[-1].access.at, lambda _: message)
 
 
 def cause_of(subject: Subject, witness: Witness) -> str:
@@ -219,7 +219,9 @@ def cause_of(subject: Subject, witness: Witness) -> str:
 
 
 def check_of_witness(subject: Subject, witness: Witness) -> LaunchCheck | None:
-    return check_of("race", [witness.holds(subject.algebra)], witness.later.access, partial(_problem, subject, witness))
+    return check_of(
+        "race", [witness.holds(subject.algebra)], witness.later.access.at, partial(_problem, subject, witness)
+    )
 
 
 def _problem(subject: Subject, witness: Witness, formula: Callable[[Poly], Formula]) -> Message:

@@ -47,9 +47,9 @@ class Solver:
         self._steps = min(self._steps, _STEPS_FOR_A_QUESTION)
 
     @contextmanager
-    def briefly(self) -> Iterator[None]:
+    def briefly(self, share: float = 1) -> Iterator[None]:
         """For a search that must leave steps for what follows."""
-        kept = max(self._steps - _STEPS_FOR_A_QUESTION, 0)
+        kept = max(self._steps - int(_STEPS_FOR_A_QUESTION * share), 0)
         self._steps -= kept
         yield
         self._steps += kept

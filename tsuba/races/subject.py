@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -48,9 +48,13 @@ class View(NamedTuple):
 
 
 class Subject:
-    def __init__(self, given: ir.Kernel) -> None:
+    def __init__(self, given: ir.Kernel, unwrapped: Collection[int] = ()) -> None:
+        """`unwrapped` are operations that are taken never to wrap, by their places among all expressions."""
         self.places = Places(given)
         self.kernel = kernel = self.places.kernel
+        for place, expr in enumerate(walk.all_expressions(kernel.body) if unwrapped else ()):
+            if place in unwrapped and isinstance(expr, ir.Op):
+                expr.exact = True
         self._params = {param.leaves()[0]: (name, param) for name, param in array_params(kernel.params)}
         # The analysis would take a stride that `expects` fixes for that value, which would hide a view's indices.
         positions = {var: position for position, var in enumerate(kernel.arguments)}
@@ -205,6 +209,11 @@ class Subject:
         """The intrinsics that it calls."""
         called = (expr.op for expr in walk.all_expressions(self.kernel.body) if isinstance(expr, ir.Op))
         return {*called, *(effect.op for effect in self.effects)}
+
+    @property
+    def has_open_warps(self) -> bool:
+        """Whether it asks for a thread's lane or warp, in a block that the launch shapes."""
+        return not self.kernel.block and not self.ops.isdisjoint({"laneId", "warpId", "warpgroupId"})
 
     def ignores(self, axis: Axis) -> bool:
         """Whether two threads that differ only along it compute the same, whatever the data."""

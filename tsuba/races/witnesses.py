@@ -18,6 +18,7 @@ from tsuba.races.data import Data
 from tsuba.races.digits import substituted
 from tsuba.races.exact import ExactThread
 from tsuba.races.guesses import Chosen, earliest, inverted, landmarks
+from tsuba.races.launches import with_facts
 from tsuba.races.lemmas import without_quotient
 from tsuba.races.orbits import leaves
 from tsuba.races.pairs import Pair, are_two, gaps, overlap
@@ -163,26 +164,26 @@ class Encounter:
                     continue
                 own, by = mine.get(axis.index), group.operands[1]
                 block, next_block = mine.get(of_grid.index), theirs.get(of_grid.index)
-                if own and group.operands[0] == own.poly and block and next_block and block != next_block:
-                    last = self._earliest | {own: subject.algebra.floor(axis.size, by) * by}
-                    for first, second in ((ZERO, ONE), (of_grid.size - 1, of_grid.size - 2)):
-                        yield self._witness(last | {block: first, next_block: second}, ())
+                is_by_rank = not axis.number and group.operands[0] == one.value(subject.launch.rank)
+                if own and own in group.operands[0].atoms and block and next_block not in (None, block):
+                    extra = [{own: subject.algebra.floor(axis.size, by) * by}]
+                    # A block's second row or layer lies beyond the warps along x too.
+                    others = (mine.get(each.index) for each in subject.axes if each.number and not each.is_of_grid)
+                    extra += [{index: ONE} for index in others if index and is_by_rank]
+                    for last, (first, second) in product(extra, ((ZERO, ONE), (of_grid.size - 1, of_grid.size - 2))):
+                        witness = self._witness(self._earliest | last | {block: first, next_block: second}, ())
+                        yield _in_single_rows(subject, witness) if len(extra) > 2 and last is extra[-1] else witness
 
     def _past_a_wrap(self) -> Iterator[Witness]:
         """In a very large grid, an index of 32 bits comes round to that of the first thread."""
-        subject, algebra, thread = self._subject, self._subject.algebra, self.threads[1]
+        subject, thread = self._subject, self.threads[1]
         for wrap in (atom for atom in atoms_under([self.offsets[1]]) if atom.kind == "wrap" and not atom.is_launch):
             value, least, most = wrap.operands
             own = self._own(thread.free).intersection(leaves(value))
             once_round = substituted(subject, value, self._earliest) + most - least + 1
             others = {atom: first for atom, first in self._earliest.items() if atom not in own}
             if chosen := inverted(subject, substituted(subject, value, others) - once_round, own):
-                witness = self._witness(self._earliest | chosen, ())
-                # An index that is below its axis's size is in its range too.
-                indices = (atom for atom in chosen if thread.free[atom].kind == "index")
-                implied = {algebra.at_least_zero(number(int(atom.high)) - chosen[atom]) for atom in indices}
-                conditions = (without_quotient(algebra, holds) for holds in witness.conditions if holds not in implied)
-                yield witness._replace(conditions=tuple(holds for holds in conditions if holds != TRUE))
+                yield self._witness(self._earliest | chosen, ())
 
     def witnesses_near(self, indices: Sequence[dict[Atom, int]]) -> Iterator[Witness]:
         """With one of the threads that the solver found, and with both."""
@@ -244,14 +245,34 @@ class Encounter:
             left -= found.keys()
         chosen = start | found
         conditions = [*self._conditions, *overlap(subject.algebra, self.pair, self._differences)]
+        width = subject.launch.ops["blockDimX"]
+        if width.terms and any(atom.operands[1:] == (width,) for value in found.values() for atom in value.atoms):
+            # A thread that was found by its number in the grid is also told from the other by that.
+            differ = are_two(self.pair, one, other, by_number=True)[0]
+            conditions = [differ if holds == self._are_two[0] != TRUE else holds for holds in conditions]
+        # An index that is below its axis's size is in its range too.
+        indices = (
+            atom for atom, meant in (one.free | other.free).items() if meant.kind == "index" and meant.operands[0].terms
+        )
+        implied = {subject.algebra.at_least_zero(number(int(atom.high)) - chosen[atom]) for atom in indices} - {FALSE}
+        needed = (holds for holds in settled(subject, conditions, self._free, chosen) if holds not in implied)
         return Witness(
-            settled(subject, conditions, self._free, chosen),
+            tuple(plain for holds in needed if (plain := without_quotient(subject.algebra, holds)) != TRUE),
             Party(self.accesses[0], place_of(one, chosen)),
             Party(self.accesses[1], place_of(other, chosen)),
             substituted(subject, self.offsets[0], chosen),
             is_up_to_data=one.has_chosen or other.has_chosen or bool(one.loaded or other.loaded),
             loaded=tuple(chosen[atom] for atom in (*one.loaded, *other.loaded)),
         )
+
+
+def _in_single_rows(subject: Subject, witness: Witness) -> Witness:
+    """For blocks that are one thread high, which spares its conditions a product."""
+    height = subject.launch.ops["blockDimY"]
+    plain = with_facts(subject, witness.conditions, dict.fromkeys(height.atoms, ONE))
+    return witness._replace(
+        conditions=(*(holds for holds in plain if holds != TRUE), subject.algebra.is_zero(height - 1))
+    )
 
 
 def encounters(subject: Subject, pair: Pair, single: set[Axis], data: Data | None = None) -> Iterator[Encounter]:
