@@ -5,6 +5,7 @@ The kernel   places makes addresses integers, with the help of registers. access
 Order        groups finds the barriers of warps, and order the accesses that no barrier separates
 Proofs       digits and radices need no solver. Otherwise threads, orbits, lemmas and pairs make a question, which smt
              or linear writes for solver. flat_ids restates one that is about bits
+  wraps      wraps takes annotated indices for their true values, where magnitudes shows them to fit
   tiles      owners proves that each has one thread, from the accesses that regions joins and without what fits drops
   rings      protocol/ follows mbarriers, named barriers and copies, up to a block's end. visits is for a cluster
              whose blocks have no fixed size
@@ -12,7 +13,7 @@ Witnesses    refuter seeks them. launches picks launches, data picks contents, a
   shared     trials picks the runs for replay/. faults and unwritten ask the solver
   global     exact, guesses and witnesses name threads by formulas. probing and shortening pick among those, and
              confirming replays any that rest on data or signals. twins and overlaps are two common kinds, and
-             idle_axes is the one check that has no witness
+             the checks of idle_axes and wraps have no witness
 The rest     prover takes each pair through those steps, and needless asks more. checks, report and verdict give results
 """
 

@@ -52,10 +52,10 @@ def in_launch(subject: Subject, conditions: list[Poly], model: Model) -> list[Po
 
 
 def with_facts(subject: Subject, conditions: Sequence[Poly], facts: dict[Atom, Poly]) -> list[Poly]:
-    """With other values in place of these facts of the launch, at any depth."""
+    """With other values in place of these atoms of the launch, at any depth."""
     known = dict(facts)
     for atom in atoms_under(conditions):
-        if not is_leaf(atom):
+        if not is_leaf(atom) and atom not in facts:
             known[atom] = subject.algebra.remade(atom.kind, [operand.replaced(known) for operand in atom.operands])
     return [condition.replaced(known) for condition in conditions]
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from functools import partial
 
-from tsuba.races.accesses import Family, is_writable
+from tsuba.races.accesses import Access, Family, is_writable
 from tsuba.races.fits import Fits
+from tsuba.races.launches import with_facts
 from tsuba.races.lemmas import of_digits
 from tsuba.races.linear import linear_question
 from tsuba.races.pairs import Pair, Scope, are_two, gaps, overlap
 from tsuba.races.regions import has_coordinates, regions_of
-from tsuba.races.smt import about
+from tsuba.races.smt import about, atoms_under
 from tsuba.races.subject import Axis, Subject
 from tsuba.races.threads import Common, Thread
-from tsuba.ranges.polynomials import Poly
+from tsuba.ranges.polynomials import Atom, Poly, number
 
 _STEPS_FOR_A_CONDITION = 200
 
@@ -22,6 +23,10 @@ class Owners:
     def __init__(self, subject: Subject) -> None:
         families = [each for each in subject.accesses.families if not each.is_shared and is_writable(each.root)]
         self._subject, self._regions = subject, regions_of(subject, families)
+        self._own = {
+            family: region if region.path is family.path else regions_of(subject, [family])[family]
+            for family, region in self._regions.items()
+        }
         self._fits = Fits(subject, (family.base for family in families if family.root in subject.accesses.written))
         self._known: dict[object, bool] = {}
 
@@ -29,7 +34,12 @@ class Owners:
         """Whether two threads can never meet there, at any time. Along the axes `single` the launch has one index."""
         if has_coordinates(self._subject, one) != has_coordinates(self._subject, other):
             return False
-        pair = Pair(self._regions[one], self._regions[other], Scope())
+        # Each family's own tests may be what keeps it inside its tile.
+        return any(
+            self._are_apart(Pair(each[one], each[other], Scope()), single) for each in (self._regions, self._own)
+        )
+
+    def _are_apart(self, pair: Pair, single: set[Axis]) -> bool:
         if (key := (frozenset(pair[:2]), frozenset(single))) not in self._known:
             conditions = self.conditions(pair, single)
             self._subject.solver.spend(_STEPS_FOR_A_CONDITION * len(conditions))
@@ -58,4 +68,13 @@ class Owners:
             *(algebra.is_zero(axis.size - 1) for axis in subject.axes if axis in single),
         ]
         found += about([*found, *one.skews()], tests)
-        return [*found, *of_digits(algebra, one.differences_from(other), found)]
+        found += of_digits(algebra, one.differences_from(other), found)
+        counts = self._fixed_counts(pair.earlier.first)
+        return with_facts(subject, found, counts) if counts else found
+
+    def _fixed_counts(self, access: Access) -> dict[Atom, Poly]:
+        """Such as the one column of tiles that `expects` leaves room for, in any launch that makes the access."""
+        highest, path = self._subject.analysis.search.highest, access.path
+        counts = (atom for atom in atoms_under([access.offset]) if atom.is_launch and atom.kind == "floor")
+        ends = ((atom, highest(atom.poly, path)) for atom in counts)
+        return {atom: number(int(end)) for atom, end in ends if end == 1 == -highest(-atom.poly, path)}

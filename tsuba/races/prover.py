@@ -43,14 +43,14 @@ class Prover:
         self.refuter = Refuter(subject, self.groups)
         self._protocol, self._owners = Protocol(subject, self.groups), Owners(subject)
         # Copies and rings leave many ways between barriers, or none, so there the protocol is asked first.
-        is_pipelined = any(
+        self._is_pipelined = any(
             each.op in COMMITS or each.op.startswith(("mbarrier", "namedBarrierA", "cluster"))
             for each in subject.effects
         )
         roots = dict.fromkeys(
             family.root
             for family in subject.accesses.families
-            if family.is_shared and is_pipelined and family.kind.op != "mbarrierInit"
+            if family.is_shared and self._is_pipelined and family.kind.op != "mbarrierInit"
         )
         self._cleared = {root for root in roots if self._protocol.clears_all(root)}
 
@@ -141,6 +141,7 @@ class Prover:
                 self.refuter.test_overlap(pair, single, can_witness)
         elif (
             (self.doubts and not can_witness)
+            or (earlier.is_shared and self._is_pipelined and self._protocol.clears(earlier, later))
             or self.is_proved(pair, single)
             or (earlier.is_shared and self._protocol.clears(earlier, later))
         ):

@@ -6,7 +6,7 @@ Until its first wrap, a thread computes the true values. So bounds on those show
 from __future__ import annotations
 
 from contextlib import suppress
-from functools import reduce
+from itertools import chain
 from typing import NamedTuple
 
 from tsuba.ir import nodes as ir
@@ -18,17 +18,17 @@ from tsuba.races.checks import check_of
 from tsuba.races.data import Data
 from tsuba.races.exact import ExactThread
 from tsuba.races.launches import value_in, with_facts
-from tsuba.races.orbits import conjuncts, leaves, tests_on
+from tsuba.races.magnitudes import magnitude
+from tsuba.races.orbits import leaves, tests_on
 from tsuba.races.solver import Model
 from tsuba.races.subject import Subject
 from tsuba.races.threads import Common
-from tsuba.ranges.loops import head_of
 from tsuba.ranges.needs import NOTHING
 from tsuba.ranges.paths import Path
-from tsuba.ranges.polynomials import FALSE, ONE, ZERO, Atom, Poly, number
+from tsuba.ranges.polynomials import FALSE, Atom, Poly, number
 from tsuba.ranges.witness import UnknownError
 
-_MOST_ANALYSES, _MOST_STEPS, _LARGEST_PLAIN_SIZE = 6, 24, 1 << 16
+_MOST_ANALYSES, _MOST_STEPS = 6, 24
 _DIVISIONS = ("floor", "mod", "div", "rem")
 _STARTS = (32, 32, 4), (5, 64, 3), (32, 32, 60_000), (1000, 32, 40)
 """Launches, by the size of each argument, of the block and of the grid along each axis."""
@@ -82,6 +82,8 @@ class _Limits:
         self._subject, self._analysis, self._algebra = subject, subject.analysis, subject.algebra
         self._data = Data(subject)
         self.checks: dict[tuple[Poly, ...], tuple[LaunchCheck, str]] = {}
+        self._near_wraps: list[list[Poly]] = []
+        """For each check: the conditions for a thread whose index is about to wrap."""
         self._fitting: list[tuple[Poly, Path, int]] = []
         """Values that are from 0 up to a number, wherever a path leads."""
 
@@ -100,7 +102,7 @@ class _Limits:
             # Either bound is a proof. The first is closer, and the second asks nothing of the arguments' signs.
             conditions = []
             with suppress(UnknownError):
-                conditions.append(algebra.at_least_zero(self._size(value) - of.max - 1))
+                conditions.append(algebra.at_least_zero(magnitude(algebra, value) - of.max - 1))
             if below is not None and above is not None:
                 clauses = sorted((sorted(clause, key=repr) for clause in below | above), key=repr)
                 fits = algebra.all(algebra.any(map(algebra.at_least_zero, clause)) for clause in clauses)
@@ -137,39 +139,8 @@ class _Limits:
         self.checks[conditions] = check, f"if an index on line {line} is too large for its `{of.name}`"
         return True
 
-    # A bound on a value's size, whatever its sign
-
-    def _size(self, value: Poly) -> Poly:
-        terms = (reduce(Poly.__mul__, map(self._size_of, atoms), ONE) * abs(factor) for atoms, factor in value.items())
-        return self._algebra.short(sum(terms, ZERO))
-
-    def _size_of(self, atom: Atom) -> Poly:
-        algebra, operands = self._algebra, atom.operands
-        if atom.is_launch:
-            return atom.poly if atom.low >= 0 else algebra.max(atom.poly, -atom.poly)
-        if atom.kind == "index":
-            return operands[0] - 1
-        if atom.kind in _DIVISIONS and operands[1].is_launch:
-            by = algebra.max(algebra.max(operands[1], -operands[1]), ONE)
-            if atom.kind in ("mod", "rem"):
-                return algebra.min(self._size(operands[0]), by - 1) if atom.kind == "rem" else by - 1
-            return algebra.floor(self._size(operands[0]), by) + int(atom.kind == "floor" and atom.low < 0)
-        if atom.kind in ("min", "max", "same"):
-            return reduce(algebra.max, map(self._size, operands))
-        if (head := head_of(atom)) and head.linear is not None and head.linear_needs == NOTHING:
-            step = head.linear.split(head.loop.round)[0]
-            tests = (test.atom for test in conjuncts(head.loop.test) if step.low >= 0)
-            for last in (test.operands[0] + atom.poly for test in tests if test and test.kind == "ge"):
-                if last.newest_source < head.loop.round:
-                    return algebra.max(self._size(head.first), self._size(last) + self._size(step))
-        if max(-atom.low, atom.high) > _LARGEST_PLAIN_SIZE:
-            raise UnknownError
-        return number(int(max(-atom.low, atom.high)))
-
-    # A check must not refuse launches that are far from a wrap
-
     def _is_fair(self, step: ir.Expr, refuses: Poly) -> bool:
-        """It is tried where it begins to refuse, as one number of a launch after another grows."""
+        """Whether it refuses only near a wrap. It is tried where that begins, as one number after another grows."""
         subject, algebra, path = self._subject, self._algebra, self._analysis.path(step)
         rounds = {test.round for test in path.steps()}
         loops = [loop for loop in self._analysis.loops.values() if loop.round in rounds]
@@ -180,14 +151,18 @@ class _Limits:
             conditions = [is_near, *thread.conditions(path), *thread.facts]
         except UnknownError:
             return False
-        facts = [atom for atom in leaves(refuses, *conditions) if atom.kind == "fact"]
+        cases = [conditions, *self._near_wraps]
+        facts = [atom for atom in leaves(refuses, *chain.from_iterable(cases)) if atom.kind == "fact"]
         starts = [_launch(facts, *sizes) for sizes in _STARTS]
         if value_in(refuses, starts[0]):  # Such a number is meant to wrap, as a hash is.
             return False
-        edges = (_edge(refuses, start, fact) for start in starts for fact in facts)
-        distinct = {tuple(edge.values()): {fact: number(edge[fact]) for fact in edge} for edge in edges if edge}
-        answers = (subject.solver.solve(with_facts(subject, conditions, edge)) for edge in distinct.values())
-        return not any(isinstance(answer, str) for answer in answers)
+        edges = (_edge(refuses, start, fact) for start in starts for fact in leaves(refuses))
+        for edge in {tuple(edge.values()): edge for edge in edges if edge}.values():
+            numbers = {fact: number(value) for fact, value in edge.items()}
+            if all(isinstance(subject.solver.solve(with_facts(subject, case, numbers)), str) for case in cases):
+                return False
+        self._near_wraps.append(conditions)
+        return True
 
 
 def _launch(facts: list[Atom], size: int, block: int, grid: int) -> Model:

@@ -113,6 +113,7 @@ class _Arrays:
         self._order_of = cache(attrgetter("order"))
         self._made: dict[Role, set[Kind]] = {}
         self._footprints = Footprints(script, self._families)
+        self._by_rounds = Footprints(script, self._families, by_rounds=True)
         self._clashes: dict[object, _Clashes] = {}
 
     def suspects(self) -> _Suspects | None:
@@ -147,8 +148,17 @@ class _Arrays:
             self._overlap(crews, *clash) for clash in clashes.left if _families(clash) not in known
         ):
             if not clashes.narrow():
-                return {_families(clash) for clash in clashes.left if self._overlap(crews, *clash)}
+                return self._confirmed(crews, [clash for clash in clashes.left if self._overlap(crews, *clash)], known)
         return set()
+
+    def _confirmed(self, crews: list[Crew], clashes: list[_Clash], known: _Suspects) -> _Suspects:
+        """Those that are left after a closer look."""
+        found = set(known)
+        for use, other in clashes:
+            is_new = _families((use, other)) not in found
+            if is_new and (len(crews) == 1 or self._by_rounds.meet_in_two_threads(crews[0], use, crews[1], other)):
+                found.add(_families((use, other)))
+        return found
 
     def _may_overlap(self, crews: list[Crew], clashes: _Clashes) -> bool:
         """Most crews have memory of their own, which one test shows."""

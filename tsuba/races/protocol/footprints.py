@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from functools import cache, reduce
+from itertools import product
 from operator import or_
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from tsuba.races.protocol.signals import Use
 from tsuba.races.protocol.spans import Evaluator, Span, Value, plus, span_of, tidied
 from tsuba.ranges.polynomials import Atom, Poly, number
 
-_LARGEST_CELL, _STEPS_FOR_A_THREAD = 16, 4
+_LARGEST_CELL, _STEPS_FOR_A_THREAD, _MOST_ROUNDS = 16, 4, 160
 
 
 class _Shape(NamedTuple):
@@ -49,7 +50,9 @@ class _InThread(Evaluator):
 class Footprints:
     """Each is in its family's array, of each block of the cluster in turn."""
 
-    def __init__(self, script: Script, families: list[Family]) -> None:
+    def __init__(self, script: Script, families: list[Family], *, by_rounds: bool = False) -> None:
+        """`by_rounds` takes the rounds of short loops one at a time, which is slower and sees through a swizzle."""
+        self._by_rounds = by_rounds
         self._script, self._cell = script, math.gcd(_LARGEST_CELL, *(family.kind.size for family in families))
         self._blocks = math.prod(script.subject.kernel.cluster or ())
         self._is_own = cache(lambda atom: is_own(atom.poly))
@@ -117,6 +120,14 @@ class Footprints:
         return set().union(*(self._sources(atom) for value in values for atom in value.atoms))
 
     def _find_shapes(self, family: Family, values: frozenset[tuple[Atom, Value]]) -> list[_Shape]:
+        counters = sorted(self._script.heads_of(family) - dict(values).keys()) if self._by_rounds else []
+        short = [atom for atom in counters if atom.high - atom.low < _MOST_ROUNDS]
+        if math.prod(atom.high - atom.low + 1 for atom in short) > _MOST_ROUNDS:
+            short = []
+        rounds = product(*([(atom, value) for value in range(int(atom.low), int(atom.high) + 1)] for atom in short))
+        return [shape for round in rounds for shape in self._shapes_in(family, values.union(round))]
+
+    def _shapes_in(self, family: Family, values: frozenset[tuple[Atom, Value]]) -> list[_Shape]:
         assert isinstance(family.root, ir.Allocation)
         shapes, subject = [], self._script.subject
         # With the numbers put in, the copies of one piece of code come out alike.
