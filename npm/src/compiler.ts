@@ -26,6 +26,7 @@ export interface Script {
   name: string;
   sites: string[];
   builds: unknown[];
+  awaits: boolean;
 }
 
 export interface Answers {

@@ -55,16 +55,17 @@ export function startCode({ settings }: Answers["settings"], target: Target, spe
   const isBrowser = target.isBrowser ?? settings.device === "webgpu";
   const runtime = JSON.stringify(spell(isBrowser ? RUNTIMES.browser : RUNTIMES.node));
   const start = `${isBrowser ? "await " : ""}start(${literal(settings)});`;
-  return `import { start } from ${runtime};\nexport { enter, runtime, traced } from ${runtime};\n${start}\n`;
+  return `import { start } from ${runtime};\nexport { enter, keep, runtime, traced } from ${runtime};\n${start}\n`;
 }
 
 /** `JSON.parse` is quicker than a large literal, and takes `__proto__` for a plain key. */
 const literal = (value: unknown) => `JSON.parse(${JSON.stringify(JSON.stringify(value))})`;
 
-function header({ name, sites, builds }: Script): string {
-  if (!sites.length && !builds.length) return "";
+function header({ name, sites, builds, awaits }: Script): string {
+  const keeping = awaits ? `import { keep as __tsubaKeep } from "${START_PATH}";` : "";
+  if (!sites.length && !builds.length) return keeping;
   const imports = `import { enter as __tsubaEnter, traced as __tsubaCall } from "${START_PATH}";`;
-  return `${imports}\n__tsubaEnter(${literal({ name, sites, builds })});`;
+  return `${keeping}${imports}\n__tsubaEnter(${literal({ name, sites, builds })});`;
 }
 
 /** How esbuild turns a module into JavaScript. ES2022 has no `using`, which few hosts can run. */

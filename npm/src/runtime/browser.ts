@@ -6,6 +6,7 @@ import * as host from "./browser-host.js";
 import { startSession } from "./browser-session.js";
 import { defineCeilDiv } from "./calls.js";
 
+export { keepRegion as keep } from "../../../tsuba/runtime/browser/gpu.js";
 export { enter, traced } from "./calls.js";
 
 const kernelOnly = (name: string) => () => {

@@ -7,6 +7,8 @@ import { defineCeilDiv, finderFor, type Packed } from "./calls.js";
 
 export { enter, traced } from "./calls.js";
 export { runtime };
+/** Node follows regions across an `await` by itself. */
+export const keep = (awaited: unknown) => awaited;
 
 const opened = new WeakMap<Packed, Build>();
 

@@ -11,6 +11,7 @@ from tsuba.build.passes import compile_units
 from tsuba.build.unit import Unit
 from tsuba.check import check_package
 from tsuba.check.host import rewrite
+from tsuba.check.host.edits import Edit
 from tsuba.check.result import PlansAlone
 from tsuba.check.sites import KernelSites
 from tsuba.diagnostics import CompileError, Report
@@ -19,7 +20,7 @@ from tsuba.limits import deep_recursion
 from tsuba.manifest import Export, Manifest, exported
 from tsuba.parse import tree
 from tsuba.resolve import Binding, External, Module, Program
-from tsuba.run.bundling.traces import trace
+from tsuba.run.bundling.traces import keep_regions, trace
 from tsuba.run.deferred import with_orders
 from tsuba.run.kernels import Compiled, described, only_requested
 from tsuba.toolchain.cache import Cache
@@ -36,6 +37,8 @@ class Script(TypedDict):
     sites: list[str]
     """The calls that it traces."""
     builds: list[dict[str, object]]
+    awaits: bool
+    """Whether it calls `__tsubaKeep`."""
     passesOn: bool
     """Whether its importers can make kernels through it."""
 
@@ -91,7 +94,10 @@ def _compile(
                     )
                 elif parts:
                     builds.append(described(parts))
-            return None if report.failed else _script(sites, module, set(_origins(own.manifest)), builds), unit.inputs
+            if report.failed:
+                break
+            awaits = list(keep_regions(module)) if request.device == "webgpu" else []
+            return _script(sites, module, set(_origins(own.manifest)), builds, awaits), unit.inputs
     return None, unit.inputs
 
 
@@ -104,17 +110,20 @@ def shipped_scripts(package: str) -> dict[str, Script]:
         return {module.source.path: _script(sites, module, set(), []) for module in modules}
 
 
-def _script(sites: KernelSites, module: Module, origins: set[str], builds: list[dict[str, object]]) -> Script:
+def _script(
+    sites: KernelSites, module: Module, origins: set[str], builds: list[dict[str, object]], awaits: Sequence[Edit] = ()
+) -> Script:
     places, edits = trace(sites, module, origins)
     has_factory = any(sites.program.module_of(factory) is module for factory in sites.factories)
     reexports = any(
         isinstance(value, Module) or getattr(value, "module", module) is not module for value in module.exports.values()
     )
     return {
-        "text": rewrite(sites.program, module, edits),
+        "text": rewrite(sites.program, module, [*edits, *awaits]),
         "name": module.source.name,
         "sites": places,
         "builds": builds,
+        "awaits": bool(awaits),
         "passesOn": has_factory or reexports,
     }
 

@@ -37,6 +37,14 @@ def trace(sites: KernelSites, module: Module, origins: Collection[str]) -> tuple
     return list(places.values()), edits
 
 
+def keep_regions(module: Module) -> Iterator[Edit]:
+    """`await x` becomes `await __tsubaKeep(x)`, since a browser cannot tell by itself which region goes on after it."""
+    for node in tree.walk(module.syntax):
+        if isinstance(node, tree.Unary) and node.op == "await":
+            operand = node.span.start + len("await")
+            yield from (Edit(operand, operand, " __tsubaKeep("), Edit(node.span.end, node.span.end, ")"))
+
+
 def _can_be_traced(call: tree.Call) -> bool:
     """Not where that would cut an optional chain, or the callee is no ordinary value."""
     if isinstance(call.callee, tree.Member) and call.callee.name.startswith("#"):

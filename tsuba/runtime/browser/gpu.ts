@@ -31,7 +31,7 @@ interface Opened {
 /** Each module has its own copy of this runtime. A `Gpu` opens them all with its own, so that they share buffers. */
 const OPEN = Symbol.for("tsuba.webgpu.open.3");
 
-/** The region whose callback is running, up to its first `await`. */
+/** The region whose callback is running: up to its first `await`, or after one of `keepRegion`. */
 let running: Region | undefined;
 
 class Gpu {
@@ -130,6 +130,18 @@ class Gpu {
     const allocation = new Allocation(this.queue, this.queue.allocate(bytes), bytes, owner);
     return new DeviceBuffer(this.queue, allocation, element, shape);
   }
+}
+
+/** For one `await`, whose code then goes on in the region that is running now. Nothing can run between the microtasks. */
+export function keepRegion(awaited: unknown): unknown {
+  const region = nearestOpen(running);
+  if (!region) return awaited;
+  const resuming = (settle: (outcome: unknown) => void) => (outcome: unknown) => {
+    queueMicrotask(() => (running = region));
+    settle(outcome);
+    queueMicrotask(() => (running = undefined));
+  };
+  return new Promise((resolve, reject) => void Promise.resolve(awaited).then(resuming(resolve), resuming(reject)));
 }
 
 export const regionEnd = Symbol.for("tsuba.regionEnd");

@@ -5,7 +5,7 @@ import {
   adopt, createStream, deviceMalloc, devices, gather, memcpyDtoDAsync, memcpyDtoHAsync, memcpyHtoDAsync, region,
   selectDevice, taskGraph, toGpu, toGpuAsync,
 } from "@tsuba/gpu/host.js";
-import { twice } from "@/amplify";
+import { twice } from "./amplify.ts";
 
 interface Body { id: u8; at: [f32, f32] }
 
@@ -53,6 +53,30 @@ async function regions() {
   same([first, log, codeOf(() => leaked[0].fill(0))], [4, ["downloaded", "ended"], "region-escape"]);
 }
 
+/** Each region owns what its own code makes after an `await`, and nothing of what runs meanwhile. */
+async function regionsThatTakeTurns() {
+  const made: { freed: boolean }[] = [];
+  const make = async (ticks: number) => {
+    for (let tick = 0; tick < ticks; tick++) await tick;
+    return made.push(deviceMalloc<f32>(await 1) as { freed: boolean }) - 1;
+  };
+  let release = () => {};
+  const held = new Promise<void>((resolve) => (release = resolve));
+  const slow = region(async () => {
+    try {
+      await Promise.reject(new Error("caught"));
+    } catch {
+      await make(2);
+    }
+    await held;
+  });
+  const [quick, outside] = await Promise.all([region(() => make(3)), make(3), new Promise((done) => setTimeout(done))]);
+  same(made.map(({ freed }) => freed), made.map((_, at) => at === quick));
+  release();
+  await slow;
+  same([made.length, made.map(({ freed }) => freed)], [3, made.map((_, at) => at !== outside)]);
+}
+
 async function streamsAndGraphs() {
   const [stream, out] = [createStream(), new Float32Array(4)];
   const start = stream.record();
@@ -77,5 +101,5 @@ async function streamsAndGraphs() {
 }
 
 export async function portable(): Promise<void> {
-  for (const part of [buffersAndRecords, regions, streamsAndGraphs]) await part();
+  for (const part of [buffersAndRecords, regions, regionsThatTakeTurns, streamsAndGraphs]) await part();
 }
