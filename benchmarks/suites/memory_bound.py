@@ -152,7 +152,7 @@ def decode() -> Measurement:
     q, k, v = random(batch, heads, size), random(batch, key_heads, keys, size), random(batch, key_heads, keys, size)
     lengths = torch.full((batch,), keys, dtype=torch.int32, device="cuda")
     out, grouped = torch.full_like(q, torch.nan), q.view(batch, key_heads, -1, size)
-    ours = partial(library.decode.f16[size].whole.launch, q, k, v, lengths, out, size**-0.5)
+    ours = partial(library.decode.launch, q, k, v, lengths, out, size**-0.5)
 
     def attend(backend: str, queries: Any) -> Any:
         with torch.nn.attention.sdpa_kernel(getattr(torch.nn.attention.SDPBackend, backend)):

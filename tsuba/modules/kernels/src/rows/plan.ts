@@ -67,8 +67,8 @@ export function launchTeams<T>(teams: Teams, inputs: const_view<T, any>[], out: 
   const [few, usual, fewest] = [lanesWith(2), lanesWith(4), lanesWith(teams.long.vectors)];
   // A row's share of the threads that the card runs at once.
   const share = Math.floor((multiprocessors * MOST_THREADS) / rows);
-  const isWasteful = vectors < 16 || (vectors < 0.7 * 4 * usual && few < 2 * usual);
-  if (isLean && (isWasteful || few <= Math.min(share, LARGE_BLOCK)))
+  // Memory is slow if fewer than four lanes of a row read together.
+  if (isLean && (vectors < 16 || few <= Math.min(share, LARGE_BLOCK)))
     return launch(teams.short, lanesWith(1) <= Math.min(Math.floor(share / 4), LARGE_BLOCK) ? lanesWith(1) : few);
 
   // With so few rows, parts bring more multiprocessors to bear.
