@@ -107,6 +107,7 @@ def attention(library: Any, arrays: Arrays) -> None:
 
 
 def tiles(_: Any, arrays: Arrays) -> None:
+    from benchmarks.suites.tile_rows import EXAMPLE
     from benchmarks.suites.tiles import compile_example, compile_window
 
     a, b, c = arrays.normal("bf16", 259, 328), arrays.normal("bf16", 328, 264), arrays.blank((259, 264), "bf16")
@@ -115,6 +116,8 @@ def tiles(_: Any, arrays: Arrays) -> None:
     q, out = arrays.normal("f16", 1, 2, 333, 128), arrays.blank((1, 2, 333, 128), "f16")
     compile_example("attention", 'makeAttention("made", true)').launch(q, q, q, out, 0.1)
     compile_window().launch(q, q, q, out, 0.1, 100, 20)
+    x = arrays.normal("bf16", 3, 5001)
+    tsuba.compile(EXAMPLE.read_text("utf-8")).softmax.launch(x, arrays.blank(x.shape, "bf16"))
 
 
 def decode(library: Any, arrays: Arrays) -> None:
