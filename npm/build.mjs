@@ -63,6 +63,11 @@ for (const name of files) {
   for (const spelling of [`${path}.js`, path, ...(path === `${library}/index` ? [library] : [])])
     index.push(`declare module "@tsuba/${spelling}" { export * from "tsuba/types/modules/${stem}.js"; }`);
 }
+// A project for browsers alone has no types for Node's modules.
+for (const name of readdirSync(types, { recursive: true, encoding: "utf8" }).filter((name) => name.endsWith(".d.ts"))) {
+  const text = readFileSync(join(types, name), "utf8");
+  writeFileSync(join(types, name), text.replace(/^(?=(import|export) .* from "node:)/gm, "// @ts-ignore\n"));
+}
 writeFileSync(join(types, "index.d.ts"), `${index.join("\n")}\n`);
 
 cpSync(join(here, "src/options.ts"), join(types, "options.d.ts"));

@@ -5,6 +5,7 @@ import type { Socket } from "node:net";
 import { createInterface } from "node:readline";
 import type { Readable, Writable } from "node:stream";
 import { compilerCommand, SetupError } from "./python.js";
+import type { Redirects } from "./resolutions.js";
 
 /** What modules are compiled for. */
 export interface Target {
@@ -13,13 +14,15 @@ export interface Target {
   /** By default, the workspace's backend. */
   device: string | null;
   checked: boolean;
+  /** The user asked for `checked`. */
+  insistsOnChecks: boolean;
   /** Null if the tool does not say. Code for `webgpu` is then for a browser. */
   isBrowser: boolean | null;
   /** The code never leaves this machine, so it is compiled for this machine's GPUs alone. */
   staysHere: boolean;
 }
 
-export type Question = Target & { kind: keyof Answers; file?: string; generation: number };
+export type Question = Target & { kind: keyof Answers; file?: string; redirects?: Redirects; generation: number };
 
 export interface Script {
   text: string;
@@ -32,7 +35,8 @@ export interface Script {
 export interface Answers {
   /** A module that has nothing to do with Tsuba has no script. */
   module: { script?: Script | null; options: Record<string, unknown>; warnings?: string[] };
-  imports: { imports: Record<string, string> };
+  /** Null for an import that leads to no source, as far as the compiler can tell. */
+  imports: { imports: Record<string, string | null> };
   settings: { settings: { device: string } };
   /** Loads the compiler, so that the first edit need not wait for that. */
   warm: object;

@@ -14,6 +14,8 @@ const WEBGPU = `${SCHEME}webgpu`;
 const WEBGPU_CODE = `import { runtime as $ } from "${START_PATH}";
 const lacking = () => { throw new $.host.TsubaError("no-device", "tsuba/webgpu is for browsers alone."); };
 export const { batch = lacking, gpuBuffer = lacking, gpuDevice = lacking, useGpuDevice = lacking, wrap = lacking } = $.host;`;
+/** A tool that refuses the `await` shows the lines around it. */
+const NEEDS_AWAIT = `// Tsuba needs top-level await: set the target to "es2022", and the format (Vite's worker.format too) to ES modules.`;
 const DEVICE = /^((cuda|cpu)(:\d+)?|webgpu)$/;
 /** Those of tsconfig.json's options that change what the code means. */
 const OPTIONS = /^(alwaysStrict|experimentalDecorators|jsx\w*|target|useDefineForClassFields|verbatimModuleSyntax)$/;
@@ -30,6 +32,7 @@ export interface Place {
 export function checkOptions(options: Options): void {
   const unknown = Object.keys(options).find((key) => !["device", "checked", "root"].includes(key));
   if (unknown) throw new Error(`Tsuba's plugin has no option \`${unknown}\`. It has \`device\`, \`checked\` and \`root\`.`);
+  if (typeof (options.checked ?? false) !== "boolean") throw new Error("The option `checked` is true or false.");
   for (const [whose, device] of [["TSUBA_DEVICE", process.env.TSUBA_DEVICE], ["The option `device`", options.device]]) {
     if (device && !DEVICE.test(device)) throw new Error(`${whose} is "${device}". Give cuda, cuda:N, cpu or webgpu.`);
   }
@@ -37,7 +40,8 @@ export function checkOptions(options: Options): void {
 
 export function targetFor(options: Options, { folders, isBrowser, isTest, staysHere }: Place): Target {
   const named = process.env.TSUBA_DEVICE || options.device || (isTest ? "cpu" : null);
-  return { folders, device: isBrowser ? "webgpu" : named, checked: options.checked ?? isTest, isBrowser, staysHere };
+  const checks = { checked: options.checked ?? isTest, insistsOnChecks: options.checked === true };
+  return { folders, device: isBrowser ? "webgpu" : named, ...checks, isBrowser, staysHere };
 }
 
 /** A real path, or a name that begins with `SCHEME`, for the modules that come with Tsuba. */
@@ -54,7 +58,7 @@ export const facade = (name: string) => (name === WEBGPU ? WEBGPU_CODE : resolve
 export function startCode({ settings }: Answers["settings"], target: Target, spell = (path: string) => path): string {
   const isBrowser = target.isBrowser ?? settings.device === "webgpu";
   const runtime = JSON.stringify(spell(isBrowser ? RUNTIMES.browser : RUNTIMES.node));
-  const start = `${isBrowser ? "await " : ""}start(${literal(settings)});`;
+  const start = `${isBrowser ? `${NEEDS_AWAIT}\nawait ` : ""}start(${literal(settings)});`;
   return `import { start } from ${runtime};\nexport { enter, keep, runtime, traced } from ${runtime};\n${start}\n`;
 }
 

@@ -115,3 +115,9 @@ def test_without_the_npm_package_no_settings_import_it(init, tmp_path):
 def test_outside_a_project(init, tmp_path):
     assert "`tsuba init DIR`" in init({"package.json": None, "node_modules/tsuba/package.json": None}, status=1)
     assert contents(tmp_path) == {}
+
+
+def test_a_lint_rule_that_misreads_scalars_is_named_once(init):
+    typed = {"eslint.config.js": "export default [tseslint.configs.recommendedTypeChecked];"}
+    assert "turn off @typescript-eslint/no-unsafe-unary-minus" in init(typed)
+    assert "Nothing was changed" in init({})

@@ -62,7 +62,9 @@ def test_init_says_what_it_fetched_and_changed(project, isolated_cache):
 
 
 def test_a_test_passes_and_then_fails_after_an_edit(project):
-    assert re.search(r"Tests +5 passed", run(project, "vitest", "run").stdout)
+    passed = run(project, "vitest", "run")
+    assert re.search(r"Tests +6 passed", passed.stdout)
+    assert "mocks src/gain.ts for host code alone. The kernels of src/amplify.ts" in passed.stdout + passed.stderr
     edit(project / "src/blur.ts", "/ 4", "/ 2")
     failed = run(project, "vitest", "run", "src", status=1)
     assert "expected [ +0, 2, 4, 2 ] to deeply equal [ +0, 1, 2, 1 ]" in failed.stderr
@@ -135,6 +137,16 @@ def test_bundles_for_node_need_only_koffi(project, tmp_path):
         done = subprocess.run(command, cwd=tmp_path, env={"PATH": ""}, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         assert "src/amplify.ts:22:9" in require_results(done)
+    refused = run(tmp_path, "node", "out/esbuild.mjs", TSUBA_DEVICE="cuda", status=1)
+    assert 'TSUBA_DEVICE is "cuda", but this program\'s kernels were built for `cpu`' in refused.stderr
+
+
+def test_kernels_get_the_files_that_the_tool_gives_host_code(project):
+    assert run(project, "node", "variants/bundle.mjs", TSUBA_DEVICE="cpu").stdout == "777 777\n" * 3
+    theirs = (project / "variants/hooks.mjs").as_uri()
+    hooks = f'data:text/javascript,import {{ register }} from "node:module"; register("{theirs}")'
+    options = ["--conditions=special", "--import", hooks, "--import", "tsuba/register"]
+    assert run(project, "node", *options, "variants/probe.ts", TSUBA_DEVICE="cpu").stdout == "771 771\n"
 
 
 def test_refusals_name_their_cause(project):
@@ -155,7 +167,7 @@ def test_refusals_name_their_cause(project):
     )
     assert "error[not-constant]" in changing and "src/changing.ts:2:1" in changing
     assert "error[unsupported]" in native and "`tsuba run`" in native
-    assert "npm install webgpu" in no_device
+    assert "the npm package `webgpu`" in no_device and "TSUBA_DEVICE=cpu" in no_device
     wrong = run(project, "node", "--import", "tsuba/register", "src/program.ts", TSUBA_DEVICE="gpu", status=1)
     assert 'TSUBA_DEVICE is "gpu"' in wrong.stderr
     assert "TSUBA_PYTHON is /bin/true" in run(project, "tsuba", "check", TSUBA_PYTHON="/bin/true", status=1).stderr

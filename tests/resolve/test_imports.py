@@ -102,10 +102,10 @@ def test_default_exports(load, text, kind):
         ('import { y } from "./open"; y', ("npm", "y")),
         ('import fs from "fs"; fs', ("node:fs", "default")),
         ('import { y } from "@scope/pkg/y"; y', ("@scope/pkg/y", "y")),
-        ('import { y } from "./plain.js"; y', ("./app/src/plain.js", "y")),
-        ('import { y } from "./typed.js"; y', ("./app/src/typed.d.ts", "y")),
-        ('import y from "./data.json"; y', ("./app/src/data.json", "default")),
-        ('import { y } from "../generated/app.js"; y', ("./app/generated/app.js", "y")),
+        ('import { y } from "./plain.js"; y', ("./packages/app/src/plain.js", "y")),
+        ('import { y } from "./typed.js"; y', ("./packages/app/src/typed.d.ts", "y")),
+        ('import y from "./data.json"; y', ("./packages/app/src/data.json", "default")),
+        ('import { y } from "../generated/app.js"; y', ("./packages/app/generated/app.js", "y")),
     ],
 )
 def test_external_modules(load, shipped, main, expected):
@@ -126,7 +126,7 @@ def test_the_shipped_declarations_can_be_passed_on(load):
     [
         ('{ x } from "./Tuning.js"', '"./Tuning.js"', '"./tuning.js"'),
         ('{ x } from "./Dir/tunning"', '"./Dir/tunning"', '"./dir/tuning.js"'),
-        ('{ x } from "./zzz.js"', '"./zzz.js"', "create app/src/zzz.ts"),
+        ('{ x } from "./zzz.js"', '"./zzz.js"', "packages/app/src/zzz.ts, or"),
         ('{ x } from ".\\\\tuning"', '".\\\\tuning"', "`/`"),
         ('{ x } from "lib"', '"lib"', "entry"),
         ('{ x } from "lib/src/c.js"', '"lib/src/c.js"', '"lib/c.js"'),

@@ -25,6 +25,7 @@ from tsuba.workspace.tsconfig import Tsconfigs
 _TYPES_FILE = "tsuba-env.d.ts"
 _TYPES = '// Gives tsc and editors the @tsuba/* modules.\n/// <reference types="tsuba" />\n'
 _SUFFIXES = (".js", ".mjs", ".ts", ".cjs", ".mts", ".cts")
+_MINUS_RULE = "@typescript-eslint/no-unsafe-unary-minus"
 _NEW_CONFIG = 'import tsuba from "tsuba/vite";\n\nexport default {\n  plugins: [tsuba()],\n};\n'
 
 
@@ -134,6 +135,9 @@ class _Project:
                 yield _edit(
                     path, lambda file: file.with_ignored(missing), what, f"add {{ ignores: {json.dumps(missing)} }}"
                 )
+            is_first_run = not os.path.lexists(self._root / WORKSPACE_FILE)
+            if is_first_run and "TypeChecked" in (text := _text(path)) and _MINUS_RULE not in text:
+                yield Change(path, None, f"turn off {_MINUS_RULE}, which does not know that an `f32` is a number")
         elif "eslintConfig" in self._manifest or any(self._root.glob(".eslintrc*")):
             yield from _with_lines(self._root / ".eslintignore", [f"/{pattern}" for pattern in patterns])
 

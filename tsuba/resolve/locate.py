@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from tsuba.diagnostics import CompileError, Report, Span
+from tsuba.diagnostics.render import shown_path
 from tsuba.diagnostics.suggest import nearest
 from tsuba.parse import tree
 from tsuba.resolve.model import External
@@ -30,6 +31,9 @@ _STANDS_FOR = {
     ".ts": (".ts", ".d.ts"),
 }
 _SCRIPT_SUFFIX = re.compile(r"(\.d)?\.[tj]s$")
+
+Redirects = Mapping[str, Mapping[str, str | None]]
+"""Where a bundler differs from `Locator`. By an importer's real path and the path that it writes: a file, or None."""
 
 
 class Place(NamedTuple):
@@ -87,6 +91,17 @@ class Locator:
         if not is_quiet:
             self._warn_if_misspelt(head, path.span, importer)
         return External(text, "*")
+
+    def redirected(self, text: str, file: str | None) -> Path | External:
+        """What an import means that a bundler takes to this file."""
+        return self._classify(Path(file)) if file else External(text, "*")
+
+    def may_be_alias(self, text: str, importer: Path) -> bool:
+        """Whether a bundler may know a source for an import for which `locate` gives none."""
+        if re.search(r"[\s:?$\\]", text.lstrip("$")) or text.partition("/")[0] in _NODE_MODULES:
+            return False
+        # Asking Vite for an installed package would make it bundle that, though only its types may be wanted.
+        return text.startswith((".", "/")) or not npm.find_installed(text, importer.parent, self._inputs)
 
     def _owner(self, path: Path) -> Package | None:
         for folder in path.parents:
@@ -176,18 +191,17 @@ class Locator:
         owner = self._owner(file)
         if owner is None and file.is_relative_to(SHIPPED):
             return External(_shipped_name(file), "*")
-        name = self.place(file).name
         is_output = owner is not None and file.is_relative_to(owner.generated)
         is_source = file.suffix in (".ts", ".mts") and not file.stem.endswith(".d")
         if is_source and not is_output:
             return file
-        return External(f"./{name}", "*")
+        return External(f"./{os.path.relpath(file, self._workspace.root) if self._workspace else file.name}", "*")
 
     def _fail(self, folder: Path, text: str, prefix: str, at: Span) -> NoReturn:
         meant = _nearest_path(folder, text)
         if meant is None and prefix and text.startswith("src/"):
             meant = text.removeprefix("src/")
-        sought = self.place(Path(next(_candidates(os.path.normpath(folder / text), text)))).name
+        sought = shown_path(next(_candidates(os.path.normpath(folder / text), text)))
         advice = (
             f'did you mean "{prefix}{meant}"?' if meant and meant != text else f"create {sought}, or correct the path"
         )

@@ -15,8 +15,8 @@ from tsuba.parse.parser import parse_module
 from tsuba.parse.recycling import Recycler
 from tsuba.resolve.binder import Outline, bind
 from tsuba.resolve.link import Linker
-from tsuba.resolve.locate import Locator
-from tsuba.resolve.model import Broken, External, Module, Referent
+from tsuba.resolve.locate import Locator, Redirects
+from tsuba.resolve.model import Binding, Broken, External, Module, Referent
 from tsuba.resolve.mutation import MutationAnalysis
 from tsuba.resolve.names import Names
 from tsuba.resolve.reach import NAMES_TSUBA, reaching, scan
@@ -30,6 +30,12 @@ def _parse_shipped(path: str, name: str, text: str) -> tuple[Source, tree.Module
     """Once for each process, as every package and every kernel of the library is loaded into a program of its own."""
     source, found = Source(path, name, text), Report()
     return source, parse_module(source, found), found
+
+
+def _is_for_types(statement: tree.Import | tree.ExportList | tree.ExportAll) -> bool:
+    if isinstance(statement, tree.ExportAll):
+        return statement.type_only
+    return bool(statement.specifiers) and all(item.type_only for item in statement.specifiers)
 
 
 class Program:
@@ -49,6 +55,7 @@ class Program:
         """Every file that was read, looked for or listed. A build is stale when one of them changes."""
         self.only: Container[Path] | None = None
         """If it is set, an import of any other file of the user's is taken for host code, and is not read."""
+        self.redirects: Redirects = {}
         self._report = report
         self._recycler = recycler
         self._overlays = {Path(os.path.abspath(path)): text for path, text in overlays.items()}
@@ -105,6 +112,10 @@ class Program:
     def imported(self, path: tree.String) -> Referent | None:
         """The module that the path of an `import` or `export ... from` names."""
         return self._targets.get(path)
+
+    def may_hold_data(self, binding: Binding) -> bool:
+        """Whether it may hold an object or an array, which code could change."""
+        return self._mutation.may_hold_data(binding)
 
     def module_of(self, node: tree.Node) -> Module:
         return self._by_source[node.span.source]
@@ -163,7 +174,7 @@ class Program:
         for outline, importer in self._unlinked:
             for statement in outline.module.syntax.body:
                 if isinstance(statement, tree.Import | tree.ExportList | tree.ExportAll) and statement.module:
-                    self._follow(statement.module, outline.module, importer, self._report)
+                    self._follow(statement.module, outline.module, importer, self._report, _is_for_types(statement))
             for path in outline.dynamic_imports:
                 # Host code may try an import that fails, and catch that.
                 self._follow(path, outline.module, importer, Report())
@@ -174,9 +185,19 @@ class Program:
             self._names.resolve(outline)
         self._mutation.add([outline.module for outline in outlines])
 
-    def _follow(self, path: tree.String, module: Module, importer: Path | None, report: Report) -> None:
+    def _locate(self, path: tree.String, importer: Path | None, is_for_types: bool) -> Path | External:
+        redirects = self.redirects.get(str(self.inputs.real_path(importer)), {}) if importer else {}
+        if path.value in redirects:
+            found = self._locator.redirected(path.value, redirects[path.value])
+            if isinstance(found, Path) or not is_for_types:
+                return found
+        return self._locator.locate(path, importer)
+
+    def _follow(
+        self, path: tree.String, module: Module, importer: Path | None, report: Report, is_for_types: bool = False
+    ) -> None:
         try:
-            found = self._locator.locate(path, importer)
+            found = self._locate(path, importer, is_for_types)
         except CompileError as error:
             if self._is_projects_own(module):
                 # The project's tools may know the path, as they know those of the files that they generate.

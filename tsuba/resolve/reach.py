@@ -4,19 +4,30 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from tsuba.diagnostics import CompileError, Source, Span
 from tsuba.parse import tree
-from tsuba.resolve.locate import Locator
+from tsuba.resolve.locate import Locator, Redirects
 
 NAMES_TSUBA = re.compile(r"""["'`]@tsuba/""")
 _NAMES_HOST = re.compile(r"""["'`]@tsuba/(gpu/host|test)\b""")
 _IMPORT = re.compile(r"""\b(?:from|import)\s*(?:\(\s*)?(["'`])([^"'`\n]+)\1""")
 """It also finds imports in comments and strings, which only costs time."""
+_WHOLE_MODULE = r"\b(?:import|export)\s*(?:[\w$]+\s*,\s*)?[*(]"
+
+Outlets = Mapping[str, list[str]]
+"""By a file's real path, the exports through which a kernel's constant may be reached."""
+
+
+class Sight(NamedTuple):
+    """What a `Program` is to take for its `only` and its `redirects`."""
+
+    only: set[Path] | None
+    redirects: Redirects
 
 
 class Scan(NamedTuple):
@@ -26,6 +37,8 @@ class Scan(NamedTuple):
     """The source files that it imports, by the paths that it writes. Tsuba's own are left out."""
     is_host: bool = False
     """It names a module of Tsuba's that is for host code alone."""
+    written: tuple[str, ...] = ()
+    """The paths of all its imports, but for Tsuba's own."""
 
 
 def scan(path: Path, read: Callable[[Path, str], Source], locator: Locator) -> Scan:
@@ -34,11 +47,17 @@ def scan(path: Path, read: Callable[[Path, str], Source], locator: Locator) -> S
     except CompileError:
         return Scan(True, {})
     imports: dict[str, Path] = {}
-    for written in (found for found in _IMPORT.finditer(source.text) if not found[2].startswith("@tsuba/")):
+    paths = {found[2]: found for found in _IMPORT.finditer(source.text) if not found[2].startswith("@tsuba/")}
+    for written in paths.values():
         with suppress(CompileError):
             target = locator.locate(tree.String(Span(source, *written.span(2)), written[2]), path, is_quiet=True)
             imports |= {written[2]: target} if isinstance(target, Path) else {}
-    return Scan(bool(NAMES_TSUBA.search(source.text)), imports, bool(_NAMES_HOST.search(source.text)))
+    return Scan(bool(NAMES_TSUBA.search(source.text)), imports, bool(_NAMES_HOST.search(source.text)), tuple(paths))
+
+
+def may_name(text: str, exports: list[str]) -> bool:
+    """Whether a file that imports a module may use one of these exports of it."""
+    return "default" in exports or bool(re.search(_WHOLE_MODULE, text)) or any(name in text for name in exports)
 
 
 def reaching(paths: Iterable[Path], scan_of: Callable[[Path], Scan]) -> set[Path]:
@@ -63,11 +82,11 @@ def near_kernels(path: Path, scan_of: Callable[[Path], Scan]) -> set[Path] | Non
     """
     near = reaching([path], scan_of)
     for_kernels = [found for found in near if scan_of(found).names_tsuba and not scan_of(found).is_host]
-    near |= _with_imports(for_kernels, scan_of)
+    near |= with_imports(for_kernels, scan_of)
     return None if all(near.issuperset(scan_of(found).imports.values()) for found in near) else near
 
 
-def _with_imports(paths: list[Path], scan_of: Callable[[Path], Scan]) -> set[Path]:
+def with_imports(paths: list[Path], scan_of: Callable[[Path], Scan]) -> set[Path]:
     found = set(paths)
     for path in paths:
         new = set(scan_of(path).imports.values()) - found

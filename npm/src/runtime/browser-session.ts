@@ -4,7 +4,7 @@ import { openPackage, type Package, requestGpu } from "../../../tsuba/runtime/br
 import type { Kernel } from "../../../tsuba/runtime/browser/kernel.js";
 import type { ShaderVariant } from "../../../tsuba/runtime/browser/program.js";
 import { callable, routineFor, type Runner } from "../../../tsuba/runtime/node/calling.js";
-import { shown, TsubaError } from "../../../tsuba/runtime/node/errors.js";
+import { shown, showPackagesAt, TsubaError } from "../../../tsuba/runtime/node/errors.js";
 import type { Session } from "../../../tsuba/runtime/node/session.js";
 import { Choices } from "../../../tsuba/runtime/node/tuning.js";
 import { withoutStream } from "./browser-streams.js";
@@ -17,7 +17,8 @@ let current: Gpu | string = "The WebGPU device is not ready.";
 let opened = new WeakMap<Packed, Record<string, unknown>>();
 let choices = new Choices({});
 
-export async function startSession({ tuning }: Pick<Session, "tuning">): Promise<void> {
+export async function startSession({ tuning, folders }: Pick<Session, "tuning" | "folders">): Promise<void> {
+  showPackagesAt(folders);
   choices = new Choices(tuning);
   if (typeof current !== "string") return;
   current = await requestGpu().catch(({ message }: Error) => message);

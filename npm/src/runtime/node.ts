@@ -21,9 +21,17 @@ function finder(name: string) {
   };
 }
 
+/** Kernels are compiled for one kind of device, but TSUBA_DEVICE may still say which of that kind. */
+function deviceAtRunTime(built: string): string {
+  const [named, [kind]] = [process.env.TSUBA_DEVICE || built, built.split(":")];
+  if (named.split(":")[0] === kind) return named;
+  const message = `TSUBA_DEVICE is "${named}", but this program's kernels were built for \`${kind}\`.`;
+  throw new runtime.host.TsubaError("not-built", `${message} Unset it, or build again with it set.`);
+}
+
 export function start(settings: Omit<Session, "builds" | "koffi" | "paths" | "unbuilt">): void {
   const way = (kind: string) => `Choose that device with TSUBA_DEVICE=${kind}, or with the plugin's option \`device\`.`;
   const unbuilt = { cpu: way("cpu"), cuda: way("cuda"), webgpu: way("webgpu") };
-  runtime.startSession({ ...settings, koffi: "", builds: [], paths: {}, unbuilt }, finder);
+  runtime.startSession({ ...settings, device: deviceAtRunTime(settings.device), koffi: "", builds: [], paths: {}, unbuilt }, finder);
   defineCeilDiv(runtime.intrinsics.ceilDiv);
 }

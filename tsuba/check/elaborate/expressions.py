@@ -153,7 +153,8 @@ def _keyword(cx: Context, node: tree.Keyword) -> Value:
     if node.word == "this":
         return copying.settle(cx, members.this(cx, node), cx.at(node))
     if node.word != "null":
-        raise cx.refuse(f"`{node.word}`", cx.at(node))
+        help = "read it in host code, and pass the value as a parameter" if node.word == "import.meta" else ""
+        raise cx.refuse(f"`{node.word}`", cx.at(node), help)
     return NULL
 
 

@@ -114,7 +114,19 @@ def value_of_referent(cx: Context, referent: Referent, at: Position) -> Value:
         return Builtin(referent.name)
     if _EXPORTED.get(referent.name) == referent.module:
         return Builtin(referent.name)
-    raise cx.refuse(f"`{referent.name}` of {referent.module}, which is no intrinsic", at, "call it from host code")
+    if referent.module.startswith(("@tsuba/", "node:")):
+        raise cx.refuse(f"`{referent.name}` of {referent.module}, which is no intrinsic", at, "call it from host code")
+    what = "the default export" if referent.name == "default" else f"`{referent.name}`"
+    raise cx.refuse(f"{what} of {referent.module}, which is host code", at, _way_to_source(referent.module))
+
+
+def _way_to_source(module: str) -> str:
+    advice = "declare it in a .ts file, or pass its value as a parameter"
+    if module.startswith("#"):
+        return f"{advice}. If package.json chooses its file by `browser` or `node`, only Tsuba's plugin can follow that"
+    if module.startswith("./") and module.endswith((".js", ".mjs")):
+        return f"{advice}. If a .ts file lies beside this one, name that in the import, with its suffix"
+    return advice
 
 
 def find_slot(cx: Context, binding: Binding, at: Position) -> Slot | None:

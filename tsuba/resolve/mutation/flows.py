@@ -60,6 +60,10 @@ class MutationAnalysis:
         self._graph.solve(Span(modules[0].source, 0, 0))
         self._graph.blame()
 
+    def may_hold_data(self, binding: Binding) -> bool:
+        held = self._variable(binding).objects
+        return any(found.kind != "function" or found.captured for found in held if found.kind != "builtin")
+
     def _value(self, node: tree.Node | None, frame: _Frame, target: Cell | None = None) -> Cell:
         """The cell to which the node's value goes."""
         target = target or Cell()

@@ -20,6 +20,8 @@ from tsuba.limits import deep_recursion
 from tsuba.manifest import Export, Manifest, exported
 from tsuba.parse import tree
 from tsuba.resolve import Binding, External, Module, Program
+from tsuba.resolve.reach import Outlets, Sight
+from tsuba.run.bundling.changes import outlets_of
 from tsuba.run.bundling.traces import keep_regions, trace
 from tsuba.run.deferred import with_orders
 from tsuba.run.kernels import Compiled, described, only_requested
@@ -41,38 +43,39 @@ class Script(TypedDict):
     """Whether it calls `__tsubaKeep`."""
     passesOn: bool
     """Whether its importers can make kernels through it."""
+    outlets: Outlets
 
 
 def compile_module(
-    workspace: Workspace, file: Path, request: Request, defers: bool, only: set[Path] | None, report: Report
+    workspace: Workspace, file: Path, request: Request, defers: bool, sight: Sight, report: Report
 ) -> tuple[Script | None, Inputs]:
     """None after an error. The inputs are known even then.
 
-    With `defers`, a kernel that a routine of the library may launch is compiled only when a call needs it. With `only`,
-    a module that makes no kernel is read with those files alone, as it may import the whole of a large program.
+    With `defers`, a kernel that a routine of the library may launch is compiled only when a call needs it. A module
+    that makes no kernel is read with `sight.only` alone, as it may import the whole of a large program.
     """
-    if only is not None and not _makes_kernels(workspace, file, only):
-        script, inputs = _compile(workspace, file, request, defers, only, found := Report())
+    if sight.only is not None and not _makes_kernels(workspace, file, sight):
+        script, inputs = _compile(workspace, file, request, defers, sight, found := Report())
         if script:  # An error may be for lack of the other files.
             report.extend(found)
             return script, inputs
-    return _compile(workspace, file, request, defers, None, report)
+    return _compile(workspace, file, request, defers, sight._replace(only=None), report)
 
 
-def _makes_kernels(workspace: Workspace, file: Path, only: set[Path]) -> bool:
+def _makes_kernels(workspace: Workspace, file: Path, sight: Sight) -> bool:
     program = Program(workspace, Report())
-    program.only = only
+    program.only, program.redirects = sight
     modules = program.load_files([file])
     return any(program.module_of(call) in modules for call in KernelSites(program).calls)
 
 
 def _compile(
-    workspace: Workspace, file: Path, request: Request, defers: bool, only: set[Path] | None, report: Report
+    workspace: Workspace, file: Path, request: Request, defers: bool, sight: Sight, report: Report
 ) -> tuple[Script | None, Inputs]:
     loaded: list[tuple[Program, Module]] = []
 
     def load(program: Program) -> list[Module]:
-        program.only = only
+        program.only, program.redirects = sight
         loaded.extend((program, module) for module in program.load_files([file]))
         for _, module in loaded:
             _refuse_native_modules(program, module)
@@ -125,6 +128,7 @@ def _script(
         "builds": builds,
         "awaits": bool(awaits),
         "passesOn": has_factory or reexports,
+        "outlets": outlets_of(sites, module) if origins else {},
     }
 
 

@@ -8,7 +8,8 @@ from __future__ import annotations
 import gc
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
@@ -21,8 +22,8 @@ from tsuba.diagnostics import CompileError, Report
 from tsuba.diagnostics.internal import Contained
 from tsuba.diagnostics.render import render, to_json
 from tsuba.limits import deep_recursion
-from tsuba.resolve.locate import Locator
-from tsuba.resolve.reach import Scan, near_kernels, scan
+from tsuba.resolve.locate import Locator, Redirects
+from tsuba.resolve.reach import Outlets, Scan, Sight, may_name, near_kernels, scan, with_imports
 from tsuba.run.cards import cards_present
 from tsuba.run.settings import settings_of
 from tsuba.toolchain.cache import Cache
@@ -85,6 +86,11 @@ class _Project:
         self._locator = Locator(self.workspace, {}, self._inputs, Report())
         self._scans: dict[Path, tuple[object, Scan]] = {}
         self._concerns: dict[Path, bool] = {}
+        self._redirects: Redirects = {}
+        self._outlets: dict[Path, Outlets] = {}
+        """Of each module that was compiled, and whose kernels hold objects that other files can reach."""
+        self._cleared: dict[Path, object] = {}
+        """What was known of the program when it was last found to change none of a module's constants."""
 
     def is_current(self, generation: int) -> bool:
         """The plugin counts the changes that it hears of. After each, what may have changed is forgotten."""
@@ -98,6 +104,10 @@ class _Project:
     def answer(self, asked: Json, inputs: Inputs, report: Report) -> Json:
         if asked["kind"] == "imports":
             return self._imports(Path(asked["file"]))
+        if (redirects := asked.get("redirects", self._redirects)) != self._redirects:
+            self._redirects = redirects
+            self._concerns.clear()
+            self._cleared.clear()
         device = asked["device"] or self.workspace.backend
         request = Request.of(self.workspace, device, asked["checked"] and device != "webgpu")
         if request.device == "cuda" and asked["staysHere"]:
@@ -108,7 +118,9 @@ class _Project:
             gc.freeze()
             return {}
         if asked["kind"] == "settings":
-            return {"settings": settings_of(self.workspace, device, request, inputs)}
+            packages = self.workspace.packages.items()
+            folders = {name: os.path.relpath(package.root, self.workspace.root) for name, package in packages}
+            return {"settings": settings_of(self.workspace, device, request, inputs) | {"folders": folders}}
         file = Path(asked["file"])
         if file.is_relative_to(SHIPPED):
             return {"script": _shipped(file.relative_to(SHIPPED).parts[0]).get(str(file)), "options": {}}
@@ -118,12 +130,38 @@ class _Project:
         )
         if file.suffix in (".ts", ".mts") and self._concerns_tsuba(file, wanted):
             answer["script"], answer["warnings"] = self._compile(file, wanted, inputs, report)
+        self._outlets.pop(file, None)
+        if outlets := (answer.get("script") or {}).get("outlets"):
+            self._outlets[file] = outlets
+        # Whichever is loaded later gets the error: the kernel's module, or a file that leads to the change.
+        for holder in self._outlets:
+            state = self._generation, len(self._scans), self._outlets[holder]
+            if self._cleared.get(holder) != state and not report.failed:
+                if self._keeps_constants(holder, file, request, inputs, report):
+                    self._cleared[holder] = state
         return answer
 
     def _imports(self, file: Path) -> Json:
-        return {"imports": {written: os.path.realpath(path) for written, path in self._scan(file).imports.items()}}
+        scanned = self._scan_alone(file)
+        unknown = (text for text in scanned.written if text not in scanned.imports)
+        aliases = dict.fromkeys(text for text in unknown if self._locator.may_be_alias(text, file))
+        return {"imports": aliases | {text: os.path.realpath(path) for text, path in scanned.imports.items()}}
 
     def _scan(self, file: Path) -> Scan:
+        """With the imports that the bundler gives it."""
+        scanned = self._scan_alone(file)
+        if not self._redirects or not (redirects := self._redirects.get(os.path.realpath(file))):
+            return scanned
+        taken = {text: self._locator.redirected(text, path) for text, path in redirects.items()}
+        sources = {text: path for text, path in taken.items() if isinstance(path, Path)}
+        return scanned._replace(imports=scanned.imports | sources)
+
+    def _sight(self, files: list[Path], only: set[Path] | None) -> Sight:
+        """With only the redirects that can matter to these files, as it becomes part of a key."""
+        reached = map(os.path.realpath, with_imports(files, self._scan)) if self._redirects else ()
+        return Sight(only, {path: self._redirects[path] for path in sorted(reached) if path in self._redirects})
+
+    def _scan_alone(self, file: Path) -> Scan:
         try:
             status = os.stat(file)
         except OSError:
@@ -153,16 +191,12 @@ class _Project:
 
     def _compile(self, file: Path, wanted: _Wanted, inputs: Inputs, report: Report) -> tuple[Script | None, list[str]]:
         """With its warnings. It is found again by the contents of all that it read, never by their times."""
-        cache, only = Cache(), None if wanted.is_thorough else near_kernels(file, self._scan)
-        key = cache.key(
-            "module",
-            repr((str(file), self.workspace.inputs.files, wanted.defers, sorted(only or ()))),
-            wanted.request.identity(),
-        )
+        cache, sight = Cache(), self._sight([file], None if wanted.is_thorough else near_kernels(file, self._scan))
+        key = self._key("module", (str(file), wanted.defers), sight, wanted.request)
         if not (known := cache.get(key)) or not Inputs(known[0]).unchanged():
             from tsuba.run.bundling.module import compile_module
 
-            script, read = compile_module(self.workspace, file, wanted.request, wanted.defers, only, found := Report())
+            script, read = compile_module(self.workspace, file, wanted.request, wanted.defers, sight, found := Report())
             warnings = [render(diagnostic) for diagnostic in found if diagnostic.severity == "warning"]
             known = read.records(), json.loads(json.dumps(script)), warnings
             if script is None:
@@ -171,6 +205,40 @@ class _Project:
                 cache.put(key, known)
         inputs.extend(known[0])
         return known[1], known[2]
+
+    def _keeps_constants(self, holder: Path, loading: Path, request: Request, inputs: Inputs, report: Report) -> bool:
+        """Whether no file that has been seen changes an object that the holder's kernels hold."""
+        cache, own = Cache(), with_imports([holder], self._scan)
+        outlets, suspects = self._outlets[holder], set[Path]()
+        while os.path.isfile(holder) and (new := set(self._users_of(outlets)) - own - suspects):
+            suspects |= new
+            sight = self._sight([holder, *suspects], own | suspects)
+            key = self._key("changes", str(holder), sight, request)
+            if not (known := cache.get(key)) or not Inputs(known[0]).unchanged():
+                from tsuba.run.bundling.changes import check_changes
+
+                outlets, read = check_changes(
+                    self.workspace, holder, sorted(suspects), sight, request, found := Report()
+                )
+                if found.failed:
+                    if loading == holder or not with_imports([loading], self._scan).isdisjoint(suspects):
+                        report.extend(found)
+                        inputs.extend(read.records())
+                    return False
+                cache.put(key, known := (read.records(), outlets))
+            outlets = known[1]
+        return True
+
+    def _users_of(self, outlets: Outlets) -> Iterator[Path]:
+        for file in [file for file in self._scans if file.suffix != ".tsx"]:
+            imported = (str(self._inputs.real_path(path)) for path in self._scan(file).imports.values())
+            if exports := [name for path in imported for name in outlets.get(path, ())]:
+                with suppress(CompileError):
+                    yield from [file] * may_name(read_source(file, file.name).text, exports)
+
+    def _key(self, kind: str, subject: object, sight: Sight, request: Request) -> str:
+        facts = subject, self.workspace.inputs.files, sorted(sight.only or ()), sight.redirects
+        return Cache.key(kind, repr(facts), request.identity())
 
 
 _cards = cache(cards_present)

@@ -7,11 +7,27 @@ export function showSourcesAt(paths: Map<string, string>): void {
   sourcePaths = paths;
 }
 
+/** The places in the message of a kernel's fault. */
+const PLACES = /(?<=^|^ {2}at |^ {2}called from )\S.*?(?=:\d+:\d+: )/gm;
+
+let packageFolders = new Map<string, string>();
+
+/** Makes errors name files by their packages' folders, where manifests have the packages' names. */
+export function showPackagesAt(folders: Record<string, string> = {}): void {
+  packageFolders = new Map(Object.entries(folders));
+}
+
+function inFolder(name: string): string {
+  const [, owner = "", rest] = /^([^/]*)\/(.*)$/s.exec(name) ?? [];
+  const folder = packageFolders.get(owner);
+  return folder === undefined ? name : folder === "." ? rest : `${folder}/${rest}`;
+}
+
 /** The lines that a stack trace begins with: the code, once, and the places in kernels as paths that can be opened. */
 function heading(code: string, message: string, file?: string, line?: number): string[] {
   const pathOf = (name: string) => sourcePaths.get(name) ?? name;
   if (file && message.startsWith(`${file}:${line}:`))
-    return [message.replace(/(?<=^|^ {2}at |^ {2}called from )\S.*?(?=:\d+:\d+: )/gm, (name) => pathOf(name))];
+    return [message.replace(PLACES, pathOf)];
   return [`TsubaError [${code}]: ${message}`, ...(file && line ? [`    at ${pathOf(file)}:${line}`] : [])];
 }
 
@@ -21,6 +37,7 @@ export class TsubaError extends Error {
   readonly line: number | undefined;
 
   constructor(code: string, message: string, file?: string, line?: number) {
+    if (file) [message, file] = [message.replace(PLACES, inFolder), inFolder(file)];
     const limit = Error.stackTraceLimit;
     Error.stackTraceLimit = limit + FRAMES;
     super(message);

@@ -7,7 +7,7 @@ import { startChecking } from "./allocation.js";
 import { callable } from "./calling.js";
 import { discoverGpus } from "./cuda/gpu.js";
 import { complete, type Packed } from "./deferred.js";
-import { shown, showSourcesAt, TsubaError } from "./errors.js";
+import { shown, showPackagesAt, showSourcesAt, TsubaError } from "./errors.js";
 import { type Compiled, Kernel } from "./kernel.js";
 import { type Build, formsOf, type KernelEntry, type RoutineEntry } from "./manifest.js";
 import { useKoffi } from "./native.js";
@@ -31,6 +31,8 @@ export interface Session {
   tuning: Record<string, Record<string, string>>;
   /** The real path of each source file, by the name that manifests give it. */
   paths: Record<string, string>;
+  /** Under a bundler, which gives no `paths`: each package's folder, from the workspace's root. */
+  folders?: Record<string, string>;
 }
 
 type Kind = "kernel" | "routine";
@@ -51,6 +53,7 @@ export function startSession(given: Session, finder?: Finder): void {
   useKoffi(given.koffi);
   const nearest = (path: string) => (relative("", path).startsWith("..") ? path : relative("", path));
   showSourcesAt(new Map(Object.entries(given.paths).map(([name, path]) => [name, nearest(path)])));
+  showPackagesAt(given.folders);
   confine(given.device, given.backend);
   if (given.checked) startChecking();
   builds = given.builds.map(openBuild);

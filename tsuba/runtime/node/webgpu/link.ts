@@ -11,6 +11,10 @@ import type { Calls } from "./worker.js";
 /** The code of `worker.ts`, which the bundler fills in. */
 declare const WEBGPU_WORKER: string;
 
+const NO_DAWN =
+  "On Node, the device `webgpu` needs Dawn: add the npm package `webgpu` to the project. " +
+  "Or choose the CPU device, with `--device cpu`, or with TSUBA_DEVICE=cpu for a plugin or tsuba/register.";
+
 export class Link extends Faults {
   private readonly counts = new Int32Array(new SharedArrayBuffer(12));
   private readonly calls = new MessageChannel();
@@ -21,7 +25,7 @@ export class Link extends Faults {
   constructor() {
     super();
     const dawn = findPackage("webgpu");
-    if (!dawn) throw new TsubaError("toolchain", "The device `webgpu` needs Dawn. Run `npm install webgpu`.");
+    if (!dawn) throw new TsubaError("toolchain", NO_DAWN);
     const [calls, failures] = [this.calls.port2, this.failures.port2];
     const workerData: Wires = { dawn: pathToFileURL(dawn).href, counts: this.counts, calls, failures };
     const code = new URL(`data:text/javascript,${encodeURIComponent(WEBGPU_WORKER)}`);

@@ -1,0 +1,3 @@
+export { Q as ALIASED } from "variant";
+export { Q as CONDITIONAL } from "#variant";
+export { Q as REPLACED } from "./plain.ts";

@@ -1,0 +1,1 @@
+export const Q = 1;
