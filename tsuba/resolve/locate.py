@@ -100,8 +100,10 @@ class Locator:
         """Whether a bundler may know a source for an import for which `locate` gives none."""
         if re.search(r"[\s:?$\\]", text.lstrip("$")) or text.partition("/")[0] in _NODE_MODULES:
             return False
-        # Asking Vite for an installed package would make it bundle that, though only its types may be wanted.
-        return text.startswith((".", "/")) or not npm.find_installed(text, importer.parent, self._inputs)
+        if text.startswith((".", "/")) or not (installed := npm.find_installed(text, importer.parent, self._inputs)):
+            return True
+        # Asking Vite for any other package would make it bundle that ahead, though only its types may be wanted.
+        return npm.depends_on_tsuba(installed[0], self._inputs)
 
     def _owner(self, path: Path) -> Package | None:
         for folder in path.parents:

@@ -15,7 +15,8 @@ from tsuba.resolve.locate import Locator, Redirects
 
 NAMES_TSUBA = re.compile(r"""["'`]@tsuba/""")
 _NAMES_HOST = re.compile(r"""["'`]@tsuba/(gpu/host|test)\b""")
-_IMPORT = re.compile(r"""\b(?:from|import)\s*(?:\(\s*)?(["'`])([^"'`\n]+)\1""")
+_GAP = r"(?:\s|/\*(?:[^*]|\*(?!/)){0,500}+\*/|//[^\n]*+)*+"
+_IMPORT = re.compile(rf"""\b(?:from|import){_GAP}(?:\({_GAP})?(["'`])([^"'`\n]+)\1""")
 """It also finds imports in comments and strings, which only costs time."""
 _WHOLE_MODULE = r"\b(?:import|export)\s*(?:[\w$]+\s*,\s*)?[*(]"
 

@@ -43,6 +43,11 @@ def read_manifest(root: Path, inputs: Inputs) -> dict[str, Any]:
     return written if isinstance(written, dict) else {}
 
 
+def depends_on_tsuba(root: Path, inputs: Inputs) -> bool:
+    lists = map(read_manifest(root, inputs).get, ("dependencies", "peerDependencies"))
+    return any(isinstance(names, dict) and "tsuba" in names for names in lists)
+
+
 def entry_of(root: Path, subpath: str, inputs: Inputs) -> Path | None:
     """What `.`, `./x` or `#x` means to a package. Without `exports`, the path may lack its suffix."""
     manifest = read_manifest(root, inputs)

@@ -73,6 +73,14 @@ class _Wanted(NamedTuple):
     """Whether to read all that host code imports, since any of it may change a kernel's constant."""
 
 
+class _Changes(NamedTuple):
+    """What the program does to the objects that one module's kernels hold."""
+
+    errors: Report
+    suspects: set[Path]
+    inputs: Inputs
+
+
 class _Project:
     """A workspace, and what is known of its files' imports."""
 
@@ -89,8 +97,8 @@ class _Project:
         self._redirects: Redirects = {}
         self._outlets: dict[Path, Outlets] = {}
         """Of each module that was compiled, and whose kernels hold objects that other files can reach."""
-        self._cleared: dict[Path, object] = {}
-        """What was known of the program when it was last found to change none of a module's constants."""
+        self._verdicts: dict[Path, tuple[object, _Changes]] = {}
+        """For each of those, with what was known of the program at the time."""
 
     def is_current(self, generation: int) -> bool:
         """The plugin counts the changes that it hears of. After each, what may have changed is forgotten."""
@@ -107,7 +115,7 @@ class _Project:
         if (redirects := asked.get("redirects", self._redirects)) != self._redirects:
             self._redirects = redirects
             self._concerns.clear()
-            self._cleared.clear()
+            self._verdicts.clear()
         device = asked["device"] or self.workspace.backend
         request = Request.of(self.workspace, device, asked["checked"] and device != "webgpu")
         if request.device == "cuda" and asked["staysHere"]:
@@ -133,12 +141,15 @@ class _Project:
         self._outlets.pop(file, None)
         if outlets := (answer.get("script") or {}).get("outlets"):
             self._outlets[file] = outlets
-        # Whichever is loaded later gets the error: the kernel's module, or a file that leads to the change.
-        for holder in self._outlets:
+        for holder in () if report.failed else self._outlets:
             state = self._generation, len(self._scans), self._outlets[holder]
-            if self._cleared.get(holder) != state and not report.failed:
-                if self._keeps_constants(holder, file, request, inputs, report):
-                    self._cleared[holder] = state
+            if holder not in self._verdicts or self._verdicts[holder][0] != state:
+                self._verdicts[holder] = state, self._changes_to(holder, request)
+            errors, suspects, read = self._verdicts[holder][1]
+            # Whichever is loaded later gets the error: the kernel's module, or a file that leads to the change.
+            if errors.failed and (file == holder or not with_imports([file], self._scan).isdisjoint(suspects)):
+                report.extend(errors)
+                inputs.extend(read.records())
         return answer
 
     def _imports(self, file: Path) -> Json:
@@ -206,8 +217,8 @@ class _Project:
         inputs.extend(known[0])
         return known[1], known[2]
 
-    def _keeps_constants(self, holder: Path, loading: Path, request: Request, inputs: Inputs, report: Report) -> bool:
-        """Whether no file that has been seen changes an object that the holder's kernels hold."""
+    def _changes_to(self, holder: Path, request: Request) -> _Changes:
+        """By the files that have been scanned, which are all that the modules so far import."""
         cache, own = Cache(), with_imports([holder], self._scan)
         outlets, suspects = self._outlets[holder], set[Path]()
         while os.path.isfile(holder) and (new := set(self._users_of(outlets)) - own - suspects):
@@ -221,13 +232,10 @@ class _Project:
                     self.workspace, holder, sorted(suspects), sight, request, found := Report()
                 )
                 if found.failed:
-                    if loading == holder or not with_imports([loading], self._scan).isdisjoint(suspects):
-                        report.extend(found)
-                        inputs.extend(read.records())
-                    return False
+                    return _Changes(found, suspects, read)
                 cache.put(key, known := (read.records(), outlets))
             outlets = known[1]
-        return True
+        return _Changes(Report(), suspects, Inputs())
 
     def _users_of(self, outlets: Outlets) -> Iterator[Path]:
         for file in [file for file in self._scans if file.suffix != ".tsx"]:
