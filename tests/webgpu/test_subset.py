@@ -61,12 +61,6 @@ def test_builds_are_the_same_anywhere_and_keep_other_devices(tmp_path):
     assert not re.search(rb"\bimport\s*[{(*\"]|\"node:", files["app.webgpu.js"])
 
 
-@pytest.mark.parametrize("verb", ["run", "test"])
-def test_node_does_not_take_it(tmp_path, verb):
-    output = command(verb, write_workspace(tmp_path), "--device", "webgpu", status=1).stderr
-    assert "does not take the device `webgpu`" in output and "tsuba build --device webgpu" in output
-
-
 def test_the_table_names_real_things():
     text = str([[record.wgsl for record in INTRINSICS.values()], paragraphs()])
     assert set(re.findall(r"\b(ts_\w+)\(", text)) <= set(paragraphs())

@@ -1,4 +1,4 @@
-"""Lines for an adapter's optional features.
+"""Lines for an adapter's optional features, and for `no-offsets`: a launch whose pointers all start their buffers.
 
 A shader runs on any adapter as it is written. For each feature that it uses, a host removes `//+FEATURE ` from the
 start of lines, and drops the lines that end in `//-FEATURE`. Every choice gives the same results.

@@ -18,7 +18,7 @@ _ADDED = (
     Intrinsic("faulted", "", "", "", None, wgsl="ts_has_faulted()"),
     Intrinsic("power.overflows", "", "", "", None, wgsl="ts_power_overflows_{type}({args})"),
     # A pointer argument is two words: a byte offset, and its buffer's number or 0 for null.
-    Intrinsic("pointer.start", "", "", "", None, wgsl="{0}.x"),
+    Intrinsic("pointer.start", "", "", "", None, wgsl="ts_start({0})"),
     Intrinsic("pointer.buffer", "", "", "", None, wgsl="{0}.y"),
 )
 _OPERATIONS = INTRINSICS | {record.name: record for record in _ADDED}

@@ -27,6 +27,15 @@ export interface ShaderVariant extends Variant {
   };
 }
 
+/** What a pipeline depends on. */
+interface Arrangement {
+  readonly block: Triple;
+  readonly shares: number[];
+  readonly lodger: number | undefined;
+  readonly surfaces: (Surface | undefined)[];
+  readonly hasOffsets: boolean;
+}
+
 interface Pipeline {
   readonly native: object;
   readonly layout: object;
@@ -82,8 +91,10 @@ export class Program implements Suspect {
       this.require("maxStorageBufferBindingSize", needed, `bytes in \`${pathOf(this.argumentOf(number))}\``);
     }
     const formats = surfaces.map((surface) => surface?.format);
-    const [task, key] = [`launch kernel \`${this.name}\``, `${launch.block} ${shares} ${lodger} ${formats}`];
-    const compile = (device: NativeDevice) => this.compile(device, launch.block, shares, lodger, surfaces);
+    const { block, packed } = launch;
+    const hasOffsets = launch.pointers.some(({ argument: { offset } }) => packed.subarray(offset, offset + 4).some(Boolean));
+    const [task, key] = [`launch kernel \`${this.name}\``, `${block} ${shares} ${lodger} ${formats} ${hasOffsets}`];
+    const compile = (device: NativeDevice) => this.compile(device, { block, shares, lodger, surfaces, hasOffsets });
     const pipeline = this.pipelines.get(key) ?? queue.attempt(task, compile);
     this.pipelines.set(key, pipeline);
     const start = () => {
@@ -162,13 +173,7 @@ export class Program implements Suspect {
     });
   }
 
-  private compile(
-    device: NativeDevice,
-    block: Triple,
-    shares: number[],
-    lodger: number | undefined,
-    surfaces: (Surface | undefined)[],
-  ): Pipeline {
+  private compile(device: NativeDevice, { block, shares, lodger, surfaces, hasOffsets }: Arrangement): Pipeline {
     const { variant } = this;
     const textures = [...new Set(shares)].filter((number) => surfaces[number]);
     this.require("maxStorageTexturesPerShaderStage", textures.length, "textures");
@@ -183,6 +188,7 @@ export class Program implements Suspect {
     // Buffers that share a binding need the cells that the manifest names.
     const areApart = lodger === undefined && new Set(shares).size === shares.length;
     const features = this.queue.features.filter((name) => (name === "subgroups" ? hasRoom : areApart));
+    if (!hasOffsets) features.push("no-offsets");
     let code = withFeatures(this.source, features).replace(/^(const block_size = vec3u).*/m, `$1(${block});`);
     const types = new Map([[0, "uniform"]]);
     if (variant.shader.fault_binding) types.set(variant.shader.fault_binding, "storage");

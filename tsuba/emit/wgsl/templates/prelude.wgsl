@@ -5,6 +5,12 @@
 // Makes a constant a run-time value. WGSL refuses a constant expression that overflows or is not finite.
 fn ts_late(bits: u32) -> u32 { return bits; }
 
+// Most launches pass whole buffers. A driver that knows it saves an addition for each access, and sees their alignment.
+fn ts_start(pointer: vec2u) -> u32 {
+  return pointer.x;  //-no-offsets
+//+no-offsets   return 0u;
+}
+
 fn ts_low_bool(word: u32) -> bool { return (word & 0xffu) != 0u; }
 
 fn ts_low_u8(word: u32) -> u32 { return word & 0xffu; }

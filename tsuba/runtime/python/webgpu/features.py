@@ -20,9 +20,10 @@ class Features:
     def __init__(self, native: Any) -> None:
         self._native = native
 
-    def apply(self, source: str, *, subgroups: bool, f16: bool) -> str:
+    def apply(self, source: str, *, subgroups: bool, f16: bool, offsets: bool) -> str:
         """Each flag says whether this launch may use the feature."""
         names = [*(self.subgroups if subgroups else ()), *(self.f16 if f16 and "\n//+f16" in source else ())]
+        names += [] if offsets else ["no-offsets"]
         source = re.sub(r"(?m)^.*//-([\w-]+)\n", lambda line: "" if line[1] in names else line[0], source)
         source = re.sub(r"(?m)^//\+([\w-]+) ", lambda mark: "" if mark[1] in names else mark[0], source)
         if f"\n{_DIRECTIVE}" in source and not self._knows_directive:

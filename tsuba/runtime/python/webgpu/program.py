@@ -39,12 +39,14 @@ class _Arrangement(NamedTuple):
     """For each buffer, the one whose binding reaches it."""
     lodger: int | None
     """If the adapter has no binding to spare for the record of faults: the buffer that is copied in behind it."""
+    has_offsets: bool
 
 
 class WebGpuProgram(Program):
     def __init__(self, gpu: WebGpu, kernel: str, variant: Variant, source: str) -> None:
         self._gpu, self._kernel, self._variant, self._source = gpu, kernel, variant, source
         self._bindings, self._fault_binding = variant["shader"]["bindings"], variant["shader"].get("fault_binding")
+        self._pointers = [argument["offset"] for argument in variant["arguments"] if argument["kind"] == "pointer"]
         self._pipelines: dict[_Arrangement, tuple[Any, Any]] = {}
         self._require(_SHARED_MEMORY, variant["shader"]["shared_bytes"], "bytes of shared memory")
         self._require("maxStorageBuffersPerShaderStage", len(self._bindings), "buffers")
@@ -64,7 +66,8 @@ class WebGpuProgram(Program):
         for number, buffer in enumerate(buffers):
             size = buffer.size + RECORD_BYTES * (number == lodger)
             self._require("maxStorageBufferBindingSize", size, f"bytes in `{self._path(number)}`")
-        key = _Arrangement(launch.block, shares, lodger)
+        has_offsets = any(any(launch.packed[at : at + 4]) for at in self._pointers)
+        key = _Arrangement(launch.block, shares, lodger, has_offsets)
         with self._gpu._using(f"launch kernel `{self._kernel}`") as native:
             if key not in self._pipelines:
                 self._pipelines[key] = self._compile(native, key)
@@ -118,7 +121,7 @@ class WebGpuProgram(Program):
         return shares
 
     def _compile(self, native: Any, key: _Arrangement) -> tuple[Any, Any]:
-        block, shares, lodger = key
+        block, shares, lodger, has_offsets = key
         for axis, size in zip("XYZ", block, strict=True):
             self._require(f"maxComputeWorkgroupSize{axis}", size, f"threads along {axis.lower()}")
         self._require("maxComputeInvocationsPerWorkgroup", block[0] * block[1] * block[2], "threads in a block")
@@ -128,6 +131,7 @@ class WebGpuProgram(Program):
             subgroups=shader["shared_bytes"] + shader.get("subgroup_bytes", 0) <= self._limit(_SHARED_MEMORY),
             # Buffers that share a binding need the cells that the manifest names.
             f16=lodger is None and len(set(shares)) == len(shares),
+            offsets=has_offsets,
         )
         source = re.sub(r"(?m)^(const block_size = vec3u).*", rf"\1{block};", source)
         if self._gpu.name.startswith("llvmpipe") and block[0] % _LLVMPIPE_LANES:
