@@ -11,6 +11,7 @@ let dispatched;
 const methods = (given) => new Proxy(given, { get: (own, key) => own[key] ?? (() => ({})) });
 const pass = methods({ dispatchWorkgroups: (...grid) => (dispatched = grid) });
 const device = methods({
+  features: new Set(),
   limits: new Proxy({}, { get: () => 2 ** 31 }),
   lost: new Promise(() => {}),
   queue: methods({}),
