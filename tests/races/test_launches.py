@@ -39,6 +39,7 @@ def refusal(found, n=100, m=100, grid=(2, 1, 1), block=(64, 1, 1), shift=1 << 20
         ("if (i < n && x[i] > 3) a[0] += 1;", {}, {"n": 1}),
         ("if (i < n) { const v = a[n - 1 - i]; syncwarp(); a[i] = v; }", {}, {"n": 20}),
         ("const id: u32 = i; if (id < n) a[id] = 1;", {"grid": (2**26 + 1, 1, 1)}, {"grid": (2**26, 1, 1)}),
+        ("for (let r = 0; r < 8; r++) a[((t >> 3) * 8 + r) * m + blockIdxX() * 8 + (t & 7)] = 1;", {"m": 15}, {}),
         ("threadfence(); if (i < n) a[i >> 1] = 1; threadfence();", {}, {"n": 1}),
         ("if (t === 0) while (atomicLoad(b) === 0) {} syncthreads(); if (i < n) a[i >> 1] = 1;", {}, {"n": 1}),
         ("if (t === 0) { a[i] = 1; if (atomicAdd(b, 1) === gridDimX() - 1) a[1] = a[0]; }", {}, {"grid": (1, 1, 1)}),
@@ -46,6 +47,15 @@ def refusal(found, n=100, m=100, grid=(2, 1, 1), block=(64, 1, 1), shift=1 << 20
 )  # fmt: skip
 def test_only_the_launch_that_races_is_refused(body, racing, sound):
     assert (refusal(analysed(body), **racing), refusal(analysed(body), **sound)) == ("race", None)
+
+
+def test_rows_by_warps_take_only_blocks_whose_warps_are_counted():
+    found = analysed(
+        "const row = blockIdxX() * (blockDimX() / 32) + warpId(); if (row < n) a[row * 32 + laneId()] = 1;", None
+    )
+    assert found.verdict == "none"
+    assert [refusal(found, block=block) for block in ((96, 1, 1), (48, 1, 1), (32, 2, 1))] == [None, "race", "race"]
+    assert refusal(found, block=(48, 1, 1), grid=(1, 1, 1)) is None
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,8 @@ DEALS = {
           if (k === «3¦2») break;
         }
         if (isDone) flat[blockIdxX() * 60 + t] = 1;""",
+    "a rotation": """const x = blockIdxX() * 64 + threadIdxX();
+        if (x «<¦<=» a) flat[(x + «7¦2 * x») % a] = 1;""",
     "digits in another order": """const i = blockIdxX() * 64 + threadIdxX();
         if (i >= a * b * c) return;
         const [x, y, z] = [i / (b * c), (i / c) % «b¦a», i % c];

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tsuba.races.orbits import conjuncts, tests_on
 from tsuba.races.pairs import Pair, coordinates
-from tsuba.races.radices import QUOTIENTS, are_digits, ends_of
+from tsuba.races.radices import QUOTIENTS, REMAINDERS, are_digits, ends_of
 from tsuba.races.smt import is_leaf
 from tsuba.races.subject import Axis, Subject
 from tsuba.races.threads import gcd_of
@@ -123,6 +123,8 @@ class _Digits:
     def _is_known(self, atom: Atom) -> bool:
         if atom.is_launch or atom in self.known:
             return True
+        if (head := head_of(atom)) and head.linear is not None and head.linear_needs == NOTHING:
+            return all(map(self._is_known, head.linear.atoms))
         is_derived = bool(atom.operands) and atom.kind not in ("index", "lane")
         return is_derived and all(self._is_known(part) for operand in atom.operands for part in operand.atoms)
 
@@ -177,6 +179,19 @@ class _Digits:
                     joined.add(atom)
                     self.learn(dividend, 1)
                 self.known.update(list(self._in_two_steps(atom)))
+            for atom in sorted(atom for atom in self.known - joined if atom.kind in REMAINDERS):
+                self._undo_rotation(atom)
+
+    def _undo_rotation(self, rest: Atom) -> None:
+        """`(x + shift) % size` tells an `x` that is below the size, if both threads shift alike."""
+        (dividend, size), search = rest.operands, self._subject.analysis.search
+        own = Poly({term: by for term, by in dividend.terms.items() if not all(map(self._is_known, term))})
+        if (
+            size.is_launch
+            and own.terms
+            and all(search.is_at_least_zero(side, self.path) for side in (own, size - own - 1))
+        ):
+            self.learn(own, 1)
 
     def _in_two_steps(self, whole: Atom) -> Iterator[Atom]:
         """`i / (a * b)` is also `i / a / b`, which goes with a known `i / a % b`."""

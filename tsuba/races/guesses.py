@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from tsuba.races.digits import solved, substituted
 from tsuba.races.orbits import leaves
@@ -59,9 +59,15 @@ def landmarks(subject: Subject, start: Chosen, free: Collection[Atom], values: I
 
 def inverted(subject: Subject, zero: Poly, free: Collection[Atom], keeps_row: bool = False) -> Chosen:
     """Like `solved`, but it also looks through remainders and `^`, and through quotients unless it keeps the row."""
+    return all_inverted(subject, [zero], free, keeps_row)
+
+
+def all_inverted(subject: Subject, zeros: Sequence[Poly], free: Collection[Atom], keeps_row: bool = False) -> Chosen:
+    """For several values at once, such as a row and a column that are the quotient and the remainder of one index."""
     free, kinds = set(free), [kind for kind in _UNDONE if not (keeps_row and kind in _QUOTIENTS)]
-    steps = [atom for atom in zero.atoms if atom.kind in kinds and not free.isdisjoint(leaves(atom.poly))]
-    found = solved(subject, zero, [*free, *steps])
+    atoms = dict.fromkeys(atom for zero in zeros for atom in zero.atoms)
+    steps = [atom for atom in atoms if atom.kind in kinds and not free.isdisjoint(leaves(atom.poly))]
+    found = {atom: value for zero in zeros for atom, value in solved(subject, zero, [*free, *steps]).items()}
     chosen = {atom: value for atom, value in found.items() if atom in free}
     pending = {atom: found.get(atom, ZERO) for atom in steps}
     while pending:

@@ -14,7 +14,7 @@ from tsuba.races.accesses import COMMITS, VISITS, Family, is_block_barrier, is_w
 from tsuba.races.digits import is_evident, own_counters
 from tsuba.races.flat_ids import with_flat_ids
 from tsuba.races.groups import group_barriers
-from tsuba.races.idle_axes import idle_axes, one_block_along, second_index_along
+from tsuba.races.idle_axes import idle_axes, idle_axes_of_block, one_block_along, second_index_along
 from tsuba.races.order import Order, Step, TooManyWaysError
 from tsuba.races.owners import Owners
 from tsuba.races.pairs import Pair, Question, Scope
@@ -36,7 +36,7 @@ class Prover:
         self.groups = group_barriers(subject)
         self.barriers: set[ir.Stmt] = {effect for effect in subject.effects if is_block_barrier(effect)}
         self._apart: dict[frozenset[object], bool] = {}
-        self._idle = idle_axes(subject)
+        self._idle = idle_axes(subject) | idle_axes_of_block(subject)
         self.launch_checks: list[tuple[LaunchCheck, str]] = []
         """Each with its cause."""
         self.doubts: list[Doubt] = []
@@ -142,6 +142,7 @@ class Prover:
         elif (
             (self.doubts and not can_witness)
             or (earlier.is_shared and self._is_pipelined and self._protocol.clears(earlier, later))
+            or (can_witness and self.refuter.is_covered(pair, single))
             or self.is_proved(pair, single)
             or (earlier.is_shared and self._protocol.clears(earlier, later))
         ):

@@ -55,7 +55,11 @@ def _ratio(value: Poly, unit: Poly) -> int:
 def _counts(subject: Subject, path: Path, atom: Atom) -> Iterator[Poly]:
     """Values of the launch other than 0. Two threads' values of the atom differ by less than the size of each."""
     search = subject.analysis.search
-    if atom.kind in REMAINDERS and atom.operands[1].is_launch and _has_one_sign(atom.operands[0]):
+    if (
+        atom.kind in REMAINDERS
+        and atom.operands[1].is_launch
+        and (atom.kind == "mod" or _has_one_sign(atom.operands[0]))
+    ):
         yield atom.operands[1]
     if atom.kind == "index":
         yield atom.operands[0]

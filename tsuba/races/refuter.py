@@ -29,7 +29,7 @@ from tsuba.races.trials import Trials
 from tsuba.races.twins import Twins
 from tsuba.races.unwritten import unwritten_read
 from tsuba.races.witnesses import Encounter, Witness, encounters
-from tsuba.ranges.polynomials import TRUE
+from tsuba.ranges.polynomials import TRUE, Poly
 
 _MOST_WITNESSES_FOR_A_PAIR, _MOST_WITNESSES, _MOST_PROBED, _MOST_PAIRS = 6, 24, 10, 64
 _STEPS_FOR_A_GUESS, _GUESSES = 1_500, 700
@@ -175,6 +175,19 @@ class Refuter:
         if can_witness:
             self._overlaps.add(pair, is_sound_in_place=is_sound)
 
+    def is_covered(self, pair: Pair, single: set[Axis]) -> bool:
+        """Whether the witnesses for such addresses leave no launch that races. That spares a vain proof."""
+        earlier, later = pair.earlier, pair.later
+        places = {(each.earlier.access.root, each.earlier.access.offset.key) for each in self._witnesses}
+        if earlier.is_shared or earlier.base != later.base or (earlier.root, earlier.base.key) not in places:
+            return False
+        return Question(self._subject, pair, single).is_ruled_out_plainly(self._passes())
+
+    def _passes(self) -> list[Poly]:
+        """What holds of a launch that no witness refuses."""
+        algebra = self._subject.algebra
+        return [algebra.negation(each.holds(algebra)) for each in (*self._twins.witnesses, *self._witnesses)]
+
     def look_for_witness(self, pair: Pair, single: set[Axis], can_witness: bool) -> str | None:
         """Gives the reason if some launches are left with neither a proof nor a witness."""
         reason = self._cover(pair, single, can_witness)
@@ -193,6 +206,7 @@ class Refuter:
         question = Question(subject, pair, single)
         if pair.earlier.is_shared and self._trials.follow(pair, question):
             return None
+        before = len(self._witnesses)
         is_for_launch = not pair.earlier.is_shared or not subject.kernel.block
         if is_for_launch and not self._open and self._refuse(pair, question, single):
             return None
@@ -203,6 +217,8 @@ class Refuter:
             return "it depends on data whether they happen"
         if subject.may_wrap(pair.earlier.base, pair.later.base):
             return "an index may wrap in a very large launch, because of an annotation, an `as` or a shift"
+        if len(self._witnesses) > before:
+            return "only some of the launches that race are refused; a `block` and an `expects` may rule out the rest"
         return "Tsuba found neither a proof nor a launch that races"
 
     def _next_door(self, pair: Pair) -> Iterator[Encounter]:
@@ -227,13 +243,13 @@ class Refuter:
 
     def _refuse(self, pair: Pair, question: Question, single: set[Axis]) -> bool:
         """Adds witnesses until no launch is left that races. Gives whether it got there."""
-        subject, algebra = self._subject, self._subject.algebra
+        subject = self._subject
         made: list[Encounter] = []
         guesses: list[Witness] = []
         model: Model = {}
         was_hard = False
         for count in range(_MOST_WITNESSES_FOR_A_PAIR + 1):
-            passes = [algebra.negation(each.holds(algebra)) for each in (*self._twins.witnesses, *self._witnesses)]
+            passes = self._passes()
             if self._witnesses and question.is_ruled_out_plainly(passes):
                 return True
             conditions = [*question.whole, *passes]

@@ -17,7 +17,7 @@ from tsuba.races.accesses import Access, Family
 from tsuba.races.data import Data
 from tsuba.races.digits import substituted
 from tsuba.races.exact import ExactThread
-from tsuba.races.guesses import Chosen, earliest, inverted, landmarks
+from tsuba.races.guesses import Chosen, all_inverted, earliest, inverted, landmarks
 from tsuba.races.launches import with_facts
 from tsuba.races.lemmas import without_quotient
 from tsuba.races.orbits import leaves
@@ -31,6 +31,8 @@ from tsuba.ranges.witness import UnknownError
 from tsuba.target import MAX_THREADS
 
 _MOST_LANDMARKS = 48
+_LAST_ROWS = (1, 3, 7, 15)
+"""Of the usual tiles of one thread."""
 
 
 class Party(NamedTuple):
@@ -148,6 +150,7 @@ class Encounter:
                     yield self._witness(start | {row: number(int(row.high))}, lighter)
         yield from self._in_a_partial_warp()
         yield from self._past_a_wrap()
+        yield from self._in_rows_that_overlap()
         if from_landmarks:
             for marks, thread in zip(self.landmarks, self.threads[::-1], strict=True):
                 for mark, keeps_row in product(marks[:0:-1], (False, True)):
@@ -162,17 +165,46 @@ class Encounter:
             for axis, group, of_grid in product(subject.axes, groups, subject.axes):
                 if axis.is_of_grid or not axis.size.terms or not of_grid.is_of_grid or of_grid.number != axis.number:
                     continue
-                own, by = mine.get(axis.index), group.operands[1]
+                own, (dividend, by) = mine.get(axis.index), group.operands
+                if own is None or own not in dividend.atoms:
+                    continue
+                partial = self._earliest | {own: subject.algebra.floor(axis.size, by) * by}
+                # A single block that strides over the rows meets its own next round.
+                for round in (atom for meant, atom in theirs.items() if meant.kind == "round"):
+                    yield _where_one(subject, self._witness(partial | {round: ONE}, ()), of_grid.size)
                 block, next_block = mine.get(of_grid.index), theirs.get(of_grid.index)
-                is_by_rank = not axis.number and group.operands[0] == one.value(subject.launch.rank)
-                if own and own in group.operands[0].atoms and block and next_block not in (None, block):
-                    extra = [{own: subject.algebra.floor(axis.size, by) * by}]
-                    # A block's second row or layer lies beyond the warps along x too.
-                    others = (mine.get(each.index) for each in subject.axes if each.number and not each.is_of_grid)
-                    extra += [{index: ONE} for index in others if index and is_by_rank]
-                    for last, (first, second) in product(extra, ((ZERO, ONE), (of_grid.size - 1, of_grid.size - 2))):
-                        witness = self._witness(self._earliest | last | {block: first, next_block: second}, ())
-                        yield _in_single_rows(subject, witness) if len(extra) > 2 and last is extra[-1] else witness
+                if block is None or next_block is None or block == next_block:
+                    continue
+                for first, second in ((ZERO, ONE), (of_grid.size - 1, of_grid.size - 2)):
+                    blocks = {block: first, next_block: second}
+                    yield self._witness(partial | blocks, ())
+                    if not axis.number and dividend == one.value(subject.launch.rank):
+                        yield from self._beyond_the_first_row(self._earliest | blocks, mine)
+
+    def _beyond_the_first_row(self, start: Chosen, unknowns: dict[Atom, Atom]) -> Iterator[Witness]:
+        """A block's second row or layer has warps that `blockDimX() / 32` does not count."""
+        subject = self._subject
+        for axis in (axis for axis in subject.axes if axis.number and not axis.is_of_grid and axis.index in unknowns):
+            witness = self._witness(start | {unknowns[axis.index]: ONE}, ())
+            yield witness if axis.number == 1 else _where_one(subject, witness, subject.launch.ops["blockDimY"])
+
+    def _in_rows_that_overlap(self) -> Iterator[Witness]:
+        """If a pitch is too short, a thread's last row reaches into the next thread's first. Or back, if below 0."""
+        subject, size = self._subject, self.accesses[0].kind.size
+        owns = [self._own(thread.free) for thread in self.threads]
+        shared = {atom: value for atom, value in self._earliest.items() if atom not in owns[0] | owns[1]}
+        pitches = [atom for atom in self.offsets[0].atoms if atom.kind == "fact" and atom.high > MAX_THREADS]
+        if len(pitches) != 1 or len(self._differences) != 1 or self.pair.earlier.root is not self.pair.later.root:
+            return
+        parts = [substituted(subject, offset, shared).split(pitches[0]) for offset in self.offsets]
+        has_rows = any(self.threads[0].free[atom].kind == "round" for atom in owns[0] & parts[0][0].atoms)
+        shift = pitches[0].poly * size
+        for last, columns in product(_LAST_ROWS if has_rows else (), ((shift, ZERO), (ZERO, -shift))):
+            chosen = dict(self._earliest)
+            for (rows, rest), own, row, column in zip(parts, owns, (last, last + 1), columns, strict=True):
+                chosen |= all_inverted(subject, [rows - row * size, rest - column], own)
+            if all(value.is_launch for value in chosen.values()):
+                yield self._witness(chosen, ())
 
     def _past_a_wrap(self) -> Iterator[Witness]:
         """In a very large grid, an index of 32 bits comes round to that of the first thread."""
@@ -266,13 +298,11 @@ class Encounter:
         )
 
 
-def _in_single_rows(subject: Subject, witness: Witness) -> Witness:
-    """For blocks that are one thread high, which spares its conditions a product."""
-    height = subject.launch.ops["blockDimY"]
-    plain = with_facts(subject, witness.conditions, dict.fromkeys(height.atoms, ONE))
-    return witness._replace(
-        conditions=(*(holds for holds in plain if holds != TRUE), subject.algebra.is_zero(height - 1))
-    )
+def _where_one(subject: Subject, witness: Witness, size: Poly) -> Witness:
+    """For the launches in which this size is 1, which spares its conditions a product."""
+    plain = with_facts(subject, witness.conditions, dict.fromkeys(size.atoms, ONE))
+    conditions = (*plain, subject.algebra.is_zero(size - 1))
+    return witness._replace(conditions=tuple(holds for holds in conditions if holds != TRUE))
 
 
 def encounters(subject: Subject, pair: Pair, single: set[Axis], data: Data | None = None) -> Iterator[Encounter]:

@@ -1,6 +1,7 @@
 // Kernels that keep CUDA's `int` and `unsigned` as annotations, or that leave the number of warps to the launch.
 import type { FixedArray, const_ptr, const_view, f32, global_ptr, i32, u32, view } from "@tsuba/gpu/types.js";
 import {
+  addr,
   blockDimX,
   blockDimY,
   blockIdxX,
@@ -9,6 +10,7 @@ import {
   gridDimY,
   kernel,
   laneId,
+  localArray,
   sharedArray,
   shflXor,
   syncthreads,
@@ -215,5 +217,71 @@ export const solveSystems = kernel(
       d[at] = (d[at] - a[at] * d[at - systems]) * f;
     }
     for (let i: i32 = size - 2; i >= 0; i--) d[i * systems + s] -= c[i * systems + s] * d[(i + 1) * systems + s];
+  },
+);
+
+// A matrix product with 8 by 8 results in each thread, and no test of the edges.
+// launch: grid = [2, 2], C = [16384], A = [2048], B = [2048], N = 128, K = 16
+export const productByThreadTiles = kernel(
+  { name: "productByThreadTiles", block: 64 },
+  (C: global_ptr<f32>, A: const_ptr<f32>, B: const_ptr<f32>, N: i32, K: i32): void => {
+    const As = sharedArray<f32>(64 * 8);
+    const Bs = sharedArray<f32>(8 * 64);
+    const tcol: u32 = threadIdxX() % 8;
+    const trow: u32 = threadIdxX() / 8;
+    let a = addr(A, blockIdxY() * 64 * K);
+    let b = addr(B, blockIdxX() * 64);
+    const c = addr(C, blockIdxY() * 64 * N + blockIdxX() * 64);
+    const sums = localArray<f32>(64);
+    for (let i = 0; i < 64; i++) sums[i] = 0;
+    for (let bk: u32 = 0; bk < K; bk += 8) {
+      for (let o: u32 = 0; o < 64; o += 8) As[(trow + o) * 8 + tcol] = a[(trow + o) * K + tcol];
+      for (let o: u32 = 0; o < 8; o++) Bs[o * 64 + threadIdxX()] = b[o * N + threadIdxX()];
+      syncthreads();
+      a = addr(a, 8);
+      b = addr(b, 8 * N);
+      for (let d: u32 = 0; d < 8; d++) {
+        for (let m: u32 = 0; m < 8; m++) {
+          for (let n: u32 = 0; n < 8; n++) sums[m * 8 + n] += As[(trow * 8 + m) * 8 + d] * Bs[d * 64 + tcol * 8 + n];
+        }
+      }
+      syncthreads();
+    }
+    for (let m: u32 = 0; m < 8; m++) {
+      for (let n: u32 = 0; n < 8; n++) c[(trow * 8 + m) * N + tcol * 8 + n] += sums[m * 8 + n];
+    }
+  },
+);
+
+// One step of a bitonic sort in global memory.
+// launch: grid = 2, block = 64, x = [256], n = 256, j = 4, k = 8
+export const bitonicAnnotated = kernel(
+  { name: "bitonicAnnotated" },
+  (x: global_ptr<f32>, n: u32, j: u32, k: u32): void => {
+    const i: u32 = threadIdxX() + blockDimX() * blockIdxX();
+    const other: u32 = i ^ j;
+    if (other > i && other < n) {
+      if (((i & k) === 0) === x[i] > x[other]) {
+        const held = x[i];
+        x[i] = x[other];
+        x[other] = held;
+      }
+    }
+  },
+);
+
+// Moves nine quantities to the neighbours in a lattice whose edges join.
+// launch: grid = [2, 2], block = [8, 8], to = [2304], from = [2304], nx = 16, ny = 16
+export const streamLattice = kernel(
+  { name: "streamLattice" },
+  (to: global_ptr<f32>, from: const_ptr<f32>, nx: i32, ny: i32): void => {
+    const x = blockIdxX() * blockDimX() + threadIdxX();
+    const y = blockIdxY() * blockDimY() + threadIdxY();
+    if (x >= nx || y >= ny) return;
+    for (let q = 0; q < 9; q++) {
+      const sx = (x + nx + (q % 3) - 1) % nx;
+      const sy = (y + ny + Math.trunc(q / 3) - 1) % ny;
+      to[q * nx * ny + sy * nx + sx] = from[q * nx * ny + y * nx + x];
+    }
   },
 );
