@@ -55,7 +55,7 @@ int main(void) {
 #endif
 
   total.shape[0] = 2;
-  EXPECT(app_launch_turnAndTotal(&kernels, config, x, turned, total) && !strcmp(error.code, "out-of-bounds"));
+  EXPECT(app_launch_turnAndTotal(&kernels, config, x, turned, total) && !strcmp(error.code, "expects"));
   total.shape[0] = 1, config.grid[0] = 3;
   EXPECT(app_launch_turnAndTotal(&kernels, config, x, turned, total) && !strcmp(error.code, "launch-config"));
   app_unload(&kernels);

@@ -105,14 +105,18 @@ def test_a_refused_call_launches_nothing(facts):
 
 def test_wrong_calls_name_their_fault(made):
     x = on_device(made, counting(4, 2, 2))
-    with refused("expects", "x.shape[0] <= 3"):
-        made.scale(x, 2)
     with refused("type-mismatch", "rank up to 3"):
         made.scale(on_device(made, counting(1, 1, 1, 1)), 2)
     with refused("launch-config", "`by` is missing"):
         made.scale(x)
     with refused("launch-config", "no option `grid`"):
         made.scale.launch(x, x, 2, grid=1)
+    with refused("expects", "`x.shape[0] <= 3`, and got x.shape = [4, 2, 2]."):
+        made.scale(x, 2)
+    with refused("expects", "The result `out` of routine `scale` must have the shape [2, 0], and has [3]."):
+        made.scale.launch(on_device(made, counting(2, 0)), on_device(made, counting(3)), 2)
+    with refused("launch-config", "no option `by`"):
+        made.scale(x, by=2)
     with refused("aliasing"):
         made.scale.launch(y := on_device(made, counting(2, 2)), y, 2)
 
@@ -122,3 +126,11 @@ def test_a_checked_run_reports_a_read_of_fresh_scratch():
     made = tsuba.compile(source, device="cpu", checked=True)
     with refused("uninitialized"):
         made.total(on_device(made, counting(80)))
+
+
+def test_a_result_that_no_launch_gets_is_refused():
+    source = ROUTINES.replace("    rowSums.launch({}, sums, out);\n", "")
+    total = tsuba.compile(source, device="cpu").total
+    assert tsuba.gather(total(total.f32.device.upload(counting(8)))) == 28
+    with refused("uninitialized", "launches no kernel that writes its result `out`"):
+        total(total.f32.device.upload(counting(80)))

@@ -26,10 +26,12 @@ class Routine:
     padded: list[int]
 
 
-def plan_of(head: ir.Kernel, multiprocessors: ir.Var, kernels: Sequence[str]) -> Steps:
+def plan_of(head: ir.Kernel, multiprocessors: ir.Var, kernels: Sequence[str], results: Sequence[Result]) -> Steps:
     """`kernels` has the name for each launch's number."""
     planner = _Planner(head, multiprocessors, kernels)
     planner.run(head.body, State({}, ONE))
+    for result in results:
+        planner.require_launch_for(result["argument"])
     if len(planner.steps["terms"]) > _MOST_TERMS:
         message = f"this routine works out more than {_MOST_TERMS:,} values"
         raise CompileError("limit", message, head.at, "unroll less, or compute some on the host and pass them in")
@@ -44,6 +46,8 @@ class _Planner(Reader):
         self._head, self._kernels = head, kernels
         self._nullable = {leaf.var for param in head.params for leaf in _leaves(param) if leaf.nullable}
         self._arrays: dict[ir.Var, ir.Var] = {}
+        self._handed_on: list[tuple[Term, Term]] = []
+        """For each writable pointer that a launch gets: its array, and whether the launch is made."""
         self._positions_of_terms: dict[str, int] = {}
         self.steps = Steps(terms=[], assertions=[], scratch=[], launches=[])
 
@@ -81,6 +85,20 @@ class _Planner(Reader):
             return None
         changed = ((var, term) for var, term in after.values.items() if term.steps > _LONGEST_UNNAMED)
         return after._replace(values=after.values | {var: self._named(term, state.reached) for var, term in changed})
+
+    def require_launch_for(self, position: int) -> None:
+        """A result that no kernel gets would be returned with whatever its memory held."""
+        holds = is_so("not", Term(["length", position]))
+        for array, is_made in self._handed_on:
+            if array.low <= position <= array.high:
+                holds = self._named(is_so("or", holds, both(is_made, is_so("eq", array, number(position)))))
+        head, span = self._head, self._head.at.span
+        name = next(param.name for param in head.params if head.arguments[position] in param.leaves())
+        text = f"With these arguments, routine `{head.name}` launches no kernel that writes its result `{name}`."
+        check = LaunchCheck(
+            code="uninitialized", holds=holds.formula, message=[text], file=span.source.name, line=span.line
+        )
+        self.steps["assertions"].append(check)
 
     def _array_of(self, pointer: ir.Var) -> ir.Var:
         return self._arrays.setdefault(pointer, ir.Var("", pointer.type))
@@ -121,6 +139,7 @@ class _Planner(Reader):
             if isinstance(arg.type, Pointer):
                 array, offset = self._place(arg, state)
                 given.append(Part(array=array.formula, offset=offset.formula))
+                self._handed_on += [] if arg.type.readonly else [(array, state.reached)]
             else:
                 given.append(_as_given(self.term(arg, state.values).formula))
         launch = Step(when=state.reached.formula, kernel=self._kernels[int(effect.options["kernel"])], arguments=given)

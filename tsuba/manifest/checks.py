@@ -20,6 +20,7 @@ from tsuba.manifest.format import (
     LaunchCheck,
     Message,
     Parameter,
+    RoutineVariant,
     Signature,
     Variant,
     facts_in,
@@ -105,11 +106,14 @@ def derive_demands(kernel: str, file: str, line: int, variant: Variant, expects:
 
 
 def derive_routine_checks(
-    name: str, file: str, line: int, plan: Signature, expects: Iterable[Expectation]
+    name: str, file: str, line: int, plan: RoutineVariant, expects: Iterable[Expectation]
 ) -> list[LaunchCheck]:
     """Each of its launches has its kernel's own checks too."""
-    checks = _Checks(f"routine `{name}`", file, line, plan)
+    arrays = {array.position: array for array in arrays_of(plan)}
+    checks = _Checks(f"routine `{name}`", file, line, plan, [arrays[position] for position in plan["padded"]])
     _check_arguments(checks, file, plan, set(), expects)
+    for result in plan["results"]:
+        checks.shape_of_result(arrays[result["argument"]], result["shape"])
     return checks.found
 
 
@@ -148,8 +152,19 @@ def _check_arguments(
         checks.expectation(expectation)
 
 
+def _shown_shape(sizes: list[Formula], *, is_padded: bool) -> Message:
+    """A padded view's is shown without its leading sizes of 1, which the caller has probably not given."""
+    parts: Message = []
+    is_padding: Formula = int(is_padded)
+    for size in sizes[:-1]:
+        is_padding = ["and", is_padding, ["eq", size, 1]]
+        parts += [["size", ["select", is_padding, -1, size]], ["choice", is_padding, "", ", "]]
+    return ["[", *parts, ["number", sizes[-1]], "]"]
+
+
 class _Checks:
-    def __init__(self, whose: str, file: str, line: int, variant: Signature) -> None:
+    def __init__(self, whose: str, file: str, line: int, variant: Signature, padded: Sequence[Array] = ()) -> None:
+        self._padded = padded
         self.found: list[LaunchCheck] = []
         self.demands: list[Demand] = []
         self._whose, self._file, self._line, self._variant = whose, file, line, variant
@@ -256,10 +271,27 @@ class _Checks:
         check["unworkable"] = joined([f"`expects` of {self._whose} ", ["problem"], *got])
         self._sum_up(f"`{text}`", "hold")
 
+    def shape_of_result(self, result: Array, shape: list[Formula]) -> None:
+        holds: Formula = 1
+        for size, wanted in zip(result.shape, shape, strict=True):
+            holds = ["and", ["eq", size, wanted], holds]
+        given, wanted_shape = (_shown_shape(sizes, is_padded=result in self._padded) for sizes in (result.shape, shape))
+        whose = f"The result `{result.name}` of {self._whose}"
+        check = self._add("expects", holds, f"{whose} must have the shape ", *wanted_shape, ", and has ", *given, ".")
+        check["unworkable"] = joined([f"`results` of {self._whose} ", ["problem"], "."])
+
     def _got(self, formulas: list[Formula]) -> Message:
         """The end of a sentence, with the value of each argument that the formulas read."""
         parts: Message = []
-        for position in (index for kind, index in facts_in(formulas) if kind == "argument"):
+        read: list[Formula] = [["argument", index] for kind, index in facts_in(formulas) if kind == "argument"]
+        for view in (view for view in self._padded if any(size in read for size in view.shape)):
+            parts += [
+                ", " if parts else ", and got ",
+                f"{view.name}.shape = ",
+                *_shown_shape(view.shape, is_padded=True),
+            ]
+            read = [fact for fact in read if fact not in view.shape]
+        for _, position in facts_in(read):
             argument, value = self._variant["arguments"][position], ["argument", position]
             words = ("an array", "null") if argument["kind"] == "pointer" else ("true", "false")
             is_number = argument["kind"] == "scalar" and argument["type"] != "bool"

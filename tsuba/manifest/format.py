@@ -91,7 +91,8 @@ NUMBERED_FACTS = ("argument", "length", "given", "grid", "block", "term")
 
 Message = list[Any]
 """Pieces of text, and values to put between them: `["number", formula]`, `["hex", formula]`,
-`["choice", formula, "if true", "if false"]`, and `["problem"]` for what made a formula unworkable."""
+`["choice", formula, "if true", "if false"]`, `["size", formula]`, which is left out if it is negative, and
+`["problem"]` for what made a formula unworkable."""
 
 
 class LaunchCheck(TypedDict):

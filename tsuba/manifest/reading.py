@@ -154,7 +154,7 @@ def _check_conditions(conditions: list[Any], known: Mapping[str, int], *, share_
         _check_formulas([condition["holds"]], facts)
         for part in [*condition.get("message", ()), *condition.get("unworkable", ())]:
             match part:
-                case ["number" | "hex", formula] | ["choice", formula, str(), str()]:
+                case ["number" | "hex" | "size", formula] | ["choice", formula, str(), str()]:
                     _check_formulas([formula], facts)
                 case _:
                     _require(isinstance(part, str) or part == ["problem"], "a message is invalid")

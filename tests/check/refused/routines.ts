@@ -26,3 +26,6 @@ kernel({ name: "sizes in a kernel" }, (n: u32): void => tuned("d", [1], { by: [n
 overloads([copy]); // error: type-mismatch
 kernel({ name: "scratch in a kernel" }, (): void => { scratch<f32>([4]); }); // error: unsupported
 kernel({ name: "a launch in a kernel" }, (x: In, out: Out) => copy.launch({}, x, out)); // error: unsupported
+routine({ name: "a value" }, (x: In) => scratch<f32>(x.shape)); // error: type-mismatch
+routine({ name: "a lone size", results: (x) => ({ out: x.shape[0] }) }, (x: In, out: Out) => {}); // error: kernel-spec
+routine({ name: "chosen" }, (x: In, out: Out) => [copy, bare][x.shape[0] % 2].launch({}, x, out)); // error: unsupported

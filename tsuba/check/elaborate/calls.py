@@ -37,6 +37,7 @@ from tsuba.check.elaborate.values import (
     Choice,
     Class,
     Closure,
+    KernelValue,
     Key,
     Nothing,
     Number,
@@ -157,7 +158,8 @@ def _need_closure(callee: Value, at: Position) -> Closure:
     if isinstance(callee, Nothing) and callee.missing:
         raise CompileError("type-mismatch", f"there is no method `{callee.missing}`", at)
     if not isinstance(callee, Closure):
-        raise CompileError("type-mismatch", f"{describe(callee)} cannot be called", at)
+        help = "in a routine, write `.launch({}, ...arguments)`" if isinstance(callee, KernelValue) else ""
+        raise CompileError("type-mismatch", f"{describe(callee)} cannot be called", at, help)
     return callee
 
 

@@ -40,6 +40,7 @@ from tsuba.check.elaborate.values import (
     Choice,
     Class,
     Closure,
+    KernelValue,
     Nothing,
     Number,
     Pointer,
@@ -184,6 +185,7 @@ class Merge:
 
     def _refuse(self, values: Sequence[Value]) -> CompileError:
         help = "choose between the results instead, or make the condition a compile-time one"
+        help = "launch each in its own branch of an `if`" if isinstance(values[0], KernelValue) else help
         return CompileError("unsupported", f"{describe(values[0])} cannot be chosen at run time", self.at, help)
 
     def _is_same(self, first: Value, value: Value) -> bool:

@@ -35,6 +35,7 @@ from tsuba.check.elaborate.values import (
     Closure,
     How,
     Identity,
+    KernelValue,
     Key,
     Nothing,
     Number,
@@ -169,8 +170,10 @@ def _can_have_slots(cx: Context, row: Stored) -> bool:
 
 
 def _refusal(values: Sequence[Value], at: Position) -> CompileError:
+    message = f"{describe(values[0])} cannot be chosen at run time"
+    if all(isinstance(value, KernelValue) for value in values):
+        return CompileError("unsupported", message, at, "launch each in its own branch of an `if`")
     if all(isinstance(value, Closure) for value in values):
-        message = f"{describe(values[0])} cannot be chosen at run time"
         return CompileError("unsupported", message, at, "choose between the results instead, or use a constant index")
     kinds = " and ".join(list(dict.fromkeys(map(describe, values)))[:3])
     message = f"a run-time index needs elements of one type, but here are {kinds}"

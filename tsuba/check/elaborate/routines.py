@@ -34,11 +34,14 @@ def elaborate(
             return None
         assert cx.multiprocessors is not None and cx.planning is not None
         launched = cx.planning.launched
-        steps = plan_of(head, cx.multiprocessors, [kernel.head.name for kernel in launched])
+        results = _results(world, value, head, report)
+        steps = plan_of(
+            head, cx.multiprocessors, [kernel.head.name for kernel in launched], [] if is_outline else results
+        )
         if not is_outline:
             formulas.add_formulas(world, value, head, report)
         padded = [_position_of_view(head, name, "padded") for name in value.padded]
-        return Routine(head, steps, _results(world, value, head, report), padded), launched
+        return Routine(head, steps, results, padded), launched
     except (CompileError, Runaway) as error:
         report.add(error.diagnostic)
     except Reported:
@@ -79,7 +82,10 @@ def _results(world: World, value: RoutineValue, head: ir.Kernel, report: Report)
                 f"`results` returns a shape for each result, by its parameter's name, and this is {describe(shapes)}"
             )
             raise CompileError("kernel-spec", message, at, "write `results: (x) => ({ out: x.shape })`")
-        found = {name: aggregates.elements(cx, shape, at) for name, shape in aggregates.fields(cx, shapes, at).items()}
+        given = aggregates.fields(cx, shapes, at)
+        if lone := next((name for name, shape in given.items() if aggregates.length_of(shape) is None), None):
+            raise CompileError("kernel-spec", f"the shape of `{lone}` is an array of sizes", at, "put it in brackets")
+        found = {name: aggregates.elements(cx, shape, at) for name, shape in given.items()}
         ranks.update({name: len(shape) for name, shape in found.items()})
         return [integer(cx, size, at, "a size").expr for shape in found.values() for size in shape]
 
@@ -90,7 +96,9 @@ def _results(world: World, value: RoutineValue, head: ir.Kernel, report: Report)
         param = next(param for param in head.params if param.name == name)
         of = param.leaves()[0].type
         if rank != len(param.parts[1].parts) or (isinstance(of, Pointer) and of.readonly):
-            raise CompileError("kernel-spec", f"the result `{name}` must be a `view` of rank {rank}", at)
+            raise CompileError(
+                "kernel-spec", f"`results` gives `{name}` {rank} sizes, so it must be a `view` of that rank", at
+            )
         results.append(Result(argument=position, shape=[next(all_sizes) for _ in range(rank)]))
         own.update(range(position, position + len(param.leaves())))
     if any(position in own for _, position in facts_in(size for result in results for size in result["shape"])):

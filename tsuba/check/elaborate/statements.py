@@ -15,6 +15,7 @@ from tsuba.check.elaborate.merge import branch
 from tsuba.check.elaborate.narrowing import Known
 from tsuba.check.elaborate.values import (
     UNDEFINED,
+    Aggregate,
     Slot,
     Text,
     Typed,
@@ -213,6 +214,9 @@ def leave(cx: Context, node: tree.Expr | None, at: Position) -> None:
         return
     frame.at_returns.append(cx.narrowing.known)
     if frame.label is None:
+        if node and cx.planning and isinstance(value, Aggregate):
+            help = "name a `view` parameter in the spec's `results`, and launch a kernel that writes it"
+            raise CompileError("type-mismatch", "a routine's body returns nothing", cx.at(node), help)
         is_for_effect = isinstance(node, tree.Assign | tree.Update | tree.Call)
         if node and not is_for_effect and (is_numeric(value) or is_run_time(value)):
             help = "store the result through a pointer"

@@ -218,6 +218,9 @@ class Writer:
                     placeholder, value = "%.16g", f"{self.source(formula)} + 0.0"
                 case ["hex", formula]:
                     placeholder, value = "%#llx", f"(unsigned long long){self.source(formula)}"
+                case ["size", formula]:
+                    size = self.source(formula)  # A precision of 0 prints nothing for 0.
+                    placeholder, value = "%.*u", f"(int)({size} >= 0), (unsigned)({size} < 0 ? 0 : {size})"
                 case ["choice", formula, if_true, if_false]:
                     placeholder, value = "%s", f"{self.source(formula)} ? {quote(if_true)} : {quote(if_false)}"
                 case ["problem"]:

@@ -74,6 +74,7 @@ export function refusal(code: string, message: Message, check: LaunchCheck, fact
     if (typeof part === "string") return part;
     if (part[0] === "problem") return problem;
     const value = functionOf(part[1])(facts);
+    if (part[0] === "size" && value < 0) return "";
     return part[0] === "choice" ? part[value ? 2 : 3] : part[0] === "hex" ? `0x${value.toString(16)}` : value;
   });
   return new TsubaError(code, texts.join(""), check.file, check.line);

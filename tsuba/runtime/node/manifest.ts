@@ -53,7 +53,8 @@ export interface TensorMap {
   swizzle: number;
 }
 
-export type Message = (string | ["number" | "hex", Formula] | ["choice", Formula, string, string] | ["problem"])[];
+type Shown = ["number" | "hex" | "size", Formula] | ["choice", Formula, string, string] | ["problem"];
+export type Message = (string | Shown)[];
 
 export interface Condition {
   holds: Formula;

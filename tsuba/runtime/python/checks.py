@@ -103,6 +103,8 @@ class LaunchChecks:
     def _error(self, code: str, message: Message, check: LaunchCheck, facts: Facts, problem: str = "") -> TsubaError:
         def text(kind: str, formula: Formula = 0, *words: str) -> str:
             (value,) = self._compile([formula])(facts)
+            if kind == "size" and value < 0:
+                return ""
             if kind == "choice":
                 return words[0] if value else words[1]
             return problem if kind == "problem" else f"{value:#x}" if kind == "hex" else shown(value)

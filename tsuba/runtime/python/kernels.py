@@ -82,7 +82,9 @@ class Overloads(Exports):
         self.__token = tracing.token_for(self.__calls)
         tracing.keep_out_of_graphs(Overloads.launch, Picker.run)
 
-    def __call__(self, *inputs: Any, stream: object = None) -> Any:
+    def __call__(self, *inputs: Any, stream: object = None, **unknown: Any) -> Any:
+        if unknown:
+            refuse_options("a routine", unknown)
         if is_compiling() and stream is None and tracing.is_traceable(inputs):
             return tracing.traced_call(self.__token, inputs)
         return self.__calls.run(inputs, stream)

@@ -67,8 +67,10 @@ class Routine:
         if (learnt := self._launch(arguments, stream)[1]) and learnt not in self._launches:
             self._launches += (learnt,)
 
-    def __call__(self, *inputs: Any, stream: object = None) -> Any:
+    def __call__(self, *inputs: Any, stream: object = None, **unknown: Any) -> Any:
         """Takes the arguments but for the results, which it allocates and gives: one, or a tuple of several."""
+        if unknown:
+            refuse_options(f"routine `{self.name}`", unknown)
         if is_compiling() and stream is None and tracing.is_traceable(inputs):
             return tracing.traced_call(self._token, inputs)
         return self._call_now(inputs, stream)

@@ -1,6 +1,6 @@
 // The library's matrix products, as routines.
 
-import { overloads, routine, scratch, unroll } from "@tsuba/gpu/lang.js";
+import { overloads, routine, scratch } from "@tsuba/gpu/lang.js";
 import type { bf16, bool, const_view, f16, f32, u32, view } from "@tsuba/gpu/types.js";
 import { RANK, type Rank, withRank } from "../copy.js";
 import { gelu } from "../matmul.js";
@@ -18,8 +18,6 @@ const shapeOfProduct = ({ shape: a }: Matrices, { shape: b }: Matrices): u32[] =
 ];
 const shapeOfLayer = (x: Matrices, weights: Matrices): u32[] => [...x.shape.slice(0, COLUMN), weights.shape[0]];
 
-const hasShape = (matrices: Matrices, shape: u32[]): bool =>
-  unroll(RANK).every((axis) => matrices.shape[axis] === shape[axis]);
 const batchesAgree = ({ shape: a }: Matrices, { shape: b }: Matrices): bool =>
   BATCH_AXES.every((axis) => a[axis] === b[axis] || a[axis] === 1 || b[axis] === 1);
 
@@ -29,7 +27,7 @@ function makeAnyMatmul<T extends number>(name: string, family: Family) {
       name,
       padded: ["a", "b", "c"],
       results: (a, b) => ({ c: shapeOfProduct(a, b) }),
-      expects: (a, b, c) => a.shape[COLUMN] === b.shape[ROW] && batchesAgree(a, b) && hasShape(c, shapeOfProduct(a, b)),
+      expects: (a, b) => a.shape[COLUMN] === b.shape[ROW] && batchesAgree(a, b),
     },
     (a: const_view<T, Rank>, b: const_view<T, Rank>, c: view<T, Rank>) => multiply<T>(family, a, b, scratch<T>([0]), c),
   );
@@ -48,10 +46,8 @@ function makeLayers<T extends number>(name: string, family: Family) {
       name,
       padded: ["x", "out"],
       results: (x, weights) => ({ out: shapeOfLayer(x, weights) }),
-      expects: (x, weights, bias, out) =>
-        x.shape[COLUMN] === weights.shape[1] &&
-        (bias === null || bias.shape[0] === weights.shape[0]) &&
-        hasShape(out, shapeOfLayer(x, weights)),
+      expects: (x, weights, bias) =>
+        x.shape[COLUMN] === weights.shape[1] && (bias === null || bias.shape[0] === weights.shape[0]),
     },
     apply,
   );
@@ -60,7 +56,7 @@ function makeLayers<T extends number>(name: string, family: Family) {
       name: `${name}_unbiased`,
       padded: ["x", "out"],
       results: (x, weights) => ({ out: shapeOfLayer(x, weights) }),
-      expects: (x, weights, out) => x.shape[COLUMN] === weights.shape[1] && hasShape(out, shapeOfLayer(x, weights)),
+      expects: (x, weights) => x.shape[COLUMN] === weights.shape[1],
     },
     (x: const_view<T, Rank>, weights: const_view<T, 2>, out: view<T, Rank>) => apply(x, weights, null, out),
   );
