@@ -32,7 +32,7 @@ from tsuba.ranges.polynomials import TRUE, ZERO, Atom, Poly, number
 
 _MOST_LEADS = 4
 _SIZES, _SIZES_IF_PROVED = (64, 1024, 4), (64, 4)
-_WORK, _WORK_IF_PROVED = 130_000, 70_000
+_WORK, _WORK_IF_PROVED, _WORK_FOR_A_LEAD = 130_000, 70_000, 500_000
 
 
 class Finding(NamedTuple):
@@ -77,7 +77,7 @@ class Trials:
         block, findings = (along.get(0, 0), along.get(1, 0), along.get(2, 0)), []
         facts = {atom: value for atom, value in model.items() if atom.kind == "fact"}
         for launch in (reshaped(subject, facts, shape) for shape in usual_shapes(subject)):
-            if launch is None or (finding := self._try(Run(launch, _WORK, [block]), is_thorough=True)) is None:
+            if launch is None or (finding := self._try(Run(launch, _WORK_FOR_A_LEAD, [block]), is_thorough=True)) is None:
                 return False
             findings.append(finding)
         self.found = findings[0]
