@@ -36,6 +36,7 @@ class Prover:
         self.groups = group_barriers(subject)
         self.barriers: set[ir.Stmt] = {effect for effect in subject.effects if is_block_barrier(effect)}
         self._apart: dict[frozenset[object], bool] = {}
+        self._was_too_hard = False
         self._idle = idle_axes(subject) | idle_axes_of_block(subject)
         self.launch_checks: list[tuple[LaunchCheck, str]] = []
         """Each with its cause."""
@@ -173,19 +174,21 @@ class Prover:
             return self._never_meet(earlier, later, single)
         # Only the threads of one block agree on what they load.
         is_worth_trying = not self.refuter.is_by_data(earlier, later)
-        return (is_worth_trying and self._never_meet(earlier, later, single)) or self._is_impossible(pair, single)
+        return (is_worth_trying and self._never_meet(earlier, later, single, is_optional=True)) or self._is_impossible(
+            pair, single
+        )
 
-    def _never_meet(self, one: Family, other: Family, single: set[Axis]) -> bool:
+    def _never_meet(self, one: Family, other: Family, single: set[Axis], *, is_optional: bool = False) -> bool:
         if (both := frozenset({one.likeness, other.likeness})) not in self._apart:
             pair = Pair(one, other, _ANYWHERE)
             self._apart[both] = (
                 is_evident(self._subject, pair, single)
                 or self._owners.are_apart(one, other, single)
-                or self._is_impossible(pair, single)
+                or self._is_impossible(pair, single, is_optional=is_optional)
             )
         return self._apart[both]
 
-    def _is_impossible(self, pair: Pair, single: set[Axis]) -> bool:
+    def _is_impossible(self, pair: Pair, single: set[Axis], *, is_optional: bool = False) -> bool:
         subject = self._subject
         subject.solver.spend(_STEPS_FOR_RANGES * bool(pair.earlier.base.terms or pair.later.base.terms))
         if is_evident(subject, pair, single):
@@ -204,7 +207,14 @@ class Prover:
         flat = with_flat_ids(subject, pair, question)
         if flat is not None and subject.solver.rules_out(flat):
             return True
-        return question.is_ruled_out_plainly() or subject.solver.rules_out(question.whole)
+        if question.is_ruled_out_plainly():
+            return True
+        # Where another proof may follow, one costly failure is enough.
+        if is_optional and self._was_too_hard:
+            return False
+        answer = subject.solver.solve(question.whole)
+        self._was_too_hard |= answer == "too hard"
+        return answer == "impossible"
 
 
 def _are_atomic_together(pair: Pair) -> bool:

@@ -77,7 +77,10 @@ class Trials:
         block, findings = (along.get(0, 0), along.get(1, 0), along.get(2, 0)), []
         facts = {atom: value for atom, value in model.items() if atom.kind == "fact"}
         for launch in (reshaped(subject, facts, shape) for shape in usual_shapes(subject)):
-            if launch is None or (finding := self._try(Run(launch, _WORK_FOR_A_LEAD, [block]), is_thorough=True)) is None:
+            if (
+                launch is None
+                or (finding := self._try(Run(launch, _WORK_FOR_A_LEAD, [block]), is_thorough=True)) is None
+            ):
                 return False
             findings.append(finding)
         self.found = findings[0]

@@ -145,6 +145,7 @@ class _Limits:
         rounds = {test.round for test in path.steps()}
         loops = [loop for loop in self._analysis.loops.values() if loop.round in rounds]
         thread = ExactThread(Common(subject, None), loops, data=self._data)
+        thread.fix(subject.skews)
         try:
             value = thread.value(self._analysis.value(step))
             is_near = algebra.at_least_zero(algebra.max(value, -value) - int(_NEARLY * ir.scalar_of(step).max))
