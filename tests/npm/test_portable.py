@@ -15,5 +15,5 @@ def test_the_same_program(tmp_path, device):
     install(tmp_path, "koffi", "esbuild")
     files = {f"src/{name}.ts": (APP / f"src/{name}.ts").read_text("utf-8") for name in ("portable", "amplify", "gain")}
     files["src/amplify.ts"] = files["src/amplify.ts"].replace("@/gain", "./gain.ts")
-    package = write_workspace(tmp_path, files={**files, "src/main.ts": MAIN})
+    package = write_workspace(tmp_path, files={**files, "src/main.ts": MAIN}, sm="all")
     assert tsuba("run", package, "--device", device).stdout == "the same\n"

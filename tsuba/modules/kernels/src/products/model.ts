@@ -41,7 +41,8 @@ const VECTORS: Candidate[] = [
 ];
 const FOR_MMA = [wide(128, 128, ANY_TURN), wide(64, 64, ANY_TURN), wide(64, 64, SPLIT)];
 const FOR_WGMMA: Candidate[] = [
-  ...[256, 224, 192, 160, 128, 96, 64].map((columns) => wide(128, columns, ANY_TURN)),
+  ...[256, 224, 192, 160, 128, 64].map((columns) => wide(128, columns, ANY_TURN)),
+  wide(128, 96),
   wide(64, 256),
   wide(64, 128, ANY_TURN),
   wide(64, 96),
