@@ -73,7 +73,7 @@ def _launch(kernel, arena, prediction, device, is_public=False):
     def watched(*arguments):
         nonlocal form
         prepared = prepare(*arguments)
-        form = "general" if prepared[0].is_general else "fast"
+        form = "general" if prepared.is_general else "fast"
         return prepared
 
     arena.reset()
