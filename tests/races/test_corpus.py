@@ -31,7 +31,7 @@ def _let_through(forms):
 
 def test_no_racing_form_is_called_sound_and_nearly_all_are_refused():
     count, let_through = _let_through(
-        random.Random(0).sample([form for case in PROVABLE for form in forms_of(case)], 14)
+        random.Random(0).sample([form for case in PROVABLE for form in forms_of(case)], 18)
     )
     assert count >= 6
     assert "none" not in let_through.values() and len(let_through) <= 1, let_through
