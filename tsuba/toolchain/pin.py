@@ -7,6 +7,7 @@ import os
 import re
 import sys
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,8 +38,10 @@ class Pin(NamedTuple):
             return self._in_toolkit(self.toolkit)
         wheel = requirement(self.version) if self.version else _WHEELS[self.major]
         fetched = environment.require("NVRTC, the CUDA compiler", wheel)
-        for folder in [str(fetched)] if fetched else sys.path:
-            if os.path.isfile(path := os.path.join(folder, _WHEEL_LIBRARIES[self.major])):
+        # With a pin, another release is found too, so that the error can say which one is installed.
+        majors = [self.major, *(_WHEELS if self.version else ())]
+        for major, folder in product(majors, [str(fetched)] if fetched else sys.path):
+            if os.path.isfile(path := os.path.join(folder, _WHEEL_LIBRARIES[major])):
                 return os.path.realpath(path)
         command = install_command(self.version or str(self.major))
         advice = f"{command}, or set `gpu.cuda.toolkitPath` to a CUDA {self.major} toolkit"
