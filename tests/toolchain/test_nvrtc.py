@@ -117,3 +117,9 @@ def test_jobs_are_done_even_where_no_thread_can_start(monkeypatch):
     with CompilerThreads() as jobs:
         assert jobs.submit(pow, 2, 3).result() == 8
         assert isinstance(jobs.submit(lambda: 1 / 0).exception(), ZeroDivisionError)
+
+
+def test_a_pin_of_another_release_names_the_installed_one():
+    pin = Pin("12.1.55")
+    with pytest.raises(CompileError, match=f"pins NVRTC 12.1.55, but {NVRTC} is installed"):
+        pin.verify(nvrtc.load(pin.library()).version, Report())

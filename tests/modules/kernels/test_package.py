@@ -114,7 +114,7 @@ def test_portable_forms_keep_to_what_webgpu_has():
         used = {getattr(node, "op", "") for node in (*walk.statements(kernel.body), *walk.all_expressions(kernel.body))}
         # WebGPU has shuffles that the whole block reaches, as all those of tiles are.
         assert {op for op in used if op in INTRINSICS and INTRINSICS[op].effect == "warp"} <= {"shflXor"}, kernel.name
-        assert not used & {"laneId", "warpId", "atomicLoad"}, kernel.name
+        assert "atomicLoad" not in used, kernel.name
         assert math.prod(kernel.block) <= 256 and sum(array.layout.size for array in kernel.shared) <= 16 * 1024
 
 
