@@ -34,7 +34,7 @@ def open_library(name: str, request: Request, device: Device) -> Kernels:
     library = _Library(name, request)
     # Every key includes a digest of the shipped sources.
     key = Cache.key("library", name, repr((request.flavour, request.cuda_targets)))
-    names, outlines, exports = Cache().recall(key, library.catalogue)
+    names, outlines, exports, library.files = Cache().recall(key, library.catalogue)
     kernels = {kernel: _PendingKernel(kernel, library, device) for kernel in names}
     routines = {key: _PendingRoutine(key, outline, library, kernels, device) for key, outline in outlines.items()}
     named = name_kernels(name, {**kernels, **routines}, exports)
@@ -58,23 +58,28 @@ def library_unit(name: str, wanted: Wanted | None) -> Unit:
 
 
 @contextmanager
-def _part_of(name: str, wanted: Collection[str]) -> Iterator[Unit]:
-    """Loading a package takes longer than checking one kernel, so a process does it once."""
+def _part_of(name: str, wanted: Collection[str], file: str | None = None) -> Iterator[Unit]:
+    """Loading a package takes longer than checking one kernel, so a process does it once.
+
+    So does running all its factories. With a `file`, only those run that it calls or needs.
+    """
     with _compiling:
         unit = library_unit(name, lambda *_: wanted)
         # It is put back only after a success, since a failure or Ctrl-C may leave an analysis half done.
-        unit.loaded = _loaded.pop(name, None) or (program := Program(None, unit.report), unit.load(program))
+        program, modules = _loaded.pop(name, None) or (fresh := Program(None, unit.report), unit.load(fresh))
+        unit.loaded = program, [module for module in modules if file in (None, module.source.name)]
         yield unit
         if not unit.report.failed:
-            _loaded[name] = unit.loaded
+            _loaded[name] = program, modules
 
 
 class _Library:
     def __init__(self, name: str, request: Request) -> None:
         self._name, self._request = name, request
+        self.files: dict[str, str] = {}
 
-    def catalogue(self) -> tuple[list[str], dict[str, str], dict[str, Export]]:
-        """The kernels' names, each routine's outline as JSON, and the exports."""
+    def catalogue(self) -> tuple[list[str], dict[str, str], dict[str, Export], dict[str, str]]:
+        """The kernels' names, each routine's outline as JSON, the exports, and the file that makes each name."""
         with _part_of(self._name, Outlines()) as unit, Contained(unit.report):
             checked = check_unit(unit, self._request.targets())
         if unit.report.failed:
@@ -84,14 +89,14 @@ class _Library:
             for name, variants in checked.routines.items()
             for routine in variants.values()
         }
-        return list(checked.names), outlines, checked.exports
+        return list(checked.names), outlines, checked.exports, checked.files
 
     def compile(self, kernel: str) -> tuple[Manifest, dict[str, bytes]]:
         cache, report, request = Cache(), Report(), self._request
         with Contained(report):
             key = cache.key("library kernel", self._name, kernel, request.identity())
             if (known := cache.get(key)) is None:
-                with _part_of(self._name, PlansAlone({kernel})) as unit:
+                with _part_of(self._name, PlansAlone({kernel}), self.files[kernel]) as unit:
                     outputs = compile_units([unit], request, report)
                 for output in outputs:
                     cache.put(key, known := (json.loads(json.dumps(output.manifest)), output.files))

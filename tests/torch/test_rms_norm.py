@@ -4,7 +4,16 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from examples.python import rms_norm as example
 from examples.python.rms_norm import rms_norm
+from tests.modules.kernels import running
+
+
+@pytest.fixture(autouse=True)
+def checked_library(device, monkeypatch):
+    """Other tests compile these kernels too."""
+    if device == "cpu":
+        monkeypatch.setattr(example, "library", lambda _: running.library("cpu"))
 
 
 def reference(x, weight):

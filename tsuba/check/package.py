@@ -73,7 +73,9 @@ def check_package(
     report.extend(_without_echoes(own))
     in_order = [found[name] for name in sorted(found)]
     exports = _exports(modules, package.bindings, report)
-    return CheckedPackage(in_order, exports, sorted(package.names), package.bindings, package.choices, planned)
+    return CheckedPackage(
+        in_order, exports, sorted(package.names), package.bindings, package.choices, planned, package.files
+    )
 
 
 class _Made(NamedTuple):
@@ -95,6 +97,7 @@ class _Package:
         reuse: Reuse | None,
     ) -> None:
         self.names: set[str] = set()
+        self.files: dict[str, str] = {}
         self.bindings: dict[Binding, Export] = {}
         self.choices: dict[str, Tunable] = {}
         self._program, self._modules = program, modules
@@ -128,6 +131,7 @@ class _Package:
         values = [value for value in world.kernels if value.module in modules]
         own_routines = [value for value in world.routines if value.module in modules]
         self.names.update(value.head.name for value in values)
+        self.files |= {value.head.name: value.module.source.name for value in (*values, *own_routines) if value.module}
         wanted = self._wanted(self._program, self.bindings) if self._wanted else None
         are_outlines = isinstance(wanted, Outlines)
         asked = [each for each in own_routines if wanted is None or are_outlines or each.head.name in wanted]

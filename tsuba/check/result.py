@@ -62,3 +62,5 @@ class CheckedPackage:
     choices: dict[str, Tunable] = field(default_factory=dict)
     """By name, for the last target that makes each."""
     routines: dict[str, dict[Target, Routine]] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
+    """For each kernel and routine, `Wanted` or not: the name of the file whose code makes it."""

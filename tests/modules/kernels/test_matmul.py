@@ -135,7 +135,8 @@ def test_what_cannot_be_multiplied_is_refused(shapes):
 
 
 @pytest.mark.parametrize(("sm", "instruction"), [(80, "mma.sync"), ("90a", "wgmma.mma_async")])
-def test_each_form_builds_with_no_spill_or_other_warning(sm, instruction):
+def test_each_form_builds_with_no_spill_or_other_warning(sm, instruction, no_race_prover):
+    """The prover has both forms in the tests above."""
     files = build_for_cuda(f'{IMPORTS}export const made = makeLinear<bf16>("made", gelu);', sm)
     assert any(instruction.encode() in text for name, text in files.items() if name.endswith(".ptx"))
 

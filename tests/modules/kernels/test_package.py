@@ -11,6 +11,7 @@ from tests.modules.support import install, needs_node
 from tests.workspaces import contents, write_workspace
 from tests.workspaces import tsuba as command
 from tsuba import library
+from tsuba.build import passes
 from tsuba.build.passes import check_unit
 from tsuba.build.unit import Unit
 from tsuba.intrinsics import INTRINSICS
@@ -37,6 +38,18 @@ def test_load_compiles_only_what_is_used_and_only_once(monkeypatch):
     assert compiled == ["fill_i32"] and contents(SHIPPED / "kernels") == before
 
 
+def test_a_kernel_runs_only_the_factories_of_its_own_file(monkeypatch):
+    kernels, made, check = tsuba.load("@tsuba/kernels", device="cpu", sm=86), [], passes.check_unit
+
+    def watching(*arguments):
+        made.extend((checked := check(*arguments)).names)
+        return checked
+
+    monkeypatch.setattr(passes, "check_unit", watching)
+    kernels.fill.u32.launch(x := np.zeros(2, np.uint32), 3)
+    assert x.tolist() == [3, 3] and {name.partition("_")[0] for name in made} == {"fill"}
+
+
 @pytest.mark.parametrize(("path", "sm"), [("@tsuba/kernel", None), ("@tsuba/kernels", "ninety"), (".", 90)])
 def test_wrong_names_are_refused(path, sm):
     with pytest.raises(tsuba.TsubaError) as raised:
@@ -57,7 +70,7 @@ def test_instances_of_a_package_build_for_cuda_and_stay_in_registers(tmp_path):
 
 
 @needs_node
-def test_host_program_launches_with_no_grid(tmp_path):
+def test_host_program_needs_no_grid_and_need_not_name_a_kernel(tmp_path):
     install(tmp_path, "koffi", "esbuild")
     source = """
         import { toGpu } from "@tsuba/gpu/host.js";
@@ -71,30 +84,21 @@ def test_host_program_launches_with_no_grid(tmp_path):
           console.log((error as Error).message);
         }
         console.log(String(sum(a.reshape(2, 2)).toHost()));
-    """
-    package = write_workspace(tmp_path, files={"src/main.ts": source})
-    assert command("run", package, "--device", "cpu").stdout.splitlines() == [
-        "7,10,15,22",
-        "Kernel `tiled_matmul` expects `a.shape[1] === b.shape[0]`, and got a.shape[1] = 4, b.shape[0] = 2.",
-        "3,7",
-    ]
 
-
-@needs_node
-def test_a_kernel_that_the_program_does_not_name_is_compiled_when_it_is_needed(tmp_path):
-    install(tmp_path, "koffi", "esbuild")
-    source = """
-        import { toGpu } from "@tsuba/gpu/host.js";
-        import "@tsuba/kernels/index.js";
         process.chdir("/");
         process.env.PATH = "";
         const { fill } = await import(["@tsuba/kernels", "fill.js"].join("/")), x = toGpu(new Int32Array(2));
         fill.i32.launch({}, x, 7);
         console.log(String(x.toHost()));
     """
-    # The whole library would take longer than the command is given.
+    # The whole library would take longer than the command is given, so `fill` is compiled when it is needed.
     package = write_workspace(tmp_path, files={"src/main.ts": source})
-    assert command("run", package, "--device", "cpu").stdout == "7,7\n"
+    assert command("run", package, "--device", "cpu").stdout.splitlines() == [
+        "7,10,15,22",
+        "Kernel `tiled_matmul` expects `a.shape[1] === b.shape[0]`, and got a.shape[1] = 4, b.shape[0] = 2.",
+        "3,7",
+        "7,7",
+    ]
 
 
 def test_portable_forms_keep_to_what_webgpu_has():

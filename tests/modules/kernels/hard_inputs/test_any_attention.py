@@ -7,6 +7,7 @@ from tests.modules.kernels.hard_inputs.layouts import Layouts
 from tests.modules.kernels.hard_inputs.support import Draw, assert_accurate, places
 from tests.modules.kernels.hard_inputs.test_attention import attention
 from tests.modules.kernels.running import assert_refused, library
+from tests.modules.kernels.test_matmul import library as library_for
 
 
 def assert_attends(layouts, routine, leading, heads, key_heads, queries, keys, size, causal):
@@ -37,8 +38,9 @@ def test_attention(kind, causal):
 
 def test_attention_takes_any_layout_on_the_cpu():
     """There are enough tiles for the kernel that the other tests compile."""
+    on_hopper = library_for("cpu", "90a")
     for case, leading in enumerate([(), (1, 2), (2,)]):
-        layouts, routine = Layouts(Draw("cpu", "f16"), "attention", case), library("cpu").causalAttention
+        layouts, routine = Layouts(Draw("cpu", "f16"), "attention", case), on_hopper.causalAttention
         assert_attends(layouts, routine, leading, 8 // (1 + bool(leading)), 2, 65, 70, 128, True)
     wide = Draw("cpu", "f16").normal(1, 4, 264)
     assert_refused("<= 256", routine.f16[128], wide, wide, wide, wide.clone(), 1.0)
