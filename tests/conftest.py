@@ -6,8 +6,10 @@ import gc
 import os
 
 import pytest
+from _pytest import runner
 
 from tsuba import races
+from tsuba.limits import roomy
 
 # The workers already use every core, and PyTorch's own threads would spin while they wait for one.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -28,6 +30,12 @@ def pytest_collection_finish():
     # At its usual pace the collector would walk all that is imported, PyTorch included, again and again.
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
+
+
+@roomy
+def pytest_runtest_protocol(item, nextitem):
+    # Many tests call the compiler's stages directly.
+    return runner.pytest_runtest_protocol(item, nextitem)
 
 
 def pytest_runtest_setup(item):

@@ -5,8 +5,11 @@ from __future__ import annotations
 import gc
 import sys
 from _thread import allocate_lock
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
+
+_F = TypeVar("_F", bound=Callable[..., object])
 
 MAX_FILE_BYTES = 32 * 1024 * 1024
 MAX_SOURCE_CHARACTERS = 8_000_000
@@ -43,6 +46,7 @@ MAX_ARGUMENT_BYTES = 4_096
 
 _PYTHON_FRAMES = 1_000_000
 _OBJECTS_PER_COLLECTION = 200_000
+_ROOMY_FRAME_WORDS = 1 << 16
 _lock = allocate_lock()
 _users = 0
 _usual_frames = 0
@@ -73,3 +77,13 @@ def deep_recursion() -> Iterator[None]:
             if _users == 0:
                 sys.setrecursionlimit(_usual_frames)
                 gc.set_threshold(*_usual_pace)
+
+
+def roomy(function: _F) -> _F:
+    """Speeds up a function below which there is much recursion.
+
+    CPython keeps frames in blocks of 16 KiB, and maps and unmaps one each time that the depth crosses a block's end.
+    That can be a tenth of a compile. A huge frame gets a block of twice its size, whose rest holds the frames below it.
+    """
+    function.__code__ = function.__code__.replace(co_stacksize=function.__code__.co_stacksize + _ROOMY_FRAME_WORDS)
+    return function

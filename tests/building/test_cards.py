@@ -132,16 +132,17 @@ def test_doctor_finds_a_driver_that_is_too_old(tmp_path, cards):
 
 
 @needs_node
-def test_a_run_compiles_the_library_for_its_card_alone(tmp_path, cards):
+def test_a_run_compiles_what_it_names_of_the_library_for_its_card_alone(tmp_path, cards):
     source = """import { fill } from "@tsuba/kernels";
     import { targetHas } from "@tsuba/gpu/lang.js";
     import { readFileSync } from "node:fs";
     const described = readFileSync(decodeURIComponent(process.execArgv.join().split("?run=")[1]), "utf8");
     const binaries = JSON.parse(described).session.builds.flatMap((build) => Object.keys(build.files));
-    console.log(fill.f32.name, targetHas("90a"), ...new Set(binaries.map((name) => name.split("/")[0])));"""
+    console.log(fill.f32.name, targetHas("90a"), ...new Set(binaries.map((name) => name.split("/")[0])));
+    console.log(binaries.some((name) => /fill_f32/.test(name)), binaries.some((name) => /fill_(?!f32)/.test(name)));"""
     install(tmp_path, "koffi", "esbuild")
     done = tsuba("run", write_workspace(tmp_path, source, sm="all"), env=cards("90"))
-    assert (done.stdout.split()[1:], done.stderr) == (["true", "sm_90a"], "")
+    assert (done.stdout.split()[1:], done.stderr) == (["true", "sm_90a", "true", "false"], "")
 
 
 @pytest.mark.parametrize(

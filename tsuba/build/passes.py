@@ -39,7 +39,7 @@ from tsuba.diagnostics.internal import Contained
 from tsuba.emit.glue import prepare_glue
 from tsuba.emit.plan import plan_manifest, plan_routine
 from tsuba.ir.nodes import Kernel
-from tsuba.limits import deep_recursion
+from tsuba.limits import deep_recursion, roomy
 from tsuba.manifest import Variant
 from tsuba.manifest.staleness import text_digest
 from tsuba.resolve import Module, Program
@@ -77,6 +77,7 @@ def _digests_of(unit: Unit, package: Package) -> dict[str, str]:
     return dict(sorted((os.path.relpath(source.path, package.root), text_digest(source.text)) for source in own))
 
 
+@roomy
 def compile_units(
     units: list[Unit],
     request: Request,
@@ -125,6 +126,7 @@ def check_unit(unit: Unit, targets: Sequence[Target], every_card: bool = False) 
     return checked
 
 
+@roomy
 def check_modules(
     program: Program,
     modules: Sequence[Module],

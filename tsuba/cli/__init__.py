@@ -11,10 +11,12 @@ from tsuba.cli import terminal
 from tsuba.cli.app import app
 from tsuba.diagnostics import Report
 from tsuba.diagnostics.internal import Contained
+from tsuba.limits import roomy
 
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
 
 
+@roomy
 def main() -> None:
     # The compiler's objects mostly live to the end, and the collector's default pace would walk them again and again.
     gc.set_threshold(200_000, 20, 100)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from base64 import b64encode
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -89,9 +89,27 @@ def _reached(name: str, roots: Sequence[Package], tests: bool) -> Callable[[Prog
 def _named_outside(program: Program, holders: dict[Binding, Export]) -> PlansAlone:
     """What the user's code names of a shipped package. All else waits until a call needs it."""
     own = {module for module in program.modules if not module.package.startswith("@tsuba/")}
-    written = (node for module in own for node in tree.walk(module.syntax))
-    used = (program.referent(node) for node in written if isinstance(node, tree.Name | tree.Member))
-    return PlansAlone(name for value in used if value in holders for name in exported(holders[value]))
+    statements = (statement for module in own for statement in module.syntax.body)
+    written = (node for part in statements if not isinstance(part, tree.Import) for node in tree.walk(part))
+    used = ((node, program.referent(node)) for node in written if isinstance(node, tree.Name | tree.Member))
+    paths = ((holders[value], members_after(program, node)) for node, value in used if value in holders)
+    return PlansAlone(name for export, path in paths for name in exported_at(export, path))
+
+
+def members_after(program: Program, use: tree.Node) -> tuple[str, ...]:
+    """`f32` and `launch`, for the `sum` of `sum.f32.launch()`."""
+    members = []
+    while isinstance(outer := program.parent(use), tree.Member):
+        use = outer
+        members.append(outer.name)
+    return tuple(members)
+
+
+def exported_at(export: Export, path: Sequence[str]) -> Iterator[str]:
+    """The kernels and routines as far down as the path leads: it may go on to `launch`."""
+    if path and isinstance(export, dict) and path[0] in export:
+        return exported_at(export[path[0]], path[1:])
+    return exported(export)
 
 
 def _probes(request: Request, workspace: Workspace) -> Wanted:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import threading
 from collections.abc import Callable, Sequence
@@ -28,6 +29,9 @@ _MOST_INLINED_GUARDS = 40
 """Inlining a guard takes the compiler about 10 ms, so a kernel with more of them is compiled without inlining."""
 _LARGEST_VECTORISED, _LARGEST_OPTIMISED = 8_000, 12_000
 """In statements and indexings. The optimiser's time grows with their square, and would soon be minutes."""
+_compiling_runtime: dict[int, threading.Lock] = {}
+"""A build with no kernels does not wait for the runtime, and the next must not start on it a second time. It is by
+process, as a fork may copy a lock that is held."""
 
 
 def _runtime_source() -> str:
@@ -48,12 +52,11 @@ class CpuBackend:
         self._request = request
         self._compiler = cxx.Compiler()
         self._cache = Cache()
-        self._lock = threading.Lock()
         self._runtime = b""
 
     def load(self) -> bytes:
         """Compiles the runtime's library, which all kernels of a flavour share."""
-        with self._lock:
+        with _compiling_runtime.setdefault(os.getpid(), threading.Lock()):
             options = (*cxx.RUNTIME_OPTIONS, *["-DTSUBA_CHECKED"] * self._request.checked)
             try:
                 self._runtime = self._runtime or self._compile(_runtime_source(), options)

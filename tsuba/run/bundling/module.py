@@ -17,14 +17,14 @@ from tsuba.check.sites import KernelSites
 from tsuba.diagnostics import CompileError, Report
 from tsuba.diagnostics.internal import Contained
 from tsuba.limits import deep_recursion
-from tsuba.manifest import Export, Manifest, exported
+from tsuba.manifest import Export, Manifest
 from tsuba.parse import tree
 from tsuba.resolve import Binding, External, Module, Program
 from tsuba.resolve.reach import Outlets, Sight
 from tsuba.run.bundling.changes import outlets_of
 from tsuba.run.bundling.traces import keep_regions, trace
 from tsuba.run.deferred import with_orders
-from tsuba.run.kernels import Compiled, described, only_requested
+from tsuba.run.kernels import Compiled, described, exported_at, members_after, only_requested
 from tsuba.toolchain.cache import Cache
 from tsuba.workspace import SHIPPED, Inputs, Workspace
 from tsuba.workspace.layout import list_sources
@@ -174,11 +174,7 @@ def _library_uses(sites: KernelSites, module: Module) -> dict[Binding, set[tuple
         if holder in exports:
             uses.setdefault(holder, set()).add(())
         for use in (use for use in holder.uses if use.span.source is module.source):
-            members: list[str] = []
-            while isinstance(outer := program.parent(use), tree.Member):
-                use = outer
-                members.append(outer.name)
-            uses.setdefault(holder, set()).add(tuple(members))
+            uses.setdefault(holder, set()).add(members_after(program, use))
     return uses
 
 
@@ -200,7 +196,7 @@ def _library_build(
 
     def wanted(_: Program, holders: dict[Binding, Export]) -> frozenset[str]:
         same = (found for found in holders if (Path(found.module.source.path), found.name.span.start) == (file, place))
-        names = (name for found in same for path in paths for name in exported(_member(holders[found], path)))
+        names = (name for found in same for path in paths for name in exported_at(holders[found], path))
         return PlansAlone(names) if defers else frozenset(names)
 
     cache = Cache()
@@ -214,8 +210,3 @@ def _library_build(
         cache.put(key, known)
     inputs.extend(known[0])
     return [Compiled(*known[1:])]
-
-
-def _member(export: Export, path: Sequence[str]) -> Export:
-    """As far as the path leads: it may go on to `launch`."""
-    return _member(export[path[0]], path[1:]) if path and isinstance(export, dict) and path[0] in export else export
