@@ -2,7 +2,7 @@
 
 import { pathToFileURL } from "node:url";
 import type { TransformOptions } from "esbuild";
-import { Resolver, SCHEME } from "../../tsuba/runtime/node/tools/resolving.js";
+import { Resolver, SCHEME, WEBGPU } from "../../tsuba/runtime/node/tools/resolving.js";
 import type { Answers, Script, Target } from "./compiler.js";
 import { RUNTIMES, TOOLS } from "./locations.js";
 import type { Options } from "./options.js";
@@ -10,10 +10,6 @@ import type { Options } from "./options.js";
 /** The module that starts the runtime. Every module that uses Tsuba imports it. */
 export const START = `${SCHEME}start`;
 const START_PATH = "@tsuba/start";
-const WEBGPU = `${SCHEME}webgpu`;
-const WEBGPU_CODE = `import { runtime as $ } from "${START_PATH}";
-const lacking = () => { throw new $.host.TsubaError("no-device", "tsuba/webgpu is for browsers alone."); };
-export const { batch = lacking, gpuBuffer = lacking, gpuDevice = lacking, useGpuDevice = lacking, wrap = lacking } = $.host;`;
 /** A tool that refuses the `await` shows the lines around it. */
 const NEEDS_AWAIT = `// Tsuba needs top-level await: set the target to "es2022", and the format (Vite's worker.format too) to ES modules.`;
 const DEVICE = /^((cuda|cpu)(:\d+)?|webgpu)$/;
@@ -52,7 +48,7 @@ export function findOwn(specifier: string): string | undefined {
 }
 
 /** The code of any name that begins with `SCHEME`, apart from `START`. */
-export const facade = (name: string) => (name === WEBGPU ? WEBGPU_CODE : resolver.facade(name, START_PATH));
+export const facade = (name: string) => resolver.facade(name, START_PATH);
 
 /** `spell` turns a file's path into what the tool can import. */
 export function startCode({ settings }: Answers["settings"], target: Target, spell = (path: string) => path): string {

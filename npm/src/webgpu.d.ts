@@ -30,7 +30,7 @@ export declare function wrap<Name extends keyof Scalars>(
   type: Name,
   length?: number,
 ): Gpu<0, Scalars[Name]>;
-/** For records, `type` is that of another buffer. */
+/** For records, `type` is that of another buffer, such as `deviceMalloc<Particle>(0).type`. */
 export declare function wrap<T>(buffer: Native<"GPUBuffer">, type: LayoutOf<T>, length?: number): Gpu<0, T>;
 /** Submits all the launches and copies of `body` at once. With `encoder`, it records them there for you to submit. */
 export declare function batch<T>(body: () => T, options?: { readonly encoder?: Native<"GPUCommandEncoder"> }): T;

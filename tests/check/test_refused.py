@@ -108,3 +108,20 @@ def test_error_in_a_shipped_module_is_on_the_authors_line(spare, body, expected,
     assert not any(span.source.is_shipped for each in errors for span in each.position.callers())
     if expected[0][0] == "tile":
         assert (errors[0].message, errors[0].help) == ("3 rows cannot be halved", "take an even number")
+
+
+@pytest.mark.parametrize(
+    "block, statement, found",
+    [
+        ("8", "x[0] = warpReduce(x[0], plus);", ["error"]),
+        ("[16, 3]", "for (let i = 0; i < 9; i++) x[i] = warpScan(x[i], plus, 0).total;", ["error"]),
+        ("48", "x[0] = shflXor(x[0], 16);", ["warning"]),
+        ("48", "x[0] = warpReduce(x[0], plus, 16) + shflDown(x[0], 16) + shfl(x[0], 15) + shfl(x[0], 40);", []),
+        ("48", "if (warpId() === 0) x[0] = warpReduce(x[0], plus);", []),
+        ("48", "if (warpId() > 0) return; x[0] = warpReduce(x[0], plus);", []),
+    ],
+)
+def test_a_lane_that_the_block_lacks(block, statement, found, check):
+    _, diagnostics = check(f"""import {{ plus, warpReduce, warpScan }} from "@tsuba/kernels/collectives.js";
+        kernel({{ name: "k", block: {block} }}, (x: global_ptr<f32>): void => {{ {statement} }});""")
+    assert [(one.severity, one.code) for one in diagnostics] == [(kind, "divergent-warp") for kind in found]

@@ -155,6 +155,9 @@ ON_THE_CPU = {
         "divergent-warp", "lane 16",
         "let x = threadIdxX();\nif (x < 16) x = shflXor(x, 16); // here\nout[threadIdxX()] = x;", 32,
     ),
+    "a lane that the block lacks": Case(
+        "divergent-warp", "lane 16", "out[threadIdxX()] = shflXor(threadIdxX(), 16 + zero); // here", 48
+    ),
     "warp split by a barrier": Case(
         "divergent-warp", "thread (16, 0, 0)",
         "if (threadIdxX() < 16) out[threadIdxX()] = ballot(true); // here\nsyncthreads(); // here", 32,

@@ -79,7 +79,7 @@ def test_the_production_build_runs_in_a_browser(project, browser):
         "inWorker": RESULTS,
         "native": ["[object GPUBuffer]", {"offset": 8, "size": 12}],
         "blocking": "host-access",
-        "wrapped": [18, 18, 18, 18, 0, 0, 0, 0],
+        "wrapped": [18, 18, 18, 18, 0, 0, 1, 2],
     }
     assert not any(str(project) in path.read_text() for path in browser.root.glob("built/assets/*"))
 

@@ -46,7 +46,8 @@ def test_template_runs_and_checks_after_it_has_moved(tmp_path):
 
 
 def test_arguments_input_and_status_pass_through(program):
-    source = 'import { readFileSync } from "node:fs";\nconsole.log(process.argv.slice(2), readFileSync(0, "utf8"));\n'
+    source = 'import { readFileSync } from "node:fs";\nconst input = readFileSync(0, "utf8");\n'
+    source += 'import { batch } from "tsuba/webgpu";\nbatch(() => console.log(process.argv.slice(2), input));\n'
     package = program(source + "process.exitCode = 7;")
     for options in (CPU, ("--checked", *CPU)):
         done = tsuba("run", *options, "--", "a b", "--device", "--", "", cwd=package, input="typed", status=7)

@@ -249,3 +249,23 @@ export async function ownBuffersAndEncoders() {
   await refused("out-of-bounds", () => gpu.wrap(own, "f32", 7));
   await refused("type-mismatch", () => gpu.wrap(device.createBuffer({ size: 16, usage: GPUBufferUsage.VERTEX }), "f32"));
 }
+
+export async function aBufferMayBeFreedBeforeItsEncoderIsSubmitted() {
+  const device = gpu.native, encoder = device.createCommandEncoder(), out = gpu.alloc(6, "f32");
+  const [launched, copied, later] = [counting(2), counting(2), counting(2)];
+  const work = () => {
+    scale.launch({}, launched, out, 5, 2);
+    out.subarray(2, 4).copyFrom(copied);
+    routines.total.launch({}, later, out.subarray(5));
+  };
+  gpu.batch(work, { encoder });
+  launched.free();
+  copied[Symbol.dispose]();
+  gpu.batch(() => later.free());
+  device.queue.submit([encoder.finish()]);
+  same(await out.toHost(), [0, 5, 0, 1, 0, 1]);
+  await refused("use-after-free", () => launched.toHost());
+  await refused("type-mismatch", () => gpu.batch(work, encoder), "{ encoder }");
+  await refused("type-mismatch", () => scale.launch({}, out.native, out, 1, 2), "`wrap`");
+  await refused("type-mismatch", () => gpu.wrap(out.native), "another buffer's `type`");
+}

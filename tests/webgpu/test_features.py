@@ -74,6 +74,7 @@ def warp_case(threads):
 
 
 @pytest.mark.parametrize("block", [(96, 1), (7, 1), (16, 4), (9, 5)], ids=str)
+@pytest.mark.filterwarnings("ignore:.*divergent-warp")
 def test_warps_on_wgpu(gpu, shaders, block):
     arguments, want = warp_case(block[0] * block[1])
     got = run(probe(WARP_PARAMS, WARP_BODY, block, device=gpu), *arguments.values())[1]

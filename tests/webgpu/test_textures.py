@@ -88,5 +88,8 @@ def test_guards_and_refusals(paint):
     assert paint("u32", "r32uint", np.tile(order, 2)).startswith("out-of-bounds")
     assert paint("reading", "r32uint", order).startswith("capability: Parameter `out` of kernel `reading` is a texture")
     assert "store 8 bytes or more" in paint("scatter", "rg32uint", order)
+    assert 'takes the type "u8" or "u32"' in paint("f16", "rgba8unorm", order.astype("f2"))
+    assert 'takes the type "f32"' in paint("scatter", "r32float", order)
+    assert 'takes the type "u32"' in paint("scatter", "r32uint", order, type="r32uint")
     assert "cannot write the format r8unorm" in paint("scatter", "r8unorm", order, usage=1)
     assert "STORAGE_BINDING" in paint("scatter", "r32uint", order, usage=1)

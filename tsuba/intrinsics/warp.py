@@ -41,7 +41,7 @@ _SHUFFLES = Helpers(
     struct exchange { u64 result, value; unsigned source; bool is_needed; };
 
     // On the GPU, reading a lane that takes no part gives an arbitrary value. A checked run reports that if the value
-    // is surely needed, and otherwise returns all ones.
+    // is surely needed, and otherwise returns all ones. A lane that the block lacks gives the caller's own value.
     inline void pass_values(Thread* const* lanes, unsigned) {
       for (unsigned lane = 0; lane < 32; ++lane) {
         Thread* self = lanes[lane];
@@ -50,9 +50,9 @@ _SHUFFLES = Helpers(
         Thread* source = lanes[mine.source];
         const Index size = self->block->grid->block_size;
         mine.result = source ? parcel<exchange>(*source).value : mine.value;
-        if (!checked || source || self->number - lane + mine.source >= size.x * size.y * size.z) continue;
+        if (!checked || source) continue;
         if (mine.is_needed) self->block->runtime->fail(*self, lane_absent, self->site, 0, mine.source);
-        mine.result = ~0ull;
+        if (self->number - lane + mine.source < size.x * size.y * size.z) mine.result = ~0ull;
       }
     }
 

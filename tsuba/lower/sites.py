@@ -77,7 +77,8 @@ FAULTS: dict[str, tuple[str, str]] = {
     ),
     "lane_absent": (
         "divergent-warp",
-        f"a {{what}} in {_ACTOR} takes the value of lane {{index}}, which takes no part in it{_HERE}{_MASK}",
+        f"a {{what}} in {_ACTOR} takes the value of lane {{index}}, which takes no part in it{_HERE}{_MASK}"
+        "; if the block lacks that lane, give it whole warps, or use a smaller `width`",
     ),
     "deadlock": (
         "deadlock",

@@ -119,6 +119,8 @@ def test_warps_of_a_ragged_block(device, checked):
         "syncthreadsCount(t < 35)": lambda t: 35,
         "(syncthreadsAnd(t < 47) ? 2 : 0) + (syncthreadsOr(t === 47) ? 1 : 0)": lambda t: 1,
     }
+    if checked:
+        del rows["shfl(t, 20)"]  # It is reported, as the last warp lacks that lane.
     body = "const t = (threadIdxZ() * 3 + threadIdxY()) * 8 + threadIdxX();\n"
     body += "".join(f"out[{48 * row} + t] = {text};\n" for row, text in enumerate(rows))
     kernel = probe("out: global_ptr<u32>", body, None, device=device, checked=checked)

@@ -259,5 +259,8 @@ def _parts_of(shape: Shape, at: Position) -> dict[str, Shape]:
         raise CompileError("type-mismatch", f"a kernel's parameter cannot be the class `{shape}`", at, CLASSES_HELP)
     if isinstance(shape, RecordShape):
         return dict(shape.fields)
+    if isinstance(shape, ArrayShape) and shape.length is None:
+        help = f"a buffer is passed as a `global_ptr<{shape.element}>`, or a `const_ptr` if the kernel only reads it"
+        raise CompileError("type-mismatch", "a kernel's parameter cannot be an array of unknown length", at, help)
     help = "use a sized scalar such as u32 or f32, a record or tuple of them, a `global_ptr`, a `const_ptr` or a `view`"
     raise CompileError("type-mismatch", f"a kernel's parameter cannot be `{shape}`", at, help)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from tsuba.check.rules.bounds import check_bounds
 from tsuba.check.rules.capabilities import check_capabilities
 from tsuba.check.rules.initialisation import check_initialisation
+from tsuba.check.rules.lanes import check_lanes
 from tsuba.check.rules.shared import check_shared_size
 from tsuba.check.rules.size import check_size
 from tsuba.check.rules.tensorcore import check_tensor_cores
@@ -20,6 +21,7 @@ def check(kernel: ir.Kernel, report: Report) -> None:
         # A statement that failed may be the missing assignment.
         check_initialisation(kernel, report)
         check_tensor_cores(kernel, report)
+        check_lanes(kernel, report)
     check_bounds(kernel, report)
     check_barriers(kernel, report)
 

@@ -10,13 +10,15 @@ import { type Queue, roundUp } from "./queue.js";
 
 export const dispose: typeof Symbol.dispose = Symbol.dispose ?? Symbol.for("Symbol.dispose");
 
+const ELSEWHERE = "is on another WebGPU device. Download it, and pass the copy to `toGpu`.";
+
 /** The memory that a buffer and its slices share. If it is never freed, garbage collection releases it. */
 export class Allocation {
   private freedBy: "call" | "region" | undefined;
 
   constructor(
     private readonly queue: Queue,
-    private readonly native: NativeBuffer,
+    private native: NativeBuffer | undefined,
     readonly bytes: number,
     private readonly owner: Set<unknown> | undefined,
   ) {
@@ -31,7 +33,7 @@ export class Allocation {
     if (this.freedBy === "call") {
       throw new TsubaError("use-after-free", `${label} has been freed. Free a buffer only after its last use.`);
     }
-    if (!this.freedBy) return this.native;
+    if (this.native) return this.native;
     throw new TsubaError(
       "region-escape",
       `${label} outlived its region. Make it outside, or return a host copy of it.`,
@@ -48,7 +50,8 @@ export class Allocation {
   free(by: "call" | "region"): void {
     this.freedBy ??= by;
     this.owner?.delete(this);
-    this.queue.discard(this.native);
+    if (this.native) this.queue.discard(this.native);
+    this.native = undefined;
   }
 }
 
@@ -118,7 +121,7 @@ export class DeviceBuffer {
       return this;
     }
     if (source.queue !== this.queue) {
-      throw new TsubaError("device-mismatch", "`from` is on another WebGPU device. Bring it over with `toHost`.");
+      throw new TsubaError("device-mismatch", `\`from\` ${ELSEWHERE}`);
     }
     if (source.element !== this.element) {
       const message = `\`from\` has elements of ${source.element.describe()}, and the buffer of ${this.element.describe()}.`;
@@ -193,7 +196,7 @@ export function startLaunch(queue: Queue): void {
 
 export function requireLaunchOn(queue: Queue, label: string): void {
   if (queue === launching) return;
-  throw new TsubaError("device-mismatch", `${label} is on another WebGPU device. Bring it over with \`toHost\`.`);
+  throw new TsubaError("device-mismatch", `${label} ${ELSEWHERE}`);
 }
 
 function misaligned(): TsubaError {

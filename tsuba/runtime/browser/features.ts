@@ -25,7 +25,7 @@ export async function featuresOf(queue: Queue): Promise<string[]> {
 
 async function tryF16(queue: Queue): Promise<number> {
   const buffers = [queue.allocate(4), queue.allocate(2 * HALVES)];
-  queue.submit("try its f16", (encoder) => {
+  queue.submit("try its f16", [], (encoder) => {
     const { device } = queue;
     const compute = { module: device.createShaderModule({ code: F16_TRIAL }), entryPoint: "main" };
     const pipeline = device.createComputePipeline({ layout: "auto", compute });

@@ -53,9 +53,9 @@ class Gpu {
   }
 
   wrap(given: unknown, type: unknown, shape?: unknown): DeviceBuffer | Pixels {
-    const [native, element] = [given as NativeBuffer, elementOf(type)];
+    const native = given as NativeBuffer;
     if (typeof (given as NativeTexture)?.createView === "function") {
-      if (shape === undefined) return new Pixels(this.queue, given as NativeTexture, element);
+      if (shape === undefined) return new Pixels(this.queue, given as NativeTexture, type);
       throw new TsubaError("type-mismatch", "A texture has its own shape. Leave `shape` out.");
     }
     if (typeof native?.mapAsync !== "function")
@@ -64,6 +64,9 @@ class Gpu {
       const needs = "the usage STORAGE, and a size that is a multiple of 4 bytes";
       throw new TsubaError("type-mismatch", `A GPUBuffer for kernels needs ${needs}.`);
     }
+    if (type === undefined)
+      throw new TsubaError("type-mismatch", '`wrap` needs a type: a name such as "f32", or for records another buffer\'s `type`.');
+    const element = elementOf(type);
     const sizes = sizesIn(shape ?? Math.floor(native.size / element.size));
     if (native.size > this.queue.largest || product(sizes) * element.size > native.size) {
       const message = `A GPUBuffer of ${native.size} bytes cannot be the array ${element.name}[${sizes}].`;
@@ -74,6 +77,8 @@ class Gpu {
   }
 
   batch(body: unknown, options?: unknown): unknown {
+    if (typeof (options as NativeEncoder)?.beginComputePass === "function")
+      throw new TsubaError("type-mismatch", "`batch` takes an encoder as an option: write `batch(body, { encoder })`.");
     const encoder = optionsOf(options, "`batch`", ["encoder"]).encoder as NativeEncoder | undefined;
     if (typeof body !== "function")
       throw new TsubaError("type-mismatch", `\`batch\` takes a function, and got ${shown(body)}.`);

@@ -44,7 +44,7 @@ export interface NativeDevice {
     writeBuffer(to: NativeBuffer, offset: number, data: ArrayBufferView): void;
     onSubmittedWorkDone(): Promise<void>;
   };
-  createBuffer(descriptor: { size: number; usage: number }): NativeBuffer;
+  createBuffer(descriptor: { label?: string; size: number; usage: number }): NativeBuffer;
   createCommandEncoder(): NativeEncoder;
   createShaderModule(descriptor: object): object;
   createBindGroupLayout(descriptor: object): object;

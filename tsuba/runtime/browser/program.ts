@@ -129,7 +129,7 @@ export class Program implements Suspect {
     const most = device.limits.maxComputeWorkgroupsPerDimension;
     for (let first = 0; first < grid[0]; first += most) {
       words.set([...grid, first]);
-      this.queue.submit(task, (encoder, parameters) => {
+      this.queue.submit(task, bound.values(), (encoder, parameters) => {
         const entries = [{ binding: 0, resource: parameters.write(words) }, ...buffers];
         const group = device.createBindGroup({ layout: pipeline.layout, entries });
         const pass = encoder.beginComputePass();
@@ -154,10 +154,12 @@ export class Program implements Suspect {
 
   private surfaceFor(number: number, given: Resource): Surface | undefined {
     if (!(given instanceof Surface)) return undefined;
-    if ((this.bindings[number].texel_bytes ?? 0) >= given.texelBytes) return given;
+    const { texel_bytes: stored = 0 } = this.bindings[number];
+    if (stored >= given.texelBytes) return given;
     const whose = `Parameter \`${pathOf(this.argumentOf(number))}\` of kernel \`${this.name}\``;
-    const way = `never read it, and store ${given.texelBytes} bytes or more at once, as \`storeVec\` does`;
-    throw new TsubaError("capability", `${whose} is a texture of ${given.format}. So the kernel must ${way}.`);
+    const breach = stored ? `stores only ${stored} bytes at once` : "reads it, or stores single 8- or 16-bit elements";
+    const rule = `${stored ? "" : "never read it, and "}store ${given.texelBytes} bytes or more at once, as \`storeVec\` does`;
+    throw new TsubaError("capability", `${whose} is a texture of ${given.format}, and the kernel ${breach}. It must ${rule}.`);
   }
 
   /** For each buffer, the binding that reaches it. WebGPU allows only one binding for a buffer that is written. */

@@ -20,6 +20,8 @@ interface Batch {
   readonly encoder: NativeEncoder;
   readonly parameters: Parameters;
   readonly scratches: NativeBuffer[];
+  /** The encoder's owner submits it, at a time that nothing tells. */
+  readonly isLent: boolean;
   /** What to destroy once the work has been submitted. */
   readonly discarded: NativeBuffer[];
 }
@@ -34,6 +36,8 @@ export class Queue {
   private readonly own: Pick<Batch, "parameters" | "scratches">;
   private batch: Batch | undefined;
   private readonly tasks = { started: 0, awaited: 0, ended: 0 };
+  /** Those that work in another's encoder has used. */
+  private readonly lent = new WeakSet<Resource>();
   private numbers = new Map<Resource, number>();
 
   constructor(readonly device: NativeDevice) {
@@ -85,7 +89,8 @@ export class Queue {
     return this.attempt(task, (device) => {
       // Nothing says when another's encoder is submitted, so it gets memory that is left to the garbage collector.
       const memory = given ? { parameters: new Parameters(device), scratches: [] } : this.own;
-      const batch: Batch = (this.batch = { ...memory, encoder: given ?? device.createCommandEncoder(), discarded: [] });
+      const encoder = given ?? device.createCommandEncoder();
+      const batch: Batch = (this.batch = { ...memory, encoder, isLent: Boolean(given), discarded: [] });
       if (given) this.faults.expectAnyTime();
       try {
         return work();
@@ -94,19 +99,22 @@ export class Queue {
         if (!given) {
           device.queue.submit([batch.encoder.finish()]);
           batch.parameters.rewind();
-          for (const buffer of batch.discarded) buffer.destroy();
+          for (const buffer of batch.discarded) this.discard(buffer);
         }
       }
     });
   }
 
   /** Adds commands to the batch, or submits them if there is none. */
-  submit(task: string, record: (encoder: NativeEncoder, parameters: Parameters) => void): void {
+  submit(task: string, used: Iterable<Resource>, record: (encoder: NativeEncoder, parameters: Parameters) => void): void {
+    if (this.batch?.isLent) for (const resource of used) this.lent.add(resource);
     this.together(task, () => record((this.batch as Batch).encoder, (this.batch as Batch).parameters));
   }
 
   /** WebGPU keeps the memory until the work that has been submitted on it has ended. */
   discard(buffer: NativeBuffer): void {
+    // Destroying it before its encoder is submitted would lose that whole submit, so the garbage collector frees it.
+    if (this.lent.has(buffer)) return;
     if (this.batch) this.batch.discarded.push(buffer);
     else buffer.destroy();
   }
@@ -151,8 +159,9 @@ export class Queue {
       const message = `A buffer on webgpu has at most ${grouped(most)} bytes (\`maxBufferSize\`), and this has`;
       throw new TsubaError("out-of-memory", `${message} ${grouped(bytes)}. Split the data.`);
     }
+    const label = `Tsuba's buffer of ${bytes} bytes`;
     const usage = USAGE.storage | USAGE.copyFrom | USAGE.copyTo | USAGE.vertex | USAGE.index;
-    return this.attempt(`allocate ${grouped(bytes)} bytes`, (device) => device.createBuffer({ size, usage }));
+    return this.attempt(`allocate ${grouped(bytes)} bytes`, (device) => device.createBuffer({ label, size, usage }));
   }
 
   /** A routine's scratch, by its number in the call. The queue runs in order, so the next call may use it again. */
@@ -180,7 +189,7 @@ export class Queue {
   /** Whole words. WebGPU copies only between two buffers, so a copy within one goes through a third. */
   copy(to: NativeBuffer, toOffset: number, from: NativeBuffer, fromOffset: number, size: number): void {
     const between = from === to ? this.allocate(size) : undefined;
-    this.submit("copy a buffer", (encoder) => {
+    this.submit("copy a buffer", [from, to], (encoder) => {
       if (between) encoder.copyBufferToBuffer(from, fromOffset, between, 0, size);
       encoder.copyBufferToBuffer(between ?? from, between ? 0 : fromOffset, to, toOffset, size);
     });

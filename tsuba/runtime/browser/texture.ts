@@ -1,8 +1,8 @@
 // A storage texture in the place of a buffer. A kernel stores words as ever, and its shader turns them into texels.
 
 import type { Device } from "../node/device.js";
-import type { Element } from "../node/elements.js";
-import { TsubaError } from "../node/errors.js";
+import { type Element, elementOf } from "../node/elements.js";
+import { shown, TsubaError } from "../node/errors.js";
 import { product } from "../node/hostdata.js";
 import { denseStrides, ownSpan, type Span } from "../node/span.js";
 import { requireLaunchOn } from "./buffer.js";
@@ -13,15 +13,17 @@ const STORAGE_BINDING = 8;
 const UNORM = "unpack4x8unorm(ts_words.x)";
 const [FLOATS, UNSIGNED, SIGNED] = ["bitcast<vec4f>(ts_words)", "ts_words", "bitcast<vec4i>(ts_words)"];
 
-/** The bytes of a texel, and the value that its words stand for. */
-const FORMATS = new Map<string, [number, string]>([
-  ["rgba8unorm", [4, UNORM]],
-  ["bgra8unorm", [4, UNORM]],
-  ["rgba16float", [8, "vec4f(unpack2x16float(ts_words.x), unpack2x16float(ts_words.y))"]],
-  ...Object.entries({ r32: 4, rg32: 8, rgba32: 16 }).flatMap(([channels, bytes]): [string, [number, string]][] => [
-    [`${channels}float`, [bytes, FLOATS]],
-    [`${channels}uint`, [bytes, UNSIGNED]],
-    [`${channels}sint`, [bytes, SIGNED]],
+/** The bytes of a texel, the value that its words stand for, and the types of element that fit it. */
+type Format = [bytes: number, value: string, types: string[]];
+
+const FORMATS = new Map<string, Format>([
+  ["rgba8unorm", [4, UNORM, ["u8", "u32"]]],
+  ["bgra8unorm", [4, UNORM, ["u8", "u32"]]],
+  ["rgba16float", [8, "vec4f(unpack2x16float(ts_words.x), unpack2x16float(ts_words.y))", ["f16"]]],
+  ...Object.entries({ r32: 4, rg32: 8, rgba32: 16 }).flatMap(([channels, bytes]): [string, Format][] => [
+    [`${channels}float`, [bytes, FLOATS, ["f32"]]],
+    [`${channels}uint`, [bytes, UNSIGNED, ["u32"]]],
+    [`${channels}sint`, [bytes, SIGNED, ["i32"]]],
   ]),
 ]);
 
@@ -29,6 +31,7 @@ const FORMATS = new Map<string, [number, string]>([
 export class Surface {
   readonly format: string;
   readonly texelBytes: number;
+  readonly types: readonly string[];
   readonly view: object;
 
   constructor(
@@ -40,7 +43,7 @@ export class Surface {
     if (!known) throw new TsubaError("type-mismatch", `Kernels cannot write the format ${format}. They can ${formats}.`);
     if (dimension !== "2d" || !(usage & STORAGE_BINDING))
       throw new TsubaError("type-mismatch", "A GPUTexture for kernels needs 2 dimensions, and the usage STORAGE_BINDING.");
-    [this.format, [this.texelBytes]] = [format, known];
+    [this.format, [this.texelBytes, , this.types]] = [format, known];
     const first = { dimension, mipLevelCount: 1, arrayLayerCount: 1 };
     this.view = queue.attempt("view a texture", () => texture.createView(first));
   }
@@ -75,22 +78,34 @@ const surfaces = new WeakMap<NativeTexture, Surface>();
 export class Pixels {
   readonly shape: readonly number[];
   readonly length: number;
+  readonly element: Element;
   private readonly surface: Surface;
 
   constructor(
     private readonly queue: Queue,
     readonly native: NativeTexture,
-    readonly element: Element,
+    type: unknown,
   ) {
     this.surface = surfaces.get(native) ?? new Surface(queue, native);
     surfaces.set(native, this.surface);
-    const { texelBytes, format } = this.surface;
-    if (texelBytes % element.size)
-      throw new TsubaError("type-mismatch", `A texel of ${format} cannot hold whole elements of ${element.name}.`);
+    const { texelBytes, format, types } = this.surface;
+    if (!types.includes(type as string)) {
+      const message = `A texture of ${format} takes the type "${types.join('" or "')}", and got ${shown(type)}.`;
+      throw new TsubaError("type-mismatch", `${message} Nothing is converted: a kernel stores the texels' own bits.`);
+    }
+    const element = (this.element = elementOf(type));
     this.shape = Object.freeze([native.height, (native.width * texelBytes) / element.size]);
     this.length = product(this.shape);
     if (this.length * element.size > queue.largest)
       throw new TsubaError("out-of-bounds", "The texture has more bytes than a buffer may have (`maxBufferSize`).");
+  }
+
+  toHost(): never {
+    throw new TsubaError("host-access", "Tsuba cannot read a texture. Copy it with WebGPU's `copyTextureToBuffer`.");
+  }
+
+  toHostAsync(): never {
+    return this.toHost();
   }
 
   [ownSpan](label: string): Span {

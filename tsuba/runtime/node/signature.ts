@@ -205,7 +205,8 @@ function readArray(node: PointerNode, value: unknown, device: Device): Span | un
     );
   }
   if (!span) {
-    const hint = value === null ? ", and its type has no `| null`" : "";
+    const isNative = ["GPUBuffer", "GPUTexture"].includes((value as object)?.constructor?.name);
+    const hint = value === null ? ", and its type has no `| null`" : isNative ? ". Pass it through `wrap` first" : "";
     throw new TsubaError("type-mismatch", `${label} takes a buffer, and got ${shown(value)}${hint}.`);
   }
   if (device.kind === "webgpu" && span.memory !== "device") {

@@ -145,7 +145,8 @@ class _Spec:
             self.read_requires(aggregates.fields(self.cx, value, at), at)
         elif key != "name" and not isinstance(value, Closure):
             message = f"`{key}` is a function of the {self.what}'s parameters, not {describe(value)}"
-            raise CompileError("kernel-spec", message, at, f"write `{key}: (x, n) => ...`")
+            constant = ", or `grid: () => 1` for one block" if key == "grid" else ""
+            raise CompileError("kernel-spec", message, at, f"write `{key}: (x, n) => ...`{constant}")
 
     def dimensions(
         self, value: Value, at: Position, what: str, largest: tuple[int, ...], most: int

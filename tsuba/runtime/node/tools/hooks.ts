@@ -4,7 +4,7 @@ import { createRequire, type LoadHookContext, type ResolveHookContext } from "no
 import { dirname } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import type * as Esbuild from "esbuild";
-import { isSource, readSource, Resolver, SCHEME } from "./resolving.js";
+import { isSource, readSource, Resolver, SCHEME, WEBGPU } from "./resolving.js";
 import { stripOptions } from "./strip.js";
 
 /** What `tsuba/run/session.py` writes. */
@@ -35,6 +35,7 @@ function locate(specifier: string, parent: string | undefined): string | undefin
     const { entry, sources } = modules.packages[name];
     return rest ? resolver.find(sources, rest) : resolver.find("/", entry);
   }
+  if (specifier === "tsuba/webgpu") return WEBGPU;
   if (specifier.startsWith("@tsuba/")) return resolver.findShipped(specifier);
   if (!importer || !["", ".", ".."].includes(name)) return undefined;
   return resolver.find(folder ?? dirname(importer), specifier) ?? resolver.find(dirname(importer), specifier);

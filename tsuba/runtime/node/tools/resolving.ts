@@ -5,6 +5,13 @@ import { extname, join, relative, resolve } from "node:path";
 
 /** It begins the name of a module that has only declarations, as in `tsuba:gpu/lang`. */
 export const SCHEME = "tsuba:";
+/** What `tsuba/webgpu` resolves to. */
+export const WEBGPU = `${SCHEME}webgpu`;
+/** Outside a browser there are no objects of WebGPU's to give, and a batch only runs its body. */
+const WEBGPU_CODE = `
+const lacking = () => { throw new $.host.TsubaError("no-device", "This part of tsuba/webgpu is for browsers alone."); };
+const run = (body, options) => (options?.encoder === undefined ? body() : lacking());
+export const { batch = run, gpuBuffer = lacking, gpuDevice = lacking, useGpuDevice = lacking, wrap = lacking } = $.host;`;
 const SOURCES: Record<string, string[]> = { ".js": [".ts", ".tsx", ".js"], ".mjs": [".mts", ".mjs"], ".jsx": [".tsx"] };
 
 export const isSource = (path: string) => /\.(m?ts|tsx)$/.test(path);
@@ -61,9 +68,11 @@ export class Resolver {
 
   /** The code of a module that has only declarations. A name that the runtime lacks throws `kernel-only`. */
   facade(name: string, runtime: string): string {
+    const header = `import { runtime as $ } from ${JSON.stringify(runtime)};`;
+    if (name === WEBGPU) return header + WEBGPU_CODE;
     const exports = [...new Set(declaredIn(join(this.shipped, `${name.slice(SCHEME.length)}.d.ts`)))];
     return [
-      `import { runtime as $ } from ${JSON.stringify(runtime)};`,
+      header,
       "const $get = (name) => $.host[name] ?? $.intrinsics[name] ?? $.kernelOnly(name);",
       ...exports.map((exported) => `export const ${exported} = /* @__PURE__ */ $get("${exported}");`),
     ].join("\n");

@@ -81,7 +81,10 @@ const calls = {
       throw new TsubaError("toolchain", `The npm package \`webgpu\` does not load (${error.message.split("\n")[0]}).`);
     });
     dawn = create([]);
-    queue = new QueueWithAddresses(await requestDevice(dawn, "high-performance", "Install a Vulkan driver."));
+    const advice =
+      "It needs a Vulkan driver that Dawn accepts, which older versions of Mesa's software driver are not. With no GPU, set " +
+      "VK_ICD_FILENAMES to Chromium's vk_swiftshader_icd.json, which Debian has in /usr/lib/chromium.";
+    queue = new QueueWithAddresses(await requestDevice(dawn, "high-performance", advice));
     queue.features = await featuresOf(queue);
     const { limits, adapterInfo } = queue.device;
     const largest = Math.min(queue.largest, limits.maxStorageBufferBindingSize);
