@@ -121,6 +121,7 @@ def check_unit(unit: Unit, targets: Sequence[Target], every_card: bool = False) 
     checked = check_modules(
         program, modules, targets, unit.report, unit.verdicts, every_card, unit.wanted, has_host=not unit.loaded
     )
+    unit.files = checked.files
     if unit.workspace and checked.choices and (lock := lock_source(unit.workspace, unit.inputs)):
         unit.sources.append(lock)
     return checked

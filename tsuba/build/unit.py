@@ -29,6 +29,8 @@ class Unit:
     """Once it is checked: what was asked of the file system."""
     sources: list[Source] = field(default_factory=list)
     """Once it is checked: every text that its kernels may depend on."""
+    files: dict[str, str] = field(default_factory=dict)
+    """Once it is checked: the name of the file that makes each kernel and routine."""
     verdicts: Verdicts = field(default_factory=Verdicts)
     """Once it is checked: what is known of each kernel's races."""
     loaded: tuple[Program, list[Module]] | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import re
@@ -23,7 +24,13 @@ _JUNIT_START = re.compile(rb'<\?xml [^>]*>\r?\n<testsuites tests="\d+" failures=
 """How the reports that runner.ts writes begin, and those of other tools do not."""
 
 
+def _collect_seldom() -> None:
+    """Node soon takes this process's place, so few runs need to look for garbage at all."""
+    gc.set_threshold(2_000_000)
+
+
 def run(path: str | None, device: str | None, checked: bool, arguments: Sequence[str]) -> int:
+    _collect_seldom()
     report, session, entry = Report(), None, ""
     with StatusLine() as progress, Contained(report):
         if selection := select(path, report, tests=False):
@@ -37,6 +44,7 @@ def run(path: str | None, device: str | None, checked: bool, arguments: Sequence
 
 
 def test(path: str | None, device: str | None, name: str | None, junit: str | None) -> int:
+    _collect_seldom()
     report, session, files, root = Report(), None, [], ""
     with StatusLine() as progress, Contained(report):
         if selection := select(path, report):

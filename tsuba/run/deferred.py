@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import pickle
 import sys
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +21,7 @@ from tsuba.diagnostics import Report
 from tsuba.diagnostics.internal import Contained
 from tsuba.diagnostics.render import to_exception
 from tsuba.resolve import Module, Program
-from tsuba.run.kernels import Compiled, described, for_this_machine, only_requested
+from tsuba.run.kernels import Compiled, described, for_this_machine, makers_in, only_requested
 from tsuba.toolchain.cache import Cache
 from tsuba.workspace import Inputs, Workspace
 from tsuba.workspace.tuning import read_lock, values_for
@@ -44,7 +46,7 @@ class Order(NamedTuple):
         """A routine gets its plan alone, and a name that the package lacks nothing."""
         found, key_of = self.cached(names), self._keys()
         if missing := PlansAlone(set(names) - found.keys()):
-            unit = Unit(self.package, self.workspace, self._load, lambda *_: missing)
+            unit = Unit(self.package, self.workspace, partial(self._load, missing), lambda *_: missing)
             for output in compile_units([unit], self.request, report):
                 for name in missing:
                     manifest = json.loads(json.dumps(output.manifest))
@@ -54,8 +56,12 @@ class Order(NamedTuple):
                     Cache().put(key_of(name), found[name].plain())
         return list(found.values())
 
-    def _load(self, program: Program) -> list[Module]:
-        program.load_text("".join(f"import {json.dumps(module)};" for module in self.modules), "deferred.ts")
+    def _load(self, names: Collection[str], program: Program) -> list[Module]:
+        """Only the files that make them, where those are known: the whole library takes longer than most kernels."""
+        makers = makers_in(self.package)
+        is_known = all(name in makers for name in names)
+        modules = sorted({_as_imported(makers[name]) for name in names}) if is_known else self.modules
+        program.load_text("".join(f"import {json.dumps(module)};" for module in modules), "deferred.ts")
         return [module for module in program.modules if module.package == self.package]
 
     def _keys(self) -> Callable[[str], str]:
@@ -73,13 +79,17 @@ class Order(NamedTuple):
         return {"command": [sys.executable, "-c", script], "order": b64encode(pickle.dumps(self)).decode()}
 
 
+def _as_imported(file: str) -> str:
+    return file.replace("/src/", "/", 1)
+
+
 def with_orders(
     package: str, parts: list[Compiled], files: Iterable[str], workspace: Workspace, requests: Iterable[Request]
 ) -> dict[str, object]:
     """Describes a package to Node. The library gets what the cache has for its routines, and the means to get more."""
     if package != _LIBRARY:
         return described(parts)
-    modules = sorted(name.replace("/src/", "/", 1) for name in files if name.startswith(f"{package}/"))
+    modules = sorted(_as_imported(name) for name in files if name.startswith(f"{package}/"))
     plans = (plan for part in parts for routine in part.manifest.get("routines", ()) for plan in routine["variants"])
     lacking = {step["kernel"] for plan in plans for step in plan["steps"]["launches"]}
     lacking -= {kernel["name"] for part in parts for kernel in part.manifest["kernels"]}
@@ -89,6 +99,7 @@ def with_orders(
 
 
 def main() -> None:
+    gc.disable()  # The process is short, and nearly all that it makes lives to the end.
     asked, report = json.load(sys.stdin), Report()
     order: Order = pickle.loads(b64decode(asked["order"]))
     _show(f"Compiling {asked['names'][0]}{' and more' * (len(asked['names']) > 1)}")
@@ -100,6 +111,7 @@ def main() -> None:
         json.dump({"error": {"code": error.code, "message": str(error)}}, sys.stdout)
     else:
         json.dump(described(parts), sys.stdout)
+    gc.freeze()  # Or Python would walk it all on its way out.
 
 
 def _show(line: str) -> None:

@@ -21,6 +21,7 @@ from tsuba.manifest import Export, Manifest, exported
 from tsuba.parse import tree
 from tsuba.resolve import Binding, Module, Program
 from tsuba.run.cards import cards_present
+from tsuba.run.loading import Loader
 from tsuba.toolchain.cache import Cache
 from tsuba.workspace import Inputs, Package, Selection, Workspace
 
@@ -41,14 +42,14 @@ def described(parts: Sequence[Compiled]) -> dict[str, object]:
 
 
 def compile_packages(
-    selection: Selection, names: Sequence[str], request: Request, publish: bool, report: Report, progress: Progress
+    loader: Loader, names: Sequence[str], request: Request, publish: bool, report: Report, progress: Progress
 ) -> dict[str, Compiled]:
     """With `publish`, the workspace's packages are built into their generated folders, where those can be written.
 
     The rest is compiled for this machine's GPUs alone, and kept in the cache: the shipped packages, and checked builds
     and tests' kernels, which must stay out of the folders that users ship.
     """
-    workspace, chosen = selection
+    workspace, chosen = loader.selection
     found: dict[str, Compiled] = {}
     known = [workspace.packages[name] for name in names if name in workspace.packages]
     if published := [package for package in known if publish and package.is_writable()]:
@@ -66,7 +67,7 @@ def compile_packages(
             is_shipped = name.startswith("@tsuba/")
             unit = Unit(name, workspace, _reached(name, chosen, request.tests), wanted if is_shipped else None)
         # The packages that were asked for show their warnings on every run. Those of the others are not shown.
-        if compiled := _compile(unit, selection, request, is_chosen, report, progress):
+        if compiled := _compile(unit, loader, request, is_chosen, report, progress):
             found[name] = compiled
     return found
 
@@ -128,22 +129,35 @@ def _read(package: Package, request: Request) -> Compiled:
 
 
 def _compile(
-    unit: Unit, selection: Selection, request: Request, warns: bool, report: Report, progress: Progress
+    unit: Unit, loader: Loader, request: Request, warns: bool, report: Report, progress: Progress
 ) -> Compiled | None:
     """With `warns`, a unit that has warnings is compiled again, since the cache does not keep them."""
-    cache = Cache()
+    cache, selection = Cache(), loader.selection
     settings = unit.name, selection.packages, selection.workspace.inputs.files, selection.workspace.trial
     key = cache.key("run", repr(settings), request.identity())
     if (known := cache.get(key)) and not (warns and known[1]) and Inputs(known[0]).unchanged():
         return Compiled(*known[2:])
+    if unit.name.startswith("@tsuba/") and (program := loader.program) and not loader.report.failed:
+        unit.loaded = program, [module for module in program.modules if module.package == unit.name]
     own = Report()
     outputs = compile_units([unit], request, own, progress)
     report.extend(own if own.failed or warns else ())
     if not outputs:
         return None
+    if unit.loaded:
+        cache.put(_makers_key(unit.name), makers_in(unit.name) | unit.files)
     compiled = only_requested(outputs[0].manifest, outputs[0].files, request)
     cache.put(key, (unit.inputs.records(), any(own), *compiled.plain()))
     return compiled
+
+
+def makers_in(package: str) -> dict[str, str]:
+    """The file that makes each kernel and routine of a shipped package, as far as earlier builds have seen them."""
+    return Cache().get(_makers_key(package)) or {}
+
+
+def _makers_key(package: str) -> str:
+    return Cache.key("makers", package)
 
 
 def only_requested(manifest: Manifest, files: Mapping[str, bytes], request: Request) -> Compiled:

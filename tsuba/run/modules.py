@@ -13,6 +13,7 @@ from tsuba.limits import deep_recursion
 from tsuba.parse import tree
 from tsuba.resolve import Module, Program
 from tsuba.run import simd
+from tsuba.run.loading import Loader
 from tsuba.toolchain import node
 from tsuba.toolchain.cache import Cache
 from tsuba.workspace import Inputs, Selection
@@ -41,19 +42,14 @@ class Scripts(TypedDict):
     simd: simd.Functions | None
 
 
-def scripts_of(
-    selection: Selection, tests: bool, program: node.Node, esbuild: node.Package, report: Report
-) -> Scripts | None:
+def scripts_of(loader: Loader, program: node.Node, esbuild: node.Package, report: Report) -> Scripts | None:
     """None after an error. With nothing changed it comes from the cache."""
-    cache = Cache()
+    cache, selection, tests = Cache(), loader.selection, loader.tests
     key = cache.key("scripts", repr((selection.packages, selection.workspace.inputs.files, tests, program, esbuild)))
     if (known := cache.get(key)) and Inputs(known[0]).unchanged():
         return known[1]  # type: ignore[no-any-return]
-    found = Report()
-    loaded = Program(selection.workspace, found)
     with deep_recursion():
-        for package in selection.packages:
-            loaded.load_package(package, tests)
+        loaded, found = loader.program, loader.report
         functions, edits = (None, {}) if found.failed else simd.functions_of(loaded, found)
         if found.failed:
             report.extend(found)

@@ -17,6 +17,7 @@ from tsuba.diagnostics.internal import Contained
 from tsuba.run import libtorch, simd
 from tsuba.run.deferred import with_orders
 from tsuba.run.kernels import compile_packages
+from tsuba.run.loading import Loader
 from tsuba.run.modules import scripts_of
 from tsuba.run.settings import settings_of
 from tsuba.toolchain import node
@@ -53,10 +54,11 @@ def prepare(
     program = node.find_node()
     node.require_loadable([node.TOOLS, *(package.source_root for package in selection.packages)])
     installed = node.find_packages(selection.packages[0].root, workspace.root)
-    scripts = scripts_of(selection, tests, program, installed["esbuild"], report)
+    loader = Loader(selection, tests)
+    scripts = scripts_of(loader, program, installed["esbuild"], report)
     if scripts is None:
         return None
-    builds = [compile_packages(selection, scripts["packages"], request, not (checked or tests), report, progress)]
+    builds = [compile_packages(loader, scripts["packages"], request, not (checked or tests), report, progress)]
     if report.failed:
         return None
     unbuilt, requests = {}, [request]
@@ -65,7 +67,7 @@ def prepare(
         spare = Report()
         with Contained(spare):
             on_cpu = replace(request, device="cpu")
-            builds.append(compile_packages(selection, scripts["packages"], on_cpu, False, spare, progress))
+            builds.append(compile_packages(loader, scripts["packages"], on_cpu, False, spare, progress))
         if error := next((found for found in spare if found.severity == "error"), None):
             unbuilt["cpu"] = f"Building for it failed: {error.message}; {error.help}."
         else:
