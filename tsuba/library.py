@@ -66,11 +66,12 @@ def _part_of(name: str, wanted: Collection[str], file: str | None = None) -> Ite
     with _compiling:
         unit = library_unit(name, lambda *_: wanted)
         # It is put back only after a success, since a failure or Ctrl-C may leave an analysis half done.
-        program, modules = _loaded.pop(name, None) or (fresh := Program(None, unit.report), unit.load(fresh))
+        loaded = _loaded.pop(name, None) or (program := Program(None, unit.report), unit.load(program))
+        program, modules = loaded
         unit.loaded = program, [module for module in modules if file in (None, module.source.name)]
         yield unit
         if not unit.report.failed:
-            _loaded[name] = program, modules
+            _loaded[name] = loaded
 
 
 class _Library:
