@@ -11,8 +11,15 @@ import tsuba
 from tests.modules.support import ROOT, needs_tsc, tsc
 from tests.proof.unanalysed import without_race_analysis
 from tests.sources import DEVICES
-from tests.workspaces import tsuba as command
 from tests.workspaces import write_workspace
+from tsuba.build.backends.cuda import CudaBackend
+from tsuba.build.model import Request
+from tsuba.build.passes import compile_units
+from tsuba.build.unit import Unit
+from tsuba.diagnostics import Report
+from tsuba.target import Target
+from tsuba.toolchain.pin import Pin
+from tsuba.workspace import open_workspace
 
 FOLDER = Path(__file__).parent / "accepted"
 SOURCES = {f"src/{path.name}": path.read_text("utf-8") for path in sorted(FOLDER.glob("*.ts"))}
@@ -49,11 +56,21 @@ def test_value(name, kernels):
     assert list(map(repr, got)) == list(map(repr, CASES[name]))
 
 
-def test_nvrtc_takes_them_for_old_and_new_cards(package):
-    command("build", package)
-    assert len([path for path in package.glob("generated/sm_*/*.cubin") if ".general." not in path.name]) == 2 * (
-        len(CASES) + 1
-    )
+def test_nvrtc_takes_them_for_old_and_new_cards(package, monkeypatch, no_race_prover):
+    """A text that is the same for both cards is compiled for the older alone, which lacks more."""
+    compile, compiled, report = CudaBackend._compile, {}, Report()
+
+    def once(backend, source, name, target):
+        key = source, target if "__CUDA_ARCH__" in source else None
+        return compiled.get(key) or compiled.setdefault(key, compile(backend, source, name, target))
+
+    monkeypatch.setattr(CudaBackend, "_compile", once)
+    workspace, (opened,) = open_workspace(package, report)
+    for sm in (75, 90):
+        request = Request("cuda", (Target("cuda", sm),), Pin(), "cuda")
+        outputs = compile_units([Unit.of_package(workspace, opened, False)], request, report)
+        assert not report.failed, list(report)
+        assert sum(name.endswith(".cubin") and ".general." not in name for name in outputs[0].files) == len(CASES) + 1
 
 
 @needs_tsc

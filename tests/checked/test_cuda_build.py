@@ -11,7 +11,7 @@ from tsuba.target import Target
 from tsuba.toolchain.pin import Pin
 
 
-def test_guards_compile():
+def test_guards_compile(no_race_prover):
     texts = [source_of(PARAMS, case.body, case.block, case.top) for case in ANYWHERE.values()]
     units = [Unit.of_text(text, "source") for text in [*texts, SOURCES[0].read_text("utf-8")]]
     report = Report()

@@ -1,5 +1,5 @@
 import type { f32, f64, global_ptr, i32, u32, u64, u8 } from "@tsuba/gpu/types.js";
-import { kernel } from "@tsuba/gpu/lang.js";
+import { kernel, unchecked } from "@tsuba/gpu/lang.js";
 
 /** Run-time values. test_values.py gives them. */
 export interface Inputs {
@@ -26,6 +26,7 @@ export interface Inputs {
 /** A kernel whose every `put` must give the next number in its `// =` comments. */
 export function probe(name: string, body: (put: (...values: number[]) => void, inputs: Inputs) => void) {
   return kernel({ name, block: 1 }, (out: global_ptr<f64>, count: global_ptr<u32>, inputs: Inputs): void => {
-    body((...values) => values.forEach((value) => (out[count[0]++] = value as f64)), inputs);
+    // Guards here would be most of the code to compile.
+    body((...values) => values.forEach((value) => (unchecked(out)[unchecked(count)[0]++] = value as f64)), inputs);
   });
 }

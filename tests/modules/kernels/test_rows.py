@@ -46,7 +46,7 @@ def test_plain_forms_give_arrays_of_the_input_s_shape(place):
 def test_a_factory_s_kernel_takes_rows_of_any_length(place):
     source = """
         import type { f32 } from "@tsuba/gpu/types.js";
-        import { makeLayerNorm } from "@tsuba/kernels/index.js";
+        import { makeLayerNorm } from "@tsuba/kernels/norms.js";
         export const layer = makeLayerNorm<f32>("layer", { threads: 32, items: 4 });
     """
     kernels = tsuba.compile(source, device=place, checked=place == "cpu")

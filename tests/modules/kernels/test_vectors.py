@@ -60,7 +60,7 @@ def test_two_pass_scan(place):
 def test_factories_take_an_operator_that_does_not_commute(place):
     source = """
         import type { u32 } from "@tsuba/gpu/types.js";
-        import { makeScan } from "@tsuba/kernels/index.js";
+        import { makeScan } from "@tsuba/kernels/scan.js";
         export const latest = makeScan<u32>("latest", (a, b) => (b === 0 ? a : b), 0, { threads: 32, items: 4 });
     """
     latest = tsuba.compile(source, device=place, checked=place == "cpu").latest
