@@ -125,3 +125,8 @@ def test_a_lane_that_the_block_lacks(block, statement, found, check):
     _, diagnostics = check(f"""import {{ plus, warpReduce, warpScan }} from "@tsuba/kernels/collectives.js";
         kernel({{ name: "k", block: {block} }}, (x: global_ptr<f32>): void => {{ {statement} }});""")
     assert [(one.severity, one.code) for one in diagnostics] == [(kind, "divergent-warp") for kind in found]
+
+
+def test_a_typed_array_as_a_parameter_is_told_the_pointer(check):
+    _, (error,) = check('kernel({ name: "k" }, (x: Float32Array): void => {});')
+    assert "`global_ptr<f32>`" in error.help

@@ -18,7 +18,11 @@ from tsuba.emit.glue import write_glue
 
 SOURCE = (Path(__file__).parent / "agreeing.ts").read_text("utf-8")
 CASES = re.findall(r'^agree\("(.*?)"', SOURCE, re.M)
-pytestmark = pytest.mark.filterwarnings("ignore:.*division-by-zero")
+# Some kernels read lanes that their block lacks, to compare what the devices give.
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:.*division-by-zero"),
+    pytest.mark.filterwarnings("ignore:.*divergent-warp"),
+]
 LEFT_OUT = ("doubles", "fusion", "barriers", "atomics", "write-backs", "respelled-swaps", "lookups")
 SUBSET = tuple(feature for feature in FEATURES if feature not in LEFT_OUT)
 INTEGERS = tuple(each for each in SUBSET if each not in ("halves", "singles"))
