@@ -9,6 +9,7 @@ import pytest
 from _pytest import runner
 
 from tsuba import races
+from tsuba.build.backends import cpu
 from tsuba.limits import roomy
 
 # The workers already use every core, and PyTorch's own threads would spin while they wait for one.
@@ -54,6 +55,24 @@ def isolated_cache(tmp_path_factory, request):
         for name in ("TSUBA_CACHE_DIR", "TSUBA_CACHE_SIZE", "FORCE_COLOR", "NO_COLOR"):
             patch.delenv(name, raising=False)
         yield folder
+
+
+@pytest.fixture(scope="module", autouse=True)
+def unoptimised_large_kernels(request):
+    """Where the subject is a kernel and not the back end, a large one runs for far less time than optimising it takes.
+
+    That is not so with tensor cores, whose products are slow without the optimiser.
+    """
+    usual = cpu._options
+
+    def options(source, checked):
+        return [*usual(source, checked), *["-O0"] * (len(source) > 80_000 and "multiply_" not in source)]
+
+    with pytest.MonkeyPatch.context() as patch:
+        is_about_kernels = request.module.__name__.startswith(("tests.modules.", "tests.docs.", "tests.torch."))
+        if is_about_kernels and not os.environ.get("TSUBA_TEST_EVERY_TARGET"):
+            patch.setattr(cpu, "_options", options)
+        yield
 
 
 @pytest.fixture

@@ -11,6 +11,9 @@ import pytest
 ROOT = Path(__file__).parents[2]
 NODE_MODULES = Path(os.environ.get("NODE_MODULES") or ROOT / "node_modules")
 
+# tsc ends before V8's optimiser has paid for itself, and most of what it allocates stays.
+SHORT_RUN = ("--no-opt", "--min-semi-space-size=128", "--max-semi-space-size=128", "--single-threaded-gc")
+
 needs_node = pytest.mark.skipif(
     not shutil.which("node") or not (NODE_MODULES / "koffi").is_dir(), reason="needs Node, and `npm install`"
 )
@@ -40,7 +43,7 @@ def node(*arguments, status=0, **options):
 
 
 def tsc(*arguments, **options):
-    return node(NODE_MODULES / "typescript/bin/tsc", *arguments, **options)
+    return node(*SHORT_RUN, NODE_MODULES / "typescript/bin/tsc", *arguments, **options)
 
 
 def passed(output):
