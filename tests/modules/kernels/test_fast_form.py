@@ -172,6 +172,7 @@ ROUTINES = {
 def launches_of(steps, arguments):
     """Each gives a kernel's name, its arguments, and its grid and block if the routine gives them."""
     facts = {"argument": [leaf for each in arguments for leaf in leaves_of(each)], "term": []}
+    facts["length"] = [math.prod(shape) for shape in arguments for _ in leaves_of(shape)]
     for term in steps["terms"]:
         facts["term"].append(evaluate(term, facts))
     for step in (step for step in steps["launches"] if evaluate(step["when"], facts)):
