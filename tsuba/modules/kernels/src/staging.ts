@@ -38,10 +38,13 @@ export function move<T>(from: const_view<T, any>, to: view<T, any>): void {
   copies[typeName<T>()].launch({}, withRank(from, RANK), withRank(to, RANK));
 }
 
+/** The length of a row of `columns` that ends at a multiple of 16 bytes. */
+export const paddedWidth = <T>(columns: number): number => ceilDiv(columns, vectorWidth<T>()) * vectorWidth<T>();
+
 /** Scratch with the shape of `x` and aligned rows, or none if `x` is ready. */
 function spareFor<T>({ shape }: const_view<T, any>, isReady: bool): view<T, any> {
-  const [columns, width] = [shape[shape.length - 1], vectorWidth<T>()];
-  const sizes = [...shape.slice(0, -1), isReady ? 0 : ceilDiv(columns, width) * width];
+  const columns = shape[shape.length - 1];
+  const sizes = [...shape.slice(0, -1), isReady ? 0 : paddedWidth<T>(columns)];
   return scratch<T, any>(sizes).slice(0, columns, shape.length - 1);
 }
 

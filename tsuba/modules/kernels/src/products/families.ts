@@ -3,9 +3,9 @@
 import { type Kernel, scratch } from "@tsuba/gpu/lang.js";
 import type { bool, const_view, f32, view } from "@tsuba/gpu/types.js";
 import { copy } from "../copy.js";
+import { paddedWidth } from "../staging.js";
 import { type Activation, makeJoin, makeSplitProduct, makeWholeProduct, type Turns } from "./kernels.js";
 import { type Candidate, candidatesFor, type Choice } from "./model.js";
-import { paddedWidth } from "./operands.js";
 import { makeVectorProduct } from "./vectors.js";
 
 export const AS_IN_A_LAYER: Turns = { a: false, b: true };

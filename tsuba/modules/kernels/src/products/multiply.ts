@@ -1,13 +1,14 @@
 // The body of the library's matrix products. It takes any sizes, strides and batches, and launches the fastest kernels.
 
-import { canJoinAxes, type Kernel, scratch, sizeOf, unroll } from "@tsuba/gpu/lang.js";
+import { canJoinAxes, type Kernel, sizeOf } from "@tsuba/gpu/lang.js";
 import type { bool, const_view, f64, view } from "@tsuba/gpu/types.js";
-import { RANK, type Rank, withRank } from "../copy.js";
+import type { Rank } from "../copy.js";
+import { isEmpty, paddedWidth, staged } from "../staging.js";
 import { type Arrays, AS_IN_A_LAYER, type Family, isBuilt, launchChosen, launchLargest } from "./families.js";
 import type { Turns } from "./kernels.js";
 import { type Candidate, choose, cornerFor, COSTS, type Problem } from "./model.js";
 import {
-  asBatch, BATCH_AXES, COLUMN, hasAlignedRows, isBatch, isOneMatrix, liesTurned, paddedWidth, ROW, spareMatrices,
+  asBatch, BATCH_AXES, COLUMN, hasAlignedRows, isBatch, isOneMatrix, liesTurned, ROW, spareMatrices,
   stacked, turned, withoutRepeats,
 } from "./operands.js";
 import { MOST_VECTOR_ROWS, VECTOR } from "./vectors.js";
@@ -86,10 +87,8 @@ function multiplyAsGiven<T>(family: Family, x: Matrices<T>, y: Matrices<T>, bias
 
 /** `out = activation(x * y + bias)`, where an empty `bias` is none. */
 export function multiply<T>(family: Family, x: Matrices<T>, y: Matrices<T>, bias: Vector<T>, out: view<T, Rank>) {
-  if (unroll(RANK).some((axis) => out.shape[axis] === 0)) return;
-  const hasGaps = bias.shape[0] > 1 && bias.strides[0] !== 1;
-  const spare = scratch<T>([hasGaps ? bias.shape[0] : 0]);
-  if (hasGaps) family.copy.launch({}, withRank(bias, RANK), withRank(spare, RANK));
+  if (isEmpty(out)) return;
+  const shift = staged<T>(bias, bias.shape[0] <= 1 || bias.strides[0] === 1);
 
   // One tall product fills the card better than a batch of them.
   const b = withoutRepeats<T>(y);
@@ -101,5 +100,5 @@ export function multiply<T>(family: Family, x: Matrices<T>, y: Matrices<T>, bias
   const [rows, columns] = c.shape.slice(ROW);
   const gains = columns <= FEW_COLUMNS ? columns < rows : liesTurned(c) && rows > FEW_COLUMNS;
   const swaps = gains && !family.isForLayers && bias.shape[0] === 0;
-  multiplyAsGiven<T>(family, swaps ? turned(b) : a, swaps ? turned(a) : b, hasGaps ? spare : bias, turned(c, swaps));
+  multiplyAsGiven<T>(family, swaps ? turned(b) : a, swaps ? turned(a) : b, shift, turned(c, swaps));
 }

@@ -3,6 +3,7 @@
 import { type AnyView, canJoinAxes, isAligned, joinAxes, scratch, sizeOf, swapAxes, unroll } from "@tsuba/gpu/lang.js";
 import type { bool, const_view, view } from "@tsuba/gpu/types.js";
 import { RANK, type Rank, withRank } from "../copy.js";
+import { paddedWidth } from "../staging.js";
 
 export const [ROW, COLUMN] = [RANK - 2, RANK - 1];
 export const BATCH_AXES = unroll(ROW);
@@ -38,8 +39,6 @@ export const asBatch = <V extends AnyView>(matrices: V): any => joinAxes(matrice
 
 /** All the rows of a batch as one matrix. */
 export const stacked = <V extends AnyView>(matrices: V): V => withRank(joinAxes(matrices, 0, ROW), RANK);
-
-export const paddedWidth = <T>(columns: number): number => ceilDiv(columns, 16 / sizeOf<T>()) * (16 / sizeOf<T>());
 
 /** Scratch with aligned rows, which may be longer than `columns`. It takes no memory unless it is needed. */
 export function spareMatrices<T>(
