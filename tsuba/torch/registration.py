@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from inspect import Signature
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch.autograd import forward_ad
@@ -77,23 +78,26 @@ def register(
     operation.register_fake(without_launches)
     _registered[name] = operation
     if writes:
-        _refuse_gradients(name)
+        on_gradient(name, partial(_refuse_gradient, name))
     return operation
 
 
-def _refuse_gradients(name: str) -> None:
-    """Makes an operation that writes refuse tensors that need a gradient. PyTorch would give wrong ones."""
+def on_gradient(name: str, recorded: Function) -> None:
+    """Makes a call that needs a gradient go to `recorded`. `torch.compile` traces the operations that this calls."""
     namespace, bare = name.split("::")
     overload = getattr(getattr(torch.ops, namespace), bare).default
 
-    def check(*arguments: Any, **named: Any) -> Any:
+    def choose(*arguments: Any, **named: Any) -> Any:
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors_in(arguments)):
-            message = (
-                f"`{name}` writes in place, which autograd cannot follow, and got a tensor that requires a gradient."
-            )
-            way = "Call it under `torch.no_grad()`, or make an operation that returns its result and has a `backward`."
-            raise TsubaError("autograd", f"{message} {way}")
+            return recorded(*arguments, **named)
         with torch._C._AutoDispatchBelowAutograd():
             return overload(*arguments, **named)
 
-    torch.library.impl(name, ["AutogradCPU", "AutogradCUDA"], check)
+    torch.library.impl(name, ["AutogradCPU", "AutogradCUDA", "AutogradMeta"], choose)
+
+
+def _refuse_gradient(name: str, *arguments: Any, **named: Any) -> NoReturn:
+    """PyTorch would give a wrong gradient through an operation that writes."""
+    message = f"`{name}` writes in place, which autograd cannot follow, and got a tensor that requires a gradient."
+    way = "Call it under `torch.no_grad()`, or make an operation that returns its result and has a `backward`."
+    raise TsubaError("autograd", f"{message} {way}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial, reduce
 from operator import getitem
 from typing import Any, NamedTuple
@@ -17,8 +17,9 @@ from tsuba.runtime.python.plan import Group, Node, Reading, Scalar, View, member
 from tsuba.runtime.python.routine import Routine
 from tsuba.runtime.python.tracing import Path
 from tsuba.torch import signatures
-from tsuba.torch.derivatives import DERIVATIVES, Derivative, Kept
-from tsuba.torch.registration import Function, register, tensors_in, unused_name
+from tsuba.torch.derivatives import DERIVATIVES
+from tsuba.torch.derivatives.kinds import Derivative, Kept, OwnForward, Recorded
+from tsuba.torch.registration import Function, on_gradient, register, tensors_in, unused_name
 
 _ALIGNED_ADDRESS = 256
 _FOR_SYMBOLS: dict[str, object] = {
@@ -58,9 +59,7 @@ def operation_of(routine: Routine) -> Made:
             name = unused_name(f"tsuba::{signatures.identifier(routine.name)}")
             operation = register(name, *described, partial(fake_results, routine, flat), "Pass separate memory.")
             if not described.writes:
-                known = (partial(DERIVATIVES[key], library) for library, key in routine._exports if key in DERIVATIVES)
-                derivative = next(known, None) or _lacking(routine)
-                operation.register_autograd(_backward, setup_context=partial(_keep, derivative))
+                _attach_gradient(routine, operation, name)
             _made[routine] = Made(operation, name.partition("::")[2], tuple(flat.paths))
         return _made[routine]
 
@@ -113,6 +112,32 @@ def _take(read: Reading, node: Node, value: Any) -> None:
 
 
 # Gradients
+
+
+def _attach_gradient(routine: Routine, operation: Any, name: str) -> None:
+    library, key = next((export for export in routine._exports if export[1] in DERIVATIVES), (None, ""))
+    entry = DERIVATIVES.get(key)
+    if isinstance(entry, OwnForward):
+        on_gradient(name, _recorder(key, partial(entry.record, library)))
+    else:
+        derivative = partial(entry, library) if entry else _lacking(routine)
+        operation.register_autograd(_backward, setup_context=partial(_keep, derivative))
+
+
+def _recorder(name: str, record: Callable[..., Recorded]) -> Function:
+    def forward(ctx: Any, *inputs: Any) -> Any:
+        output, tensors, ctx.gradients_of = record(*inputs)
+        ctx.save_for_backward(*tensors)
+        return output
+
+    def backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
+        if torch.is_grad_enabled():  # What was saved has no history, so a second derivative would lack terms.
+            raise TsubaError("autograd", f"`{name}` has no second derivative. Leave out `create_graph=True`.")
+        return _backward(ctx, *gradients)
+
+    passes = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    function: Any = type(name, (torch.autograd.Function,), passes)
+    return function.apply  # type: ignore[no-any-return]
 
 
 def _keep(derivative: Derivative, ctx: Any, inputs: Any, output: Any) -> None:
