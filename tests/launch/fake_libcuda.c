@@ -17,7 +17,7 @@
 enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_INITIALIZED = 3, NO_DEVICE = 100, INVALID_IMAGE = 200,
        INVALID_CONTEXT = 201, INVALID_HANDLE = 400, NOT_FOUND = 500, NOT_READY = 600, OUT_OF_RESOURCES = 701,
        LAUNCH_FAILED = 719 };
-enum { MAX_CARDS = 8, MAX_BLOCKS = 4096, MAX_PARAMETERS = 256, CLUSTER_DIMENSION = 4 };
+enum { MAX_CARDS = 8, MAX_BLOCKS = 4096, MAX_PARAMETERS = 256, CLUSTER_DIMENSION = 4, EARLY_START = 6 };
 #define CAPACITY ((size_t)1 << 30)
 
 typedef struct { int index, sm; } Context;
@@ -265,10 +265,10 @@ static void stop(uint64_t parameter) {
   if (parameter & 1) trapped = LAUNCH_FAILED;
 }
 
-static void print_last(void) {
+static void print_last(int is_early) {
   printf("%s", last_function->name);
   for (int axis = 0; axis < 3; axis++) printf(" %u,%u,%u", last.grid[axis], last.block[axis], last.cluster[axis]);
-  printf(" %u ", last.shared);
+  printf(" %u%s ", last.shared, is_early ? ",early" : "");
   for (unsigned i = 0; i < last.bytes; i++) printf("%02x", last.parameters[i]);
   puts("");
   fflush(stdout);
@@ -295,7 +295,8 @@ int cuLaunchKernelEx(const Config *config, Function *function, void **parameters
     memcpy(last.parameters + function->offsets[i], value, function->sizes[i]);
   }
   last_function = function;
-  if (getenv("FAKE_CUDA_LOG")) print_last();
+  const Attribute *final = config->count ? config->attributes + config->count - 1 : NULL;
+  if (getenv("FAKE_CUDA_LOG")) print_last(final && final->id == EARLY_START && final->value[0] == 1);
   if (next_fault.kind) stop(*(uint64_t *)(last.parameters + function->offsets[function->count - 1]));
   if (!strcmp(function->name, "axpy")) {
     struct { float gain, *x, *y; uint32_t n; } given;
@@ -341,6 +342,13 @@ int cuGraphAddKernelNode_v2(Node **added, Graph *graph, Node **after, size_t cou
   memcpy(&node.config, given->grid, 7 * sizeof(uint32_t));
   if (node.bytes) node.from = memcpy(malloc(node.bytes), given->extra[1], node.bytes);
   return add_node(added, graph, after, count, node);
+}
+int cuGraphAddDependencies_v2(Graph *graph, Node **from, Node **to, const uint64_t *edge, size_t count) {
+  static Attribute early = {EARLY_START, 0, {1}};
+  if (count != 1 || *edge != 0x10001 || !(*from)->function || !(*to)->function) return INVALID_VALUE;
+  (*to)->after[(*to)->count++] = *from - graph->nodes;
+  (*to)->config.attributes = &early, (*to)->config.count = 1;
+  return 0;
 }
 int cuGraphKernelNodeSetAttribute(Node *node, int attribute, const void *value) { return 0; }
 int cuGraphAddMemcpyNode(Node **added, Graph *graph, Node **after, size_t count, const CopyNode *given, Context *context) {

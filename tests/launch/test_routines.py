@@ -43,6 +43,7 @@ def package(tmp_path_factory):
     files = {f"src/{name}": (fixture.HERE.parent / "routines" / name).read_text() for name in SOURCES}
     package = write_workspace(tmp_path_factory.mktemp("routines"), files={**files, "src/main.ts": ""}, sm=90)
     tsuba("build", package)
+    install(package, "koffi")
     return package
 
 
@@ -140,7 +141,6 @@ def test_hosts_agree(package):
     (package / "calls.json").write_text(json.dumps(calls))
     (package / "calls.c").write_text(C_MAIN.replace("CALLS", "".join(c_call(plan, *call) for call in calls)))
     compile_c(COMPILERS[0], package / "calls.c", "-o", package / "calls", "-L", package, "-l:libcuda.so.1")
-    install(package, "koffi")
     shutil.copy(fixture.HERE / "routines.mjs", package)
 
     def output(*command):
@@ -153,8 +153,23 @@ def test_hosts_agree(package):
     ends = Counter(end for end, _ in python)
     assert ends["done"] > 80 and len(ends) >= 6, ends
     assert not any(launches for end, launches in python if end != "done")
+    assert any("early" in sizes[-1] for _, launches in python for _, sizes, *_ in launches)
     symbols = " ".join(launch[0] for _, launches in python for launch in launches)
     assert all(kernel["variants"][0]["symbol"] in symbols for kernel in plan["kernels"] if "i32" not in kernel["name"])
+
+
+@needs_node
+def test_a_graph_starts_a_kernel_early_only_after_one_kernel(package):
+    script = """
+        const { load, taskGraph, toGpu } = await import("./generated/app.js"), { total } = load();
+        const [a, b, c] = [1, 2, 3].map(() => toGpu(new Float32Array(1))), graph = taskGraph();
+        graph.copy(a, b);
+        for (const [from, to] of [[a, b], [b, c], [c, a]]) graph.add(total, {}, from, to);
+        await graph.run();
+    """
+    driver = fixture.fake_driver(package) | {"FAKE_CUDA_LOG": "1"}
+    lines = node("--input-type=module", "-e", script, cwd=package, env=driver).stdout.splitlines()
+    assert ["early" in line for line in lines] == [False, True, True]
 
 
 @pytest.mark.parametrize("driver", ["fake", pytest.param("real", marks=pytest.mark.gpu)])

@@ -7,7 +7,13 @@ import {
 
 function makeTotal<T extends number>(name: string) {
   const rowSums = kernel(
-    { name: `${name}_rows`, block: 32, grid: (x) => ceilDiv(x.shape[0], 32), expects: (x, out) => x.shape[0] === out.shape[0] },
+    {
+      name: `${name}_rows`,
+      block: 32,
+      early: true,
+      grid: (x) => ceilDiv(x.shape[0], 32),
+      expects: (x, out) => x.shape[0] === out.shape[0],
+    },
     (x: const_view<T, 2>, out: view<T, 1>) => {
       const row = blockIdxX() * 32 + threadIdxX();
       if (row >= x.shape[0]) return;

@@ -45,6 +45,8 @@ def plan_variant(forms: Forms, target: Target, binary: str, symbol: str, checked
     _add_hidden_parameters(variant, forms)
     if target.backend == "cuda":
         variant["cards"] = list(target.cards)
+        if kernel.early:
+            variant["early"] = True
     if kernel.has_guards:
         variant["checks"] = forms.sites.checks()
     if forms.unless:  # A back end puts in the general form's own code, if there is any.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tsuba.intrinsics.record import TENSORCORE, Intrinsic, Lowering, Ptx, registers
+from tsuba.intrinsics.record import TENSORCORE, Helpers, Intrinsic, Lowering, Ptx, registers
 from tsuba.ir import nodes as ir
 
 
@@ -84,6 +84,18 @@ _BOX = "{rank}, {row_axis}, {rows}, {columns}, {swizzle}"
 _LOAD_ON_CPU = f"ts::tma_load<{_BOX}, {{multicast}}>(_self, {{site}}, {{args}})"
 _STORE_EDGE_ON_CPU = f"ts::tma_store<{_BOX}, true>(_self, {{site}}, _frame->_steps, {{args}})"
 _FENCE_ON_CPU = "ts::fence_proxy(_self, ts::Scope::{})"
+_PREFETCH_RUN = """
+template <typename T>
+__device__ inline void prefetch_run(const T* start, unsigned count) {
+  const unsigned long long address = __cvta_generic_to_global(start), first = (address + 15) & ~15ull;
+  const unsigned long long end = (address + (count < 1u << 28 ? count : 1u << 28) * sizeof(T)) & ~15ull;
+#if __CUDA_ARCH__ >= 900
+  if (first < end) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" : : "l"(first), "r"((unsigned)(end - first)));
+#else
+  for (auto line = first; line < end; line += 128) asm volatile("prefetch.global.L2 [%0];" : : "l"(line));
+#endif
+}
+"""
 
 COPIES = [
     Intrinsic(
@@ -194,11 +206,25 @@ CACHES = [
     Intrinsic(
         "prefetch",
         "prefetch",
-        "<T>(pointer: const_ptr<T>): void",
-        "Asks for the cache line of an element to be brought to L2.",
+        "<T>(run: const_view<T, 1>): void\n<T>(pointer: const_ptr<T>): void",
+        "Asks for the cache line of an element to be brought to L2, or for all of a view whose elements are "
+        "neighbours. From sm_90 that is one instruction.",
         TENSORCORE,
         effect="ordered",
         cuda=Ptx("prefetch.global.L2 [%0];"),
         cpu="(void)0",
     ),
+    _internal("prefetch.run", "ts::prefetch_run({0}, {1})", "(void)0")._replace(helpers=Helpers(cuda=_PREFETCH_RUN)),
+    Intrinsic(
+        "startNext",
+        "plain",
+        "(): void",
+        "Once every block has called this or ended, a following `early` kernel may start. It changes no result.",
+        TENSORCORE,
+        effect="ordered",
+        cuda=Ptx("griddepcontrol.launch_dependents;"),
+        cpu="(void)0",
+        wgsl="_ = 0",
+    ),
+    _internal("early.wait", Ptx("griddepcontrol.wait;")),
 ]

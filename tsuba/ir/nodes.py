@@ -291,6 +291,8 @@ class Kernel:
     min_blocks: int | None = None
     max_warps: int | None = None
     """If there is no `block`: each launch gives whole warps, and at most this many."""
+    early: bool = False
+    """It may start while the kernel before it still runs."""
     specialize: dict[str, object] = field(default_factory=dict)
     """The spec's values, as JSON data."""
     shared: list[Allocation] = field(default_factory=list)

@@ -247,6 +247,8 @@ class Variant(Signature):
     block: list[int] | None
     max_warps: NotRequired[int]
     cluster: list[int] | None
+    early: NotRequired[bool]
+    """On CUDA: it waits for the kernel before it by itself, so a host may start it while that one runs."""
     dynamic_shared_bytes: int
     argument_bytes: int
     """The size of the parameter buffer. The lengths, and then `fault_offset`, follow the arguments."""

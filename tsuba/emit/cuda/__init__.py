@@ -83,8 +83,10 @@ class _CudaPrinter(StatementPrinter):
         self.ptx = PtxFunctions(self.types)
 
     def parameter(self, var: ir.Var) -> str:
-        # The launch checks that nothing written overlaps a const_ptr.
-        restrict = "__restrict__ " if isinstance(var.type, Pointer) and var.type.readonly else ""
+        # The launch checks that nothing written overlaps a const_ptr. But an early kernel starts while its inputs may
+        # still be written, and the assembler would move a load that it takes for constant in front of the wait.
+        is_constant = isinstance(var.type, Pointer) and var.type.readonly and not self.kernel.early
+        restrict = "__restrict__ " * is_constant
         return self.types.declare(var.type, restrict + self.name(var))
 
     def declare_shared(self) -> None:

@@ -197,7 +197,8 @@ class _Header:
         cards = variant["cards"]
         sizes = [_braced(variant["block"] or [0, 0, 0]), _braced(variant["cluster"] or [1, 1, 1])]
         fields = [index, signature, cards[0] // 10, hex(sum(1 << card % 10 for card in cards)), *sizes]
-        fields += [variant["dynamic_shared_bytes"], self._code(variant), self._code(variant.get("general"))]
+        fields += [variant["dynamic_shared_bytes"], int(variant.get("early", False))]
+        fields += [self._code(variant), self._code(variant.get("general"))]
         parameters = "void** values, uint64_t* lengths, const tsuba_kernel* kernel, tsuba_config* config"
         fields.append(self._helper("bool", "checks", parameters, checks_body(kernel, variant)))
         fields.append(self._helper("CUfunction", "form", parameters, form_body(variant)))

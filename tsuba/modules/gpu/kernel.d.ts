@@ -22,6 +22,8 @@ export interface KernelSpec {
   readonly minBlocks?: number;
   /** The blocks of a cluster, from sm_90. */
   readonly cluster?: Dimensions;
+  /** From sm_90, it may start while the kernel before it still runs. It waits for that before it touches global memory. */
+  readonly early?: boolean | undefined;
 }
 
 /** The parts of a spec that each launch works out, from scalars and views' shapes and strides. Integers never wrap here. */

@@ -148,8 +148,19 @@ export declare function loadCached<T, N extends number = number>(pointer: const_
 /** `storeVec` of 4, 8 or 16 bytes of global memory, which tells the caches how the data is used. */
 export declare function storeCached<T>(pointer: global_ptr<T>, index: number, values: readonly (T | number)[], hint: StoreHint): void;
 
-/** Asks for the cache line of an element to be brought to L2. */
+/**
+ * Asks for the cache line of an element to be brought to L2, or for all of a view whose elements are neighbours.
+ * From sm_90 that is one instruction.
+ */
+export declare function prefetch<T>(run: const_view<T, 1>): void;
+/**
+ * Asks for the cache line of an element to be brought to L2, or for all of a view whose elements are neighbours.
+ * From sm_90 that is one instruction.
+ */
 export declare function prefetch<T>(pointer: const_ptr<T>): void;
+
+/** Once every block has called this or ended, a following `early` kernel may start. It changes no result. */
+export declare function startNext(): void;
 
 /** Barriers in shared memory. A barrier's phase ends, and the next starts, when its arrivals and bytes are in. */
 export declare function mbarriers(count: number): Several<Mbarrier>;

@@ -96,6 +96,7 @@ export interface SignatureEntry {
 export interface Variant extends SignatureEntry, Form {
   block: Triple | null;
   cluster: Triple | null;
+  early?: boolean;
   dynamic_shared_bytes: number;
   argument_bytes: number;
   fault_offset?: number;

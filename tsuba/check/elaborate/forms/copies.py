@@ -9,7 +9,7 @@ from tsuba.check.elaborate.forms.matrices import flag, pointer_in
 from tsuba.check.elaborate.forms.pipelines import BARRIER_BYTES, barrier_at
 from tsuba.check.elaborate.forms.pointers import vector_at
 from tsuba.check.elaborate.forms.tiles import Tile, calculate, insist, positive, tile_at, word
-from tsuba.check.elaborate.forms.views import as_copy_of_pointer
+from tsuba.check.elaborate.forms.views import as_copy_of_pointer, view_in, with_unit_stride
 from tsuba.check.elaborate.invocation import Handler, Invocation
 from tsuba.check.elaborate.values import UNDEFINED, Cell, Number, Pointer, Record, Typed, Value, describe
 from tsuba.diagnostics import CompileError, Position
@@ -208,7 +208,15 @@ def _store_cached(call: Invocation) -> Value:
 
 def _prefetch(call: Invocation) -> Value:
     call.takes(1)
-    call.emit([pointer_in(call, 0, "global")[0]])
+    if not aggregates.is_view(call.args[0]):
+        call.emit([pointer_in(call, 0, "global")[0]])
+        return UNDEFINED
+    run = view_in(call, call.args[0])
+    if run.rank != 1:
+        message = f"`prefetch` takes a view of rank 1, not {run.rank}"
+        raise CompileError("type-mismatch", message, call.places[0], "take a `row`, or use `joinAxes`")
+    run = with_unit_stride(call, run)
+    call.emit([run.data, run.sizes[0]], op="prefetch.run")
     return UNDEFINED
 
 

@@ -129,7 +129,7 @@ def _need_layout(call: Invocation, view: View, holds: ir.Expr, axis: int, code: 
     insist(call, holds, message, call.at, code)
 
 
-def _with_unit_stride(call: Invocation, view: View) -> View:
+def with_unit_stride(call: Invocation, view: View) -> View:
     one = _wide(1, call.at)
     message = f"the elements along the last dimension of {view.name} must be neighbours, with a stride of 1"
     _need_layout(call, view, make.op("eq", call.at, view.strides[-1], one), view.rank - 1, "not-contiguous", message)
@@ -139,7 +139,7 @@ def _with_unit_stride(call: Invocation, view: View) -> View:
 def _for_vectors(call: Invocation, view: View, count: int) -> View:
     """Requires the layout in which every row has its vectors at the same indices."""
     at = call.at
-    view = _with_unit_stride(call, view)
+    view = with_unit_stride(call, view)
     for axis, stride in enumerate(view.strides[:-1]):
         is_multiple = make.op("eq", at, make.op("rem", at, stride, _wide(count, at)), _wide(0, at))
         message = f"stride {axis} of {view.name} must be a multiple of {count}, as its rows are moved in such vectors"
@@ -187,7 +187,7 @@ def _address(call: Invocation) -> Value:
     view = view_in(call, call.receiver)
     _takes(call, view, 0, 1)
     count = call.constant(view.rank, "the number of elements") if call.has(view.rank) else 1
-    return _run_at(call, _with_unit_stride(call, view) if count > 1 else view, count)
+    return _run_at(call, with_unit_stride(call, view) if count > 1 else view, count)
 
 
 def _vector(call: Invocation) -> Value:
@@ -212,7 +212,7 @@ def _row(call: Invocation) -> Value:
 
 def _unit_stride(call: Invocation) -> Value:
     call.takes(0)
-    return as_value(call, _with_unit_stride(call, view_in(call, call.receiver)))
+    return as_value(call, with_unit_stride(call, view_in(call, call.receiver)))
 
 
 def _prefer_unit_stride(call: Invocation) -> Value:

@@ -59,6 +59,7 @@ export const cu = bind(() => library, {
   cuGraphDestroy: "i:p",
   cuGraphAddKernelNode_v2: "i:ppbpp",
   cuGraphAddMemcpyNode: "i:ppbppp",
+  cuGraphAddDependencies_v2: "i:pbbbp",
   cuGraphKernelNodeSetAttribute: "i:pip",
   cuGraphInstantiateWithFlags: "i:ppp",
   cuGraphLaunch: "i:pp",

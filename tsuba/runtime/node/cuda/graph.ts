@@ -8,6 +8,8 @@ import type { Gpu } from "./gpu.js";
 import { CLUSTER_DIMENSION, type GpuProgram } from "./program.js";
 
 const UNIFIED_ADDRESS = 4;
+/** A CUgraphEdgeData that lets a kernel start while the one that it depends on runs. */
+const EARLY_EDGE = Uint8Array.of(1, 0, 1, 0, 0, 0, 0, 0);
 const DOING = "a task graph";
 
 /** Undefined if a kernel is checked: the host waits for each checked launch, which a CUDA graph cannot do. */
@@ -18,15 +20,19 @@ export function compileGraph(gpu: Gpu, tasks: Tasks): Replay | undefined {
   const [nodes, description] = [[] as number[], new Struct(200)];
   let executable: number;
   try {
-    for (const { work, after } of tasks) {
-      const before = BigUint64Array.from(after, (position) => BigInt(nodes[position]));
+    for (const [position, after] of directDependencies(tasks).entries()) {
+      const { work } = tasks[position];
+      const followsKernel = after.length === 1 && "program" in tasks[after[0]].work;
+      const isEarly = followsKernel && "program" in work && (work.program as GpuProgram).variant.early;
+      const before = BigUint64Array.from(after, (earlier) => BigInt(nodes[earlier]));
       bytesOf(description).fill(0);
-      const common = [out.address, graph, before, before.length, description.address];
+      const common = [out.address, graph, before, isEarly ? 0 : before.length, description.address];
       if ("program" in work) {
         const program = work.program as GpuProgram;
         describeLaunch(description, program, work.launch);
         const node = handle(cu.cuGraphAddKernelNode_v2(...common), DOING);
         if (program.cluster) check(cu.cuGraphKernelNodeSetAttribute(node, CLUSTER_DIMENSION, program.cluster), DOING);
+        if (isEarly) check(cu.cuGraphAddDependencies_v2(graph, before, BigUint64Array.of(BigInt(node)), EARLY_EDGE, 1), DOING);
         nodes.push(node);
       } else {
         describeCopy(description, work.to.address, work.from.address, work.bytes);
@@ -48,6 +54,17 @@ export function compileGraph(gpu: Gpu, tasks: Tasks): Replay | undefined {
       executable = 0;
     },
   };
+}
+
+/** For each task, those that it waits for and that its others do not imply. */
+function directDependencies(tasks: Tasks): number[][] {
+  const ancestors: bigint[] = [];
+  return tasks.map(({ after }) => {
+    const implied = [...after].reduce((all, earlier) => all | ancestors[earlier], 0n);
+    const direct = [...after].filter((earlier) => !((implied >> BigInt(earlier)) & 1n));
+    ancestors.push(direct.reduce((all, earlier) => all | (1n << BigInt(earlier)), implied));
+    return direct;
+  });
 }
 
 /** As a CUDA_KERNEL_NODE_PARAMS. The driver copies the arguments when the node is added. */

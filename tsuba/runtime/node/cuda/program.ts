@@ -15,11 +15,13 @@ import { Encodings, MAP_BYTES } from "./tensormaps.js";
 
 const FUNCTION = { maxThreads: 0, sharedBytes: 1, maxDynamicShared: 8, largeClusters: 14 };
 export const CLUSTER_DIMENSION = 4;
+const EARLY_START = 6;
+const ATTRIBUTE_BYTES = 72;
 const PORTABLE_CLUSTER = 8;
 const BUFFER_POINTER = 1;
 const BUFFER_SIZE = 2;
-/** The parts of a launch's memory: a CUlaunchConfig, a CUlaunchAttribute, the `extra` list and what that points to. */
-const AT = { config: 0, attribute: 56, extra: 128, size: 168, parameters: 176 };
+/** The parts of a launch's memory: a CUlaunchConfig, two CUlaunchAttributes, the `extra` list and what that points to. */
+const AT = { config: 0, attribute: 56, extra: 200, size: 240, parameters: 256 };
 
 export class GpuProgram implements Program, Direct {
   readonly maxThreads: number;
@@ -64,13 +66,13 @@ export class GpuProgram implements Program, Direct {
     this.parameters = new DataView(memory.buffer, AT.parameters);
     memory.setUint32(AT.config + 24, variant.dynamic_shared_bytes, true);
     this.cluster = variant.cluster ? memory.address + AT.attribute + 8 : 0;
-    if (variant.cluster) {
-      memory.setAddress(AT.config + 40, memory.address + AT.attribute);
-      memory.setUint32(AT.config + 48, 1, true);
-      [CLUSTER_DIMENSION, 0, ...variant.cluster].forEach((word, at) =>
-        memory.setUint32(AT.attribute + 4 * at, word, true),
-      );
-    }
+    const attributes = variant.cluster ? [[CLUSTER_DIMENSION, 0, ...variant.cluster]] : [];
+    if (variant.early) attributes.push([EARLY_START, 0, 1]);
+    memory.setAddress(AT.config + 40, memory.address + AT.attribute);
+    memory.setUint32(AT.config + 48, attributes.length, true);
+    attributes.forEach((words, index) =>
+      words.forEach((word, at) => memory.setUint32(AT.attribute + ATTRIBUTE_BYTES * index + 4 * at, word, true)),
+    );
     const extra = [BUFFER_POINTER, memory.address + AT.parameters, BUFFER_SIZE, memory.address + AT.size];
     extra.forEach((value, at) => memory.setAddress(AT.extra + 8 * at, value));
     memory.setAddress(AT.size, size);

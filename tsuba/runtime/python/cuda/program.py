@@ -28,9 +28,9 @@ _CONFIG = "6II4xQ"
 """The start of a CUlaunchConfig: grid, block, shared bytes and stream."""
 _CONFIG_END = struct.Struct("<QI4x")
 """Its attributes' address, and their count."""
-_CLUSTER_ATTRIBUTE = struct.Struct("<I4x3I52x")
+_ATTRIBUTE = struct.Struct("<I4x3I52x")
 _ADDRESS = struct.Struct("<Q")
-_CLUSTER_DIMENSION = 4
+_CLUSTER_DIMENSION, _EARLY_START = 4, 6
 _PORTABLE_CLUSTER = 8
 _BUFFER_POINTER, _BUFFER_SIZE = 1, 2
 
@@ -59,10 +59,11 @@ class GpuProgram(Program):
                 self._size.value = offset + size
         self._config_at = -(-max(self._size.value, variant["argument_bytes"]) // 8) * 8
         self._pack = struct.Struct(f"<{self._config_at}s{_CONFIG}").pack_into
-        cluster = variant["cluster"]
-        self._cluster = ctypes.create_string_buffer(_CLUSTER_ATTRIBUTE.pack(_CLUSTER_DIMENSION, *cluster or (1, 1, 1)))
+        wanted_attributes = [(_CLUSTER_DIMENSION, *variant["cluster"])] if variant["cluster"] else []
+        wanted_attributes += [(_EARLY_START, 1, 0, 0)] * variant.get("early", False)
+        self._held = ctypes.create_string_buffer(b"".join(_ATTRIBUTE.pack(*words) for words in wanted_attributes))
         self._shared_bytes = variant["dynamic_shared_bytes"]
-        self._attributes = _CONFIG_END.pack(ctypes.addressof(self._cluster), 1 if cluster else 0)
+        self._attributes = _CONFIG_END.pack(ctypes.addressof(self._held), len(wanted_attributes))
         self._handle = ctypes.c_void_p.from_param(int(self._function))
         self._launch = native("cuLaunchKernelEx", release_gil=True)
         self._context = ctypes.c_void_p.from_param(gpu._context)
