@@ -90,7 +90,8 @@ __device__ inline void prefetch_run(const T* start, unsigned count) {
   const unsigned long long address = __cvta_generic_to_global(start), first = (address + 15) & ~15ull;
   const unsigned long long end = (address + (count < 1u << 28 ? count : 1u << 28) * sizeof(T)) & ~15ull;
 #if __CUDA_ARCH__ >= 900
-  if (first < end) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" : : "l"(first), "r"((unsigned)(end - first)));
+  const unsigned bytes = end - first;
+  if (first < end) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" : : "l"(first), "r"(bytes));
 #else
   for (auto line = first; line < end; line += 128) asm volatile("prefetch.global.L2 [%0];" : : "l"(line));
 #endif
