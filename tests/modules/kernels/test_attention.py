@@ -14,15 +14,16 @@ from tsuba.workspace import SHIPPED
 
 FORMS = pytest.mark.parametrize("sm", [80, "90a"])
 IMPORTS = """
-import { makeAttention } from "@tsuba/kernels/attention.js";
+import { makeAttention } from "@tsuba/kernels/attention/forward.js";
 import type { bf16, f16 } from "@tsuba/gpu/types.js";
 """
 
 
 def without_wgmma():
     """The library's source with the choices for sm_80, which on a Hopper card it never makes itself."""
-    source = (SHIPPED / "kernels/src/attention-kernel.ts").read_text("utf-8")
-    source = source.replace('"./', '"@tsuba/kernels/').replace('targetHas("90a")', "false")
+    source = (SHIPPED / "kernels/src/attention/forward.ts").read_text("utf-8")
+    source = source.replace('"./', '"@tsuba/kernels/attention/').replace('"../', '"@tsuba/kernels/')
+    source = source.replace('targetHas("90a")', "false")
     return source.replace("threads: 128", "maxSm: 80, threads: 128")
 
 

@@ -4,12 +4,12 @@ import {
   canJoinAxes, joinAxes, type Kernel, multiprocessorCount, overloads, routine, unroll,
 } from "@tsuba/gpu/lang.js";
 import type { bf16, bool, const_view, f16, f32, view } from "@tsuba/gpu/types.js";
-import { makeAttention } from "./attention-kernel.js";
-import { RANK, type Rank } from "./copy.js";
-import { sameShape } from "./runs.js";
-import { hasAlignedRows, isEmpty, staged, usualScale, writeStaged } from "./staging.js";
+import { makeAttention } from "./forward.js";
+import { RANK, type Rank } from "../copy.js";
+import { sameShape } from "../runs.js";
+import { hasAlignedRows, isEmpty, staged, usualScale, writeStaged } from "../staging.js";
 
-export * from "./attention-kernel.js";
+export { type AttentionOptions, makeAttention } from "./forward.js";
 
 /** The kernels for heads of exactly 64 and 128, in tiles of 128 and of 64 queries, and for all heads up to 256. */
 function kernelsFor<T extends number>(name: string, causal: boolean) {

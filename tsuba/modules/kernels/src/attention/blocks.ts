@@ -1,0 +1,115 @@
+// Lists the slices that each tile sees anything of. It asks the mask about every pair, so it is exact for any mask.
+
+import {
+  askIfAllAgree, ballot, blockIdxX, gridDimX, kernel, laneId, popcount, recall, rehearse, remember, scratch, sharedArray,
+  syncthreads, threadIdxX, unroll, warpAny, warpId,
+} from "@tsuba/gpu/lang.js";
+import type { bool, const_view, u32, view } from "@tsuba/gpu/types.js";
+import { WARP } from "../collectives.js";
+import { type Blocks, hasBlocks, type Place, reachOf, type Rules, type Tiling } from "./rules.js";
+
+/** What a slice has: pairs that are seen, and pairs that are hidden or have a bias. */
+const [SEEN, CHANGED] = [2, 1];
+/** A warp looks at this many queries before it asks whether it knows enough. */
+const AT_A_TIME = 8;
+
+function kindOfPair<Given>({ mask, bias }: Rules<Given>, given: Given, ...at: [u32, u32, u32, u32]): u32 {
+  const added = bias === undefined ? 0 : bias(...at, given);
+  if ((mask !== undefined && !mask(...at, given)) || added === -Infinity) return CHANGED;
+  return added === 0 ? SEEN : SEEN | CHANGED;
+}
+
+type Span = readonly [first: number, end: number];
+
+/** By one warp, whose lanes lie along the keys. */
+function kindOfSlice(kindAt: (query: u32, key: u32) => u32, [top, bottom]: Span, [left, right]: Span): u32 {
+  let found: u32 = 0;
+  for (let query = top; query < bottom && found !== (SEEN | CHANGED); query += AT_A_TIME) {
+    let own: u32 = 0;
+    for (let key = left + laneId(); key < right; key += WARP) {
+      for (const i of unroll(AT_A_TIME)) own |= kindAt(Math.min(query + i, bottom - 1), key);
+    }
+    for (const kind of [SEEN, CHANGED]) found |= warpAny((own & kind) !== 0) ? kind : 0;
+  }
+  return found;
+}
+
+/** Whether the code of the closures uses the batch, and the head. If not, one list serves them all. */
+function usesOf<Given>(rules: Rules<Given>, given: Given): boolean[] {
+  return [0, 1].map((axis) => {
+    const [batch, head] = [0, 1].map((other) => (other === axis ? blockIdxX() : gridDimX()));
+    rehearse(() => remember("agrees", askIfAllAgree(kindOfPair<Given>(rules, given, batch, head, gridDimX(), gridDimX()))));
+    return !recall<() => boolean>("agrees")!();
+  });
+}
+
+/** How many batches and heads have lists that differ. */
+const differing = (lists: const_view<u32, 4>) =>
+  recall<boolean[]>("spec.uses")!.map((isUsed, axis) => (isUsed ? lists.shape[axis] : 1));
+
+function makeListKernel<Given>(name: string, rules: Rules<Given>) {
+  return kernel(
+    {
+      name,
+      block: WARP * WARP,
+      grid: (lists) => differing(lists)[0] * differing(lists)[1] * lists.shape[2],
+      expects: (lists, _queries, _keys, _byKeys, rows, columns) => rows > 0 && columns > 0 && lists.shape[3] > 0,
+    },
+    (lists: view<u32, 4>, queries: u32, keys: u32, byKeys: bool, rows: u32, columns: u32, given: Given) => {
+      const uses = usesOf<Given>(rules, given);
+      remember("spec.uses", uses);
+      if (lists.shape.some((size) => size === 0)) return;
+      const [[batches, heads], tile] = [differing(lists), blockIdxX() % lists.shape[2]];
+      const plane = Math.floor(blockIdxX() / lists.shape[2]);
+      const [batch, head] = [Math.floor(plane / heads) % batches, plane % heads];
+      const own: Span = [tile * rows, Math.min((tile + 1) * rows, byKeys ? keys : queries)];
+      const reachOn = (side: Place["side"]) =>
+        reachOf<Given>(rules, given, { side, rows, columns, batch, head, top: own[0], queries, keys });
+      const { first, end } = byKeys ? reachOn("keys") : reachOn("queries");
+      const [copiesDown, copiesAcross] = uses.map((isUsed, axis) => (isUsed ? 1 : lists.shape[axis]));
+
+      function write(index: number, value: u32, firstCopy: number, step: number): void {
+        for (let copy = firstCopy; copy < copiesDown * copiesAcross; copy += step) {
+          lists.set(uses[0] ? batch : Math.floor(copy / copiesAcross), uses[1] ? head : copy % copiesAcross, tile, index, value);
+        }
+      }
+
+      const kinds = sharedArray<u32>(WARP);
+      let count: u32 = 0;
+      for (let slice = Math.floor(first / columns); slice * columns < end; slice += WARP) {
+        const left = (slice + warpId()) * columns;
+        const other: Span = [left, left < end ? Math.min(left + columns, byKeys ? queries : keys) : left];
+        const kindAt = (query: u32, key: u32) => kindOfPair<Given>(rules, given, batch, head, query, key);
+        const found = left < end ? kindOfSlice(kindAt, byKeys ? other : own, byKeys ? own : other) : 0;
+        if (laneId() === 0) kinds[warpId()] = found;
+        syncthreads();
+        const kind = kinds[laneId()];
+        const seen = ballot(kind >= SEEN);
+        const index = 1 + count + popcount(seen & (((1 as u32) << laneId()) - 1));
+        if (kind >= SEEN) write(index, 2 * (slice + laneId()) + (kind & CHANGED), warpId(), WARP);
+        count += popcount(seen);
+        syncthreads();
+      }
+      write(0, count, threadIdxX(), WARP * WARP);
+    },
+  );
+}
+
+type Heads = const_view<unknown, 4>;
+
+export function makeLister<Given>(name: string, rules: Rules<Given>) {
+  return { rules, listing: hasBlocks(rules) ? makeListKernel<Given>(`${name}_blocks`, rules) : undefined };
+}
+
+export type Lister<Given> = ReturnType<typeof makeLister<Given>>;
+
+/** In a routine. */
+export function listBlocks<Given>({ rules, listing }: Lister<Given>, q: Heads, k: Heads, given: Given, tiling: Tiling): Blocks {
+  if (listing === undefined) return null;
+  const { side, rows, columns } = tiling;
+  const [own, other] = side === "queries" ? [q, k] : [k, q];
+  const [batches, heads] = (rules.varies?.(given) ?? [true, true]).map((does, axis) => (does ? q.shape[axis] : 1));
+  const lists = scratch<u32, 4>([batches, heads, ceilDiv(own.shape[2], rows), 1 + ceilDiv(other.shape[2], columns)]);
+  listing.launch({}, lists, q.shape[2], k.shape[2], side === "keys", rows, columns, given);
+  return lists;
+}
