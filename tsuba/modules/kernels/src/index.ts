@@ -18,3 +18,4 @@ export * from "./tiled-matmul.js";
 export * from "./transpose.js";
 export * from "./matmul.js";
 export * from "./products/index.js";
+export * from "./products/training/index.js";

@@ -1,0 +1,140 @@
+// Products for Hopper with an epilogue that costs no time.
+//
+// A layer's inner dimension is short, so an epilogue at the end of each tile would idle the tensor cores for a quarter
+// of the time. Here a warp rounds its sums to halves, and finishes them a piece at a time during its next tile.
+
+import {
+  bitcast, kernel, laneId, loadVec, localArray, reinterpret, shfl, syncwarp, threadIdxX, unroll,
+} from "@tsuba/gpu/lang.js";
+import {
+  electOne, ldmatrix, mbarrierArrive, mbarrierInit, mbarriers, mbarrierWait, pack, type Packed, packedMul, sharedTiles,
+  stmatrix, type Tile, tileAddr, tmaLoad, tmaStore, tmaStoreCommit, tmaStoreWait, unpack,
+} from "@tsuba/gpu/tensorcore.js";
+import type { const_view, f32, u32, view } from "@tsuba/gpu/types.js";
+import { type Form, gridOf, multiply, specOf, WARP_ROWS, warpsOf, type Work } from "./hopper.js";
+import type { WithSlope } from "./slopes.js";
+
+export const TILE = { rows: 128, columns: 256 };
+const WIDTH = 64;
+const [PIECES, WORDS] = [TILE.columns / WIDTH, WIDTH / 4];
+
+/** A piece has a warp's 16 rows and 64 columns. */
+interface Epilogue<T> {
+  /** Starts to load what the piece needs, some steps before `send`. */
+  prepare(top: u32, left: u32, piece: u32): void;
+  send(sums: Packed<T>[], top: u32, left: u32, piece: u32): void;
+}
+
+function duringNextTile<T extends number>(warp: u32, epilogue: Epilogue<T>): Work<T> {
+  const held = localArray<Packed<T>>(PIECES * WORDS);
+  let next: u32 = PIECES, due: u32 = 0, top: u32 = 0, left: u32 = 0;
+
+  function sendOne(): void {
+    const words = localArray<Packed<T>>(WORDS);
+    // Registers can only be named by constants, so each piece has a branch of its own.
+    for (const piece of unroll(PIECES)) {
+      if (next === piece) for (const i of unroll(WORDS)) words[i] = held[piece * WORDS + i];
+    }
+    epilogue.send(words, top, (left + next * WIDTH) as u32, next);
+    if (++next < PIECES) epilogue.prepare(top, (left + next * WIDTH) as u32, next);
+  }
+
+  function sendAll(): void {
+    while (next < PIECES) sendOne();
+  }
+
+  return {
+    inStep(step, steps) {
+      if (next === PIECES || step < due) return;
+      sendOne();
+      due = (step + (steps >> 2)) as u32;
+    },
+    beforeSums(place) {
+      sendAll();
+      epilogue.prepare(place.top, place.left, 0);
+    },
+    withSums(sums, place) {
+      for (const i of unroll(held.length)) held[i] = pack<T>(sums[2 * i], sums[2 * i + 1]);
+      // The warpgroups start in different steps, so that one of them always feeds the tensor cores.
+      [next, due, top, left] = [0, (1 + (warp >> 2)) as u32, place.top, place.left];
+    },
+    atEnd: sendAll,
+  };
+}
+
+/** Where this lane's row of the 16 columns from word number `first` starts. */
+const addressOf = <T>(tile: Tile<T>, first: number) => tileAddr(tile, laneId() % 16, 4 * first + (laneId() >> 4) * 8);
+
+function write<T>(tile: Tile<T>, words: Packed<T>[]): void {
+  for (const first of unroll(0, WORDS, 4)) stmatrix(addressOf(tile, first), words.slice(first, first + 4));
+}
+
+type Matrix<T> = const_view<T, 2>;
+
+/** `out = activation(x * transposed(weights) + bias)`, and the activation's slopes. An empty `bias` is none. */
+export function makeActivatedProduct<T extends number>(name: string, activation: WithSlope, cluster: 1 | 2 = 2) {
+  const form: Form = { ...TILE, cluster, turns: { a: false, b: true } };
+  return kernel(
+    { ...specOf(name, form), grid: (_x, _weights, _bias, out) => gridOf(form, [1, out.shape[0], out.shape[1]]) },
+    (x: Matrix<T>, weights: Matrix<T>, bias: const_view<T, 1>, out: view<T, 2>, slopes: view<T, 2>) =>
+      multiply<T>(form, [x, weights], [1, out.shape[0], out.shape[1]], (warp) => {
+        const tiles = sharedTiles<T>(2 * warpsOf(form), WARP_ROWS, WIDTH);
+        /** Each lane has two neighbours of the piece's bias. */
+        let ownBias: u32 = 0;
+        return duringNextTile<T>(warp, {
+          prepare(_top, left) {
+            const column = left + 2 * laneId();
+            ownBias = column + 2 <= bias.shape[0] ? loadVec(reinterpret<u32>(bias.addr(column, 2)), 0, 1)[0] : 0;
+          },
+          send(sums, top, left) {
+            const shifts = unroll(WORDS / 2).map((i) => bitcast<[T, T]>(shfl(ownBias, 4 * i + (laneId() & 3))));
+            const results = unroll(WORDS).map((i) => unpack(sums[i]).map((sum, at) => activation((sum as f32) + shifts[i >> 1][at])));
+            const words = [0, 1].map((which) => results.map(([one, other]) => pack<T>(one[which], other[which])));
+            if (electOne()) tmaStoreWait(0);
+            syncwarp();
+            for (const which of unroll(2)) write(tiles[2 * warp + which], words[which]);
+            syncwarp();
+            if (electOne()) {
+              tmaStore(out, [top, left], tiles[2 * warp]);
+              tmaStore(slopes, [top, left], tiles[2 * warp + 1]);
+              tmaStoreCommit();
+            }
+          },
+        });
+      }),
+  );
+}
+
+/** `out` is `a * b`, times `factors` element by element. */
+export function makeScaledProduct<T extends number>(name: string, cluster: 1 | 2 = 2) {
+  const form: Form = { ...TILE, cluster, turns: { a: false, b: false } };
+  return kernel(
+    { ...specOf(name, form), grid: (_a, _b, _factors, out) => gridOf(form, [1, out.shape[0], out.shape[1]]) },
+    (a: Matrix<T>, b: Matrix<T>, factors: Matrix<T>, out: view<T, 2>) =>
+      multiply<T>(form, [a, b], [1, out.shape[0], out.shape[1]], (warp) => {
+        // A piece's results take the place of its factors, while the next one's arrive in the warp's other tile.
+        const [tiles, landed] = [sharedTiles<T>(2 * warpsOf(form), WARP_ROWS, WIDTH), mbarriers(warpsOf(form))];
+        if (threadIdxX() === 0) for (const own of unroll(warpsOf(form))) mbarrierInit(landed[own], 1);
+        return duringNextTile<T>(warp, {
+          prepare(top, left, piece) {
+            if (!electOne()) return;
+            tmaStoreWait(1);
+            mbarrierArrive(landed[warp], { bytes: tiles[0].bytes });
+            tmaLoad(tiles[2 * warp + (piece % 2)], factors, [top, left], landed[warp]);
+          },
+          send(sums, top, left, piece) {
+            const tile = tiles[2 * warp + (piece % 2)];
+            mbarrierWait(landed[warp], piece % 2);
+            const by = unroll(0, WORDS, 4).flatMap((first) => ldmatrix(addressOf(tile, first), 4));
+            syncwarp();
+            write(tile, by.map((factor, i) => packedMul<any>(sums[i], factor)));
+            syncwarp();
+            if (electOne()) {
+              tmaStore(out, [top, left], tile);
+              tmaStoreCommit();
+            }
+          },
+        });
+      }),
+  );
+}
