@@ -93,7 +93,7 @@ def test_library(execute, torch, device):
 
 @on_each_device
 def test_pytorch(execute, torch, device):
-    ours = execute(block("pytorch.md#an-operation-with-a-backward-pass python"))["rms_norm"]
+    ours = execute(block("pytorch.md#an-operation-with-a-backward-pass python 1"))["rms_norm"]
     torch.manual_seed(1)
     x, weight = (torch.randn(shape, device=device).bfloat16().requires_grad_() for shape in ((3, 16), 16))
 

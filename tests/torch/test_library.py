@@ -15,6 +15,7 @@ from tests.modules.kernels import running
 from tests.runtime.cuda.support import refused
 from tests.torch.test_routines import compiled
 from tsuba.torch.derivatives import DERIVATIVES
+from tsuba.torch.derivatives.kinds import OwnForward
 
 
 def sort(keys, *values):
@@ -26,10 +27,16 @@ def layer_norm(x, weight, bias, epsilon):
     return functional.layer_norm(x, weight.shape, weight, bias, epsilon)
 
 
+def gelu_with_slopes(x, weights, bias, is_tanh):
+    sums = functional.linear(x, weights, bias)
+    return functional.gelu(sums), torch.ops.aten.gelu_backward(torch.ones_like(sums), sums)
+
+
 PLAIN = SimpleNamespace(
     matmul=lambda a, b: torch.atleast_2d(a) @ torch.atleast_2d(b),
     linear=functional.linear,
     linearGelu=lambda *given: functional.gelu(functional.linear(*given)),
+    linearGeluWithSlopes=gelu_with_slopes,
     softmax=lambda x: x.softmax(-1),
     rmsNorm=lambda x, weight, epsilon: functional.rms_norm(x, weight.shape, weight, epsilon),
     layerNorm=layer_norm,
@@ -112,7 +119,10 @@ def test_each_gradient_alone_on_odd_shapes():
             results = output if isinstance(output, tuple) else (output,)
             gradients = [torch.randn_like(result) for result in results]
             total = sum((result * gradient).sum() for result, gradient in zip(results, gradients, strict=True))
-            saved, backward = DERIVATIVES[name](PLAIN, output, *inputs)
+            entry = DERIVATIVES[name]
+            *_, saved, backward = (
+                entry.record(PLAIN, *inputs) if isinstance(entry, OwnForward) else entry(PLAIN, output, *inputs)
+            )
             expected = torch.autograd.grad(total, inputs[wanted])[0]
             torch.testing.assert_close(backward(*gradients, *saved)[wanted], expected, msg=f"{name} {given} {wanted}")
 

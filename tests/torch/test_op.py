@@ -187,7 +187,7 @@ def test_mistakes_are_told(kernels, product, device):
     refused("type-mismatch", "namespace::name", op, lambda x: x + 1, name="a b")
     refused("type-mismatch", "absent", op, lambda x: x + 1, writes="absent")
     refused("type-mismatch", "any of `x`, `output`", op, lambda x: x + 1, backward=lambda gradient, y: gradient)
-    refused("autograd", "writes its argument `out`", op, kernels.multiply, backward=lambda: None)
+    refused("type-mismatch", "0 outputs and for `out`", op, kernels.multiply, backward=lambda: None)
     refused(
         "autograd", "each of `x`, `y`", op(lambda x, y: x + y, backward=lambda gradient: gradient)(a, b).sum().backward
     )

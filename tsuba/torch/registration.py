@@ -15,6 +15,7 @@ from tsuba.runtime.python.watching import watched
 from tsuba.torch.caching import note_call
 
 Function = Callable[..., Any]
+UNDECLARED_WRITE = 'Launch on a copy, or give `writes=["{}"]`.'
 
 _registered: dict[str, Any] = {}
 
@@ -41,9 +42,18 @@ def unused_name(name: str) -> str:
 
 
 def register(
-    name: str, body: Function, signature: Signature, writes: Collection[str], fake: Function | None, way: str
+    name: str,
+    body: Function,
+    signature: Signature,
+    writes: Collection[str],
+    fake: Function | None,
+    way: str,
+    recorded: Function | None = None,
 ) -> Any:
-    """`way` says what to do about a launch that writes any other argument than those of `writes`."""
+    """`way` says what to do about a launch that writes any other argument than those of `writes`.
+
+    `recorded` takes the calls that need a gradient.
+    """
     names = list(signature.parameters)
 
     def run(*arguments: Any, **named: Any) -> Any:
@@ -77,8 +87,8 @@ def register(
         raise TsubaError("type-mismatch", f"PyTorch cannot make the operation `{name}{signature}`. {reason}") from None
     operation.register_fake(without_launches)
     _registered[name] = operation
-    if writes:
-        on_gradient(name, partial(_refuse_gradient, name))
+    if recorded or writes:
+        on_gradient(name, recorded or partial(_refuse_gradient, name))
     return operation
 
 
@@ -98,6 +108,6 @@ def on_gradient(name: str, recorded: Function) -> None:
 
 def _refuse_gradient(name: str, *arguments: Any, **named: Any) -> NoReturn:
     """PyTorch would give a wrong gradient through an operation that writes."""
-    message = f"`{name}` writes in place, which autograd cannot follow, and got a tensor that requires a gradient."
-    way = "Call it under `torch.no_grad()`, or make an operation that returns its result and has a `backward`."
+    message = f"`{name}` writes in place and has no backward pass, but got a tensor that requires a gradient."
+    way = "Call it under `torch.no_grad()`, or give `tsuba.torch.op` a `backward`."
     raise TsubaError("autograd", f"{message} {way}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, partial, reduce
 from operator import getitem
 from typing import Any, NamedTuple
@@ -18,7 +18,8 @@ from tsuba.runtime.python.routine import Routine
 from tsuba.runtime.python.tracing import Path
 from tsuba.torch import signatures
 from tsuba.torch.derivatives import DERIVATIVES
-from tsuba.torch.derivatives.kinds import Derivative, Kept, OwnForward, Recorded
+from tsuba.torch.derivatives.kinds import Derivative, Kept, OwnForward
+from tsuba.torch.recording import recorder, replay
 from tsuba.torch.registration import Function, on_gradient, register, tensors_in, unused_name
 
 _ALIGNED_ADDRESS = 256
@@ -118,36 +119,15 @@ def _attach_gradient(routine: Routine, operation: Any, name: str) -> None:
     library, key = next((export for export in routine._exports if export[1] in DERIVATIVES), (None, ""))
     entry = DERIVATIVES.get(key)
     if isinstance(entry, OwnForward):
-        on_gradient(name, _recorder(key, partial(entry.record, library)))
+        on_gradient(name, recorder(key, partial(entry.record, library)))
     else:
         derivative = partial(entry, library) if entry else _lacking(routine)
-        operation.register_autograd(_backward, setup_context=partial(_keep, derivative))
-
-
-def _recorder(name: str, record: Callable[..., Recorded]) -> Function:
-    def forward(ctx: Any, *inputs: Any) -> Any:
-        output, tensors, ctx.gradients_of = record(*inputs)
-        ctx.save_for_backward(*tensors)
-        return output
-
-    def backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
-        if torch.is_grad_enabled():  # What was saved has no history, so a second derivative would lack terms.
-            raise TsubaError("autograd", f"`{name}` has no second derivative. Leave out `create_graph=True`.")
-        return _backward(ctx, *gradients)
-
-    passes = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-    function: Any = type(name, (torch.autograd.Function,), passes)
-    return function.apply  # type: ignore[no-any-return]
+        operation.register_autograd(partial(replay, key or routine.name), setup_context=partial(_keep, derivative))
 
 
 def _keep(derivative: Derivative, ctx: Any, inputs: Any, output: Any) -> None:
     tensors, ctx.gradients_of = derivative(output, *inputs)
     ctx.save_for_backward(*tensors)
-
-
-def _backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
-    found = [*ctx.gradients_of(*gradients, *ctx.saved_tensors), *[None] * len(ctx.needs_input_grad)]
-    return tuple(gradient if needed else None for gradient, needed in zip(found, ctx.needs_input_grad, strict=False))
 
 
 def _lacking(routine: Routine) -> Derivative:

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from tsuba.torch.derivatives.kinds import Entries, Kept
+from tsuba.torch.derivatives.kinds import Entries, Kept, OwnForward, Recorded
 
 
 def _rows(tensor: Any) -> Any:
@@ -40,6 +40,8 @@ def _matmul(library: Any, c: Any, a: Any, b: Any) -> Kept:
 def _through_layer(library: Any, gradient: Any, x: Any, weights: Any, has_bias: bool) -> Sequence[Any]:
     rows = _rows(gradient)
     dx = None if weights is None else library.matmul(rows, weights).reshape(*gradient.shape[:-1], weights.shape[1])
+    if x is not None and has_bias and not torch.is_grad_enabled():  # This form has no gradient of its own.
+        return dx, *library.linearParameterGradients(gradient, x)
     return dx, None if x is None else library.matmul(rows.mT, _rows(x)), rows.sum(0) if has_bias else None
 
 
@@ -48,18 +50,15 @@ def _linear(library: Any, out: Any, x: Any, weights: Any, bias: Any = None) -> K
     return _for_each_other(x, weights), partial(_through_layer, library, has_bias=has_bias)
 
 
-def _linear_gelu(library: Any, out: Any, x: Any, weights: Any, *bias: Any) -> Kept:
-    def backward(gradient: Any, x: Any, weights: Any, *bias: Any) -> Sequence[Any]:
-        # The kernel keeps no copy of what went into the GELU.
-        gradient = torch.ops.aten.gelu_backward(gradient, library.linear(x, weights, *bias))
-        return _through_layer(library, gradient, x if needs[1] else None, weights if needs[0] else None, any(needs[2:]))
-
-    needs = [tensor is not None and tensor.requires_grad for tensor in (x, weights, *bias)]
-    return (x, weights, *bias), backward
+def _linear_gelu(library: Any, x: Any, weights: Any, bias: Any = None) -> Recorded:
+    shift = weights.new_zeros(weights.shape[:1]) if bias is None else bias
+    out, slopes = library.linearGeluWithSlopes(x, weights, shift, False)
+    kept, through = _linear(library, out, x, weights, bias)
+    return out, [slopes, *kept], lambda gradient, slopes, *kept: through(gradient * slopes, *kept)
 
 
 DERIVATIVES: Entries = {
     "matmul": _matmul,
     "linear": _linear,
-    "linearGelu": _linear_gelu,
+    "linearGelu": OwnForward(_linear_gelu),
 }
