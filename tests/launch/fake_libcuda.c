@@ -32,7 +32,7 @@ typedef struct { uint32_t grid[3], block[3], shared; void *stream; Attribute *at
 typedef struct {
   uint64_t number, stream;
   uint32_t device, grid[3], block[3], cluster[3], shared, bytes;
-  uint8_t parameters[4096];
+  uint8_t parameters[16384];
 } Launch;
 typedef struct { char *start; size_t bytes; int device; } Block;
 typedef struct { uint32_t kind, object, site, rest[13]; int64_t index, length; uint32_t claimed, number, *bell; } Record;
@@ -225,7 +225,7 @@ int cuModuleLoadData(Module **module, const Elf64_Ehdr *elf) {
   return 0;
 }
 
-// A kernel's `.nv.info.NAME` section is a list of records, and those tagged 0x17 place its parameters.
+// A kernel's `.nv.info.NAME` section is a list of records, and those tagged 0x17 place its parameters. Past 4 KiB, it is 0x45.
 int cuModuleGetFunction(Function **found, Module *module, const char *name) {
   Elf64_Ehdr *elf = (Elf64_Ehdr *)module->image;
   Elf64_Shdr *sections = (Elf64_Shdr *)(module->image + elf->e_shoff);
@@ -237,8 +237,8 @@ int cuModuleGetFunction(Function **found, Module *module, const char *name) {
     snprintf(function->name, sizeof function->name, "%s", name);
     uint8_t *at = (uint8_t *)module->image + sections[i].sh_offset, *end = at + sections[i].sh_size;
     for (; at < end; at += 4 + (at[0] == 4 ? ((uint16_t *)at)[1] : 0)) {
-      if (at[1] != 0x17) continue;
-      unsigned index = ((uint16_t *)at)[4], offset = ((uint16_t *)at)[5], size = ((uint32_t *)at)[3] >> 18;
+      if (at[1] != 0x17 && at[1] != 0x45) continue;
+      unsigned index = ((uint16_t *)at)[4], offset = ((uint16_t *)at)[5], size = ((uint32_t *)at)[3] >> (at[1] == 0x17 ? 18 : 0);
       function->offsets[index] = offset, function->sizes[index] = size, function->count++;
       if (offset + size > function->bytes) function->bytes = offset + size;
     }

@@ -20,6 +20,7 @@ from tsuba.manifest.checks import derive_checks, derive_routine_checks
 from tsuba.target import Backend, Target
 
 _INDENTED_LEVELS = 6
+_TABLE_BYTES = 16_384
 _Entry = TypeVar("_Entry", manifest.Kernel, manifest.Routine)
 
 
@@ -61,6 +62,11 @@ def plan_variant(forms: Forms, target: Target, binary: str, symbol: str, checked
             "swizzle": tensor_map.swizzle,
         }
         variant.setdefault("tensor_maps", []).append(wanted)
+    if kernel.lists:
+        variant["lists"] = True
+        if target.backend == "cuda" and not checked:
+            row_bytes = 8 + align_up(variant["argument_bytes"], 8)
+            variant["table"] = {"symbol": f"each_{symbol}", "rows": _TABLE_BYTES // row_bytes, "row_bytes": row_bytes}
     if kernel.max_warps:
         variant["max_warps"] = kernel.max_warps
     if kernel.grid:

@@ -221,6 +221,18 @@ class GeneralForm(TypedDict):
     terms from 0."""
 
 
+class Table(TypedDict):
+    """A second function in a CUDA variant's binary, which makes several launches of the fast form at once.
+
+    Its one parameter has a row for each layer of its grid: that launch's grid in x and y, as two u32, and its
+    parameter buffer.
+    """
+
+    symbol: str
+    rows: int
+    row_bytes: int
+
+
 class Signature(TypedDict):
     """What a kernel and a routine have alike, for one target. Even the arguments may differ from another target's."""
 
@@ -249,6 +261,9 @@ class Variant(Signature):
     cluster: list[int] | None
     early: NotRequired[bool]
     """On CUDA: it waits for the kernel before it by itself, so a host may start it while that one runs."""
+    lists: NotRequired[bool]
+    """Hosts may launch it on lists of arrays."""
+    table: NotRequired[Table]
     dynamic_shared_bytes: int
     argument_bytes: int
     """The size of the parameter buffer. The lengths, and then `fault_offset`, follow the arguments."""

@@ -250,6 +250,9 @@ def _check_variant(variant: Variant) -> None:
         start, view = tensor_map["argument"], ["pointer"] + ["scalar"] * 2 * len(tensor_map["box"])
         is_view = tensor_map["box"] and start >= 0 and kinds[start : start + len(view)] == view
         _require(is_view and tensor_map["swizzle"] in (0, 32, 64, 128), "a tensor map is invalid")
+    if table := variant.get("table"):
+        fits = 8 + variant["argument_bytes"] <= table["row_bytes"] <= table["rows"] * table["row_bytes"] < 1 << 15
+        _require(fits, "a table of launches is invalid")
     _check_form(variant, variant)
     if "general" in variant:
         _check_form(variant["general"], variant)

@@ -66,6 +66,7 @@ export function kernel(spec: { name: string }) {
       return open().block;
     },
     launch: (config: unknown, ...given: unknown[]) => open().launch(withoutStream(config), ...given),
+    launchEach: (config: unknown, ...given: unknown[]) => open().launchEach(withoutStream(config), ...given),
   };
 }
 

@@ -66,7 +66,7 @@ class CudaBackend:
         if checked:
             variant["checks"] = guard(fast, forms.sites).checks
         jobs: list[Callable[[], Binary]] = [
-            partial(self._build, emit_cuda(fast, checked=checked), fast, target, variant)
+            partial(self._build, emit_cuda(fast, checked=checked, table=variant.get("table")), fast, target, variant)
         ]
         if forms.general:
             general = lower_for_cuda(forms.general, target, general=True)

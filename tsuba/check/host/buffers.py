@@ -187,7 +187,7 @@ class Buffers:
         if self.routines.specs(call.callee):
             return True
         receiver, name = method_of(call)
-        if receiver is None or name != "launch":
+        if receiver is None or name not in ("launch", "launchEach"):
             return False
         if self._is_kernel(receiver) or self.routines.specs(receiver):
             return True

@@ -6,6 +6,7 @@ from tsuba.check.rules.bounds import check_bounds
 from tsuba.check.rules.capabilities import check_capabilities
 from tsuba.check.rules.initialisation import check_initialisation
 from tsuba.check.rules.lanes import check_lanes
+from tsuba.check.rules.lists import check_lists
 from tsuba.check.rules.shared import check_shared_size
 from tsuba.check.rules.size import check_size
 from tsuba.check.rules.tensorcore import check_tensor_cores
@@ -24,6 +25,7 @@ def check(kernel: ir.Kernel, report: Report) -> None:
         check_lanes(kernel, report)
     check_bounds(kernel, report)
     check_barriers(kernel, report)
+    check_lists(kernel, report)
 
 
 def check_for_target(kernel: ir.Kernel, target: Target, report: Report) -> None:

@@ -14,6 +14,7 @@ from tsuba.intrinsics.guards import CUDA_CHECKS, cuda_checks
 from tsuba.ir import nodes as ir
 from tsuba.ir import walk
 from tsuba.ir.types import Pointer
+from tsuba.manifest import Table
 from tsuba.target import MAX_THREADS
 
 _FAULTS, _WATCHED = "_faults", "_watched"
@@ -24,11 +25,14 @@ def symbol_of(kernel: ir.Kernel) -> str:
     return f"tsuba_{spell(kernel.name)}"
 
 
-def emit_cuda(kernel: ir.Kernel, *, checked: bool = False, general: bool = False) -> str:
+def emit_cuda(kernel: ir.Kernel, *, checked: bool = False, general: bool = False, table: Table | None = None) -> str:
     """`general` says that the kernel is a general form."""
     printer = _CudaPrinter(kernel, faults=f"::{CUDA_CHECKS}" if checked else _FAULTS)
-    parameters = [printer.parameter(var) for var in (*kernel.arguments, *kernel.lengths.values())]
+    arguments = [*kernel.arguments, *kernel.lengths.values()]
+    names = [printer.name(var) for var in arguments]
+    parameters = [printer.parameter(var, name) for var, name in zip(arguments, names, strict=True)]
     if kernel.has_guards and not checked:
+        names.append(_FAULTS)
         parameters.append(f"ts::fault_record {_FAULTS}")
     maps = [printer.name(tensor_map.var) for tensor_map in kernel.tensor_maps]
     parameters += [f"const __grid_constant__ ts::tensor_map {name}" for name in maps]
@@ -61,6 +65,8 @@ def emit_cuda(kernel: ir.Kernel, *, checked: bool = False, general: bool = False
         symbol=symbol_of(kernel),
         parameters=parameters,
         body=body,
+        table=table,
+        names=names,
     )
 
 
@@ -82,12 +88,12 @@ class _CudaPrinter(StatementPrinter):
         self._faults = faults
         self.ptx = PtxFunctions(self.types)
 
-    def parameter(self, var: ir.Var) -> str:
+    def parameter(self, var: ir.Var, name: str) -> str:
         # The launch checks that nothing written overlaps a const_ptr. But an early kernel starts while its inputs may
         # still be written, and the assembler would move a load that it takes for constant in front of the wait.
         is_constant = isinstance(var.type, Pointer) and var.type.readonly and not self.kernel.early
         restrict = "__restrict__ " * is_constant
-        return self.types.declare(var.type, restrict + self.name(var))
+        return self.types.declare(var.type, restrict + name)
 
     def declare_shared(self) -> None:
         shared = self.kernel.shared

@@ -24,6 +24,8 @@ export interface KernelSpec {
   readonly cluster?: Dimensions;
   /** From sm_90, it may start while the kernel before it still runs. It waits for that before it touches global memory. */
   readonly early?: boolean | undefined;
+  /** It may be launched on lists of arrays, by `launchEach`. */
+  readonly lists?: boolean | undefined;
 }
 
 /** The parts of a spec that each launch works out, from scalars and views' shapes and strides. Integers never wrap here. */
@@ -68,6 +70,8 @@ export type Argument<P> = P extends boolean
 
 export type Arguments<A extends unknown[]> = { [Position in keyof A]: Argument<A[Position]> };
 
+type OneOrEach<A extends unknown[]> = { [Position in keyof A]: A[Position] | readonly A[Position][] };
+
 export interface Kernel<S extends KernelSpec = KernelSpec, A extends unknown[] = any[]> {
   readonly name: string;
   readonly spec: S;
@@ -75,6 +79,8 @@ export interface Kernel<S extends KernelSpec = KernelSpec, A extends unknown[] =
   readonly block: readonly [number, number, number] | undefined;
   /** Checks the arguments, and queues the kernel on the device that holds them. */
   launch(config: LaunchConfig, ...args: Arguments<A>): void;
+  /** For a spec with `lists`: runs the kernel for each item of the arguments that are lists, in one launch. */
+  launchEach(config: LaunchConfig, ...args: OneOrEach<Arguments<A>>): void;
   /** For tsc alone: it is never set. */
   readonly __parameters?: A;
 }

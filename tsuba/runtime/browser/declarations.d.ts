@@ -129,6 +129,8 @@ export interface Kernel<Arguments extends unknown[], Elements> extends WithTypes
   readonly specialize: Readonly<Record<string, unknown>>;
   /** Checks the arguments, and queues the kernel. */
   launch(config: LaunchConfig, ...args: Arguments): void;
+  /** For a spec with `lists`: runs the kernel for each item of the arguments that are lists. */
+  launchEach(config: LaunchConfig, ...args: { [At in keyof Arguments]: Arguments[At] | readonly Arguments[At][] }): void;
 }
 
 export interface Routine<Arguments extends unknown[], Inputs extends unknown[], Result> {

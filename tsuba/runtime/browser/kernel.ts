@@ -3,6 +3,7 @@
 import type { Device, Launch } from "../node/device.js";
 import { optionsOf } from "../node/errors.js";
 import { STAND_IN } from "../node/formulas.js";
+import { launchesOf } from "../node/lists.js";
 import type { Triple } from "../node/manifest.js";
 import { Plan } from "../node/plan.js";
 import { layoutIn, type Reading } from "../node/signature.js";
@@ -43,10 +44,18 @@ export class Kernel {
   }
 
   launch(config: unknown, ...given: unknown[]): void {
+    this.starterOf(this.checkerFor(config)(given))();
+  }
+
+  launchEach(config: unknown, ...given: unknown[]): void {
+    for (const start of launchesOf(this.plan, given, this.checkerFor(config)).map((item) => this.starterOf(item))) start();
+  }
+
+  private checkerFor(config: unknown): (given: unknown[]) => Launch {
     const { queue } = this;
     const options = optionsOf(config, `A launch of kernel \`${this.name}\``, ["grid", "block"], "launch-config");
     startLaunch(queue);
-    this.starterOf(this.plan.prepare(options, given, queue as unknown as Device, STAND_IN.maxThreads))();
+    return (given) => this.plan.prepare(options, given, queue as unknown as Device, STAND_IN.maxThreads);
   }
 
   /** Checks a routine's launch, and gives the function that queues it. */

@@ -65,6 +65,8 @@ export interface Program {
   check?(launch: Launch): void;
   /** The grid is not empty. A checked kernel has ended, or thrown its fault, on return. */
   launch(launch: Launch, queue: Queue): void;
+  /** Makes those launches that can share a grid, and gives the others back. */
+  launchTogether?(launches: readonly Launch[], queue: Queue): readonly Launch[];
 }
 
 export type Work =

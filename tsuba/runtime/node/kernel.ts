@@ -3,6 +3,7 @@
 import { DeviceBuffer } from "./buffer.js";
 import type { Device, Launch, Program } from "./device.js";
 import { optionsOf } from "./errors.js";
+import { launchesOf } from "./lists.js";
 import type { Build, Entry, KernelEntry, SignatureEntry, Triple } from "./manifest.js";
 import { Plan } from "./plan.js";
 import { layoutIn } from "./signature.js";
@@ -45,6 +46,18 @@ export class Kernel {
     };
     let first = general;
     this.launch = (config, ...args) => first(config, ...args);
+  }
+
+  launchEach(given: unknown, ...args: unknown[]): void {
+    const config = optionsOf(given, `A launch of kernel \`${this.name}\``, ["grid", "block", "stream"], "launch-config");
+    const { device, plan, program } = this.loadOn(deviceOfLaunch(args, config.stream, this.#home));
+    const launches = launchesOf(plan, args, (item) => plan.prepare(config, item, device, program.maxThreads));
+    const stream = streamFor(config.stream, device);
+    for (const launch of launches) program.check?.(launch);
+    launches.forEach(noteWrites);
+    enqueue(stream, launches.flatMap(spansOf), () => {
+      for (const launch of program.launchTogether?.(launches, stream.queue) ?? launches) program.launch(launch, stream.queue);
+    });
   }
 
   get block(): Triple | undefined {

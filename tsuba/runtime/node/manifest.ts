@@ -97,6 +97,8 @@ export interface Variant extends SignatureEntry, Form {
   block: Triple | null;
   cluster: Triple | null;
   early?: boolean;
+  lists?: boolean;
+  table?: { symbol: string; rows: number; row_bytes: number };
   dynamic_shared_bytes: number;
   argument_bytes: number;
   fault_offset?: number;

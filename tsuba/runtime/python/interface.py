@@ -68,6 +68,10 @@ class Program(ABC):
     @abstractmethod
     def launch(self, launch: Launch) -> None: ...
 
+    def launch_together(self, launches: Sequence[Launch], *, writes_tensors: bool) -> Sequence[Launch]:
+        """Makes those launches of the fast form that can share a grid, and gives the others back."""
+        return launches
+
     def submission(
         self, layout: str, values: Sequence[str], sources: Mapping[int, Source], allocations: Sequence[tuple[str, bool]]
     ) -> Submission | None:

@@ -13,9 +13,10 @@ from tsuba.diagnostics import TsubaError
 from tsuba.runtime.python import arrays, registry
 from tsuba.runtime.python.elements import dtype_of
 from tsuba.runtime.python.interface import Device, Launch, Program, Stream
+from tsuba.runtime.python.lists import Packer, Span, items_of, require_apart, spans_of
 from tsuba.runtime.python.plan import Plan
 from tsuba.runtime.python.region import Source
-from tsuba.runtime.python.specialize import Launcher, specialize
+from tsuba.runtime.python.specialize import Launcher, packer_for, specialize
 from tsuba.runtime.python.tracing import keep_out_of_graphs
 from tsuba.runtime.python.watching import Observed, is_left_out, is_watched, watchers
 
@@ -50,8 +51,9 @@ class Kernel:
         self._general: dict[Device, Program] = {}
         self._seen: set[object] = set()
         self._launchers: list[Launcher] = []
+        self._packers: dict[tuple[object, ...], Packer | None] = {}
         self._first: Launcher = self._launch
-        keep_out_of_graphs(Kernel.launch)  # PyTorch may have been imported since the last time.
+        keep_out_of_graphs(Kernel.launch, Kernel.launch_each)  # PyTorch may have been imported since the last time.
 
     @property
     def variant(self) -> manifest.Variant:
@@ -82,6 +84,61 @@ class Kernel:
     ) -> None:
         """Checks the arguments, and queues the kernel on the device that holds them."""
         self._first(*arguments, grid=grid, block=block, stream=stream, **unknown)
+
+    def launch_each(
+        self,
+        *arguments: Any,
+        grid: int | Sequence[int] | None = None,
+        block: int | Sequence[int] | None = None,
+        stream: object = None,
+    ) -> None:
+        """For a spec with `lists`: runs the kernel for each item of the arguments that are lists, in one launch."""
+        if not self.variant.get("lists"):
+            raise TsubaError("launch-config", f"`launch_each` needs `lists: true` in the spec of kernel `{self.name}`.")
+        items = items_of(self._plan_on(self.device), arguments)
+        if not items or (watchers and all([is_left_out(self.name, self._variants, item) for item in items])):  # noqa: C419
+            return
+        kinds = {type(value): value for item in items for value in item}
+        device, handle = place_of_launch(self.device, [*items[0], *kinds.values()], stream)
+        launches, tensors = self._check_items(items, device, grid, block, handle)
+        used = [(region, bool(argument.get("written"))) for launch in launches for argument, region in launch.arrays]
+        if self._observer:
+            self._observer(Observed(device, handle, [self.name], [region for region, writes in used if writes], []))
+        general = [(launch, self._program_for(launch, device)) for launch in launches if launch.is_general]
+        if tensors and not is_watched():
+            arrays.version_bumper()(tensors)
+        with device._ordering(used, handle, stream):
+            fast, program = [launch for launch in launches if not launch.is_general], self._loaded[device][1]
+            for launch in program.launch_together(fast, writes_tensors=bool(tensors)):
+                program.launch(launch)
+            for launch, program in general:
+                program.launch(launch)
+
+    def _check_items(
+        self, items: Sequence[Sequence[Any]], device: Device, grid: object, block: object, handle: int
+    ) -> tuple[list[Launch], list[Any]]:
+        """Gives the launches whose grids are not empty, and the tensors that they write."""
+        plan, launches, spans, tensors = self._plan_on(device), [], list[Span](), list[Any]()
+        packers = [packer for key, packer in list(self._packers.items()) if packer and key[0] is device]
+        for number, item in enumerate(items):
+            for packer in () if self._observer else packers:
+                if launch := packer(item, number, grid, block, handle, spans, tensors):
+                    break
+            else:
+                try:
+                    launch = plan.prepare(read := plan.read(item, device, handle), grid, block, handle)
+                except TsubaError as error:
+                    raise TsubaError(error.code, f"In item {number}: {error}", error.file, error.line) from None
+                spans += spans_of(read, number)
+                written = (region for argument, region in launch.arrays if argument.get("written"))
+                tensors += [region.owner for region in written if region.source == "torch"]
+                sources = {position: region.source for position, region in read.regions.items()}
+                if (key := (device, *sources.items())) not in self._packers:
+                    self._packers[key] = packer_for(plan, device, sources)
+                    packers += filter(None, [self._packers[key]])
+            launches += [launch] * (0 not in launch.grid)
+        require_apart(plan, spans)
+        return launches, tensors
 
     def __deepcopy__(self, copies: object) -> Self:
         return self
@@ -136,6 +193,7 @@ class Kernel:
         with self._lock:
             if device not in self._general:
                 form = cast(manifest.Variant, {**variant, **variant["general"]})
+                form.pop("table", None)
                 self._general[device] = device._load(self.name, form, self._binaries)
             return self._general[device]
 
@@ -165,7 +223,7 @@ class Kernel:
             self._launchers.append(made)
 
 
-keep_out_of_graphs(Kernel.launch)
+keep_out_of_graphs(Kernel.launch, Kernel.launch_each)
 
 
 def place_of_launch(usual: Device, arguments: Sequence[Any], stream: object) -> tuple[Device, int]:

@@ -24,7 +24,8 @@ from tsuba.runtime.python.arrays import version_bumper
 from tsuba.runtime.python.buffer import Buffer
 from tsuba.runtime.python.checks import UNWORKABLE
 from tsuba.runtime.python.elements import LONG_NAMES, dtype_of
-from tsuba.runtime.python.interface import Device, Program
+from tsuba.runtime.python.interface import Device, Launch, Program
+from tsuba.runtime.python.lists import Packer
 from tsuba.runtime.python.plan import Group, Node, Plan, Pointer, Scalar, View, read_sizes
 from tsuba.runtime.python.region import Source
 from tsuba.runtime.python.watching import is_left_out, is_watched, watchers
@@ -347,3 +348,39 @@ def specialize(
     exec(compile("\n".join(source), "<tsuba launcher>", "exec"), names)
     launch: Launcher = names["launch"]
     return launch
+
+
+def packer_for(plan: Plan, device: Device, sources: Mapping[int, Source]) -> Packer | None:
+    """The same for an item of a list of PyTorch's tensors. It checks and packs a launch that will share a grid."""
+    if "table" not in plan.variant or {*sources.values()} != {"torch"}:
+        return None
+    writer = _Writer(plan, device, sources)
+    try:
+        writer.unpack(plan.parameters, "arguments", "a")
+        verdict = writer.checks(is_general=False)
+    except MissError:
+        return None
+    given, spans = writer.given["argument"], []
+    for node in plan.arrays:
+        if (pointer := node.data if isinstance(node, View) else node).position in sources:
+            start, reach = given[pointer.position], writer.given["length"][pointer.position]
+            if isinstance(node, View):  # A tensor has no negative stride.
+                axes = zip(node.shape, node.strides, strict=True)
+                steps = " + ".join(f"({given[size.position]} - 1) * {given[stride.position]}" for size, stride in axes)
+                reach = f"({reach} and {steps} + 1)"
+            spans.append(f"({start}, {start} + {reach} * {pointer.size}, item, {pointer.position})")
+    values = ", ".join(writer.given[kind][position] for kind, position in plan.fields)
+    source = [
+        *verdict,
+        "def pack(arguments, item, grid, block, handle, spans, written):",
+        "    try:",
+        *(f"        {line}" for line in (*writer.lines, "if gz > 1: raise Miss", f"packed = pack_values({values})")),
+        "    except Exception: return None",
+        f"    spans += [{', '.join(spans)}]",
+        f"    written += [{', '.join(writer.written_tensors)}]",
+        "    return Launch(packed, [], (gx, gy, gz), (bx, by, bz), handle, False)",
+    ]
+    names = {**writer.names, "Launch": Launch, "fault": 0, "pack_values": struct.Struct(f"<{plan.layout}").pack}
+    exec(compile("\n".join(source), "<tsuba launcher>", "exec"), names)
+    pack: Packer = names["pack"]
+    return pack

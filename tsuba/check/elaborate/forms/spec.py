@@ -34,7 +34,8 @@ from tsuba.parse import tree
 from tsuba.scalars import number_text
 from tsuba.target import MAX_BLOCK, MAX_THREADS
 
-_KEYS = ("name", "block", "maxWarps", "specialize", "requires", "minBlocks", "cluster", "early", "grid", "expects")
+_SWITCHES = ("early", "lists")
+_KEYS = ("name", "block", "maxWarps", "specialize", "requires", "minBlocks", "cluster", *_SWITCHES, "grid", "expects")
 _KEYS_OF_ROUTINES = ("name", "expects", "results", "padded")
 _Made = TypeVar("_Made", bound=KernelValue)
 _MOST_CLUSTER_BLOCKS = 8
@@ -138,10 +139,10 @@ class _Spec:
             if not 1 <= head.max_warps <= 32 or "block" in self.fields:
                 message = "`maxWarps` is from 1 to 32, and is for a kernel with no `block`"
                 raise CompileError("launch-config", message, at, "give one of the two")
-        elif key == "early":
-            if not isinstance(early := constant_of(value), bool):
-                raise CompileError("kernel-spec", f"`early` is true or false, not {describe(value)}", at)
-            head.early = early
+        elif key in _SWITCHES:
+            if not isinstance(is_on := constant_of(value), bool):
+                raise CompileError("kernel-spec", f"`{key}` is true or false, not {describe(value)}", at)
+            setattr(head, key, is_on)
         elif key == "specialize":
             fields = aggregates.fields(self.cx, value, at)
             head.specialize = {name: _data(self.cx, field, at, 0) for name, field in fields.items()}

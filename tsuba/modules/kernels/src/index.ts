@@ -1,5 +1,6 @@
 // The kernel library. docs/library.md lists what each kernel takes.
 
+export * from "./adamw.js";
 export * from "./attention/index.js";
 export * from "./collectives.js";
 export * from "./decode.js";

@@ -22,8 +22,9 @@ export interface TileSpec extends Tuning {
   readonly tile: readonly number[];
   /** By default `"bands"` for a kernel with products, and else `"rows"`. */
   readonly order?: Order | undefined;
-  /** As in any kernel's spec. */
+  /** These two are as in any kernel's spec. */
   readonly early?: boolean | undefined;
+  readonly lists?: boolean | undefined;
   /** Named constants, which the manifest records. */
   readonly specialize?: { readonly [name: string]: unknown };
 }
@@ -145,6 +146,7 @@ export function tileKernel(spec: Spec, body: Body) {
       name: spec.name,
       specialize: spec.specialize!,
       early: spec.early,
+      lists: spec.lists,
       grid: (...parameters) => gridOf(launchOf(spec, body, parameters)),
       expects: spec.expects!,
     },

@@ -5,6 +5,7 @@ import type { Direct, Launch, Program, Queue } from "../device.js";
 import { grouped, TsubaError } from "../errors.js";
 import { FAULT_BYTES, faultIn } from "../faults.js";
 import { bytesOf, product, setInteger } from "../hostdata.js";
+import { batchesOf } from "../lists.js";
 import { addedOffsets, argumentSize, type Build, type Checks, type Form, type Variant } from "../manifest.js";
 import { Struct } from "../native.js";
 import { isShared } from "../span.js";
@@ -33,6 +34,8 @@ export class GpuProgram implements Program, Direct {
   private readonly fast: number;
   /** The general form's function, or 0 until a launch needs it. */
   private general = 0;
+  /** The function that takes a table of launches, or 0 until one needs it. */
+  private tabled = 0;
   private readonly memory: Struct;
   private readonly maps: Encodings[];
   /** The address of a checked kernel's `tsubaChecks`. */
@@ -152,6 +155,29 @@ export class GpuProgram implements Program, Direct {
     this.complete();
     const status = cu.cuLaunchKernelEx(memory.address, this.functionOf(isGeneral), 0, this.extra);
     if (status) check(status, `the launch of kernel \`${this.kernel}\``);
+  }
+
+  launchTogether(launches: readonly Launch[], queue: Queue): readonly Launch[] {
+    const { table, argument_bytes: bytes, dynamic_shared_bytes: shared } = this.variant;
+    if (!table) return launches;
+    const isAlone = ({ grid, isGeneral }: Launch) => isGeneral || grid[2] > 1;
+    const entry = (this.tabled ||= this.load({ ...this.variant, symbol: table.symbol }).entry);
+    // The list of the parameters' addresses has one entry, and the table follows it.
+    const [config, held] = [new Struct(AT.attribute), new Struct(8 + table.rows * table.row_bytes)];
+    held.setAddress(0, held.address + 8);
+    for (const batch of batchesOf(launches.filter((launch) => !isAlone(launch)), table.rows)) {
+      batch.launches.forEach((launch, row) => {
+        const at = 8 + row * table.row_bytes;
+        this.fill(launch);
+        [0, 1].forEach((axis) => held.setUint32(at + 4 * axis, launch.grid[axis], true));
+        bytesOf(held).set(bytesOf(this.parameters).subarray(0, bytes), at + 8);
+      });
+      [...batch.grid, ...batch.launches[0].block, shared].forEach((word, at) => config.setUint32(4 * at, word, true));
+      config.setAddress(32, queue.handle);
+      this.gpu.enter();
+      check(cu.cuLaunchKernelEx(config.address, entry, held.address, 0), `the launch of kernel \`${this.kernel}\``);
+    }
+    return launches.filter(isAlone);
   }
 
   launch(launch: Launch, queue: Queue): void {

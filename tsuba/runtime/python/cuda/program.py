@@ -18,6 +18,7 @@ from tsuba.runtime.python.cuda.pending import raise_pending, record_for
 from tsuba.runtime.python.cuda.records import bell
 from tsuba.runtime.python.cuda.tensor_maps import Encodings
 from tsuba.runtime.python.interface import Launch, Program, Submission
+from tsuba.runtime.python.lists import batches_of
 from tsuba.runtime.python.region import Region, Source
 from tsuba.runtime.python.watching import is_watched, watchers
 
@@ -47,7 +48,10 @@ class GpuProgram(Program):
             module = gpu._modules[binary]
             self._function = call("cuModuleGetFunction", module, variant["symbol"].encode(), doing=doing)
             self.max_threads = int(call("cuFuncGetAttribute", _attribute("MAX_THREADS_PER_BLOCK"), self._function))
-            self._reserve(kernel, variant)
+            self._reserve(kernel, variant, self._function)
+            if table := variant.get("table"):
+                self._tabled = call("cuModuleGetFunction", module, table["symbol"].encode(), doing=doing)
+                self._reserve(kernel, variant, self._tabled)
             self._record = record_for(gpu, kernel, variant) if "fault_offset" in variant else 0
             count, size = self._parameters(variant)
             self._size = ctypes.c_size_t(size)
@@ -71,11 +75,11 @@ class GpuProgram(Program):
         self._pop = native("cuCtxPopCurrent", release_gil=False)
         self._slots: list[tuple[Any, ...]] = []
 
-    def _reserve(self, kernel: str, variant: Variant) -> None:
+    def _reserve(self, kernel: str, variant: Variant, function: object) -> None:
         """Asks for what a kernel gets only on request: over 48 KiB of shared memory, and large clusters."""
         gpu, dynamic = self._gpu, variant["dynamic_shared_bytes"]
         if dynamic:
-            needed = dynamic + call("cuFuncGetAttribute", _attribute("SHARED_SIZE_BYTES"), self._function)
+            needed = dynamic + call("cuFuncGetAttribute", _attribute("SHARED_SIZE_BYTES"), function)
             limit = gpu._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
             if needed > limit:
                 raise TsubaError(
@@ -83,9 +87,9 @@ class GpuProgram(Program):
                     f"Kernel `{kernel}` needs {needed:,} bytes of shared memory, and {gpu} ({gpu.name}) has {limit:,}. "
                     f"Add {gpu.capability[0]}{gpu.capability[1]} to `sm`, and size its arrays by `targetSm()`.",
                 )
-            call("cuFuncSetAttribute", self._function, _attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES"), dynamic)
+            call("cuFuncSetAttribute", function, _attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES"), dynamic)
         if math.prod(variant["cluster"] or ()) > _PORTABLE_CLUSTER:
-            call("cuFuncSetAttribute", self._function, _attribute("NON_PORTABLE_CLUSTER_SIZE_ALLOWED"), 1)
+            call("cuFuncSetAttribute", function, _attribute("NON_PORTABLE_CLUSTER_SIZE_ALLOWED"), 1)
 
     def _parameters(self, variant: Variant) -> tuple[int, int]:
         """How many come before the tensor maps, and their size, which may lack the manifest's padding at the end."""
@@ -121,15 +125,32 @@ class GpuProgram(Program):
         memory, config, extra, *_ = slot
         self._pack(memory, 0, launch.packed, *launch.grid, *launch.block, self._shared_bytes, launch.stream)
         if self._record:
-            written = (region for argument, region in launch.arrays if argument.get("written"))
-            traps = is_watched() or any(map(_is_read_without_tsuba, written))
-            _ADDRESS.pack_into(memory, self._variant["fault_offset"], self._record + traps)
+            _ADDRESS.pack_into(memory, self._variant["fault_offset"], self._record + _traps([launch]))
         for encodings in self._maps:
             memory[encodings.place] = encodings[launch.packed[encodings.source]]
         with current(self._gpu._context):
             if status := self._launch(config, self._handle, None, extra):
                 raise driver.failure(status, self._doing)
         self._slots.append(slot)
+
+    def launch_together(self, launches: Sequence[Launch], *, writes_tensors: bool) -> Sequence[Launch]:
+        if not (table := self._variant.get("table")):
+            return launches
+        raise_pending()
+        rows = ctypes.create_string_buffer(table["rows"] * table["row_bytes"])
+        parameters, function = (ctypes.c_void_p * 1)(ctypes.addressof(rows)), ctypes.c_void_p(int(self._tabled))
+        pack = struct.Struct(f"<2I{self._variant['argument_bytes']}s").pack_into
+        fault = self._record + (writes_tensors or _traps(launches))
+        for batch in batches_of([launch for launch in launches if launch.grid[2] == 1], table["rows"]):
+            for at, launch in zip(range(0, len(rows), table["row_bytes"]), batch.launches, strict=False):
+                pack(rows, at, *launch.grid[:2], launch.packed)
+                if self._record:
+                    _ADDRESS.pack_into(rows, at + 8 + self._variant["fault_offset"], fault)
+            config = struct.pack(f"<{_CONFIG}", *batch.grid, *launch.block, self._shared_bytes, launch.stream)
+            with current(self._gpu._context):
+                if status := self._launch(config + _CONFIG_END.pack(0, 0), function, parameters, None):
+                    raise driver.failure(status, self._doing)
+        return [launch for launch in launches if launch.grid[2] > 1]
 
     def _launch_from_elsewhere(self, config: object, extra: object) -> None:
         """For a thread that has another context, or none."""
@@ -197,6 +218,11 @@ class GpuProgram(Program):
             return str(self._record + 1)
         reasons = ["watchers and is_watched()", *(f"{held}.is_shared" for held, writes in allocations if writes)]
         return f"{self._record + 1} if {' or '.join(reasons)} else {self._record}"
+
+
+def _traps(launches: Sequence[Launch]) -> bool:
+    written = (region for launch in launches for argument, region in launch.arrays if argument.get("written"))
+    return is_watched() or any(map(_is_read_without_tsuba, written))
 
 
 def _is_read_without_tsuba(region: Region) -> bool:

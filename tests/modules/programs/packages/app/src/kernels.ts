@@ -10,7 +10,7 @@ export interface Body {
   mass: f64;
 }
 
-export const bump = kernel({ name: "bump", block: [64, 1, 1] } as const, (x: global_ptr<f32>, n: u32): void => {
+export const bump = kernel({ name: "bump", block: [64, 1, 1], lists: true } as const, (x: global_ptr<f32>, n: u32): void => {
   const i = blockIdxX() * blockDimX() + threadIdxX();
   if (i < n) x[i] += 1;
 });

@@ -178,3 +178,12 @@ test("the CPU's threads and cores can be set", () => {
   refused("out-of-range", "threads", () => configureCpu({ threads: 0 }));
   refused("out-of-range", "cores", () => configureCpu({ cores: [8000] }));
 });
+
+test("one launch takes a list of buffers", () => {
+  const lengths = [3, 0, 70];
+  const buffers = lengths.map((length) => toGpu(new Float32Array(length)));
+  bump.launchEach({ grid: 2 }, buffers, lengths);
+  bump.launchEach({ grid: 2 }, [buffers[0], buffers[2]], 3);
+  assert.deepEqual(buffers.map((buffer) => [...buffer.toHost()]), [[2, 2, 2], [], [2, 2, 2, ...Array(67).fill(1)]]);
+  assert.throws(() => bump.launchEach({ grid: 2 }, buffers, lengths.map((length) => length - 1)), /In item 1: /);
+});
