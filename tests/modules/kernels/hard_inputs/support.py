@@ -1,5 +1,6 @@
 """Values that real models meet, and the rule that holds a kernel's result to PyTorch's."""
 
+import os
 import zlib
 
 import pytest
@@ -23,6 +24,11 @@ def places(on_cpu, on_gpu=FLOATS, portable=()):
     cases = [*(("cpu", kind) for kind in on_cpu), *(("portable", kind) for kind in portable)]
     cases += [pytest.param("cuda", kind, marks=pytest.mark.gpu) for kind in on_gpu]
     return pytest.mark.parametrize(("place", "kind"), cases)
+
+
+def sweep(on_cpu, on_gpu=FLOATS):
+    """As `places`, but TSUBA_TEST_EVERY_TARGET=1 has the CPU run every kind too."""
+    return places(on_gpu if os.environ.get("TSUBA_TEST_EVERY_TARGET") else on_cpu, on_gpu)
 
 
 class Draw:

@@ -9,6 +9,7 @@ import {
 import type { bf16, const_view, f16, f32, f64, u32, view } from "@tsuba/gpu/types.js";
 import { blockReduce, plus, WARP } from "./collectives.js";
 import type { Rank } from "./copy.js";
+import { add, mapElements } from "./layers/elementwise.js";
 import { isInRange, scaleFor, spans } from "./rows/common.js";
 import { makeTeamNormBackward, THREADS, VECTORS } from "./rows/gradients.js";
 import { lanesFor } from "./rows/plan.js";
@@ -253,36 +254,44 @@ export const sumRows = {
 /** In a routine: a backward pass. `anyRows` is the kernel for the rows that `inTeams` does not take. */
 function launchBackward<T extends number>(
   [inTeams, anyRows]: Kernel[],
-  [x, weight, dy]: const_view<T, any>[],
+  [x, weight, dy, bypass]: const_view<T, any>[],
   dx: view<T, Rank>,
   gradients: view<T, 1>[],
   epsilon: f32,
 ): void {
   const [rows, slopes] = [rowsOf(x, isAlignedMatrix), rowsOf(dy, isAlignedMatrix)];
+  const passed = bypass ? [rowsOf(bypass, isAlignedMatrix)] : [];
   const [weights, [count, columns]] = [staged(weight, isAlignedMatrix(weight)), rows.shape];
-  const lanes = lanesFor(ceilDiv(columns, VECTORS * vectorWidth<T>()));
+  const [lanes, type] = [lanesFor(ceilDiv(columns, VECTORS * vectorWidth<T>())), typeName<T>() as "f32"];
 
   function launch(to: view<T, 2>): void {
     const isLean =
       !isEmpty(to) && lanes <= THREADS && columns % vectorWidth<T>() === 0 &&
-      [rows, slopes, to].every((matrix) => hasAlignedRows<T>(matrix));
+      [rows, slopes, to, ...passed].every((matrix) => hasAlignedRows<T>(matrix));
     // A multiprocessor has one block of as many teams as fit, unless that leaves others idle.
     const [fewest, multiprocessors] = [ceilDiv(WARP, lanes), multiprocessorCount()];
     const together = Math.min(ceilDiv(count, fewest * multiprocessors) * fewest, Math.floor(THREADS / lanes));
     const blocks = isLean ? Math.min(ceilDiv(count, together), multiprocessors) : clamp(count, 1, 4 * multiprocessors);
     // Each matrix of sums starts at a multiple of 16 bytes.
     const parts = scratch<f32, 3>([gradients.length, blocks, ceilDiv(columns, 4) * 4]).slice(0, columns, 2);
-    const sums = gradients.map((_, i) => parts.row(i));
-    if (isLean) inTeams.launch({ block: [lanes, together] }, rows, weights, slopes, to, parts, scalarsFor(to, epsilon));
-    else anyRows.launch({}, rows, weights, slopes, to, ...sums, epsilon);
-    gradients.forEach((gradient, i) => (sumRows[typeName<T>() as "f32"] as Kernel).launch({}, sums[i], gradient));
+    const [sums, scalars] = [gradients.map((_, i) => parts.row(i)), scalarsFor(to, epsilon)];
+    const config = { block: [lanes, together] };
+    if (isLean) inTeams.launch(config, rows, weights, slopes, passed[0] ?? null, to, parts, scalars);
+    else if (!bypass) anyRows.launch({}, rows, weights, slopes, to, ...sums, epsilon);
+    else {
+      const throughNorm = scratch<T, 2>(to.shape);
+      anyRows.launch({}, rows, weights, slopes, throughNorm, ...sums, epsilon);
+      mapElements<T>(add[type], [throughNorm, passed[0]], [to]);
+    }
+    gradients.forEach((gradient, i) => (sumRows[type] as Kernel).launch({}, sums[i], gradient));
   }
   writeRows(dx, launch, isAlignedMatrix);
 }
 
 function rmsNormBackwardOf<T extends number>(name: string, anyRows: Kernel) {
+  type Given = const_view<T, Rank>;
   const kernels = [makeTeamNormBackward<T>(`${name}_lean`, false), anyRows];
-  return routine(
+  const plain = routine(
     {
       name,
       padded: ["x", "dy", "dx"],
@@ -290,20 +299,34 @@ function rmsNormBackwardOf<T extends number>(name: string, anyRows: Kernel) {
       expects: (x, weight, dy, dx, dweight) =>
         sameShape(x, dy) && sameShape(x, dx) && spans(weight, x) && spans(dweight, x),
     },
+    (x: Given, weight: const_view<T, 1>, dy: Given, dx: view<T, Rank>, dweight: view<T, 1>, epsilon: f32) =>
+      launchBackward<T>(kernels, [x, weight, dy], dx, [dweight], epsilon),
+  );
+  const residual = routine(
+    {
+      name: `residual_${name}`,
+      padded: ["summed", "dy", "dsummed", "dx"],
+      results: (summed, weight) => ({ dx: summed.shape, dweight: weight.shape }),
+      expects: (summed, weight, dy, dsummed) =>
+        sameShape(summed, dy) && sameShape(summed, dsummed) && spans(weight, summed),
+    },
     (
-      x: const_view<T, Rank>,
+      summed: Given,
       weight: const_view<T, 1>,
-      dy: const_view<T, Rank>,
+      dy: Given,
+      dsummed: Given,
       dx: view<T, Rank>,
       dweight: view<T, 1>,
       epsilon: f32,
-    ) => launchBackward<T>(kernels, [x, weight, dy], dx, [dweight], epsilon),
+    ) => launchBackward<T>(kernels, [summed, weight, dy, dsummed], dx, [dweight], epsilon),
   );
+  return { plain, residual };
 }
 
 function layerNormBackwardOf<T extends number>(name: string) {
+  type Given = const_view<T, Rank>;
   const kernels = [makeTeamNormBackward<T>(`${name}_lean`, true), makeLayerNormBackward<T>(`${name}_general`)];
-  return routine(
+  const plain = routine(
     {
       name,
       padded: ["x", "dy", "dx"],
@@ -312,15 +335,35 @@ function layerNormBackwardOf<T extends number>(name: string) {
         sameShape(x, dy) && sameShape(x, dx) && spans(weight, x) && spans(dweight, x) && spans(dbias, x),
     },
     (
-      x: const_view<T, Rank>,
+      x: Given,
       weight: const_view<T, 1>,
-      dy: const_view<T, Rank>,
+      dy: Given,
       dx: view<T, Rank>,
       dweight: view<T, 1>,
       dbias: view<T, 1>,
       epsilon: f32,
     ) => launchBackward<T>(kernels, [x, weight, dy], dx, [dweight, dbias], epsilon),
   );
+  const residual = routine(
+    {
+      name: `residual_${name}`,
+      padded: ["summed", "dy", "dsummed", "dx"],
+      results: (summed, weight) => ({ dx: summed.shape, dweight: weight.shape, dbias: weight.shape }),
+      expects: (summed, weight, dy, dsummed) =>
+        sameShape(summed, dy) && sameShape(summed, dsummed) && spans(weight, summed),
+    },
+    (
+      summed: Given,
+      weight: const_view<T, 1>,
+      dy: Given,
+      dsummed: Given,
+      dx: view<T, Rank>,
+      dweight: view<T, 1>,
+      dbias: view<T, 1>,
+      epsilon: f32,
+    ) => launchBackward<T>(kernels, [summed, weight, dy, dsummed], dx, [dweight, dbias], epsilon),
+  );
+  return { plain, residual };
 }
 
 const inParts = {
@@ -329,17 +372,19 @@ const inParts = {
   bf16: makeRmsNormBackward<bf16>("rms_norm_backward_bf16"),
 };
 
-export const rmsNormBackward = overloads(
-  [
-    rmsNormBackwardOf<f32>("rms_norm_gradients_f32", inParts.f32),
-    rmsNormBackwardOf<f16>("rms_norm_gradients_f16", inParts.f16),
-    rmsNormBackwardOf<bf16>("rms_norm_gradients_bf16", inParts.bf16),
-  ],
-  inParts,
-);
+const ofRms = [
+  rmsNormBackwardOf<f32>("rms_norm_gradients_f32", inParts.f32),
+  rmsNormBackwardOf<f16>("rms_norm_gradients_f16", inParts.f16),
+  rmsNormBackwardOf<bf16>("rms_norm_gradients_bf16", inParts.bf16),
+] as const;
 
-export const layerNormBackward = byType({
+const ofLayer = {
   f32: layerNormBackwardOf<f32>("layer_norm_gradients_f32"),
   f16: layerNormBackwardOf<f16>("layer_norm_gradients_f16"),
   bf16: layerNormBackwardOf<bf16>("layer_norm_gradients_bf16"),
-});
+};
+
+export const rmsNormBackward = overloads([ofRms[0].plain, ofRms[1].plain, ofRms[2].plain], inParts);
+export const layerNormBackward = byType({ f32: ofLayer.f32.plain, f16: ofLayer.f16.plain, bf16: ofLayer.bf16.plain });
+export const residualRmsNormBackward = overloads(ofRms.map(({ residual }) => residual));
+export const residualLayerNormBackward = overloads(Object.values(ofLayer).map(({ residual }) => residual));

@@ -93,6 +93,9 @@ const ofI32 = sortsOf<i32>("sort_i32", { ordered: (bits) => bits ^ SIGN, last: 0
 const ofU32 = sortsOf<u32>("sort_u32", { ordered: (bits) => bits, last: 0xffffffff });
 const ofF32 = sortsOf<f32>("sort_f32", { ordered: (bits) => orderOf(bitcast<f32>(bits)), last: 0x7fffffff });
 
+/** For other routines, which cannot launch overloads. */
+export const sortU32Pairs: any = ofU32.routines[2];
+
 export const sort = overloads([...ofI32.routines, ...ofU32.routines, ...ofF32.routines], {
   i32: ofI32.launches,
   u32: ofU32.launches,

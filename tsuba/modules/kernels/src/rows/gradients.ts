@@ -17,7 +17,7 @@ import { joinTeam, type Share } from "./team.js";
 export const [THREADS, VECTORS] = [512, 2];
 
 /** Adds the sums of the block's teams in a fixed order. `sums` has those of this thread's vectors. */
-function addTeams(sums: f32[][], to: view<f32, 1>): void {
+function addTeams(THREADS: number, sums: f32[][], to: view<f32, 1>): void {
   const [width, across] = [sums[0].length, blockDimX() * sums[0].length];
   const [all, own] = [sharedArray<f32>(THREADS * width), threadIdxY() * blockDimX() + threadIdxX()];
   sums.forEach((values, vector) => {
@@ -32,21 +32,27 @@ function addTeams(sums: f32[][], to: view<f32, 1>): void {
   });
 }
 
-/** `parts` gets each block's sums: for the weight, and if the norm is centred, as LayerNorm is, for the bias. */
-export function makeTeamNormBackward<T extends number>(name: string, isCentred: boolean) {
+/**
+ * `parts` gets each block's sums: for the weight, and if the norm is centred, as LayerNorm is, for the bias. `bypass` is
+ * the gradient that reaches `x` by another way than the norm, and is added to `dx`.
+ */
+export function makeTeamNormBackward<T extends number>(name: string, isCentred: boolean, THREADS = 512, VECTORS = 2, AHEAD = 2, minBlocks = 1) {
   const gradients = isCentred ? 2 : 1;
   return kernel(
     {
       name,
       maxWarps: THREADS / WARP,
-      grid: (_x, _weight, _dy, _dx, parts) => parts.shape[1],
-      expects: (x, weight, dy, dx, parts) =>
-        sameShape(x, dx) && sameShape(dy, dx) && spans(weight, dx) && isFilled(dx) && parts.shape[0] === gradients,
+      minBlocks,
+      grid: (_x, _weight, _dy, _bypass, _dx, parts) => parts.shape[1],
+      expects: (x, weight, dy, bypass, dx, parts) =>
+        sameShape(x, dx) && sameShape(dy, dx) && (bypass === null || sameShape(bypass, dx)) &&
+        spans(weight, dx) && isFilled(dx) && parts.shape[0] === gradients,
     },
     (
       x: const_view<T, 2>,
       weight: const_view<T, 1>,
       dy: const_view<T, 2>,
+      bypass: const_view<T, 2> | null,
       dx: view<T, 2>,
       parts: view<f32, 3>,
       scalars: Scalars,
@@ -64,7 +70,10 @@ export function makeTeamNormBackward<T extends number>(name: string, isCentred: 
       for (let group = blockIdxX(); group < ceilDiv(dx.shape[0], blockDimY()); group += gridDimX()) {
         const row = teamOf(group);
         const [xs, dys, first] = [row.shareOf([...next.x]), row.shareOf([...next.dy]), next.first];
+        const passed = row.shareOf(bypass !== null ? row.fetch(bypass) : next.x.map((): u32 => 0));
         next = fetch(group + gridDimX());
+        if (AHEAD > 1) for (const matrix of [x, dy]) teamOf(group + AHEAD * gridDimX()).prefetch(matrix);
+        if (AHEAD > 0 && bypass !== null) teamOf(group + Math.max(AHEAD - 1, 1) * gridDimX()).prefetch(bypass);
         const slopes: Share = (i) => dys(i).map((slope, j) => slope * weights(i)[j]);
         const norm = statisticsOf<T>(row, xs, scalars, { slopes, first: isCentred ? () => first : undefined });
         row.store((i) => {
@@ -73,12 +82,12 @@ export function makeTeamNormBackward<T extends number>(name: string, isCentred: 
             weightSums[i][j] += slope * normalised[j];
             if (isCentred) biasSums[i][j] += slope;
           });
-          return slopes(i).map((slope, j) => gradientOf(norm, normalised[j], slope));
+          return slopes(i).map((slope, j) => gradientOf(norm, normalised[j], slope) + passed(i)[j]);
         });
         // The next row's sums go to the same shared memory.
         if (blockDimX() > WARP) syncthreads();
       }
-      for (const i of unroll(gradients)) addTeams([weightSums, biasSums][i], parts.row(i).row(blockIdxX()));
+      for (const i of unroll(gradients)) addTeams(THREADS, [weightSums, biasSums][i], parts.row(i).row(blockIdxX()));
     },
   );
 }

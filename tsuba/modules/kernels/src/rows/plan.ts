@@ -20,6 +20,13 @@ const CLUSTER = 8;
 export const lanesFor = (threads: u32): u32 =>
   [16, 8, 4, 2, 1].reduce((lanes, fewer) => (threads <= fewer ? fewer : lanes), ceilDiv(threads, WARP) * WARP);
 
+/** The launch that gives each row `parts` teams of `lanes`. */
+export function blocksOf(rows: u32, lanes: u32, parts: u32 = 1) {
+  const isSparse = parts > 1 || rows * lanes < multiprocessorCount() * SMALL_BLOCK;
+  const together = Math.max(Math.floor((isSparse ? WARP : SMALL_BLOCK) / lanes), 1);
+  return { grid: ceilDiv(rows, together) * parts, block: [lanes, together] };
+}
+
 /** Makes an operation's kernels. A thread can hold up to `most` vectors of each input. */
 export function teamsFor(name: string, make: (name: string, form: Form) => Kernel, most = 8) {
   const formOf = (kind: string, form: Form) => ({ ...form, kernel: make(`${name}_${kind}_${form.vectors}`, form) });
@@ -56,9 +63,7 @@ export function launchTeams<T>(teams: Teams, inputs: const_view<T, any>[], out: 
 
   const noNotes = scratch<f64, 3>([0, 1, NOTED]);
   function launch({ kernel, hasNotes }: Teams["lean"], lanes: u32, parts: u32 = 1): void {
-    const isSparse = parts > 1 || rows * lanes < multiprocessors * SMALL_BLOCK;
-    const together = Math.max(Math.floor((isSparse ? WARP : SMALL_BLOCK) / lanes), 1);
-    const config = { grid: ceilDiv(rows, together) * parts, block: [lanes, together] };
+    const config = blocksOf(rows, lanes, parts);
     const notes = hasNotes ? scratch<f64, 3>([rows, parts, NOTED]) : noNotes;
     for (const isFirstLaunch of hasNotes ? [true, false] : [false])
       kernel.launch(config, ...inputs, out, ...scalars, { notes, isFirstLaunch });

@@ -199,6 +199,12 @@ export function joinTeam<T extends number>(out: view<T, 2>, form: Form, meeting?
     fetch: (source: const_view<T, 2>): u32[] => fetch(rowOf(source), pieces),
     shareOf,
 
+    /** Asks for this thread's vectors of a matrix's row to be brought to L2. */
+    prefetch(source: const_view<T, 2>): void {
+      const row = rowOf(source);
+      for (const piece of vectors) if (isIn(piece, row)) prefetch(row.addr(piece.at));
+    },
+
     /** `load` for a vector that all rows use. Only its `first` pieces take registers before they are used. */
     loadVector(vector: const_view<T, 1>, first: number): Share {
       const [row, early] = [rowOf(vector), load(rowOf(vector), pieces.slice(0, first))];
