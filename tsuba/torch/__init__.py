@@ -14,6 +14,7 @@ except ModuleNotFoundError as error:
     _WAY = "Install Tsuba's `[torch]` extra: `pip install 'torch>=2.11'`."
     raise _MissingExtraError("toolchain", f"`tsuba.torch` needs PyTorch. {_WAY}") from None
 
+from tsuba.torch.adamw import AdamW
 from tsuba.torch.operation import op
 
-__all__ = ["op"]
+__all__ = ["AdamW", "op"]
