@@ -34,7 +34,8 @@ def _tma_load(use: ir.Effect) -> str:
 
 
 def _tma_store(use: ir.Effect) -> str:
-    head = f"cp.async.bulk.tensor.{use.options['rank']}d.global.shared::cta.bulk_group"
+    copy, add = ("cp.reduce", ".add.tile") if use.options["adds"] else ("cp", "")
+    head = f"{copy}.async.bulk.tensor.{use.options['rank']}d.global.shared::cta{add}.bulk_group"
     return _hinted(use, lambda hint, policy: [f"{head}{hint} {_place(use, 1)}, [%0]{policy};"])
 
 
@@ -82,7 +83,7 @@ def _internal(name: str, cuda: Lowering, cpu: str | None = None) -> Intrinsic:
 
 _BOX = "{rank}, {row_axis}, {rows}, {columns}, {swizzle}"
 _LOAD_ON_CPU = f"ts::tma_load<{_BOX}, {{multicast}}>(_self, {{site}}, {{args}})"
-_STORE_EDGE_ON_CPU = f"ts::tma_store<{_BOX}, true>(_self, {{site}}, _frame->_steps, {{args}})"
+_STORE_EDGE_ON_CPU = f"ts::tma_store<{_BOX}, {{adds}}, true>(_self, {{site}}, _frame->_steps, {{args}})"
 _FENCE_ON_CPU = "ts::fence_proxy(_self, ts::Scope::{})"
 _PREFETCH_RUN = """
 template <typename T>
@@ -132,15 +133,16 @@ COPIES = [
         "tmaStore",
         "tma-store",
         "<T, Rank extends number>(to: tensor_map<T, Rank>, at: readonly number[], from: Tile<T>, "
-        "options?: TmaOptions): void",
+        "options?: TmaStoreOptions): void",
         "One thread starts to write a tile to the tensor, from its element `at` on. What falls outside is dropped. "
         "The thread copies the tile itself, which is slower, at a negative coordinate or across a last column that "
-        "does not end at a multiple of 16 bytes.",
+        "does not end at a multiple of 16 bytes. With `add`, a tile of f32 is added to the tensor, each element "
+        "atomically.",
         TENSORCORE,
         min_sm=90,
         effect="ordered",
         cuda=Ptx(_tma_store),
-        cpu=f"ts::tma_store<{_BOX}, false>(_self, {{site}}, _frame->_steps, {{args}})",
+        cpu=f"ts::tma_store<{_BOX}, {{adds}}, false>(_self, {{site}}, _frame->_steps, {{args}})",
     ),
     *_groups(
         "tmaStore",
@@ -178,8 +180,10 @@ COPIES = [
     _internal("fenceProxy.global", Ptx("fence.proxy.async.global;"), _FENCE_ON_CPU.format("device")),
     _internal("tma.prefetch", Ptx("prefetch.tensormap [%0];")),
     _internal("tmaLoad.edge", "ts::load_zeros<{rows} * {columns}, {multicast}>({0}, {1}, {2})", _LOAD_ON_CPU),
-    _internal("tmaStore.edge", f"ts::store_edge<{_BOX}>({{args}})", _STORE_EDGE_ON_CPU),
-    _internal("tmaStore.edge.apart", f"ts::store_edge_apart<{{number}}, {_BOX}>({{args}})", _STORE_EDGE_ON_CPU),
+    _internal("tmaStore.edge", f"ts::store_edge<{_BOX}, {{adds}}>({{args}})", _STORE_EDGE_ON_CPU),
+    _internal(
+        "tmaStore.edge.apart", f"ts::store_edge_apart<{{number}}, {_BOX}, {{adds}}>({{args}})", _STORE_EDGE_ON_CPU
+    ),
 ]
 
 CACHES = [

@@ -159,7 +159,8 @@ def kinds_of(effect: ir.Effect) -> Iterator[tuple[ir.Touch, Kind]]:
         size = touch.size if touch.size_operand is None else int(effect.options["bytes"])
         lanes = _MATRIX_ROWS * int(effect.options["count"]) if effect.op in ("ldmatrix", "stmatrix") else WARP
         row = 0 if size else int(effect.options["columns"]) * touch.align
-        yield touch, Kind(size or row, touch.writes, effect.op, str(effect.options.get("scope", "")), lanes, bool(row))
+        scope = "device" if row and effect.options.get("adds") else str(effect.options.get("scope", ""))
+        yield touch, Kind(size or row, touch.writes, effect.op, scope, lanes, bool(row))
 
 
 class Accesses:

@@ -4,7 +4,8 @@ import type { bf16, bool, f16, u32 } from "../core/types.js";
 import type { FixedArray, Writable } from "./operands.js";
 import type {
   ArriveOptions, const_tensor_map, CopyOptions, Eviction, IntrinsicSpec, LoadHint, MatrixOptions, Mbarrier, Packed,
-  ProductOptions, Several, StoreHint, StoreWaitOptions, tensor_map, Tile, TileOptions, TmaLoadOptions, TmaOptions,
+  ProductOptions, Several, StoreHint, StoreWaitOptions, tensor_map, Tile, TileOptions, TmaLoadOptions,
+  TmaStoreOptions,
 } from "./tiles.js";
 import type { const_ptr, const_view, global_ptr, shared_ptr } from "./types.js";
 
@@ -117,9 +118,10 @@ export declare function tmaLoad<T, Rank extends number>(to: Tile<T>, from: const
 /**
  * One thread starts to write a tile to the tensor, from its element `at` on. What falls outside is dropped. The
  * thread copies the tile itself, which is slower, at a negative coordinate or across a last column that does not
- * end at a multiple of 16 bytes. It needs sm_90.
+ * end at a multiple of 16 bytes. With `add`, a tile of f32 is added to the tensor, each element atomically. It
+ * needs sm_90.
  */
-export declare function tmaStore<T, Rank extends number>(to: tensor_map<T, Rank>, at: readonly number[], from: Tile<T>, options?: TmaOptions): void;
+export declare function tmaStore<T, Rank extends number>(to: tensor_map<T, Rank>, at: readonly number[], from: Tile<T>, options?: TmaStoreOptions): void;
 
 /** Makes one group of the stores that this thread has started since the last. It needs sm_90. */
 export declare function tmaStoreCommit(): void;

@@ -82,6 +82,11 @@ export interface TmaLoadOptions extends TmaOptions {
   readonly multicast?: number;
 }
 
+export interface TmaStoreOptions extends TmaOptions {
+  /** Adds the tile's f32 to the tensor's. Any number of blocks may add to one element at a time. */
+  readonly add?: boolean;
+}
+
 export interface StoreWaitOptions {
   readonly written?: boolean;
 }

@@ -17,7 +17,7 @@ from tsuba.ir import make
 from tsuba.ir import nodes as ir
 from tsuba.ir.products import MOST_PENDING
 from tsuba.ir.tensor_maps import CHUNK_BYTES
-from tsuba.ir.types import I32, U16, U32, Scalar, exact
+from tsuba.ir.types import F32, I32, U16, U32, Scalar, exact
 
 _MOST_RANK, _LARGEST_BOX, _BOX_ALIGN = 5, 256, 128
 _MOST_PENDING_COPIES = 31
@@ -175,7 +175,12 @@ def _tma_load(call: Invocation) -> Value:
 
 def _tma_store(call: Invocation) -> Value:
     call.takes(3, 4)
-    return _copy_panels(call, tile_at(call, 2), 0, [], call.options(3, "rowAxis", "evict"))
+    tile, options = tile_at(call, 2), call.options(3, "rowAxis", "evict", "add")
+    if not flag(call, options, "add"):
+        return _copy_panels(call, tile, 0, [], options, adds=0)
+    if tile.element is not F32:
+        raise CompileError("type-mismatch", f"the copy engine adds f32, and this tile holds {tile.element}", call.at)
+    return _copy_panels(call, tile, 0, [], options, adds=1)
 
 
 def _cached(call: Invocation, count: int, *, writes: bool) -> tuple[ir.Expr, Scalar, ir.Touch, dict[str, str | int]]:

@@ -190,9 +190,16 @@ __attribute__((noinline)) inline void tma_load(Thread& self, unsigned site, T* t
   }
 }
 
+__device__ inline void add_float(float* at, float value) {
+  float old = *at, sum;
+  do sum = old + value;
+  while (!__atomic_compare_exchange(at, &old, &sum, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+}
+
 // The engine writes whole chunks, even past the last column, so the compiler has the thread copy such a box exactly.
 // A checked run books both kinds to the engine, so that a missing wait is found whatever the tensor's width.
-template <int Rank, int RowAxis, int Rows, int Columns, int Swizzle, bool Exact, class T, class... Operands>
+template <int Rank, int RowAxis, int Rows, int Columns, int Swizzle, bool Adds, bool Exact, class T,
+          class... Operands>
 __attribute__((noinline)) inline void tma_store(Thread& self, unsigned site, const unsigned* steps, T* tile,
                                                 Operands... operands) {
   const unsigned agent = agent_of(self, queue::stores), step = checked ? steps[queue::stores] + 1 : 0;
@@ -205,8 +212,10 @@ __attribute__((noinline)) inline void tma_store(Thread& self, unsigned site, con
     if (!inside) return;
     const unsigned size = Exact ? inside : 16;
     book(self, from, 16, reads | by_engine, site, agent, step);
-    book(self, to, size, writes | by_engine, site, agent + 1, step);
-    memcpy(to, from, size);
+    constexpr unsigned adding = reads | atomic | unsigned(Scope::device) << scope_shift;
+    book(self, to, size, writes | by_engine | (Adds ? adding : 0), site, agent + 1, step);
+    if constexpr (Adds) for (unsigned i = 0; i < size / sizeof(T); ++i) add_float(to + i, from[i]);
+    else memcpy(to, from, size);
   });
 }
 

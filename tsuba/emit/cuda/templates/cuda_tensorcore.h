@@ -37,7 +37,7 @@ template <int Bytes, class T> __device__ inline void copy_piece(T* to, const T* 
 }
 
 // A `tmaStore` that the thread makes itself. The operands are the coordinates, and the tensor's data, sizes and strides.
-template <int Rank, int RowAxis, int Rows, int Columns, int Swizzle, class T, class... Operands>
+template <int Rank, int RowAxis, int Rows, int Columns, int Swizzle, int Adds, class T, class... Operands>
 __device__ inline void store_edge(const T* tile, Operands... operands) {
   const long long all[] = {(long long)operands...};
   const long long *at = all, *sizes = all + Rank + 1, *strides = sizes + Rank;
@@ -58,6 +58,10 @@ __device__ inline void store_edge(const T* tile, Operands... operands) {
     const T* from = tile + row * Columns;
     const int turn = Swizzle ? (__cvta_generic_to_shared(from) >> 3 & (Swizzle - 16)) / sizeof(T) : 0;
     int column = first;
+    if constexpr (Adds) {
+#pragma unroll 1
+      for (; column < end; ++column) atomicAdd(to + column, from[column ^ turn]);
+    }
 #pragma unroll 1
     while (column + 16 / (int)sizeof(T) <= end) copy_piece<16>(to, from, turn, column, end);
     copy_piece<8>(to, from, turn, column, end);

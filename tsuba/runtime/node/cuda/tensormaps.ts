@@ -10,8 +10,8 @@ export const MAP_BYTES = 128;
 /** What every stride must be a multiple of, in bytes. */
 const UNIT = 16;
 const [ALIGN, MOST_KEPT, PROMOTE_TO_128_BYTES] = [64, 1024, 2];
-/** A copy moves bits, so only an element's size matters to it. */
-const UNSIGNED_TYPES: Record<number, number> = { 1: 0, 2: 1, 4: 2, 8: 4 };
+/** A copy moves the bits of any type. The type of 4 bytes is f32, since that is what a store may add. */
+const TYPES_BY_SIZE: Record<number, number> = { 1: 0, 2: 1, 4: 7, 8: 4 };
 const SWIZZLES = [0, 32, 64, 128];
 /** Drivers up to CUDA 13.1 may set this bit for a small tensor too, and a Blackwell card then reads outside it. */
 const [LARGE_TENSOR_BIT, LARGE_TENSOR_BYTES, LAST_DRIVER_TO_MARK_ALL_LARGE] = [85, 128 * 1024, 13010];
@@ -58,7 +58,7 @@ export class Encodings {
     const start = (ALIGN - (this.memory.address % ALIGN)) % ALIGN;
     const status = cu.cuTensorMapEncodeTiled(
       this.memory.address + start,
-      UNSIGNED_TYPES[size],
+      TYPES_BY_SIZE[size],
       box.length,
       address,
       BigUint64Array.from(shape, BigInt).reverse(),

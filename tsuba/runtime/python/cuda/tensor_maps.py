@@ -12,8 +12,8 @@ from tsuba.runtime.python.cuda import driver
 
 _MOST_KEPT = 1024
 _ALIGN = 64
-_UNSIGNED_TYPES = {1: 0, 2: 1, 4: 2, 8: 4}
-"""A copy moves bits, so only an element's size matters to it."""
+_TYPES_BY_SIZE = {1: 0, 2: 1, 4: 7, 8: 4}
+"""A copy moves the bits of any type. The type of 4 bytes is f32, since that is what a store may add."""
 _SWIZZLES = {0: 0, 32: 1, 64: 2, 128: 3}
 _PROMOTE_TO_128_BYTES = 2
 _LARGE_TENSOR_BIT, _LARGE_TENSOR_BYTES, _LAST_DRIVER_TO_MARK_ALL_LARGE = 85, 128 * 1024, 13010
@@ -59,7 +59,7 @@ class Encodings(dict[bytes, bytes]):
         with self._enter():
             status = driver.native("cuTensorMapEncodeTiled", release_gil=False)(
                 ctypes.byref(memory, start),
-                _UNSIGNED_TYPES[self._itemsize],
+                _TYPES_BY_SIZE[self._itemsize],
                 self._rank,
                 ctypes.c_void_p(address),
                 wide(*shape[::-1]),
