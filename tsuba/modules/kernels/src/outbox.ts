@@ -3,19 +3,46 @@
 // Packed into halves, results take half the registers that their sums did. So a warp can hold them while it starts on
 // its next sums, and send the pieces while the tensor cores are busy.
 
-import { laneId, localArray, sizeOf, storeVec, syncwarp, unroll } from "@tsuba/gpu/lang.js";
+import { laneId, localArray, reinterpret, sizeOf, storeVec, syncwarp, unroll } from "@tsuba/gpu/lang.js";
 import {
   electOne, pack, type Packed, sharedTiles, stmatrix, type tensor_map, type Tile, tileAddr, tmaStore, tmaStoreCommit,
   tmaStoreWait,
 } from "@tsuba/gpu/tensorcore.js";
-import type { u32 } from "@tsuba/gpu/types.js";
+import type { f32, u32 } from "@tsuba/gpu/types.js";
 import { columnOfSum, rowOfSum } from "./fragments.js";
 
+/** Two tiles for each warp, which several outboxes use in turn. Each has 16 rows of up to 128 bytes. */
+export function tray(warp: u32, warps: number) {
+  const tiles = sharedTiles<f32>(2 * warps, 16, 32);
+  let turn: u32 = 0;
+  return {
+    next<T>(columns: number): Tile<T> {
+      turn ^= 1;
+      const tile = tiles[2 * warp + (turn % 2)];
+      const layout = { columns, width: columns, pitch: 16 * columns, swizzle: columns * sizeOf<T>() };
+      return { ...tile, ...layout, data: reinterpret<T>(tile.data) };
+    },
+  };
+}
+
+export interface OutboxOptions {
+  /** Adds the results to a tensor of f32. */
+  readonly add?: boolean;
+  /** Takes the place of the outbox's own shared memory. */
+  readonly tray?: ReturnType<typeof tray> | undefined;
+}
+
 /** `warp` numbers this warp among `warps`, each with results of 16 rows by `columns`. Every lane makes each call. */
-export function outbox<T extends number>(to: tensor_map<T, number>, warp: u32, warps: number, columns: number) {
+export function outbox<T extends number>(
+  to: tensor_map<T, number>,
+  warp: u32,
+  warps: number,
+  columns: number,
+  { add = false, tray }: OutboxOptions = {},
+) {
   const width = [128, 64, 32].find((bytes) => (columns * sizeOf<T>()) % bytes === 0)! / sizeOf<T>();
   const pieces = columns / width;
-  const tiles = sharedTiles<T>(2 * warps, 16, width);
+  const tiles = tray ? undefined : sharedTiles<T>(2 * warps, 16, width);
   const holds = sizeOf<T>() === 2;
   const held = holds ? localArray<Packed<T>>(columns / 4) : [];
   let nextPiece: u32 = pieces;
@@ -25,15 +52,15 @@ export function outbox<T extends number>(to: tensor_map<T, number>, warp: u32, w
 
   /** The warp has two tiles, and fills one while the copy engine empties the other. */
   function send(piece: u32, fill: (tile: Tile<T>) => void): void {
-    const tile = tiles[2 * warp + (piece % 2)];
+    const tile = tray ? tray.next<T>(width) : tiles![2 * warp + (piece % 2)];
     // With an odd number of pieces, the first goes to the tile that the last has just used.
-    if (electOne()) pieces % 2 === 1 && piece === 0 ? tmaStoreWait(0) : tmaStoreWait(1);
+    if (electOne()) !tray && pieces % 2 === 1 && piece === 0 ? tmaStoreWait(0) : tmaStoreWait(1);
     syncwarp();
     fill(tile);
     syncwarp();
     if (electOne()) {
       // With a named width, a coordinate needs no test that it fits, which would cost registers.
-      tmaStore(to, [...others, (left + piece * width) as u32], tile);
+      tmaStore(to, [...others, (left + piece * width) as u32], tile, { add });
       tmaStoreCommit();
     }
   }
@@ -76,7 +103,14 @@ export function outbox<T extends number>(to: tensor_map<T, number>, warp: u32, w
         send(piece, (tile) => {
           for (const i of unroll(0, width / 2, 2)) {
             const first = (piece * width) / 2 + i;
-            storeVec(tileAddr(tile, rowOfSum(i), columnOfSum(i)), 0, results.slice(first, first + 2));
+            if (sizeOf<T>() !== 4 || width < 32) {
+              storeVec(tileAddr(tile, rowOfSum(i), columnOfSum(i)), 0, results.slice(first, first + 2));
+              continue;
+            }
+            // Two neighbouring rows would meet in the same banks, so the odd one takes its halves in the other order.
+            const isOdd = (laneId() & 4) !== 0;
+            const pair = [0, 1].map((j) => (isOdd ? results[(first ^ 8) + j] : results[first + j]));
+            storeVec(tileAddr(tile, rowOfSum(i), columnOfSum(i) ^ ((laneId() & 4) << 2)), 0, pair);
           }
         });
       }

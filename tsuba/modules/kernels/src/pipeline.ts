@@ -21,12 +21,13 @@ function cursor(stages: number) {
 /**
  * A ring of `stages`, each of which is read by `warps` warps in each of a cluster's `blocks`.
  * Every thread calls this, and then `syncthreads()`, or `clusterSync()` if there are several blocks.
+ * With `writers`, that many warps `write` each stage, and nothing `fill`s it.
  */
-export function pipeline(stages: number, warps: number, blocks = 1) {
+export function pipeline(stages: number, warps: number, blocks = 1, writers = 0) {
   const [full, empty] = [mbarriers(stages), mbarriers(stages)];
   if (threadIdxX() === 0) {
     for (const stage of unroll(stages)) {
-      mbarrierInit(full[stage], 1);
+      mbarrierInit(full[stage], Math.max(writers, 1));
       mbarrierInit(empty[stage], warps * blocks);
     }
   }
@@ -39,6 +40,16 @@ export function pipeline(stages: number, warps: number, blocks = 1) {
       mbarrierWait(empty[stage], parity ^ 1);
       mbarrierArrive(full[stage], { bytes });
       copy(stage, full[stage]);
+      filled.advance();
+    },
+
+    /** Waits until the next stage is free. Then `store` puts this warp's part in it. Every lane calls this. */
+    write(store: (stage: u32) => void): void {
+      const { stage, parity } = filled.at();
+      mbarrierWait(empty[stage], parity ^ 1);
+      store(stage);
+      syncwarp();
+      if (laneId() === 0) mbarrierArrive(full[stage]);
       filled.advance();
     },
 

@@ -1,13 +1,13 @@
 // The matrix product of two tiles, by the fastest instructions that the target has for their types and shapes.
 
-import { staticAssert, targetHas } from "@tsuba/gpu/lang.js";
+import { flowPath, staticAssert, targetHas } from "@tsuba/gpu/lang.js";
 import { subtile, wgmma, wgmmaCommit } from "@tsuba/gpu/tensorcore.js";
 import { elementOf, isHalf, isInteger, sumTypeOf } from "./elements.js";
 import { addByMma } from "./fragments.js";
 import { layoutFor, newValues, packHalves, paddedValues } from "./held.js";
 import { addPlainProduct, type Factor as PlainFactor, sliceBytes } from "./plain.js";
 import { type Product, reserveShared } from "./plan.js";
-import { beforeProduct, settle } from "./products.js";
+import { awaitProducts, beforeProduct, noteStart, productsSoFar, settle } from "./products.js";
 import { hasField, shown } from "./region.js";
 import { elementIn, open, partOf, share, type SharedTile } from "./shared.js";
 import { currentPlan, roleIs } from "./team.js";
@@ -93,13 +93,14 @@ function addByArithmetic(sums: Tile<any>, left: Factor, right: Factor): void {
   close(false);
 }
 
-/** Without `accumulates` the sums must be zeros, which the product overwrites, and the team waits for it. */
+/** Without `accumulates` the sums must be zeros, which the product overwrites. */
 export function addProduct(
   sums: Tile<any>,
   given: Factor,
   other: Factor,
   options: DotOptions,
   accumulates: boolean,
+  runsOn = accumulates,
 ): void {
   check(sums, asFactor(given), asFactor(other));
   const hasInstruction = targetHas(isFloat8(given.type) ? 89 : 80);
@@ -121,15 +122,16 @@ export function addProduct(
   const byWgmma = hasGroups && product.suitsWgmma;
   const packed = isComputed && staysInRegisters ? packedOf(left as Tile) : undefined;
   if (isComputed && !byWgmma) settle();
-  const close = open(staysInRegisters ? [right] : [left as SharedTile, right], accumulates);
+  const close = open(staysInRegisters ? [right] : [left as SharedTile, right], runsOn);
+  noteStart(runsOn && !accumulates);
   if (byWgmma) {
     beforeProduct();
     const rows = packed ?? subtile(partOf(left as SharedTile), 64 * kept("group"), 0, 64, left.shape[1]);
     wgmma(sums.values, rows, partOf(right), { accumulate: accumulates });
     wgmmaCommit();
   } else if (isComputed) addByMma(sums, packed ?? (left as SharedTile), right);
-  if (!accumulates) settle();
-  close(byWgmma && accumulates);
+  if (!runsOn) settle();
+  close(byWgmma && runsOn);
 }
 
 function packedOf(tile: Tile<any>) {
@@ -144,13 +146,39 @@ export function dot<T, Rows extends number, Depth extends number, Columns extend
   right: Factor<NoInfer<T>, NoInfer<Depth>, Columns>,
   options?: DotOptions,
 ): Tile<number, Rows, Columns>;
-export function dot(first: any, second: any, options: DotOptions = {}) {
+export function dot(left: any, right: any, options: DotOptions = {}) {
+  return newProduct(left, right, options, false);
+}
+
+export interface Pending<Rows extends number = any, Columns extends number = any> {
+  /** Waits for this product, and not for those that were started after it. */
+  wait(): Tile<number, Rows, Columns>;
+}
+
+/** Starts a `dot`. On Hopper it runs on while the kernel starts others, or works on the results of earlier ones. */
+export function startDot<T, Rows extends number, Depth extends number, Columns extends number>(
+  left: Factor<T, Rows, Depth>,
+  right: Factor<NoInfer<T>, NoInfer<Depth>, Columns>,
+  options?: DotOptions,
+): Pending<Rows, Columns>;
+export function startDot(left: any, right: any, options: DotOptions = {}): Pending {
+  const sums = newProduct(left, right, options, true);
+  const [count, path] = [productsSoFar(), flowPath()];
+  return {
+    wait() {
+      awaitProducts(count, path);
+      return sums;
+    },
+  };
+}
+
+function newProduct(first: any, second: any, options: DotOptions, runsOn: boolean) {
   const [left, right] = [asFactor(first), asFactor(second)];
   const [type, shape] = [sumTypeOf(left.type), [left.shape[0], right.shape[1]]];
   const sums = makeTile(type, shape, [left.spans[0], right.spans[1]], () => {
     const layout = layoutFor(shape);
     return { layout, values: newValues(layout, type) };
   });
-  addProduct(sums, left, right, options, false);
+  addProduct(sums, left, right, options, false, runsOn);
   return sums;
 }

@@ -2,7 +2,7 @@
 
 export { forRowsWhere } from "./branches.js";
 export { productDepth, productTiles } from "./defaults.js";
-export { dot, type DotOptions } from "./dot.js";
+export { dot, type DotOptions, type Pending, startDot } from "./dot.js";
 export { gather, scatter, scatterAdd, storeAdd } from "./indexed.js";
 export { tileKernel, type TileSpec } from "./kernel.js";
 export { random, randomBits, randomNormal } from "./random.js";

@@ -9,9 +9,9 @@ import { accumulate, read, type Rows, write } from "./memory.js";
 import { type AnyView, type Region, regionOf, shown, type Source, spansOf, tileOf } from "./region.js";
 import { hasEdge, type Spans } from "./spans.js";
 import { isStrip, sendStrip, type Strip } from "./strip.js";
-import { currentPass, roleIs } from "./team.js";
+import { currentPass, currentPlan, roleIs } from "./team.js";
 import { awaitValues, conformed, makeTile, type Tile } from "./tile.js";
-import { beginAccess, beginWrite, rowsOf } from "./transfers.js";
+import { beginAccess, beginWrite, rowsOf, send } from "./transfers.js";
 
 /** Whether the tensor that the indices came from has this slot of an axis. */
 function isThere(layout: Layout, spans: Spans, axis: number, slot: number): boolean {
@@ -113,16 +113,23 @@ export function scatterAdd(
   sendByIndex(table, indices, tile, left, true);
 }
 
+export interface AddOptions {
+  /** The target's rows are contiguous, and they and the region start at multiples of 16 bytes. That is faster. */
+  readonly aligned?: boolean;
+}
+
 /** Like `store`, but adds atomically, so many blocks may add to one place. */
 export function storeAdd<Rows extends number, Columns extends number>(
   target: Source<any, Rows, Columns>,
   tile: Tile<any, NoInfer<Rows>, NoInfer<Columns>> | Strip<any, NoInfer<Rows>, NoInfer<Columns>>,
+  options?: AddOptions,
 ): void;
-export function storeAdd(target: Source, tile: any): void {
+export function storeAdd(target: Source, tile: any, { aligned = false }: AddOptions = {}): void {
   if (isStrip(tile)) return sendStrip(target, tile, addTile);
   const region = regionOf(target);
-  beginWrite(region, tile);
-  addTile(region, tile);
+  const number = beginWrite(region, tile, aligned && region.type === "f32", true);
+  if (roleIs("compute") && currentPlan().sent.includes(number)) send(number, region, tile);
+  else addTile(region, tile);
 }
 
 function addTile(region: Region, tile: Tile<any>): void {

@@ -102,7 +102,9 @@ function runWithProducer({ shape, rows, plan, order, tiles, runBody }: Launch): 
   function forEachTile(visit: (corner: number[], isSpare: boolean) => void): void {
     const [own, all] = [Math.floor(blockIdxX() / cluster), Math.floor(gridDimX() / cluster)];
     // Dealing forwards and backwards in turn evens out uneven work.
-    const numberIn = (round: number) => round * all + (order === "triangle" && round % 2 === 1 ? all - 1 - own : own);
+    const dealtIn = (round: number) => round * all + (order === "triangle" && round % 2 === 1 ? all - 1 - own : own);
+    const numberIn = (round: number) =>
+      order === "pairs" ? 2 * dealtIn(Math.floor(round / 2)) + (round % 2) : dealtIn(round);
     for (let round = 0; numberIn(round) < tiles.count; round++) {
       const corner = tiles.cornerOf(numberIn(round));
       if (cluster === 1) visit(corner, false);

@@ -18,16 +18,20 @@ export interface Tuning {
   readonly minBlocks?: number | undefined;
   /** Leaves out the instructions of later generations, to measure one card's form on another. */
   readonly maxSm?: number | undefined;
+  readonly turns?: boolean | undefined;
   /** If false, `stream` and `fetch` take any strides and corners, and are slower. */
   readonly aligned?: boolean | undefined;
 }
+
+/** In place of a stream's number: the team writes the tile, by `share` in a step. */
+export const SHARED = -2;
 
 /** A tile that is copied to shared memory. */
 export interface Feed {
   readonly tensor: string;
   readonly type: string;
   readonly shape: readonly [number, number];
-  /** The number of its stream, or -1 for a `fetch`. */
+  /** The number of its stream, or -1 for a `fetch`, or `SHARED`. */
   readonly stream: number;
   readonly suitsEngine: boolean;
   /** Whether blocks above each other copy the same. */
@@ -58,8 +62,10 @@ export interface Access {
   readonly type: string;
   readonly shape: readonly [number, number];
   readonly writes: boolean;
-  /** It is no atomic sum, scatter or strip, so the copy engine could do it. */
+  /** It is no scatter or strip, so the copy engine could do it. */
   readonly isPlainStore: boolean;
+  /** It is an atomic sum. */
+  readonly adds: boolean;
   readonly repeats: boolean;
   readonly isParameter: boolean;
   /** How many streams have certainly run before it. */
@@ -74,6 +80,8 @@ export interface RingPlan {
   /** The operations that wait for a stage and that free it, or -1 for the start and the end of the step. */
   readonly first: number;
   readonly last: number;
+  /** No operation after this one uses a stage. */
+  readonly latest: number;
   /** The last one may still run when the team goes on. */
   readonly mayRunOn: boolean;
   readonly blocks: number;
@@ -152,25 +160,36 @@ export function splitAxisOf({ type, shape }: Feed, blocks: number): number {
   return shape[0] % (8 * blocks) === 0 ? 0 : -1;
 }
 
-function planRings(feeds: readonly Feed[], stages: number, cluster: number): RingPlan[] {
+/** A tile this small is not worth barriers of its own. */
+const SMALL_BYTES = 1024;
+
+function planRings(feeds: readonly Feed[], groups: number, stages: number, ofFetch: number, cluster: number): RingPlan[] {
   const [uses, settling]: [Use[], number[]] = [notesOf("uses"), notesOf("streams that settle")];
   const operationOf = (use: Use | undefined) => (use?.isCertain ? use.operation : -1);
-  const single = feeds.map((feed, number) => {
+  const single = feeds.map((feed, number): RingPlan => {
     const own = uses.filter((use) => use.feed === number);
+    const last = operationOf(own.at(-1));
     return {
       feeds: [number],
       stream: feed.stream,
-      stages: feed.stream < 0 ? 1 : stages,
+      stages: feed.stream >= 0 ? stages : last < 0 ? ofFetch : 1,
       first: operationOf(own[0]),
-      last: operationOf(own.at(-1)),
-      mayRunOn: operationOf(own.at(-1)) >= 0 && own.at(-1)!.mayRunOn,
+      last,
+      latest: own.at(-1)?.operation ?? -1,
+      mayRunOn: last >= 0 && own.at(-1)!.mayRunOn,
       blocks: isMulticast(feed, cluster) ? cluster : 1,
-      settles: settling.includes(feed.stream),
+      settles: feed.stream === SHARED || settling.includes(feed.stream),
     };
   });
-  const keys = single.map(({ stream, first, last }, i) => (stream < 0 ? `${i}` : `${stream} ${first} ${last}`));
-  return single.flatMap((ring, number) => {
+  const outlasts = (host: RingPlan, { stream, first, last }: RingPlan) =>
+    stream >= 0 && host.stream === stream && host.first < first && last >= 0 && host.last > last;
+  const hosts = single.map((ring, i) =>
+    (bytesOf(feeds[i]) <= SMALL_BYTES ? single.find((host) => outlasts(host, ring)) : undefined) ?? ring);
+  const keys = hosts.map(({ stream, first, last }, i) => (stream < 0 ? `${i}` : `${stream} ${first} ${last}`));
+  return hosts.flatMap((ring, number) => {
     if (keys.indexOf(keys[number]) < number) return [];
+    // A barrier of the whole team would put two warpgroups in step, which should take turns.
+    if (ring.stream === SHARED && (groups !== 2 || ring.first < 0 || ring.last < 0)) return [];
     const alike = single.filter((_, other) => keys[other] === keys[number]);
     return [{ ...ring, feeds: alike.flatMap((one) => one.feeds), blocks: Math.max(...alike.map((one) => one.blocks)) }];
   });
@@ -198,7 +217,7 @@ function sendableStores(groups: number): number[] {
   const accesses: Access[] = notesOf("accesses");
   return accesses.flatMap((access, number) => {
     const isAlone = accesses.filter(({ tensor }) => tensor === access.tensor).length === 1;
-    const isLast = isAlone && !access.repeats && number >= (kept("accesses before threads") ?? 0);
+    const isLast = isAlone && (access.adds || !access.repeats) && number >= (kept("accesses before threads") ?? 0);
     const fits = access.shape[0] === groups * GROUP_ROWS && access.shape[1] % 8 === 0 && pieceBytesOf(access) > 0;
     const hasType = !["i16", "u16", "bool"].includes(access.type);
     return access.isPlainStore && access.isParameter && isLast && fits && hasType ? [number] : [];
@@ -212,12 +231,18 @@ function shareMemory(groups: number, copiesAsync: boolean, wanted: number | unde
   const taken = (kept("claimed") ?? 0) + (kept("reserved") ?? 0);
   const free = targetSharedBytes() - SPARE_BYTES - taken + stepBytes * (wanted ?? 1);
   const sendable = sendableStores(groups);
-  const outboxBytes = total(sendable.map((number) => 2 * groups * GROUP_ROWS * pieceBytesOf(accesses[number])));
+  // Several stores go through the same tiles, which then have the widest rows.
+  const pieceBytes = sendable.length > 1 ? 128 : total(sendable.map((number) => pieceBytesOf(accesses[number])));
+  const outboxBytes = 2 * groups * GROUP_ROWS * pieceBytes;
   const sends = outboxBytes + stepBytes * (wanted ?? 2) <= free;
   const fitting = Math.floor((free - (sends ? outboxBytes : 0)) / Math.max(stepBytes, 1));
   // Without a producer, a second block on the multiprocessor hides more than further stages would.
   const useful = groups > 0 ? MOST_STAGES : stepBytes <= 16384 ? 4 : stepBytes <= 24576 ? 3 : 2;
-  return { sent: sends ? sendable : [], stages: copiesAsync ? (wanted ?? Math.max(Math.min(fitting, useful), 1)) : 1 };
+  const stages = copiesAsync ? (wanted ?? Math.max(Math.min(fitting, useful), 1)) : 1;
+  // What the spec's stages leave lets the next tile's `fetch` start while this one's is in use.
+  const fetchBytes = total(feeds.filter(({ stream }) => stream === -1).map(stageBytesOf));
+  const hasRoom = wanted !== undefined && (sends ? outboxBytes : 0) + stepBytes * wanted + fetchBytes <= free;
+  return { sent: sends ? sendable : [], stages, ofFetch: hasRoom ? 2 : 1 };
 }
 
 function checkTuning({ threads = WARP, stages = 1, cluster = 1 }: Tuning): void {
@@ -240,12 +265,12 @@ export function makePlan(tile: readonly number[], tuning: Tuning): Plan {
     : products.length > 0 ? splitWarps(products, tuning.threads) : undefined;
   const threads = warps ? warps.down * warps.across * WARP : (tuning.threads ?? threadsFor(asMatrix(tile)));
   const copiesAsync = targetHas(80) && maxSm >= 80 && aligned;
-  const { sent, stages } = shareMemory(groups, copiesAsync, tuning.stages);
+  const { sent, stages, ofFetch } = shareMemory(groups, copiesAsync, tuning.stages);
 
   // A group that kept its turn through a whole step would wait for stages that the other cannot free.
   const streams = feeds.map(({ stream }) => stream).filter((stream) => stream >= 0);
   const takesTurns =
-    groups === 2 && stages > 1 && streams.length > 0 &&
+    tuning.turns !== false && groups === 2 && stages > 1 && streams.length > 0 &&
     streams.every((stream) => notesOf("streams that settle").includes(stream));
   const wantedCluster = hasProducer ? (tuning.cluster ?? (groups > 1 && !takesTurns ? 2 : 1)) : 1;
   const cluster = feeds.some((feed) => isMulticast(feed, wantedCluster)) ? wantedCluster : 1;
@@ -266,7 +291,7 @@ export function makePlan(tile: readonly number[], tuning: Tuning): Plan {
     stages,
     feeds,
     hasProducer,
-    rings: hasProducer ? planRings(feeds, stages, cluster) : [],
+    rings: hasProducer ? planRings(feeds, groups, stages, ofFetch, cluster) : [],
     cluster,
     takesTurns,
     sent,

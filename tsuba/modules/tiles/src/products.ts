@@ -5,9 +5,11 @@
 
 import { flowPath } from "@tsuba/gpu/lang.js";
 import { namedBarrierArrive, namedBarrierSync, wgmmaWait } from "@tsuba/gpu/tensorcore.js";
-import { comesAfter, isLevelWith, keep, kept, note, repeatsAfter } from "./tracing.js";
+import { comesAfter, isLevelWith, keep, kept, note, notesOf, type Path, repeatsAfter } from "./tracing.js";
 
 const BOTH_GROUPS = 256;
+/** The most products that a wait can leave running. */
+const MOST_RUNNING = 7;
 
 /** Each warpgroup waits for its turn at its own barrier, and the other arrives there to pass the turn. */
 export function turnsOf(group: number) {
@@ -38,6 +40,42 @@ export function beforeProduct(): void {
 
 export const markSettled = (): void => keep("settled", flowPath());
 
+/** Whether every way here leads through the place, and through no other round of a loop since. */
+const isJustAfter = (place: Path | undefined): boolean =>
+  place !== undefined && comesAfter(place) && !repeatsAfter(place);
+
+interface Start {
+  readonly path: Path;
+  /** It comes from `startDot`, so no tile has its sums yet. */
+  readonly isPending: boolean;
+}
+
+const topicOf = (name: string): string => `${kept("pass").role} ${name}`;
+export const productsSoFar = (): number => notesOf(topicOf("starts")).length;
+
+export function noteStart(isPending: boolean): void {
+  note(topicOf("starts"), { path: flowPath(), isPending });
+  if (!isPending) keep(topicOf("only pending"), undefined);
+}
+
+/** Waits for this many of the kernel's products, and lets the later ones run on. */
+export function awaitProducts(count: number, since: Path): void {
+  const { role, plan } = kept("pass");
+  const later: Start[] = notesOf(topicOf("starts")).slice(count);
+  const running = later.filter(({ path }) => comesAfter(path)).length;
+  if (running === 0 || repeatsAfter(since)) return settle();
+  if (role === "compute" && plan.hasProducer && !isJustAfter(kept("settled"))) {
+    kept("turns")?.pass();
+    wgmmaWait(Math.min(running, MOST_RUNNING));
+  }
+  if (later.every(({ isPending }) => isPending)) keep(topicOf("only pending"), flowPath());
+}
+
+/** Waits for the products that may add to a tile, or read registers that are about to be filled again. */
+export function settleTiles(): void {
+  if (!isJustAfter(kept(topicOf("only pending")))) settle();
+}
+
 /** Waits for all products that may be running, and frees the stages that they read. */
 export function settle(): void {
   const { role, plan, rings } = kept("pass");
@@ -46,8 +84,7 @@ export function settle(): void {
     if (step !== undefined && isLevelWith(step.path)) note("streams that settle", step.stream);
   }
   if (role !== "compute" || !plan.hasProducer) return;
-  const last = kept("settled");
-  if (last !== undefined && comesAfter(last) && !repeatsAfter(last)) return;
+  if (isJustAfter(kept("settled"))) return;
   kept("turns")?.pass();
   wgmmaWait(0);
   for (const ring of rings) ring.productsEnded();

@@ -16,7 +16,7 @@ import type { u32 } from "@tsuba/gpu/types.js";
 import { pipeline } from "@tsuba/kernels/pipeline.js";
 import { elementOf } from "./elements.js";
 import { WARP } from "./layout.js";
-import { bytesOf, type Feed, isMulticast, type Plan, type RingPlan, splitAxisOf } from "./plan.js";
+import { bytesOf, type Feed, isMulticast, type Plan, type RingPlan, SHARED, splitAxisOf } from "./plan.js";
 import { settle } from "./products.js";
 import type { Region } from "./region.js";
 
@@ -73,7 +73,8 @@ function copy(to: Swizzled<any>, region: Region, feed: Feed, cluster: number, ba
 export function makeRing(own: RingPlan, plan: Plan) {
   const feeds = own.feeds.map((number) => plan.feeds[number]);
   const tiles = feeds.map(({ type, shape }) => elementOf(type).sharedTiles(own.stages, shape[0], shape[1]));
-  const barriers = pipeline(own.stages, plan.threads / WARP, own.blocks);
+  const warps = plan.threads / WARP;
+  const barriers = pipeline(own.stages, warps, own.blocks, own.stream === SHARED ? warps : 0);
   let taken: u32 = 0;
   /** Whether running products are all that still read a stage. */
   let isOwed = false;
@@ -98,6 +99,9 @@ export function makeRing(own: RingPlan, plan: Plan) {
         (stage, barrier) => feeds.forEach((feed, i) => copy(tiles[i][stage], regions[i], feed, plan.cluster, barrier)),
       );
     },
+
+    /** The team's part, if it fills the ring itself. Each warp goes on without waiting for the others. */
+    write: (store: (to: Swizzled<any>) => void): void => barriers.write((stage) => store(tiles[0][stage])),
 
     take(): void {
       taken = barriers.take();

@@ -6,8 +6,9 @@ import { clamp, typeName } from "@tsuba/gpu/lang.js";
  * - `rows`: as the tiles lie.
  * - `bands`: so that the tiles in work at one time make a square, and share the most of a product's operands in L2.
  * - `triangle`: for work that grows with the row, as under a causal mask.
+ * - `pairs`: for work that grows or shrinks with the row. A block takes the first and the last, or the next two inwards.
  */
-export type Order = "rows" | "bands" | "triangle";
+export type Order = "rows" | "bands" | "triangle" | "pairs";
 
 /** The rows of the result that one band of tiles covers. */
 const BAND_ROWS = 2048;
@@ -56,6 +57,11 @@ export function cover(shape: readonly number[], [rows, columns]: readonly number
     if (order === "triangle") {
       const [row, stack] = inTriangle(number, down, planes * across);
       return [Math.floor(stack / across), row, stack % across];
+    }
+    if (order === "pairs") {
+      const [stack, place] = [Math.floor(number / down), number % down];
+      const inwards = Math.floor(place / 2);
+      return [Math.floor(stack / across), place % 2 === 0 ? inwards : down - 1 - inwards, stack % across];
     }
     const [plane, own] =
       leading.length > 0 ? [Math.floor(number / (down * across)), number % (down * across)] : [0, number];

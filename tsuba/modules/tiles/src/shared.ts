@@ -6,18 +6,18 @@ import { elementOf, isHalf } from "./elements.js";
 import { firstOfWarp, fragmentsOfRows } from "./fragments.js";
 import { boundedPlaceOf, forEachSlot, layoutFor, newValues, paddedValues } from "./held.js";
 import { isFirstCopy, isPadded, type Layout, placeOf, slotOf, slotsOf, times } from "./layout.js";
-import { claimShared, stageBytesOf, type Use } from "./plan.js";
-import { settle } from "./products.js";
+import { claimShared, type Feed, SHARED, stageBytesOf, type Use } from "./plan.js";
+import { settle, settleTiles } from "./products.js";
 import { planeOf, type Region } from "./region.js";
 import type { Ring } from "./rings.js";
 import { hasEdge, movedBy, type Spans } from "./spans.js";
 import { currentPass, currentPlan, needWholeTeam, roleIs, team } from "./team.js";
 import { awaitValues, checkSlice, makeTile, type Tile } from "./tile.js";
-import { asThread, comesAfter, isLevelWith, nextNumber, note, type Path } from "./tracing.js";
+import { asThread, comesAfter, isLevelWith, kept, nextNumber, note, type Path } from "./tracing.js";
 
 /** Where a shared tile's elements are. The team has either the `memory` itself or the `ring` that it is a stage of. */
 export interface Home {
-  /** Its number in the plan, or -1 if the team wrote it. */
+  /** Its number in the plan, or -1 if the team wrote it outside any stream. */
   readonly feed: number;
   readonly path: Path;
   readonly ring: Ring | undefined;
@@ -152,21 +152,30 @@ export function share(tile: Tile<any>): SharedTile {
   const stored = [tile.shape[0], Math.ceil(tile.shape[1] / chunk) * chunk];
   if (roleIs("plan")) claimShared(stageBytesOf({ type: tile.type, shape: stored }));
   settle();
-  const memory = roleIs("compute") ? elementOf(tile.type).sharedTiles(1, stored[0], stored[1])[0] : undefined;
-  if (roleIs("compute")) {
+  const feed = kept("step") === undefined ? -1 : nextNumber("feed");
+  if (roleIs("plan") && feed >= 0) {
+    const shape = [stored[0], stored[1]] as const;
+    const own: Feed = { tensor: "", type: tile.type, shape, stream: SHARED, suitsEngine: true, isCommon: () => false };
+    note("feeds", own);
+  }
+  const ring = currentPass().rings?.find(({ plan }) => plan.feeds.includes(feed));
+  const hasMemory = roleIs("compute") && ring === undefined;
+  const memory = hasMemory ? elementOf(tile.type).sharedTiles(1, stored[0], stored[1])[0] : undefined;
+  if (roleIs("compute")) ring?.write((to) => writeRegisters(tile, to));
+  if (hasMemory) {
     // The first barrier ends the reads of the last time that the team was here.
     team().sync();
     writeRegisters(tile, memory!);
     team().sync();
   }
-  const home = { feed: -1, path: flowPath(), ring: undefined, memory };
+  const home = { feed, path: flowPath(), ring, memory };
   return { ...sharedTile(tile.type, tile.shape, tile.spans, home), stored };
 }
 
 const METHODS = {
   load(this: SharedTile) {
     // A running product may read the registers that this filled in the last step.
-    settle();
+    settleTiles();
     const close = open([this]);
     const loaded = makeTile(this.type, this.shape, this.spans, () => readRegisters(this));
     close(false);

@@ -10,7 +10,7 @@ import {
 } from "./held.js";
 import { isPadded, isSameAxis, type Layout, placeOf, SINGLE, slotOf, slotsOf, times } from "./layout.js";
 import { reserveShared } from "./plan.js";
-import { settle } from "./products.js";
+import { settle, settleTiles } from "./products.js";
 import { asMatrix, hasField, regionOf, shown, type Size, type Source, spansOf } from "./region.js";
 import { exchanged, movedPart, rearranged, SCRATCH_BYTES } from "./relayout.js";
 import { share, type SharedTile } from "./shared.js";
@@ -98,7 +98,7 @@ export const isTile = (value: any): boolean => hasField(value, "layout");
 /** Call this before a tile's values are used. Products may still be adding to them. */
 export function awaitValues(tile: AnyTile): void {
   staticAssert(isTile(tile), "this takes a tile in registers", "`load` gives one, from a view or from a shared tile");
-  if (["f32", "i32"].includes(tile.type) && Math.min(...tile.shape) > 1) settle();
+  if (["f32", "i32"].includes(tile.type) && Math.min(...tile.shape) > 1) settleTiles();
 }
 
 /** The tile's values, where a thread with this layout expects them. */
@@ -237,7 +237,7 @@ const METHODS = {
     const type = typeName<U>() || refuse("`to` needs a sized type, as in `to<f16>()`");
     const { convert, packedArray } = elementOf(type);
     awaitValues(this);
-    if (isHalf(type)) settle();
+    if (isHalf(type)) settleTiles();
     return makeTile(type, this.shape, this.spans, () => {
       const [layout, values] = [this.layout, newValues(this.layout, type)];
       times(values.length, (index) => (values[index] = convert(this.values[index])));

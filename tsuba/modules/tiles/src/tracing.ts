@@ -28,11 +28,12 @@ export function nextNumber(topic: string): number {
     "loads, stores, streams and shared tiles cannot be used inside a closure that each thread runs",
     "move this out; to work on both kinds of tile, put the shared one's `inThreads` around the other's",
   );
-  const key = `${kept("pass").role}.${topic}`;
-  const number = kept(key) ?? 0;
-  keep(key, number + 1);
+  const number = countSoFar(topic);
+  keep(`${kept("pass").role}.${topic}`, number + 1);
   return number;
 }
+
+export const countSoFar = (topic: string): number => kept(`${kept("pass").role}.${topic}`) ?? 0;
 
 /** Runs the author's code for one thread. Not every pass sees it, so nothing in it may be counted. */
 export function asThread(work: () => void): void {

@@ -2,22 +2,28 @@
 
 import { staticAssert } from "@tsuba/gpu/lang.js";
 import type { const_view, view } from "@tsuba/gpu/types.js";
-import { outbox } from "@tsuba/kernels/outbox.js";
+import { outbox, tray } from "@tsuba/kernels/outbox.js";
 import { layoutFor, newValues } from "./held.js";
 import { inRuns, isPadded, type Layout, placeOf, slotOf, slotsOf, times } from "./layout.js";
 import { read, rowsAt, write } from "./memory.js";
-import type { Access, Feed, Plan } from "./plan.js";
+import { type Access, type Feed, type Plan, SHARED } from "./plan.js";
 import { isParameter, planeOf, type Region, regionOf, shown, type Source, spansOf, tensorOf } from "./region.js";
 import { READ_AHEAD } from "./stream.js";
 import { isStrip, sendStrip, type Strip } from "./strip.js";
 import { currentPass, currentPlan, needWholeTeam, roleIs, team } from "./team.js";
 import { awaitValues, makeTile, type Tile } from "./tile.js";
-import { kept, nextNumber, note, notesOf, repeatsAfter } from "./tracing.js";
+import { countSoFar, isLevelWith, kept, nextNumber, note, notesOf, repeatsAfter } from "./tracing.js";
 
-const mayRace = (a: Access, b: Access): boolean => (a.writes || b.writes) && a.tensor === b.tensor;
+const mayRace = (a: Access, b: Access): boolean =>
+  (a.writes || b.writes) && !(a.adds && b.adds) && a.tensor === b.tensor;
 
 /** Orders an access after those of the team that it could race with. Gives its number in the plan. */
-export function beginAccess({ view, corner, type, shape }: Region, writes: boolean, isPlainStore = false): number {
+export function beginAccess(
+  { view, corner, type, shape }: Region,
+  writes: boolean,
+  isPlainStore = false,
+  adds = false,
+): number {
   if (writes) needWholeTeam("a store");
   const number = nextNumber("access");
   if (roleIs("plan")) {
@@ -31,6 +37,7 @@ export function beginAccess({ view, corner, type, shape }: Region, writes: boole
       shape,
       writes,
       isPlainStore,
+      adds,
       repeats: repeatsAfter(currentPass().path),
       isParameter: isParameter(view) && corner.length <= 5,
       streamsBefore: notesOf("certain streams").length,
@@ -103,14 +110,22 @@ function writeTile(region: Region, tile: Tile<any>): void {
 }
 
 /** `beginAccess` for a write of this tile. */
-export function beginWrite(region: Region, tile: Tile<any>, isPlainStore = false): number {
+export function beginWrite(region: Region, tile: Tile<any>, isPlainStore = false, adds = false): number {
   awaitValues(tile);
   staticAssert(
     tile.shape.join() === region.shape.join(),
     `a tile of ${shown(tile.shape)} cannot be stored in a region of ${shown(region.shape)}`,
     "name the region with `tileOf(view, corner, shape)`, or a vector with `columnOf(view)`",
   );
-  return beginAccess(region, true, isPlainStore);
+  freeFetchedTiles();
+  return beginAccess(region, true, isPlainStore, adds);
+}
+
+/** Lets the producer fetch for the next tile while this one's results are stored. */
+function freeFetchedTiles(): void {
+  const { rings = [], path } = currentPass();
+  if (!roleIs("compute") || !isLevelWith(path)) return;
+  for (const ring of rings) if (ring.plan.stream === -1 && ring.plan.latest < countSoFar("operation")) ring.drop();
 }
 
 /** Converts a tile to the tensor's type and writes it. What lies past the tensor's edge is dropped. */
@@ -123,11 +138,17 @@ export function store(target: Source, tile: any): void {
   const region = regionOf(target);
   const number = beginWrite(region, tile, true);
   if (!roleIs("compute")) return;
-  const { sent, defersStore, copiesAsync, feeds } = currentPlan();
+  const { sent, copiesAsync, feeds } = currentPlan();
   if (!sent.includes(number)) {
-    const isAligned = copiesAsync && feeds.length > 0 && isParameter(region.view);
+    const isAligned = copiesAsync && feeds.some(({ stream }) => stream !== SHARED) && isParameter(region.view);
     return isAligned && tile.layout.isPaired ? writePairs(tile, region) : writeAs(region.view, tile, region);
   }
+  send(number, region, tile);
+}
+
+/** Hands the copy engine an access that the plan gives it. */
+export function send(number: number, region: Region, tile: Tile<any>): void {
+  const { sent, defersStore } = currentPlan();
   const [results, corner] = [kept("outboxes")[sent.indexOf(number)], cornerOf(region)];
   results.put(tile.values, ...corner.slice(0, -2), corner.at(-2)! + 16 * kept("warp"), corner.at(-1)!);
   if (!defersStore) results.sendAll();
@@ -137,5 +158,7 @@ export function store(target: Source, tile: any): void {
 export function makeOutboxes(plan: Plan, warp: number) {
   const accesses: Access[] = notesOf("accesses");
   const stores = plan.sent.map((number) => accesses[number]);
-  return stores.map(({ view, shape }) => outbox(view as any, warp, plan.threads / 32, shape[1]));
+  const warps = plan.threads / 32;
+  const common = stores.length > 1 ? tray(warp, warps) : undefined;
+  return stores.map(({ view, shape, adds }) => outbox(view as any, warp, warps, shape[1], { add: adds, tray: common }));
 }
