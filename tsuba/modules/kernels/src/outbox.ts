@@ -5,8 +5,8 @@
 
 import { laneId, localArray, reinterpret, sizeOf, storeVec, syncwarp, unroll } from "@tsuba/gpu/lang.js";
 import {
-  electOne, pack, type Packed, sharedTiles, stmatrix, type tensor_map, type Tile, tileAddr, tmaStore, tmaStoreCommit,
-  tmaStoreWait,
+  electOne, pack, type Packed, sharedTiles, stmatrix, subtile, type tensor_map, type Tile, tileAddr, tmaStore,
+  tmaStoreCommit, tmaStoreWait,
 } from "@tsuba/gpu/tensorcore.js";
 import type { f32, u32 } from "@tsuba/gpu/types.js";
 import { columnOfSum, rowOfSum } from "./fragments.js";
@@ -72,6 +72,16 @@ export function outbox<T extends number>(
     }
   }
 
+  function writeSums(tile: Tile<T>, sums: number[]): void {
+    // Two neighbouring rows of f32 would meet in the same banks, so the odd one takes its halves in the other order.
+    const isCrossed = sizeOf<T>() === 4 && width === 32;
+    for (const i of unroll(0, sums.length, 2)) {
+      const pair = [i, i + 1].map((at) => (isCrossed && (laneId() & 4) !== 0 ? sums[at ^ 8] : sums[at]));
+      const column = isCrossed ? columnOfSum(i) ^ ((laneId() & 4) << 2) : columnOfSum(i);
+      storeVec(tileAddr(subtile(tile, (i & 2) * 4, 0, 8, width), rowOfSum(0), column), 0, pair);
+    }
+  }
+
   /** Sends one piece, if any is left. */
   function sendOne(): void {
     if (!holds || nextPiece === pieces) return;
@@ -101,17 +111,7 @@ export function outbox<T extends number>(
       }
       for (const piece of unroll(pieces)) {
         send(piece, (tile) => {
-          for (const i of unroll(0, width / 2, 2)) {
-            const first = (piece * width) / 2 + i;
-            if (sizeOf<T>() !== 4 || width < 32) {
-              storeVec(tileAddr(tile, rowOfSum(i), columnOfSum(i)), 0, results.slice(first, first + 2));
-              continue;
-            }
-            // Two neighbouring rows would meet in the same banks, so the odd one takes its halves in the other order.
-            const isOdd = (laneId() & 4) !== 0;
-            const pair = [0, 1].map((j) => (isOdd ? results[(first ^ 8) + j] : results[first + j]));
-            storeVec(tileAddr(tile, rowOfSum(i), columnOfSum(i) ^ ((laneId() & 4) << 2)), 0, pair);
-          }
+          writeSums(tile, results.slice((piece * width) / 2, ((piece + 1) * width) / 2));
         });
       }
     },

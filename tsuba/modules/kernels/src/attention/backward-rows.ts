@@ -1,0 +1,69 @@
+// The backward pass's first and last kernels, which each go once over the queries. They serve every kind of attention.
+
+import type { bf16, const_view, f16, f32, view } from "@tsuba/gpu/types.js";
+import { columnOf, corner, load, store, sum, tileKernel, tileOf, zeros } from "@tsuba/tiles/index.js";
+import { sameShape } from "../runs.js";
+
+/**
+ * Writes two rows of `notes` for each head: the log-sum-exps times `factor`, and the mean by its weights of each query's
+ * gradients of weights. It also clears `sums`, which has the rows of `notes` or none.
+ */
+function makeNoting<T extends number>(name: string, size: number) {
+  const rows = 4096 / size;
+  return tileKernel(
+    {
+      name,
+      tile: [rows, size],
+      early: true,
+      over: (_out, _dOut, _logSumExp, _dLogSumExp, notes) => [notes.shape[0], notes.shape[1], notes.shape[3], size],
+      expects: (out, dOut) => sameShape(out, dOut) && out.shape[3] <= size,
+    },
+    (
+      out: const_view<T, 4>,
+      dOut: const_view<T, 4>,
+      logSumExp: const_view<f32, 3>,
+      dLogSumExp: const_view<f32, 3> | null,
+      notes: view<f32, 4>,
+      sums: view<f32, 4>,
+      factor: f32,
+    ) => {
+      const [batch, head, top] = corner();
+      const logs = load(columnOf(logSumExp));
+      const means = sum(load(out).mul(load(dOut)), 1);
+      if (dLogSumExp !== null) means.set(means.sub(load(columnOf(dLogSumExp))));
+      store(sums, zeros([rows, size]));
+      // A query that sees no key has only scores of -Infinity, from which any number can be taken.
+      store(columnOf(notes, [batch, head, 0, top]), logs.map((log): f32 => (log === -Infinity ? 0 : log * factor)));
+      store(columnOf(notes, [batch, head, 1, top]), means);
+    },
+  );
+}
+
+/** `dq = scale * sums`. With `isTransposed` the sums have the queries last. */
+function makeFinishing<T extends number>(name: string, size: number, isTransposed: boolean) {
+  return tileKernel(
+    { name, tile: [32, size], early: true, over: (_sums, dq) => [dq.shape[0], dq.shape[1], dq.shape[2], size] },
+    (sums: const_view<f32, 4>, dq: view<T, 4>, scale: f32) => {
+      const [batch, head, top] = corner();
+      const scaled = load(isTransposed ? tileOf(sums, [batch, head, 0, top], [size, 32]) : sums).mul(scale).to<T>();
+      store(dq, isTransposed ? scaled.transposed() : scaled);
+    },
+  );
+}
+
+/** A product's sums need 128 rows to keep two warpgroups busy, and a step has that many queries only for small heads. */
+export const hasTransposedSums = (size: number): boolean => size > 64;
+
+function kernelsOf<T extends number>(type: string) {
+  const noting = (size: number) => makeNoting<T>(`attention_notes_${type}_${size}`, size);
+  const finishing = (size: number) => makeFinishing<T>(`attention_dq_${type}_${size}`, size, hasTransposedSums(size));
+  return {
+    noting: { 64: noting(64), 128: noting(128), 256: noting(256) } as Record<number, ReturnType<typeof noting>>,
+    finishing: { 64: finishing(64), 128: finishing(128) } as Record<number, ReturnType<typeof finishing>>,
+  };
+}
+
+export const rowKernels: Record<string, ReturnType<typeof kernelsOf<any>>> = {
+  f16: kernelsOf<f16>("f16"),
+  bf16: kernelsOf<bf16>("bf16"),
+};
