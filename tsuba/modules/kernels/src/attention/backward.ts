@@ -6,7 +6,7 @@ import { hasAlignedRows, staged, writeStaged } from "../staging.js";
 import { hasTransposedSums, rowKernels } from "./backward-rows.js";
 import { type Gradients, logFactorOf, makeByKeys, makeByQueries, tilingOf } from "./backward-tiles.js";
 import { listBlocks, type Lister, makeLister } from "./blocks.js";
-import type { Rules } from "./rules.js";
+import type { Rules, Tiling } from "./rules.js";
 
 /** `[batch, heads, tokens, size]`, in any layout. The values, and so `out`, may have another size than the keys. */
 export interface BackwardArrays<T> {
@@ -24,7 +24,20 @@ export interface BackwardArrays<T> {
 
 const SIZES = [64, 128, 256];
 
-/** Gives a function for a routine, which takes heads up to the greatest of `sizes`. */
+function formOf<T extends number, Given>(name: string, size: number, rules: Rules<Given>, x: any) {
+  const byKeys = (gradients: Gradients) => ({
+    tiling: tilingOf(size, gradients, x[gradients]),
+    kernel: makeByKeys<T, Given>(`${name}_${size}_${gradients}`, size, rules, gradients, x[gradients]),
+  });
+  return {
+    size,
+    byQueries: { tiling: tilingOf(size, "q", x.q), kernel: makeByQueries<T, Given>(`${name}_${size}_q`, size, rules, x.q) },
+    byKeys: size > 128 ? [byKeys("k"), byKeys("v")] : [byKeys("kv")],
+    fused: size > 128 ? undefined : byKeys("qkv"),
+  };
+}
+
+/** The kernels for `launchBackward`, which suit heads of these sizes. It may share the forward pass's `lister`. */
 export function makeBackward<T extends number, Given>(
   name: string,
   rules: Rules<Given>,
@@ -33,52 +46,56 @@ export function makeBackward<T extends number, Given>(
   x: any = {},
 ) {
   const needed = SIZES.filter((size) => sizes.some((given) => SIZES.find((fitting) => given <= fitting) === size));
-  const forms = needed.map((size) => {
-    const byKeys = (gradients: Gradients) => ({
-      tiling: tilingOf(size, gradients, x[gradients]),
-      kernel: makeByKeys<T, Given>(`${name}_${size}_${gradients}`, size, rules, gradients, x[gradients]),
-    });
-    return {
-      size,
-      byQueries: makeByQueries<T, Given>(`${name}_${size}_q`, size, rules, x.q),
-      byKeys: size > 128 ? [byKeys("k"), byKeys("v")] : [byKeys("kv")],
-      fused: size <= 128 ? byKeys("qkv") : undefined,
-    };
-  });
-  const suits = (x: const_view<T, 4>): bool => hasAlignedRows<T>(x) && x.strides.every((stride) => stride >= 0);
+  return { lister, forms: needed.map((size) => formOf<T, Given>(name, size, rules, x)) };
+}
 
-  function launch(form: (typeof forms)[number], arrays: BackwardArrays<T>, given: Given, scale: f32, deterministic: bool) {
-    const { q, k, v, out, logSumExp, dOut, dLogSumExp, dq, dk, dv } = arrays;
-    const [{ size, byQueries, byKeys, fused }, { noting, finishing }] = [form, rowKernels[typeName<T>()]];
-    // Only the copy engine makes the atomic sums cheap.
-    const isFused = fused !== undefined && targetHas("90a") && !deterministic;
-    // The copy engine needs rows of whole 16 bytes.
-    const [batch, heads, queries] = [q.shape[0], q.shape[1], ceilDiv(q.shape[2], 4) * 4];
-    const notes = scratch<f32, 4>([batch, heads, 2, queries]);
-    const sums = scratch<f32, 4>([batch, heads, isFused ? queries : 0, size]);
-    noting[size].launch({}, out, dOut, logSumExp, dLogSumExp, notes, sums, logFactorOf(rules));
-    if (isFused) {
-      const turned = hasTransposedSums(size) ? splitAxis(joinAxes(sums, 2, 3), 2, size) : sums;
-      const blocks = listBlocks<Given>(lister, q, k, given, fused.tiling);
-      fused.kernel.launch({}, q, k, v, dOut, notes, dk, dv, turned, scale, blocks, given);
-      return finishing[size].launch({}, turned, dq, scale);
-    }
-    const blocks = listBlocks<Given>(lister, q, k, given, byKeys[0].tiling);
-    for (const { kernel } of byKeys) kernel.launch({}, q, k, v, dOut, notes, dk, dv, sums, scale, blocks, given);
-    const ofQueries = listBlocks<Given>(lister, q, k, given, tilingOf(size, "q", x.q));
-    byQueries.launch({}, q, k, v, dOut, notes, dq, scale, ofQueries, given);
+export type Backward<T extends number, Given> = ReturnType<typeof makeBackward<T, Given>>;
+
+function launchForm<T extends number, Given>(
+  { size, byQueries, byKeys, fused }: ReturnType<typeof formOf<T, Given>>,
+  lister: Lister<Given>,
+  { q, k, v, out, logSumExp, dOut, dLogSumExp, dq, dk, dv }: BackwardArrays<T>,
+  given: Given,
+  scale: f32,
+  deterministic: bool,
+): void {
+  const { noting, finishing } = rowKernels[typeName<T>()];
+  const listed = (tiling: Tiling) => listBlocks<Given>(lister, q, k, given, tiling);
+  // Only the copy engine makes the atomic sums cheap.
+  const isFused = fused !== undefined && targetHas("90a") && !deterministic;
+  // It needs rows of whole 16 bytes.
+  const [batch, heads, queries] = [q.shape[0], q.shape[1], ceilDiv(q.shape[2], 4) * 4];
+  const notes = scratch<f32, 4>([batch, heads, 2, queries]);
+  const sums = scratch<f32, 4>([batch, heads, isFused ? queries : 0, size]);
+  noting[size].launch({}, out, dOut, logSumExp, dLogSumExp, notes, sums, logFactorOf(lister.rules));
+  if (isFused) {
+    const turned = hasTransposedSums(size) ? splitAxis(joinAxes(sums, 2, 3), 2, size) : sums;
+    fused.kernel.launch({}, q, k, v, dOut, notes, dk, dv, turned, scale, listed(fused.tiling), given);
+    return finishing[size].launch({}, turned, dq, scale);
   }
+  const blocks = listed(byKeys[0].tiling);
+  for (const { kernel } of byKeys) kernel.launch({}, q, k, v, dOut, notes, dk, dv, sums, scale, blocks, given);
+  byQueries.kernel.launch({}, q, k, v, dOut, notes, dq, scale, listed(byQueries.tiling), given);
+}
 
-  return (arrays: BackwardArrays<T>, given: Given, scale: f32, deterministic: bool): void => {
-    const [q, k, v, dOut] = [arrays.q, arrays.k, arrays.v, arrays.dOut].map((x) => staged(x, suits(x)));
-    const write = (to: view<T, 4>, work: (ready: view<T, 4>) => void) => writeStaged(to, suits(to), work);
-    write(arrays.dq, (dq) =>
-      write(arrays.dk, (dk) =>
-        write(arrays.dv, (dv) => {
-          for (const form of forms) {
-            const fits = form.size === needed.at(-1) || Math.max(q.shape[3], v.shape[3]) <= form.size;
-            if (fits) return launch(form, { ...arrays, q, k, v, dOut, dq, dk, dv }, given, scale, deterministic);
-          }
-        })));
-  };
+/** In a routine. Unless it is `deterministic`, the last bits of `dq` may differ from run to run. */
+export function launchBackward<T extends number, Given>(
+  { lister, forms }: Backward<T, Given>,
+  arrays: BackwardArrays<T>,
+  given: Given,
+  scale: f32,
+  deterministic: bool,
+): void {
+  const suits = (x: const_view<T, 4>): bool => hasAlignedRows<T>(x) && x.strides.every((stride) => stride >= 0);
+  const [q, k, v, dOut] = [arrays.q, arrays.k, arrays.v, arrays.dOut].map((x) => staged(x, suits(x)));
+  const write = (to: view<T, 4>, work: (ready: view<T, 4>) => void) => writeStaged(to, suits(to), work);
+  write(arrays.dq, (dq) =>
+    write(arrays.dk, (dk) =>
+      write(arrays.dv, (dv) => {
+        const ready = { ...arrays, q, k, v, dOut, dq, dk, dv };
+        for (const form of forms) {
+          const fits = form.size === forms.at(-1)!.size || Math.max(q.shape[3], v.shape[3]) <= form.size;
+          if (fits) return launchForm<T, Given>(form, lister, ready, given, scale, deterministic);
+        }
+      })));
 }
