@@ -19,6 +19,13 @@ TRACING = [
         "Compiles a call of `work`, and drops its code and its shared memory. What it `remember`s stays.",
     ),
     Intrinsic(
+        "changedBy",
+        "changed-by",
+        "(work: () => void): string",
+        "Calls `work`, and names a variable from outside it, or the shared or global memory, that it may change. The "
+        "result is a constant, and is empty if there is none.",
+    ),
+    Intrinsic(
         "askIfAllAgree",
         "ask",
         "(...values: number[]): () => boolean",

@@ -387,6 +387,12 @@ export declare function recall<T>(key: string): T | undefined;
 export declare function rehearse(work: () => void): void;
 
 /**
+ * Calls `work`, and names a variable from outside it, or the shared or global memory, that it may change. The
+ * result is a constant, and is empty if there is none.
+ */
+export declare function changedBy(work: () => void): string;
+
+/**
  * In a rehearsal, asks whether all threads of the grid get here equally often, with the same values. Call the
  * result after the rehearsal for the answer, which is false when in doubt.
  */

@@ -23,7 +23,9 @@ from tsuba.check.elaborate.values import (
     describe,
 )
 from tsuba.diagnostics import CompileError
-from tsuba.ir import types
+from tsuba.ir import nodes as ir
+from tsuba.ir import types, walk
+from tsuba.ir.access import accesses
 
 
 def _start(call: Invocation, least: int, most: int | None = None) -> None:
@@ -58,6 +60,18 @@ def _rehearse(call: Invocation) -> Value:
     if cx.report.failed and not had_failed:
         raise Reported  # What it remembered is incomplete, and would only lead to further errors.
     return UNDEFINED
+
+
+def _changed_by(call: Invocation) -> Value:
+    _start(call, 1)
+    cx = call.cx
+    start = len(cx.block)
+    calls.call(cx, call.args[0], [], call.at)
+    made = cx.block[start:]
+    own = {stmt.var for stmt in walk.statements(made) if isinstance(stmt, ir.Let)}
+    names = sorted(var.name for var in walk.assigned(made) - own if var.name)
+    writes = any(access.writes and ir.pointer_of(access.address).space != "local" for access in accesses(made))
+    return Text(f"`{names[0]}`" if names else "memory" if writes else "")
 
 
 def _ask(call: Invocation) -> Value:
@@ -134,6 +148,7 @@ FORMS: dict[str, Handler] = {
     "remember": _remember,
     "recall": _recall,
     "rehearse": _rehearse,
+    "changed-by": _changed_by,
     "ask": _ask,
     "flow-path": _flow_path,
     "type-name": _type_name,

@@ -1,6 +1,8 @@
 // A tile in registers, and the work that is done on each of its elements.
 
-import { localArray, rehearse, staticAssert, targetHas, threadIdxX, typeName } from "@tsuba/gpu/lang.js";
+import {
+  blockIdxX, blockIdxY, changedBy, localArray, rehearse, staticAssert, targetHas, threadIdxX, typeName,
+} from "@tsuba/gpu/lang.js";
 import type { Packed } from "@tsuba/gpu/tensorcore.js";
 import type { f32, u32 } from "@tsuba/gpu/types.js";
 import { addProduct, type DotOptions, type Factor } from "./dot.js";
@@ -133,12 +135,20 @@ function typeToKeep(result: any, given: string, integerType: string): string {
 /** A function with only a rest parameter has a length of 0. */
 const takesCoordinates = (f: Function, tiles: readonly AnyTile[]): boolean => f.length === 0 || f.length > tiles.length;
 
+/** It also refuses a closure that has effects. */
 function resultTypeOf(tiles: readonly AnyTile[], f: Function, integerType: string): string {
   rehearse(() =>
     asThread(() => {
-      const samples = tiles.map(({ type }) => elementOf(type).convert(threadIdxX()));
-      const coordinates = takesCoordinates(f, tiles) ? [threadIdxX(), threadIdxX()] : [];
-      keep("result type", typeToKeep(f(...samples, ...coordinates), tiles[0].type, integerType));
+      // The compiler must not be able to tell that any two are equal.
+      const samples = tiles.map(({ type }, at) => elementOf(type).convert(threadIdxX() ^ at));
+      const coordinates = takesCoordinates(f, tiles) ? [blockIdxX(), blockIdxY()] : [];
+      const changed = changedBy(() =>
+        keep("result type", typeToKeep(f(...samples, ...coordinates), tiles[0].type, integerType)));
+      staticAssert(
+        changed === "",
+        `a closure on a tile's elements cannot change ${changed}: each thread runs it on its own few, and may do so twice`,
+        "use a reduction such as `sum`, or `scatterAdd`, or `inThreads`",
+      );
     }));
   return kept("result type");
 }
@@ -292,6 +302,7 @@ const METHODS = {
   },
 
   update(this: AnyTile, f: Function) {
+    resultTypeOf([this], f, "i64");
     change(this, [], () => computeInto(this, [this], f));
   },
   set(this: AnyTile, other: AnyTile) {
