@@ -26,7 +26,7 @@ from tsuba.workspace import PACKAGE_FILE, SHIPPED, Inputs, open_package
 
 PREFIX = "@tsuba/"
 _compiling = threading.RLock()
-_loaded: dict[str, tuple[Program, list[Module]]] = {}
+_loaded: dict[str, Program] = {}
 
 
 def open_library(name: str, request: Request, device: Device) -> Kernels:
@@ -59,19 +59,21 @@ def library_unit(name: str, wanted: Wanted | None) -> Unit:
 
 @contextmanager
 def _part_of(name: str, wanted: Collection[str], file: str | None = None) -> Iterator[Unit]:
-    """Loading a package takes longer than checking one kernel, so a process does it once.
+    """Loading a package takes longer than checking one kernel, so a process loads each file once.
 
-    So does running all its factories. With a `file`, only those run that it calls or needs.
+    With a `file`, it loads only what that imports, and runs only the factories that it calls or needs.
     """
     with _compiling:
         unit = library_unit(name, lambda *_: wanted)
         # It is put back only after a success, since a failure or Ctrl-C may leave an analysis half done.
-        loaded = _loaded.pop(name, None) or (program := Program(None, unit.report), unit.load(program))
-        program, modules = loaded
+        program = _loaded.pop(name, None) or Program(None, unit.report)
+        if not any(module.source.name == file for module in program.modules):
+            program.load_text(f"import {json.dumps(file.replace('/src/', '/', 1) if file else name)};", "library.ts")
+        modules = (module for module in program.modules if module.package == name)
         unit.loaded = program, [module for module in modules if file in (None, module.source.name)]
         yield unit
         if not unit.report.failed:
-            _loaded[name] = loaded
+            _loaded[name] = program
 
 
 class _Library:

@@ -40,7 +40,10 @@ def inspect(
         progress(f"Checking {package.name}")
         with Contained(report), deep_recursion():
             targets = request.targets()
-            modules = program.load_package(package, request.tests)
+            if len(selection.packages) == 1 and observer is None and reuse is None:
+                modules = program.load_alone([package], request.tests)
+            else:
+                modules = program.load_package(package, request.tests)
             checked = check_modules(
                 program, modules, targets, report, verdicts, request.every_card, None, observer, reuse
             )

@@ -38,8 +38,8 @@ class Unit:
 
     @classmethod
     def of_package(cls, workspace: Workspace, package: Package, tests: bool) -> Unit:
-        return cls(package.name, workspace, lambda program: program.load_package(package, tests))
+        return cls(package.name, workspace, lambda program: program.load_alone([package], tests))
 
     @classmethod
     def of_text(cls, text: str, name: str) -> Unit:
-        return cls(name, None, lambda program: [program.load_text(text, f"{name}.ts")])
+        return cls(name, None, lambda program: [program.load_text(text, f"{name}.ts", is_all=True)])

@@ -22,6 +22,7 @@ from tsuba.resolve.names import Names
 from tsuba.resolve.reach import NAMES_TSUBA, reaching, scan
 from tsuba.resolve.scopes import Declarer
 from tsuba.resolve.shipped import ShippedExports
+from tsuba.resolve.trimming import INDEX, unused_exports
 from tsuba.workspace import SHIPPED, Inputs, Package, Workspace, is_source_file, is_test_file, source_from_text
 
 
@@ -56,6 +57,8 @@ class Program:
         self.only: Container[Path] | None = None
         """If it is set, an import of any other file of the user's is taken for host code, and is not read."""
         self.redirects: Redirects = {}
+        self.left_out: list[tree.ExportList] = []
+        """The lines of the library's index that `load_alone` did not follow."""
         self._report = report
         self._recycler = recycler
         self._overlays = {Path(os.path.abspath(path)): text for path, text in overlays.items()}
@@ -77,10 +80,16 @@ class Program:
         self.member, self.referent = self._names.member, self._names.referent
 
     def load_package(self, package: Package, include_tests: bool) -> list[Module]:
-        """The package's own modules, sorted by path. All that they import is loaded too.
+        """The package's own modules, sorted by path. All that they import is loaded too."""
+        return self.load_files(self._files_of(package, include_tests))
 
-        Of a project's files, it has only those that have to do with Tsuba.
-        """
+    def load_alone(self, packages: Sequence[Package], include_tests: bool) -> list[Module]:
+        """The same for a program that loads nothing else, and so gets only those parts of the library that it names."""
+        paths = [path for package in packages for path in self._files_of(package, include_tests)]
+        return self.load_files(paths, is_all=True)
+
+    def _files_of(self, package: Package, include_tests: bool) -> list[Path]:
+        """Of a project's files, it has only those that have to do with Tsuba."""
         paths = set(self.inputs.sources(package.source_root, include_tests))
         paths.update(
             path
@@ -89,15 +98,15 @@ class Program:
         )
         if package.is_project:
             paths &= reaching(paths, lambda path: scan(path, self._read, self._locator))
-        return self.load_files(sorted(paths))
+        return sorted(paths)
 
-    def load_files(self, paths: Sequence[Path]) -> list[Module]:
+    def load_files(self, paths: Sequence[Path], *, is_all: bool = False) -> list[Module]:
         with deep_recursion():
             modules = [self._load_file(path) for path in paths]
-            self._finish()
+            self._finish(is_all)
         return [module for module in dict.fromkeys(modules) if module]
 
-    def load_text(self, text: str, name: str) -> Module:
+    def load_text(self, text: str, name: str, *, is_all: bool = False) -> Module:
         """A module that is in no file."""
         try:
             source = source_from_text(text, name, name)
@@ -106,7 +115,7 @@ class Program:
             source = Source(name, name, "")
         with deep_recursion():
             module = self._add(source, None, "")
-            self._finish()
+            self._finish(is_all)
         return module
 
     def imported(self, path: tree.String) -> Referent | None:
@@ -169,21 +178,33 @@ class Program:
         self._unlinked.append((bind(module, declarer, found.failed), path))
         return module
 
-    def _finish(self) -> None:
-        # The list grows as imports bring in more modules.
-        for outline, importer in self._unlinked:
-            for statement in outline.module.syntax.body:
-                if isinstance(statement, tree.Import | tree.ExportList | tree.ExportAll) and statement.module:
-                    self._follow(statement.module, outline.module, importer, self._report, _is_for_types(statement))
-            for path in outline.dynamic_imports:
-                # Host code may try an import that fails, and catch that.
-                self._follow(path, outline.module, importer, Report())
-        outlines = [outline for outline, _ in self._unlinked]
+    def _finish(self, is_all: bool) -> None:
+        # The list grows as imports bring in more modules. The library's index waits until all others have been read.
+        for at, (outline, importer) in enumerate(self._unlinked):
+            if is_all and outline.module.source.name == INDEX:
+                if at + 1 < len(self._unlinked):
+                    self._unlinked.append((outline, importer))
+                    continue
+                self.left_out = unused_exports(outline.module, (other for other, _ in self._unlinked), self._targets)
+            self._follow_imports(outline, importer)
+        outlines = list({outline.module: outline for outline, _ in self._unlinked}.values())
         self._unlinked.clear()
         self._linker.link(outlines)
         for outline in outlines:
             self._names.resolve(outline)
         self._mutation.add([outline.module for outline in outlines])
+
+    def _follow_imports(self, outline: Outline, importer: Path | None) -> None:
+        for statement in outline.module.syntax.body:
+            if not isinstance(statement, tree.Import | tree.ExportList | tree.ExportAll) or not statement.module:
+                continue
+            if statement in self.left_out:
+                self._targets[statement.module] = External(statement.module.value, "*")
+            else:
+                self._follow(statement.module, outline.module, importer, self._report, _is_for_types(statement))
+        for path in outline.dynamic_imports:
+            # Host code may try an import that fails, and catch that.
+            self._follow(path, outline.module, importer, Report())
 
     def _locate(self, path: tree.String, importer: Path | None, is_for_types: bool) -> Path | External:
         redirects = self.redirects.get(str(self.inputs.real_path(importer)), {}) if importer else {}

@@ -21,6 +21,7 @@ from tsuba.diagnostics import Report
 from tsuba.diagnostics.internal import Contained
 from tsuba.diagnostics.render import to_exception
 from tsuba.resolve import Module, Program
+from tsuba.resolve.trimming import INDEX
 from tsuba.run.kernels import Compiled, described, for_this_machine, makers_in, only_requested
 from tsuba.toolchain.cache import Cache
 from tsuba.workspace import Inputs, Workspace
@@ -89,7 +90,7 @@ def with_orders(
     """Describes a package to Node. The library gets what the cache has for its routines, and the means to get more."""
     if package != _LIBRARY:
         return described(parts)
-    modules = sorted(_as_imported(name) for name in files if name.startswith(f"{package}/"))
+    modules = sorted(_as_imported(name) for name in files if name.startswith(f"{package}/") and name != INDEX)
     plans = (plan for part in parts for routine in part.manifest.get("routines", ()) for plan in routine["variants"])
     lacking = {step["kernel"] for plan in plans for step in plan["steps"]["launches"]}
     lacking -= {kernel["name"] for part in parts for kernel in part.manifest["kernels"]}

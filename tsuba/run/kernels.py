@@ -80,8 +80,7 @@ def _reached(name: str, roots: Sequence[Package], tests: bool) -> Callable[[Prog
     """Of an npm package, or one that ships with Tsuba, only the modules that the program imports are compiled."""
 
     def load(program: Program) -> list[Module]:
-        for package in roots:
-            program.load_package(package, tests)
+        program.load_alone(roots, tests)
         return [module for module in program.modules if module.package == name]
 
     return load

@@ -19,6 +19,5 @@ class Loader:
     @cached_property
     def program(self) -> Program:
         program = Program(self.selection.workspace, self.report)
-        for package in self.selection.packages:
-            program.load_package(package, self.tests)
+        program.load_alone(self.selection.packages, self.tests)
         return program

@@ -14,9 +14,11 @@ from tsuba import library
 from tsuba.build import passes
 from tsuba.build.passes import check_unit
 from tsuba.build.unit import Unit
+from tsuba.diagnostics import Report
 from tsuba.intrinsics import INTRINSICS
 from tsuba.ir import walk
 from tsuba.limits import deep_recursion
+from tsuba.resolve import Program
 from tsuba.target import Target
 from tsuba.workspace import SHIPPED
 
@@ -50,6 +52,23 @@ def test_a_kernel_runs_only_the_factories_of_its_own_file(monkeypatch):
     assert x.tolist() == [3, 3] and {name.partition("_")[0] for name in made} == {"fill"}
 
 
+@pytest.mark.parametrize(
+    ("imports", "is_whole"),
+    [
+        ('import { fill } from "INDEX"; export { type Run } from "INDEX";', False),
+        ('import { fill } from "INDEX"; import * as all from "INDEX";', True),
+        ('import { fill } from "INDEX"; await import("INDEX");', True),
+        ('import { fill, sotr } from "INDEX";', True),
+    ],
+)
+def test_a_program_loads_only_the_parts_that_it_names(imports, is_whole):
+    program = Program(None, report := Report())
+    program.load_text(imports.replace("INDEX", "@tsuba/kernels/index.js"), "main.ts", is_all=True)
+    files = {module.source.name.removeprefix("@tsuba/kernels/src/") for module in program.modules}
+    assert "fill.ts" in files and ("sort.ts" in files) == is_whole
+    assert [found.help for found in report] == ["did you mean `sort`?"] * ("sotr" in imports)
+
+
 @pytest.mark.parametrize(("path", "sm"), [("@tsuba/kernel", None), ("@tsuba/kernels", "ninety"), (".", 90)])
 def test_wrong_names_are_refused(path, sm):
     with pytest.raises(tsuba.TsubaError) as raised:
@@ -74,7 +93,7 @@ def test_host_program_needs_no_grid_and_need_not_name_a_kernel(tmp_path):
     install(tmp_path, "koffi", "esbuild")
     source = """
         import { toGpu } from "@tsuba/gpu/host.js";
-        import { sum, tiledMatmul } from "@tsuba/kernels/index.js";
+        import { makeFill, sum, tiledMatmul } from "@tsuba/kernels/index.js";
         const [a, c] = [toGpu(Float32Array.of(1, 2, 3, 4)), toGpu(new Float32Array(4))];
         tiledMatmul.launch({}, a.reshape(2, 2), a.reshape(2, 2), c.reshape(2, 2));
         console.log(String(c.toHost()));

@@ -23,6 +23,7 @@ def rewrite(program: Program, module: Module, others: Sequence[Edit] = ()) -> st
     """The text to run: erased element types are passed on, and an affine package's scoped buffers are freed."""
     with deep_recursion():
         edits = [*others, *_edits(Buffers(Known(program)), module)]
+        edits += [replacing(line.span, "") for line in program.left_out if line.span.source is module.source]
     return apply_edits(module.source, edits) if edits else module.source.text
 
 

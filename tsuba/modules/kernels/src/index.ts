@@ -1,23 +1,39 @@
 // The kernel library. docs/library.md lists what each kernel takes.
+// Each line names its exports, so that a program can leave out the lines that it does not use.
 
-export * from "./adamw.js";
-export * from "./attention/index.js";
-export * from "./collectives.js";
-export * from "./decode.js";
-export * from "./fill.js";
+export { adamW } from "./adamw.js";
+export { attention, type AttentionOptions, causalAttention, makeAttention } from "./attention/index.js";
+export {
+  blockReduce, blockScan, type Combined, greater, isPortable, lesser, type Operator, plus, type Scanned, scanWarps,
+  WARP, warpReduce, warpScan,
+} from "./collectives.js";
+export { decode, makeDecode } from "./decode.js";
+export { fill, makeFill } from "./fill.js";
 export { histogram, makeHistogram } from "./histogram.js";
-export * from "./layers/index.js";
-export * from "./moe.js";
-export * from "./norm-gradients.js";
-export * from "./norms.js";
-export * from "./random.js";
-export * from "./reduce.js";
-export * from "./runs.js";
-export * from "./scan.js";
-export * from "./softmax.js";
+export {
+  crossEntropy, crossEntropyInPlace, crossEntropyRescale, crossEntropyWithGradient, dropout, embedding,
+  embeddingBackward, exactGelu, exactGeluBackward, residualLayerNorm, residualRmsNorm, rotary, rotaryBackward, swiglu,
+  swigluBackward, tanhGelu, tanhGeluBackward,
+} from "./layers/index.js";
+export {
+  makeMoeAssign, makeMoeCombine, makeMoeDispatch, makeMoeTopK, moeAssign, moeCombine, moeDispatch, moeTopK,
+} from "./moe.js";
+export {
+  layerNormBackward, makeRmsNormBackward, makeSumRows, residualLayerNormBackward, residualRmsNormBackward,
+  rmsNormBackward, sumRows,
+} from "./norm-gradients.js";
+export { layerNorm, makeLayerNorm, makeRmsNorm, rmsNorm } from "./norms.js";
+export { normalsFrom, philox, type RandomWords, uniformFrom } from "./random.js";
+export { makeReduce, max, min, sum } from "./reduce.js";
+export {
+  blocksFor, forEachInGrid, forEachPiece, hasRuns, hasWholeGroups, leftIn, loadTile, placeOf, rowOf, type Run, runOf,
+  sameShape, storeTile, type TileOptions, type Tiling, tilingOf, vectorWidth,
+} from "./runs.js";
+export { makeScan, makeTwoPassScan, scan, twoPassScan } from "./scan.js";
+export { makeSoftmax, softmax, softmaxBackward } from "./softmax.js";
 export { type KeyOrder, makeSort, sort } from "./sort.js";
-export * from "./tiled-matmul.js";
-export * from "./transpose.js";
-export * from "./matmul.js";
-export * from "./products/index.js";
-export * from "./products/training/index.js";
+export { makeTiledMatmul, tiledMatmul } from "./tiled-matmul.js";
+export { makeTranspose, transpose } from "./transpose.js";
+export { type Fusion, gelu, makeFusedMatmul, makeLinear, makeMatmul, type MatmulOptions } from "./matmul.js";
+export { linear, linearGelu, matmul, skinnyMatmul, smallMatmul } from "./products/index.js";
+export { linearGeluWithSlopes, linearInputGradient, linearParameterGradients } from "./products/training/index.js";
