@@ -134,3 +134,20 @@ def test_a_result_that_no_launch_gets_is_refused():
     assert tsuba.gather(total(total.f32.device.upload(counting(8)))) == 28
     with refused("uninitialized", "launches no kernel that writes its result `out`"):
         total(total.f32.device.upload(counting(80)))
+
+
+def test_a_generic_helper_may_pick_a_kernel_by_its_type():
+    source = """
+        import type { f32, i32, view } from "@tsuba/gpu/types.js";
+        import { kernel, routine, typeName } from "@tsuba/gpu/lang.js";
+        const make = <T extends number>(name: string) =>
+          ({ put: kernel({ name, block: 1, grid: () => 1 }, (out: view<T, 1>) => out.set(0, 7)) });
+        const BY_TYPE: any = { f32: make<f32>("of_f32"), i32: make<i32>("of_i32") };
+        function start<T>(out: view<T, 1>) {
+          const { put } = BY_TYPE[typeName<T>()];
+          put.launch({}, out);
+        }
+        export const seven = routine({ name: "seven", results: () => ({ out: [1] }) },
+          (out: view<i32, 1>) => start<i32>(out));
+    """
+    assert tsuba.gather(tsuba.compile(source, device="cpu").seven()).tolist() == [7]

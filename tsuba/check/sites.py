@@ -137,9 +137,11 @@ class KernelSites:
                 if binding not in self.holders and binding.kind == "const":
                     self.holders[binding] = None
                     outers = (self.widest(use) for use in binding.uses)
-                    pending += [
+                    made = (
                         outer for node, outer in outers if isinstance(outer, tree.Declarator) and not _is_detail(node)
-                    ]
+                    )
+                    # One that depends on a function's parameters has no value until that is called.
+                    pending += [outer for outer in made if self._innermost_need(outer) is None]
 
     def widest(self, node: tree.Node) -> tuple[tree.Node, tree.Node | None]:
         """The largest expression that only wraps, holds or chooses this one, such as `[x][0]`, and its parent."""
