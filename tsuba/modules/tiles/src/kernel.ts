@@ -6,7 +6,7 @@ import {
 } from "@tsuba/gpu/lang.js";
 import { clusterSyncRelaxed, electOne, setmaxnreg, warpgroupId } from "@tsuba/gpu/tensorcore.js";
 import { WARP } from "./layout.js";
-import { makePlan, type Plan, producerRegistersOf, registersOf, type Tuning } from "./plan.js";
+import { makePlan, type Plan, type Tuning } from "./plan.js";
 import { markSettled, settle, turnsOf } from "./products.js";
 import { asMatrix } from "./region.js";
 import { makeRing, type Ring } from "./rings.js";
@@ -117,10 +117,10 @@ function runWithProducer({ shape, rows, plan, order, tiles, runBody }: Launch): 
   }
 
   if (group === groups) {
-    if (groups > 1) setmaxnreg("dec", producerRegistersOf(groups));
+    if (groups > 1) setmaxnreg("dec", plan.registers[1]);
     if (warp === threads / WARP && electOne()) forEachTile((corner) => runBody("produce", corner, plan, rings));
   } else {
-    if (groups > 1) setmaxnreg("inc", registersOf(groups));
+    if (groups > 1) setmaxnreg("inc", plan.registers[0]);
     keep("group", group % groups);
     keep("warp", warp % (threads / WARP));
     keep("outboxes", makeOutboxes(plan, kept("warp")));

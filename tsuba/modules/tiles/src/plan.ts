@@ -18,6 +18,8 @@ export interface Tuning {
   readonly minBlocks?: number | undefined;
   /** Leaves out the instructions of later generations, to measure one card's form on another. */
   readonly maxSm?: number | undefined;
+  /** On Hopper: how many registers each thread of two warpgroups gets. The producer has the rest. */
+  readonly registers?: 232 | 240 | undefined;
   readonly turns?: boolean | undefined;
   /** If false, `stream` and `fetch` take any strides and corners, and are slower. */
   readonly aligned?: boolean | undefined;
@@ -102,6 +104,8 @@ export interface Plan {
   readonly hasProducer: boolean;
   readonly rings: readonly RingPlan[];
   readonly cluster: number;
+  /** For each thread of the team, and of the producer's warpgroup. */
+  readonly registers: readonly [number, number];
   readonly takesTurns: boolean;
   /** The accesses that go through the copy engine, and whether the one there is waits for the next tile's products. */
   readonly sent: readonly number[];
@@ -245,7 +249,8 @@ function shareMemory(groups: number, copiesAsync: boolean, wanted: number | unde
   return { sent: sends ? sendable : [], stages, ofFetch: hasRoom ? 2 : 1 };
 }
 
-function checkTuning({ threads = WARP, stages = 1, cluster = 1 }: Tuning): void {
+function checkTuning({ threads = WARP, stages = 1, cluster = 1, registers = 232 }: Tuning): void {
+  staticAssert(registers === 232 || registers === 240, "`registers` is 232 or 240");
   staticAssert(threads % WARP === 0 && threads >= WARP && threads <= 1024, "`threads` is a multiple of 32, up to 1024");
   staticAssert(Number.isInteger(stages) && stages >= 1, "`stages` is a whole number from 1 up");
   staticAssert(Number.isInteger(cluster) && cluster >= 1 && cluster <= 8, "`cluster` is a whole number from 1 to 8");
@@ -293,6 +298,7 @@ export function makePlan(tile: readonly number[], tuning: Tuning): Plan {
     hasProducer,
     rings: hasProducer ? planRings(feeds, groups, stages, ofFetch, cluster) : [],
     cluster,
+    registers: groups === 2 && tuning.registers === 240 ? [240, 24] : [registersOf(groups), producerRegistersOf(groups)],
     takesTurns,
     sent,
     defersStore,
@@ -300,5 +306,5 @@ export function makePlan(tile: readonly number[], tuning: Tuning): Plan {
 }
 
 /** What each thread of the team gets, when the producer's warpgroup has given up all that it can. */
-export const registersOf = (groups: number): number => [248, 232, 160, 112][groups - 1];
-export const producerRegistersOf = (groups: number): number => [40, 40, 32, 24][groups - 1];
+export const registersOf = (groups: number): number => [248, 232, 160, 112][Math.max(groups, 1) - 1];
+const producerRegistersOf = (groups: number): number => [40, 40, 32, 24][Math.max(groups, 1) - 1];

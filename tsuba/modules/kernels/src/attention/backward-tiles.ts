@@ -30,7 +30,7 @@ function specOf(name: string, size: number, { causal, offsets }: Rules<any>, gra
     tile: [tilingOf(size, gradients, x).rows, size],
     order: x.order ?? (causal && offsets === undefined ? ("pairs" as const) : ("rows" as const)),
     early: true,
-    ...(targetHas("90a") ? { stages: x.stages ?? 2, turns: x.turns, cluster: x.cluster ?? 1 } : { threads: 128, stages: 2 }),
+    ...(targetHas("90a") ? { stages: x.stages ?? 2, turns: x.turns, registers: x.registers ?? 240, cluster: x.cluster ?? 1 } : { threads: 128, stages: 2 }),
   };
 }
 

@@ -1,8 +1,9 @@
 // Attention's backward pass for any rules, layout and size of head, by the kernels that suit it.
 
-import { joinAxes, scratch, splitAxis, targetHas, typeName } from "@tsuba/gpu/lang.js";
-import type { bool, const_view, f32, view } from "@tsuba/gpu/types.js";
-import { hasAlignedRows, staged, writeStaged } from "../staging.js";
+import { joinAxes, overloads, routine, scratch, splitAxis, targetHas, typeName } from "@tsuba/gpu/lang.js";
+import type { bf16, bool, const_view, f16, f32, view } from "@tsuba/gpu/types.js";
+import { sameShape } from "../runs.js";
+import { hasAlignedRows, hasShape, staged, writeStaged } from "../staging.js";
 import { hasTransposedSums, rowKernels } from "./backward-rows.js";
 import { type Gradients, logFactorOf, makeByKeys, makeByQueries, tilingOf } from "./backward-tiles.js";
 import { listBlocks, type Lister, makeLister } from "./blocks.js";
@@ -99,3 +100,36 @@ export function launchBackward<T extends number, Given>(
         }
       })));
 }
+
+function routinesFor<T extends number>(name: string, causal: boolean) {
+  type In = const_view<T, 4>;
+  type Out = view<T, 4>;
+  type Logs = const_view<f32, 3>;
+  const backward = makeBackward<T, bool>(name, { causal });
+  const either = routine(
+    {
+      name: `${name}_either`,
+      results: (q, k, v) => ({ dq: q.shape, dk: k.shape, dv: v.shape }),
+      expects: (q, _k, v, out, logSumExp, dOut) =>
+        sameShape(out, dOut) && hasShape(logSumExp, out.shape.slice(0, 3)) && Math.max(q.shape[3], v.shape[3]) <= 256,
+    },
+    (q: In, k: In, v: In, out: In, logSumExp: Logs, dOut: In, dq: Out, dk: Out, dv: Out, scale: f32, deterministic: bool) => {
+      const arrays = { q, k, v, out, logSumExp, dOut, dLogSumExp: null, dq, dk, dv };
+      launchBackward<T, bool>(backward, arrays, false, scale, deterministic);
+    },
+  );
+  const fastest = routine(
+    { name, results: (q, k, v) => ({ dq: q.shape, dk: k.shape, dv: v.shape }) },
+    (q: In, k: In, v: In, out: In, logSumExp: Logs, dOut: In, dq: Out, dk: Out, dv: Out, scale: f32) =>
+      either.launch({}, q, k, v, out, logSumExp, dOut, dq, dk, dv, scale, false),
+  );
+  return { either, fastest };
+}
+
+function backwardOf(name: string, causal: boolean) {
+  const [ofF16, ofBf16] = [routinesFor<f16>(`${name}_f16`, causal), routinesFor<bf16>(`${name}_bf16`, causal)];
+  return overloads([ofF16.either, ofBf16.either, ofF16.fastest, ofBf16.fastest]);
+}
+
+export const attentionBackward = backwardOf("attention_backward", false);
+export const causalAttentionBackward = backwardOf("causal_attention_backward", true);
