@@ -2,6 +2,7 @@
 // Each line names its exports, so that a program can leave out the lines that it does not use.
 
 export { adamW } from "./adamw.js";
+export { attentionBackward, causalAttentionBackward } from "./attention/backward.js";
 export { attention, type AttentionOptions, causalAttention, makeAttention } from "./attention/index.js";
 export {
   blockReduce, blockScan, type Combined, greater, isPortable, lesser, type Operator, plus, type Scanned, scanWarps,

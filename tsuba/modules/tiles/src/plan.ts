@@ -307,4 +307,4 @@ export function makePlan(tile: readonly number[], tuning: Tuning): Plan {
 
 /** What each thread of the team gets, when the producer's warpgroup has given up all that it can. */
 export const registersOf = (groups: number): number => [248, 232, 160, 112][Math.max(groups, 1) - 1];
-const producerRegistersOf = (groups: number): number => [40, 40, 32, 24][Math.max(groups, 1) - 1];
+export const producerRegistersOf = (groups: number): number => [40, 40, 32, 24][Math.max(groups, 1) - 1];

@@ -1,5 +1,6 @@
 // The backward pass's first and last kernels, which each go once over the queries. They serve every kind of attention.
 
+import { typeName } from "@tsuba/gpu/lang.js";
 import type { bf16, const_view, f16, f32, view } from "@tsuba/gpu/types.js";
 import { columnOf, corner, load, store, sum, tileKernel, tileOf, zeros } from "@tsuba/tiles/index.js";
 import { sameShape } from "../runs.js";
@@ -63,7 +64,10 @@ function kernelsOf<T extends number>(type: string) {
   };
 }
 
-export const rowKernels: Record<string, ReturnType<typeof kernelsOf<any>>> = {
+const rowKernels: Record<string, ReturnType<typeof kernelsOf<any>>> = {
   f16: kernelsOf<f16>("f16"),
   bf16: kernelsOf<bf16>("bf16"),
 };
+
+/** In a routine. */
+export const rowKernelsOf = <T>() => rowKernels[typeName<T>()];

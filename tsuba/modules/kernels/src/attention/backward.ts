@@ -1,10 +1,10 @@
 // Attention's backward pass for any rules, layout and size of head, by the kernels that suit it.
 
-import { joinAxes, overloads, routine, scratch, splitAxis, targetHas, typeName } from "@tsuba/gpu/lang.js";
+import { joinAxes, overloads, routine, scratch, splitAxis, targetHas } from "@tsuba/gpu/lang.js";
 import type { bf16, bool, const_view, f16, f32, view } from "@tsuba/gpu/types.js";
 import { sameShape } from "../runs.js";
 import { hasAlignedRows, hasShape, staged, writeStaged } from "../staging.js";
-import { hasTransposedSums, rowKernels } from "./backward-rows.js";
+import { hasTransposedSums, rowKernelsOf } from "./backward-rows.js";
 import { type Gradients, logFactorOf, makeByKeys, makeByQueries, tilingOf } from "./backward-tiles.js";
 import { listBlocks, type Lister, makeLister } from "./blocks.js";
 import type { Rules, Tiling } from "./rules.js";
@@ -53,14 +53,14 @@ export function makeBackward<T extends number, Given>(
 export type Backward<T extends number, Given> = ReturnType<typeof makeBackward<T, Given>>;
 
 function launchForm<T extends number, Given>(
-  { size, byQueries, byKeys, fused }: ReturnType<typeof formOf<T, Given>>,
+  { size, byQueries, byKeys, fused }: Backward<T, Given>["forms"][number],
   lister: Lister<Given>,
   { q, k, v, out, logSumExp, dOut, dLogSumExp, dq, dk, dv }: BackwardArrays<T>,
   given: Given,
   scale: f32,
   deterministic: bool,
 ): void {
-  const { noting, finishing } = rowKernels[typeName<T>()];
+  const { noting, finishing } = rowKernelsOf<T>();
   const listed = (tiling: Tiling) => listBlocks<Given>(lister, q, k, given, tiling);
   // Only the copy engine makes the atomic sums cheap.
   const isFused = fused !== undefined && targetHas("90a") && !deterministic;
