@@ -29,6 +29,8 @@ from tsuba.manifest.format import (
 from tsuba.target import MAX_BLOCK, MAX_GRID
 
 LARGEST_MAP_SIZE, _LARGEST_MAP_STRIDE = 2**31, 2**40
+_MOST_INTERLEAVED = 4
+"""The test for views of a higher rank would be long."""
 _LIBRARY = "@tsuba/kernels/"
 _FUSED_PRODUCT = f"{_LIBRARY}src/matmul.ts"
 _GRID: list[Formula] = [["grid", axis] for axis in range(3)]
@@ -245,6 +247,8 @@ class _Checks:
         (start, end), (written_start, written_end) = self._extent(array), self._extent(writer)
         # Comparing the starts first spares a launch from reading the higher array's length.
         is_apart = ["select", ["lt", start, written_start], ["le", end, written_start], ["le", written_end, start]]
+        if array.argument.get("written"):
+            is_apart = _fold("or", [is_apart, *_ways_to_interleave(array, writer)])
         self._add_for(
             array, "aliasing", ["or", is_apart, writer.is_empty],
             f"is {role}, and overlaps `{writer.name}`, which the kernel writes. Pass separate memory{other_way}.",
@@ -360,6 +364,23 @@ class _Checks:
                 f", which is not a multiple of its cluster, {cluster}.",
             )  # fmt: skip
             self._sum_up("the grid", f"be a multiple of the cluster, {cluster}")
+
+
+def _ways_to_interleave(one: Array, other: Array) -> Iterator[Formula]:
+    """Parts of one tensor, as the gradients of fused queries and keys are, keep to their own bytes of some stride."""
+    if not one.rank or one.rank != other.rank or one.rank > _MOST_INTERLEAVED:
+        return
+    for stride in one.strides[:-1] if one.argument["type"] == other.argument["type"] else ():
+        period: Formula = ["mul", stride, one.element_bytes]
+        ahead: Formula = ["mod", ["sub", other.address, one.address], period]
+        own, others = (_bytes_within(array, stride) for array in (one, other))
+        yield ["and", ["gt", stride, 0], ["and", ["le", own, ahead], ["le", ["add", ahead, others], period]]]
+
+
+def _bytes_within(array: Array, period: Formula) -> Formula:
+    """How far its elements reach from the first, if whole periods do not count."""
+    reaches = (["mul", ["sub", n, 1], ["mod", by, period]] for n, by in zip(array.shape, array.strides, strict=True))
+    return ["mul", _fold("add", [1, *reaches]), array.element_bytes]
 
 
 def _fold(step: str, operands: Iterable[Formula]) -> Formula:

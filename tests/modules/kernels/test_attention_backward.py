@@ -110,6 +110,11 @@ def test_all_may_be_parts_of_fused_tensors_and_leave_the_rest_alone(form):
     (q, k, v), into = (whole[:, :19].permute(2, 0, 3, 1, 4) for whole in (fused, gradients))
     backward.check(q, k, v, backward.draw(2, 19, 2, backward.size).transpose(1, 2), into=list(into))
     assert (gradients[:, 19:] == 7).all()
+    # These share 8 elements of each token with `dq` on one side, or with the next token's `dq` on the other.
+    for shift in (2 * backward.size - 8, 4 * backward.size + 8):
+        dv = into[0].as_strided(into[0].shape, into[0].stride(), shift)
+        with pytest.raises(tsuba.TsubaError, match="overlaps"):
+            backward.check(q, k, v, q, into=[into[0], torch.empty_like(k), dv])
 
 
 @FORMS
