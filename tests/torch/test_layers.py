@@ -17,7 +17,7 @@ exactly = partial(torch.testing.assert_close, rtol=0, atol=0)
 
 @pytest.fixture(autouse=True)
 def checked(monkeypatch):
-    monkeypatch.setattr(layers, "_library", running.library)
+    monkeypatch.setattr(layers, "library_on", lambda device: running.library(device.type))
 
 
 @pytest.fixture

@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-from functools import cache
 from typing import Any
 
 import torch
 
-import tsuba
 from tsuba.diagnostics import TsubaError
+from tsuba.torch.loading import library_on
 
 __all__ = ["cross_entropy", "dropout"]
 
 _PREPARED = "tsuba_prepared_gradient"
-
-
-@cache
-def _library(device: str) -> Any:
-    return tsuba.load("@tsuba/kernels", device=device)
 
 
 def cross_entropy(
@@ -48,7 +42,7 @@ def _with_gradient(logits: Any, labels: Any, weights: Any, ignored: int, classes
     losses, gradient = logits.new_empty(len(labels), dtype=torch.float32), logits.new_empty(logits.shape)
     gradient[:, classes:].zero_()
     arrays = logits[:, :classes], labels, weights.expand(len(labels)), losses, gradient[:, :classes]
-    _library(logits.device.type).crossEntropyWithGradient.launch(*arrays, ignored)
+    library_on(logits.device).crossEntropyWithGradient.launch(*arrays, ignored)
     return losses, gradient
 
 
@@ -70,7 +64,7 @@ def _loss(
         losses, gradient = _with_gradient(logits, labels, weight, ignored, classes)
         setattr(weight.untyped_storage(), _PREPARED, gradient)
     else:
-        losses = _library(logits.device.type).crossEntropy(logits.detach()[:, :classes], labels, ignored)
+        losses = library_on(logits.device).crossEntropy(logits.detach()[:, :classes], labels, ignored)
     return losses * weight if reduction == "none" else losses.sum() * weight[0], weight
 
 
@@ -82,7 +76,7 @@ def _loss_backward(
     if gradient is None:
         return _with_gradient(logits, labels, weight * upstream, ignored, classes)[1]  # type: ignore[no-any-return]
     arrays = logits[:, :classes], labels, weight.expand(len(labels)), upstream.reshape(1), gradient[:, :classes]
-    _library(logits.device.type).crossEntropyRescale.launch(*arrays, ignored)
+    library_on(logits.device).crossEntropyRescale.launch(*arrays, ignored)
     return gradient
 
 
@@ -122,7 +116,7 @@ def dropout(x: torch.Tensor, p: float = 0.5, training: bool = True) -> torch.Ten
 @torch.library.custom_op("tsuba::seeded_dropout", mutates_args=())
 def _masked(x: torch.Tensor, seed: torch.Tensor, p: float) -> torch.Tensor:
     out = x.new_empty(x.shape)
-    _library(x.device.type).dropout.launch(x, seed, out, p)
+    library_on(x.device).dropout.launch(x, seed, out, p)
     return out
 
 

@@ -9,13 +9,18 @@ export {
   WARP, warpReduce, warpScan,
 } from "./collectives.js";
 export { decode, makeDecode } from "./decode.js";
+export { appendToPages, pagedDecode } from "./decoding/paged.js";
+export { sample } from "./decoding/sample.js";
 export { fill, makeFill } from "./fill.js";
 export { histogram, makeHistogram } from "./histogram.js";
 export {
-  crossEntropy, crossEntropyInPlace, crossEntropyRescale, crossEntropyWithGradient, dropout, embedding,
-  embeddingBackward, exactGelu, exactGeluBackward, residualLayerNorm, residualRmsNorm, rotary, rotaryBackward, swiglu,
-  swigluBackward, tanhGelu, tanhGeluBackward,
-} from "./layers/index.js";
+  exactGelu, exactGeluBackward, swiglu, swigluBackward, tanhGelu, tanhGeluBackward,
+} from "./layers/activations.js";
+export { dropout } from "./layers/dropout.js";
+export { embedding, embeddingBackward } from "./layers/embedding.js";
+export { crossEntropy, crossEntropyInPlace, crossEntropyRescale, crossEntropyWithGradient } from "./layers/entropy.js";
+export { residualLayerNorm, residualRmsNorm } from "./layers/residual.js";
+export { rotary, rotaryBackward } from "./layers/rotary.js";
 export {
   makeMoeAssign, makeMoeCombine, makeMoeDispatch, makeMoeTopK, moeAssign, moeCombine, moeDispatch, moeTopK,
 } from "./moe.js";

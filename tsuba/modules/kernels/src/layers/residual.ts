@@ -28,16 +28,16 @@ function makeTeamNorm<T extends number, Affine extends const_view<T, 1>[]>(name:
     (x: Rows, residual: Rows, affine: Affine, summed: view<T, 2>, out: view<T, 2>, scalars: Scalars) => {
       const [row, isCentred] = [joinTeam<T>(out, form), affine.length > 1];
       const [xs, residuals] = [row.load(x), row.load(residual)];
-      const [weights, biases] = affine.map((vector) => row.loadVector(vector, vectors > 2 ? 0 : vectors));
+      const [weights, ...biases] = affine.map((vector) => row.loadVector(vector, vectors > 2 ? 0 : vectors));
       const rounded = (a: f32, b: f32) => (a + b) as T as f32;
       const sums = row.keep((i) => xs(i).map((value, j) => rounded(value, residuals(i)[j])));
       joinTeam<T>(summed, form).store(sums);
       const first = isCentred ? () => rounded(x.get(row.index, 0), residual.get(row.index, 0)) : undefined;
       const norm = statisticsOf<T>(row, sums, scalars, { first });
       row.store((i) => {
-        const [values, added] = [sums(i), biases?.(i)];
+        const [values, added] = [sums(i), biases.map((bias) => bias(i))];
         return weights(i).map((factor, j) =>
-          added ? normalise(norm, values[j]) * factor + added[j] : normalise(norm, values[j]) * factor,
+          isCentred ? normalise(norm, values[j]) * factor + added[0][j] : normalise(norm, values[j]) * factor,
         );
       });
     },

@@ -88,7 +88,14 @@ function rotariesOf<T extends number>(type: string) {
             ? x.shape[1] <= cos.shape[0]
             : positions.shape[1] === x.shape[1] && (positions.shape[0] === 1 || positions.shape[0] === x.shape[0])),
       },
-      (x: Heads<T>, cos: Table, sin: Table, positions: const_view<I, 2> | null, out: view<T, 4>, isInterleaved: bool) => {
+      (
+        x: Heads<T>,
+        cos: Table,
+        sin: Table,
+        positions: const_view<I, 2> | null,
+        out: view<T, 4>,
+        isInterleaved: bool,
+      ) => {
         if (isEmpty(out)) return;
         const pairs = cos.shape[1];
         const isLean =
