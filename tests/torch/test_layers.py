@@ -5,7 +5,9 @@ from functools import partial
 import pytest
 import torch
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
+from tests.docs.pages import block
 from tests.modules.kernels import running
 from tests.modules.kernels.hard_inputs.test_layers import rotated
 from tests.runtime.cuda.support import refused
@@ -92,6 +94,8 @@ def test_dropout_follows_the_seed_and_makes_its_mask_again(device, draw):
         gradient = draw(50, 40).T
         exactly(*torch.autograd.grad(first, x, gradient), 2 * gradient * (first != 0))
     assert layers.dropout(x, 0.5, training=False) is x
+    out = checkpoint(lambda x: layers.dropout(x).square(), x, use_reentrant=False)
+    close(*torch.autograd.grad(out.sum(), x), 8 * x * (out != 0))
 
 
 @pytest.mark.gpu
@@ -151,3 +155,11 @@ def test_the_forms_have_gradients(device, draw):
         close(torch.autograd.grad(function(*inputs), inputs), expected, rtol=4e-2, atol=4e-2)
     with refused("autograd"):
         library.rotary(draw(1, 1, 16), cos.clone().requires_grad_(), sin, None, False)
+
+
+def test_the_manual(device, draw):
+    table, tokens = draw(9, 16), torch.arange(4, device=device)
+    names = {"library": running.library(device), "table": table, "tokens": tokens, "labels": tokens + 1}
+    exec(block("layers.md#the-rest-of-a-layer python"), names)
+    close(names["loss"], functional.cross_entropy(names["x"] @ table.T, tokens + 1))
+    assert table.grad.isfinite().all() and table.grad.any()

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import tsuba
+from tests.docs.pages import block
 from tests.modules.kernels.hard_inputs.layouts import Layouts
 from tests.modules.kernels.hard_inputs.support import Draw, assert_accurate, same, sweep
 from tests.modules.kernels.running import library
@@ -169,3 +170,30 @@ def test_sample_of_hard_rows(place, kind):
     seeds, counters = [1, 2, 1, 1, 2, 1], [0, 0, -1, 0, 0, -1]
     tokens = sample(place, torch.zeros_like(logits[:6]), k=1, p=0.1, seed=seeds, counters=counters).tolist()
     assert tokens[:3] == tokens[3:] and len(set(tokens)) == 3
+
+
+@sweep(["bf16"], ["bf16"])
+def test_the_manual_and_a_compiled_step(place, kind):
+    draw, kernels = Draw(place, kind), library(place)
+    cache, (new_keys, new_values) = Cache(draw, [20, 3], 1, 64, 16), draw.normal(2, 2, 1, 1, 64)
+    ones, q, weights = torch.ones(2, device=draw.device), draw.normal(2, 2, 1, 64), draw.normal(128, 30)
+    settings = {"temperatures": 0 * ones, "ks": ones.int(), "ps": ones, "seeds": ones.long()}
+    names = dict(zip(["k", "v", "table", "lengths"], cache.arrays, strict=True), library=kernels, q=q, **settings)
+    names |= {"new_keys": new_keys, "new_values": new_values, "weights": weights}
+    exec(block("decoding.md#decoding python"), names)
+    for tokens, *new in zip(cache.tokens, new_keys, new_values, strict=True):
+        tokens[:] = (torch.cat(pair, 1) for pair in zip(tokens, new, strict=True))
+    assert_attends(names["out"], q, cache, "the manual")
+    assert names["tokens"].tolist() == (names["out"].flatten(1) @ weights).argmax(1).tolist()
+
+    @tsuba.torch.op(writes=["k", "v"])
+    def append(keys, values, k, v, table, lengths) -> None:
+        kernels.appendToPages.launch(keys, values, k, v, table, lengths)
+
+    @torch.compile(fullgraph=True, backend="inductor" if place == "cuda" else "aot_eager")
+    def step(*arrays):
+        append(new_keys, new_values, *arrays)
+        return kernels.sample(kernels.pagedDecode(q, *arrays).flatten(1) @ weights, *settings.values(), arrays[3])
+
+    kernels.appendToPages.launch(new_keys * torch.nan, new_values, *cache.arrays)
+    assert torch.equal(step(*cache.arrays), names["tokens"])
