@@ -4,17 +4,17 @@
 // of the time. Here a warp rounds its sums to halves, and finishes them a piece at a time during its next tile.
 
 import {
-  bitcast, kernel, laneId, loadVec, localArray, reinterpret, shfl, syncwarp, threadIdxX, unroll,
+  bitcast, type Kernel, kernel, laneId, loadVec, localArray, reinterpret, shfl, syncwarp, targetHas, threadIdxX, unroll,
 } from "@tsuba/gpu/lang.js";
 import {
   electOne, ldmatrix, mbarrierArrive, mbarrierInit, mbarriers, mbarrierWait, pack, type Packed, packedMul, sharedTiles,
   stmatrix, type Tile, tileAddr, tmaLoad, tmaStore, tmaStoreCommit, tmaStoreWait, unpack,
 } from "@tsuba/gpu/tensorcore.js";
-import type { const_view, f32, u32, view } from "@tsuba/gpu/types.js";
+import type { bf16, const_view, f16, f32, u32, view } from "@tsuba/gpu/types.js";
 import { type Form, gridOf, multiply, specOf, WARP_ROWS, warpsOf, type Work } from "./hopper.js";
-import type { WithSlope } from "./slopes.js";
+import { GELUS, type WithSlope } from "./slopes.js";
 
-export const TILE = { rows: 128, columns: 256 };
+export const TILE = { rows: 128, columns: 256 } as const;
 const WIDTH = 64;
 const [PIECES, WORDS] = [TILE.columns / WIDTH, WIDTH / 4];
 
@@ -30,12 +30,9 @@ function duringNextTile<T extends number>(warp: u32, epilogue: Epilogue<T>): Wor
   let next: u32 = PIECES, due: u32 = 0, top: u32 = 0, left: u32 = 0;
 
   function sendOne(): void {
-    const words = localArray<Packed<T>>(WORDS);
-    // Registers can only be named by constants, so each piece has a branch of its own.
-    for (const piece of unroll(PIECES)) {
-      if (next === piece) for (const i of unroll(WORDS)) words[i] = held[piece * WORDS + i];
-    }
-    epilogue.send(words, top, (left + next * WIDTH) as u32, next);
+    epilogue.send(held.slice(0, WORDS), top, (left + next * WIDTH) as u32, next);
+    // Registers can only be named by constants, so the other pieces move up.
+    for (const i of unroll(held.length - WORDS)) held[i] = held[i + WORDS];
     if (++next < PIECES) epilogue.prepare(top, (left + next * WIDTH) as u32, next);
   }
 
@@ -65,10 +62,6 @@ function duringNextTile<T extends number>(warp: u32, epilogue: Epilogue<T>): Wor
 /** Where this lane's row of the 16 columns from word number `first` starts. */
 const addressOf = <T>(tile: Tile<T>, first: number) => tileAddr(tile, laneId() % 16, 4 * first + (laneId() >> 4) * 8);
 
-function write<T>(tile: Tile<T>, words: Packed<T>[]): void {
-  for (const first of unroll(0, WORDS, 4)) stmatrix(addressOf(tile, first), words.slice(first, first + 4));
-}
-
 type Matrix<T> = const_view<T, 2>;
 
 /** `out = activation(x * transposed(weights) + bias)`, and the activation's slopes. An empty `bias` is none. */
@@ -87,12 +80,17 @@ export function makeActivatedProduct<T extends number>(name: string, activation:
             ownBias = column + 2 <= bias.shape[0] ? loadVec(reinterpret<u32>(bias.addr(column, 2)), 0, 1)[0] : 0;
           },
           send(sums, top, left) {
-            const shifts = unroll(WORDS / 2).map((i) => bitcast<[T, T]>(shfl(ownBias, 4 * i + (laneId() & 3))));
-            const results = unroll(WORDS).map((i) => unpack(sums[i]).map((sum, at) => activation((sum as f32) + shifts[i >> 1][at])));
-            const words = [0, 1].map((which) => results.map(([one, other]) => pack<T>(one[which], other[which])));
             if (electOne()) tmaStoreWait(0);
             syncwarp();
-            for (const which of unroll(2)) write(tiles[2 * warp + which], words[which]);
+            for (const first of unroll(0, WORDS, 4)) {
+              const shifts = [0, 4].map((lane) => bitcast<[T, T]>(shfl(ownBias, 2 * first + lane + (laneId() & 3))));
+              const results = unroll(4).map((i) =>
+                unpack(sums[first + i]).map((sum, at) => activation((sum as f32) + shifts[i >> 1][at])));
+              for (const which of unroll(2)) {
+                const words = results.map(([one, other]) => pack<T>(one[which], other[which]));
+                stmatrix(addressOf(tiles[2 * warp + which], first), words);
+              }
+            }
             syncwarp();
             if (electOne()) {
               tmaStore(out, [top, left], tiles[2 * warp]);
@@ -127,7 +125,8 @@ export function makeScaledProduct<T extends number>(name: string, cluster: 1 | 2
             mbarrierWait(landed[warp], piece % 2);
             const by = unroll(0, WORDS, 4).flatMap((first) => ldmatrix(addressOf(tile, first), 4));
             syncwarp();
-            write(tile, by.map((factor, i) => packedMul<any>(sums[i], factor)));
+            const words = by.map((factor, i) => packedMul<any>(sums[i], factor) as Packed<T>);
+            for (const first of unroll(0, WORDS, 4)) stmatrix(addressOf(tile, first), words.slice(first, first + 4));
             syncwarp();
             if (electOne()) {
               tmaStore(out, [top, left], tile);
@@ -138,3 +137,12 @@ export function makeScaledProduct<T extends number>(name: string, cluster: 1 | 2
       }),
   );
 }
+
+const makeAll = <T extends number>(type: string) => ({
+  gelus: GELUS.map(([form, gelu]) => makeActivatedProduct<T>(`product_${form}_gelu_slopes_${type}`, gelu)),
+  scaled: makeScaledProduct<T>(`product_times_slopes_${type}`),
+});
+
+export const withEpilogues: Record<string, { gelus: Kernel[]; scaled: Kernel }> = targetHas("90a")
+  ? { f16: makeAll<f16>("f16"), bf16: makeAll<bf16>("bf16") }
+  : {};

@@ -10,13 +10,12 @@ import {
   transposed, warpgroupId, wgmma, wgmmaCommit, wgmmaWait,
 } from "@tsuba/gpu/tensorcore.js";
 import type { const_view, f32, u32 } from "@tsuba/gpu/types.js";
-import { producerRegistersOf, registersOf } from "@tsuba/tiles/plan.js";
 import { cover } from "@tsuba/tiles/schedule.js";
 import { pipeline } from "../../pipeline.js";
 
 export interface Form {
   /** The tile of the result. Each 64 rows take a warpgroup. */
-  readonly rows: number;
+  readonly rows: 128 | 192;
   readonly columns: number;
   /** How many blocks, one above the other, share each slice of `b`. */
   readonly cluster: 1 | 2;
@@ -93,7 +92,8 @@ export function multiply<T>(
   function forEachTile(visit: (corner: u32[], first: u32, steps: u32) => void): void {
     const all = ceilDiv(a.shape[turns.a ? 0 : 1], DEPTH);
     const share = ceilDiv(all, extent[0]);
-    for (let number = Math.floor(blockIdxX() / cluster); number < tiles.count; number += Math.floor(gridDimX() / cluster)) {
+    const clusters = Math.floor(gridDimX() / cluster);
+    for (let number = Math.floor(blockIdxX() / cluster); number < tiles.count; number += clusters) {
       const [part, top, left] = tiles.cornerOf(number);
       const first = Math.min(part * share, all);
       const corner = [part as u32, (top + (blockIdxX() % cluster) * rows) as u32, left as u32];
@@ -116,7 +116,8 @@ export function multiply<T>(
     const place = { part, top: (top + (warp % warpsOf(form)) * WARP_ROWS) as u32, left };
     for (let step: u32 = 0; step < steps; step++) {
       const stage = ring.take();
-      const own = subtile(turns.a ? transposed(ofA[stage]) : ofA[stage], (group % groups) * GROUP_ROWS, 0, GROUP_ROWS, DEPTH);
+      const slice = turns.a ? transposed(ofA[stage]) : ofA[stage];
+      const own = subtile(slice, (group % groups) * GROUP_ROWS, 0, GROUP_ROWS, DEPTH);
       wgmma(sums, own, turns.b ? transposed(ofB[stage]) : ofB[stage]);
       wgmmaCommit();
       wgmmaWait(1);
@@ -129,11 +130,12 @@ export function multiply<T>(
     work.withSums(sums, place);
   }
 
+  const [registers, producerRegisters] = groups === 2 ? [232, 40] : [152, 56];
   if (group === groups) {
-    setmaxnreg("dec", producerRegistersOf(groups));
+    setmaxnreg("dec", producerRegisters);
     if (warp === warpsOf(form) && electOne()) forEachTile(fill);
   } else {
-    setmaxnreg("inc", registersOf(groups));
+    setmaxnreg("inc", registers);
     forEachTile(compute);
     work.atEnd();
   }

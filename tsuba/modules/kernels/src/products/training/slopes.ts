@@ -27,3 +27,6 @@ export function exactGeluWithSlope(x: f32): [f32, f32] {
   const size = clamp(x, -FLAT, FLAT);
   return [Math.max(x, -FLAT) * share, size * density + share];
 }
+
+/** In the order of `isTanh`. */
+export const GELUS = [["exact", exactGeluWithSlope], ["tanh", tanhGeluWithSlope]] as const;
