@@ -65,6 +65,21 @@ def assert_copies(kernel, dtype, box, shape, at, row_axis=None):
     np.testing.assert_array_equal(tsuba.gather(buffers[1]), stored, f"a store at {at} of {shape}")
 
 
+def test_blocks_add_tiles_to_one_place(device):
+    """The second tensor's rows do not end at 16 bytes, so the thread adds its last tile itself."""
+    body = """
+      const tile = sharedTile<f32>(8, 32);
+      for (const row of unroll(8)) tileAddr(tile, row, laneId())[0] = row + laneId() / 4.0;
+      syncthreads();
+      if (electOne()) for (const left of [0, 32]) tmaStore(to, [1, left], tile, { add: true });"""
+    kernel = probe("to: tensor_map<f32, 2>", body, device=device)
+    for columns in (44, 41):
+        buffer, expected = kernel.device.upload(np.ones((8, 48), np.float32)), np.ones((8, 48), np.float32)
+        kernel.launch(tsuba.tensor_map(buffer, (7, columns), (48, 1)), grid=5)
+        expected[1:7, :columns] += 5 * (np.arange(6)[:, None] + np.arange(columns) % 32 / 4)
+        np.testing.assert_array_equal(tsuba.gather(buffer), expected)
+
+
 @pytest.mark.parametrize(("name", "swizzle"), [("u8", 32), ("u16", 128), ("u32", 0), ("u64", 64)])
 def test_copies_of_matrices(device, name, swizzle):
     chunk = 16 // np.dtype(WORDS[name]).itemsize

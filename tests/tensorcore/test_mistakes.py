@@ -54,6 +54,7 @@ REFUSED = [
     ("misaligned", "tmaLoad(subtile(a, 0, 16, 64, 16), x, [0, 0], ready[0]);"),
     ("not-constant", "tmaLoad(a, n ? x : y, [0, 0], ready[0]);"),
     ("read-only", "tmaStore(x, [0, 0], a);"),
+    ("type-mismatch", "tmaStore(y, [0, 0], a, { add: true });"),
     ("type-mismatch", "cpAsync(a.data, x.data, 3);"),
     ("literal-range", "const e: f8e4m3 = 500;"),
     ("literal-range", "namedBarrierSync(0, 128);"),
@@ -139,6 +140,21 @@ def test_any_role_can_store_whatever_its_registers(small_stores, large_stores):
       }}"""
     files = build_for_cuda(source_of(PARAMS, body, 384))  # It fails on a warning.
     assert any(b"setmaxnreg.dec" in text for text in files.values())
+
+
+def test_a_role_keeps_its_registers_beside_a_guard():
+    body = """
+      const b = sharedTile<f16>(64, 192), a = sharedTile<f16>(64, 64);
+      if (warpgroupId() === 2) setmaxnreg("dec", 24);
+      else {
+        setmaxnreg("inc", 232);
+        const [sums, others] = [localArray<f32>(96), localArray<f32>(96)];
+        for (let k = 0; k < n; k++) { wgmma(sums, a, b); wgmma(others, a, b); wgmmaCommit(); wgmmaWait(0); }
+        const first = out[0] as u32;
+        for (const i of unroll(96)) out[first + i * 256 + threadIdxX()] = sums[i] * others[i];
+      }"""
+    files = build_for_cuda(source_of(PARAMS, body, 384))  # It fails on a warning.
+    assert any(b"ts::guard_" in text for text in files.values())
 
 
 def test_sums_that_no_thread_has_room_for_are_a_limit():

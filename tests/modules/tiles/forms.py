@@ -10,7 +10,8 @@ from tests.sources import IMPORTS
 from tests.tensorcore.support import DTYPES, need_hopper
 
 NAMES = (
-    "corner, dot, fetch, forRowsWhere, full, inThreads, load, store, storeAdd, stream, sum, tileKernel, tileOf, zeros"
+    "corner, dot, fetch, forRowsWhere, full, inThreads, keepLower, keepUpper, load, startDot, store, storeAdd, stream, "
+    "sum, tileKernel, tileOf, zeros"
 )
 HEADER = f"""{IMPORTS}import {{ {NAMES} }} from "@tsuba/tiles/index.js";
 import {{ type f8e4m3, type f8e5m2, tileAddr }} from "@tsuba/gpu/tensorcore.js";

@@ -52,6 +52,38 @@ LOOPS = {
     ),
     "loads in a loop": ("for (let step = 0; step < steps; step++) sums.addDot(load(ofA(step)), load(ofB(step)));", ""),
     "through registers": ("slices(steps).forEach(([x, y]) => sums.addDot(x.load(), y.load()));", ""),
+    "started products": (
+        """slices(steps).forEach(([x, y]) => {
+          const halves = [0, 16].map((k) => startDot(x.slice([0, k], [128, 16]), y.slice([k, 0], [16, 32])));
+          for (const half of halves) sums.set(sums.add(half.wait()));
+        });""",
+        "",
+    ),
+    "a started product before one that adds": (
+        """slices(steps).forEach(([x, y]) => {
+          const first = startDot(x.slice([0, 0], [128, 16]), y.slice([0, 0], [16, 32]));
+          sums.addDot(x.slice([0, 16], [128, 16]), y.slice([16, 0], [16, 32]));
+          sums.set(first.wait().add(sums));
+        });""",
+        "",
+    ),
+    "tiles that are shared in each step": (
+        "slices(steps).forEach(([x, y]) => sums.addDot(x.load().share(), y.load().share()));",
+        "",
+    ),
+    "a tile that is shared in some steps": (
+        """slices(steps).forEach(([x, y], step) => {
+          if (step % 3 === 0) sums.addDot(x, y.load().share());
+          else sums.addDot(x, y);
+        });""",
+        "",
+    ),
+    "two stages for a fetch": (
+        """const first = fetch(ofA(0));
+        stream(Math.min(steps, 1), () => [ofB(0)]).forEach(([y]) => sums.addDot(first, y));
+        slices(Math.max(steps - 1, 0), 1).forEach(([x, y]) => sums.addDot(x, y));""",
+        'stages: 2, order: "pairs", registers: 240',
+    ),
     "a tile that is assigned": (
         "let total = zeros(c); slices(steps).forEach(([x, y]) => { total = total.add(dot(x, y)); }); sums.set(total);",
         "",
@@ -102,6 +134,24 @@ def test_a_leading_dimension_splits_the_inner_one(device, sm):
 
 
 @forms()
+def test_each_step_adds_its_product_through_the_copy_engine(device, sm):
+    body = f"{START} slices(steps).forEach(([x, y]) => storeAdd(c, dot(x, y), {{ aligned: true }}));"
+    kernel, generator = build(device, sm, PARAMS, body, (128, 32)), np.random.default_rng(6)
+    a, b = whole_numbers(generator, "f16", 300, 200), whole_numbers(generator, "f16", 200, 70)
+    np.testing.assert_array_equal(launch(kernel, a, b, np.ones((300, 70), np.float32)), product(a, b) + 1)
+
+
+@forms(80)
+def test_a_band_between_two_diagonals(device, sm):
+    body = "const tile = load(c); keepUpper(tile, low, -1); keepLower(tile, high, -2); store(c, tile);"
+    kernel = build(device, sm, ["low: i64", "high: i64", PARAMS[2]], body, (16, 32))
+    leads = np.arange(70) - np.arange(50)[:, None]
+    for low, high in [(0, 0), (-17, 31), (-15, 32), (5, 2**40), (-(2**40), -3), (2**40, 2**41)]:
+        expected = np.where(leads > high, -2, np.where(leads < low, -1, 3))
+        np.testing.assert_array_equal(launch(kernel, low, high, np.full((50, 70), 3, np.float32)), expected)
+
+
+@forms()
 def test_threads_can_work_on_both_kinds_of_tile(device, sm):
     body = """
     const [x, sums] = [fetch(tileOf(a, [0, 0], [64, 64])), zeros(c)];
@@ -118,7 +168,7 @@ def test_threads_can_work_on_both_kinds_of_tile(device, sm):
 
 
 @forms(80)
-@pytest.mark.parametrize("order", ["bands", "triangle"])
+@pytest.mark.parametrize("order", ["bands", "triangle", "pairs"])
 def test_each_tile_comes_once(device, sm, order):
     kernel = build(device, sm, ["c: view<i32, 3>"], "store(c, load(c).add(1));", (256, 1), f'order: "{order}"')
     for shape in [(1, 1, 1), (3, 2500, 5), (70, 2100, 1)]:

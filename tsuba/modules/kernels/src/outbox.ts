@@ -5,31 +5,30 @@
 
 import { laneId, localArray, reinterpret, sizeOf, storeVec, syncwarp, unroll } from "@tsuba/gpu/lang.js";
 import {
-  electOne, pack, type Packed, sharedTiles, stmatrix, subtile, type tensor_map, type Tile, tileAddr, tmaStore,
+  electOne, pack, type Packed, type Several, sharedTiles, stmatrix, type tensor_map, type Tile, tileAddr, tmaStore,
   tmaStoreCommit, tmaStoreWait,
 } from "@tsuba/gpu/tensorcore.js";
 import type { f32, u32 } from "@tsuba/gpu/types.js";
 import { columnOfSum, rowOfSum } from "./fragments.js";
 
-/** Two tiles for each warp, which several outboxes use in turn. Each has 16 rows of up to 128 bytes. */
-export function tray(warp: u32, warps: number) {
-  const tiles = sharedTiles<f32>(2 * warps, 16, 32);
-  let turn: u32 = 0;
-  return {
-    next<T>(columns: number): Tile<T> {
-      turn ^= 1;
-      const tile = tiles[2 * warp + (turn % 2)];
-      const layout = { columns, width: columns, pitch: 16 * columns, swizzle: columns * sizeOf<T>() };
-      return { ...tile, ...layout, data: reinterpret<T>(tile.data) };
-    },
-  };
+/** Two tiles for each warp, which several outboxes can share. Each has 16 rows of up to 128 bytes. */
+export const trayFor = (warps: number) => sharedTiles<f32>(2 * warps, 16, 32);
+
+function retyped<T>(tile: Tile<f32>, columns: number): Tile<T> {
+  const layout = { columns, width: columns, pitch: 16 * columns, swizzle: columns * sizeOf<T>() };
+  return { ...tile, ...layout, data: reinterpret<T>(tile.data) };
 }
 
 export interface OutboxOptions {
   /** Adds the results to a tensor of f32. */
   readonly add?: boolean;
-  /** Takes the place of the outbox's own shared memory. */
-  readonly tray?: ReturnType<typeof tray> | undefined;
+  /** Shared memory in place of the outbox's own. */
+  readonly tray?: {
+    readonly tiles: Several<Tile<f32>>;
+    /** Which of the warp's two tiles takes the first piece, and whether the piece before that is sure to take the other. */
+    readonly first: number;
+    readonly alternates: boolean;
+  } | undefined;
 }
 
 /** `warp` numbers this warp among `warps`, each with results of 16 rows by `columns`. Every lane makes each call. */
@@ -52,9 +51,9 @@ export function outbox<T extends number>(
 
   /** The warp has two tiles, and fills one while the copy engine empties the other. */
   function send(piece: u32, fill: (tile: Tile<T>) => void): void {
-    const tile = tray ? tray.next<T>(width) : tiles![2 * warp + (piece % 2)];
+    const tile = tray ? retyped<T>(tray.tiles[2 * warp + ((tray.first + piece) % 2)], width) : tiles![2 * warp + (piece % 2)];
     // With an odd number of pieces, the first goes to the tile that the last has just used.
-    if (electOne()) !tray && pieces % 2 === 1 && piece === 0 ? tmaStoreWait(0) : tmaStoreWait(1);
+    if (electOne()) !(tray?.alternates ?? pieces % 2 === 0) && piece === 0 ? tmaStoreWait(0) : tmaStoreWait(1);
     syncwarp();
     fill(tile);
     syncwarp();
@@ -78,7 +77,8 @@ export function outbox<T extends number>(
     for (const i of unroll(0, sums.length, 2)) {
       const pair = [i, i + 1].map((at) => (isCrossed && (laneId() & 4) !== 0 ? sums[at ^ 8] : sums[at]));
       const column = isCrossed ? columnOfSum(i) ^ ((laneId() & 4) << 2) : columnOfSum(i);
-      storeVec(tileAddr(subtile(tile, (i & 2) * 4, 0, 8, width), rowOfSum(0), column), 0, pair);
+      // A row that is 8 further down has the same swizzle, so its address takes no register.
+      storeVec(tileAddr(tile, rowOfSum(0), column), (i & 2) * 4 * width, pair);
     }
   }
 

@@ -13,3 +13,4 @@ export { fetch, stream } from "./stream.js";
 export { type Strip, strip } from "./strip.js";
 export { full, inThreads, type Tile, zeros } from "./tile.js";
 export { load, store } from "./transfers.js";
+export { keepLower, keepUpper } from "./triangles.js";

@@ -102,17 +102,19 @@ function runWithProducer({ shape, rows, plan, order, tiles, runBody }: Launch): 
   function forEachTile(visit: (corner: number[], isSpare: boolean) => void): void {
     const [own, all] = [Math.floor(blockIdxX() / cluster), Math.floor(gridDimX() / cluster)];
     // Dealing forwards and backwards in turn evens out uneven work.
-    const dealtIn = (round: number) => round * all + (order === "triangle" && round % 2 === 1 ? all - 1 - own : own);
-    const numberIn = (round: number) =>
-      order === "pairs" ? 2 * dealtIn(Math.floor(round / 2)) + (round % 2) : dealtIn(round);
-    for (let round = 0; numberIn(round) < tiles.count; round++) {
-      const corner = tiles.cornerOf(numberIn(round));
-      if (cluster === 1) visit(corner, false);
-      else {
-        const top = corner.at(-2)! + (blockIdxX() % cluster) * rows;
-        const isSpare = top >= shape.at(-2)!;
-        visit([...corner.slice(0, -2), isSpare ? corner.at(-2)! : top, corner.at(-1)!], isSpare);
-      }
+    const numberIn = (round: number) => round * all + (order === "triangle" && round % 2 === 1 ? all - 1 - own : own);
+    function visitTile(number: number): void {
+      const corner = tiles.cornerOf(number);
+      if (cluster === 1) return visit(corner, false);
+      const top = corner.at(-2)! + (blockIdxX() % cluster) * rows;
+      const isSpare = top >= shape.at(-2)!;
+      visit([...corner.slice(0, -2), isSpare ? corner.at(-2)! : top, corner.at(-1)!], isSpare);
+    }
+    if (order === "pairs") {
+      const toNextPair = Math.max(2 * all - 1, 1);
+      for (let number = 2 * own; number < tiles.count; number += number % 2 === 0 ? 1 : toNextPair) visitTile(number);
+    } else {
+      for (let round = 0; numberIn(round) < tiles.count; round++) visitTile(numberIn(round));
     }
   }
 

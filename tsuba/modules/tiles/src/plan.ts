@@ -69,6 +69,8 @@ export interface Access {
   /** It is an atomic sum. */
   readonly adds: boolean;
   readonly repeats: boolean;
+  /** It happens exactly once for each of the block's tiles. */
+  readonly isCertain: boolean;
   readonly isParameter: boolean;
   /** How many streams have certainly run before it. */
   readonly streamsBefore: number;

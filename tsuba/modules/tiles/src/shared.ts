@@ -1,6 +1,6 @@
 // A tile in shared memory. It cannot be changed, and is zero past the edges of its tensor.
 
-import { flowPath, laneId, staticAssert, targetHas, unroll } from "@tsuba/gpu/lang.js";
+import { addr, flowPath, laneId, staticAssert, targetHas, typeName, unroll } from "@tsuba/gpu/lang.js";
 import { stmatrix, subtile, type Tile as Swizzled, tileAddr, transposed, unpack } from "@tsuba/gpu/tensorcore.js";
 import { elementOf, isHalf } from "./elements.js";
 import { firstOfWarp, fragmentsOfRows } from "./fragments.js";
@@ -133,7 +133,10 @@ function writeRegisters(tile: Tile<any>, to: Swizzled<any>): void {
       for (const column of unroll(0, slotsOf(layout.axes[1]), 4)) {
         const [top, left] = [firstOfWarp(layout.axes[0], row), firstOfWarp(layout.axes[1], column)];
         const pairs = unroll(0, 8, 2).map((index) => pairAt(slotOf(layout, row, column) + index));
-        stmatrix(tileAddr(to, top + (laneId() % 16), left + (laneId() >> 4) * 8), pairs);
+        // A place is the same in every panel, so later panels take no registers for their addresses.
+        const skipped = typeName(left) === "" && to.swizzle > 0 ? left - (left % (to.swizzle / 2)) : 0;
+        const place = tileAddr(to, top + (laneId() % 16), left - skipped + (laneId() >> 4) * 8);
+        stmatrix(skipped > 0 ? addr(place, skipped * to.rows) : place, pairs);
       }
     }
   } else if (isFirstCopy(layout)) {

@@ -2,11 +2,12 @@
 
 import { staticAssert } from "@tsuba/gpu/lang.js";
 import type { const_view, view } from "@tsuba/gpu/types.js";
-import { outbox, tray } from "@tsuba/kernels/outbox.js";
+import { outbox, trayFor } from "@tsuba/kernels/outbox.js";
+import { elementOf } from "./elements.js";
 import { layoutFor, newValues } from "./held.js";
 import { inRuns, isPadded, type Layout, placeOf, slotOf, slotsOf, times } from "./layout.js";
 import { read, rowsAt, write } from "./memory.js";
-import { type Access, type Feed, type Plan, SHARED } from "./plan.js";
+import { type Access, type Feed, pieceBytesOf, type Plan, SHARED } from "./plan.js";
 import { isParameter, planeOf, type Region, regionOf, shown, type Source, spansOf, tensorOf } from "./region.js";
 import { READ_AHEAD } from "./stream.js";
 import { isStrip, sendStrip, type Strip } from "./strip.js";
@@ -39,6 +40,7 @@ export function beginAccess(
       isPlainStore,
       adds,
       repeats: repeatsAfter(currentPass().path),
+      isCertain: isLevelWith(currentPass().path),
       isParameter: isParameter(view) && corner.length <= 5,
       streamsBefore: notesOf("certain streams").length,
     };
@@ -159,6 +161,11 @@ export function makeOutboxes(plan: Plan, warp: number) {
   const accesses: Access[] = notesOf("accesses");
   const stores = plan.sent.map((number) => accesses[number]);
   const warps = plan.threads / 32;
-  const common = stores.length > 1 ? tray(warp, warps) : undefined;
-  return stores.map(({ view, shape, adds }) => outbox(view as any, warp, warps, shape[1], { add: adds, tray: common }));
+  const tiles = stores.length > 1 ? trayFor(warps) : undefined;
+  const pieces = stores.map((store) => (store.shape[1] * elementOf(store.type).bytes) / pieceBytesOf(store));
+  const parityAt = (end: number) => pieces.slice(0, end).reduce((sum, count) => sum + count, 0) % 2;
+  // A store that may be skipped or repeated must end in the other tile than the one it starts in.
+  const alternates = parityAt(stores.length) === 0 && stores.every(({ isCertain }, i) => isCertain || pieces[i] % 2 === 0);
+  return stores.map(({ view, shape, adds }, i) =>
+    outbox(view as any, warp, warps, shape[1], { add: adds, tray: tiles && { tiles, first: parityAt(i), alternates } }));
 }

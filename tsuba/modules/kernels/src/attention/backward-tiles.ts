@@ -122,7 +122,6 @@ export function makeByKeys<T extends number, Given>(name: string, size: number, 
           const slice = sliceOf(step);
           const ofScores = startDot(keys, queries.transposed());
           const ofWeights = values && startDot(values, dOuts.transposed());
-          if (x.lazy === false) ofWeights!.wait();
           const products = ofScores.wait();
           // Keys past the edge are zeros, whose weights could overflow and spoil the queries' sums.
           const scores = givesQ ? sight.scores(products, slice).padded(-Infinity, 0) : sight.scores(products, slice);
@@ -131,8 +130,8 @@ export function makeByKeys<T extends number, Given>(name: string, size: number, 
             sight.drop([weights], slice);
             return dValues.addDot(weights.to<T>(), dOuts);
           }
-          const means = both.slice([1, 0], [1, columns]).load();
-          const dScores = gradientOf(rules, sight, slice, [products, weights, ofWeights.wait(), means]).to<T>();
+          const [dWeights, means] = [ofWeights.wait(), both.slice([1, 0], [1, columns]).load()];
+          const dScores = gradientOf(rules, sight, slice, [products, weights, dWeights, means]).to<T>();
           const [halves, turned] = [weights.to<T>(), givesQ ? dScores.share() : undefined];
           if (givesV) dValues.addDot(halves, dOuts);
           dKeys.addDot(dScores, queries);

@@ -2,7 +2,7 @@
 
 import { clamp, derivative, staticAssert } from "@tsuba/gpu/lang.js";
 import type { bool, const_view, f32, i32, u32, u64 } from "@tsuba/gpu/types.js";
-import { full, type Tile } from "@tsuba/tiles/index.js";
+import { full, keepLower, keepUpper, type Tile } from "@tsuba/tiles/index.js";
 import { philox } from "../random.js";
 
 export type Offsets = const_view<i32, 1>;
@@ -134,12 +134,8 @@ export function sightOf<Given>(rules: Rules<Given>, given: Given, blocks: Blocks
       if (left >= reach.firstOfAll && left + columns <= reach.endOfAll) return;
       scores.set(scores.zip(bounds[0], (value, first, _row, column) => (column >= first ? value : -Infinity)));
       scores.set(scores.zip(bounds[1], (value, end, _row, column) => (column < end ? value : -Infinity)));
-    } else if (side === "queries" ? left + columns > earlierKeys + top + 1 : top + rows > earlierKeys + left + 1) {
-      scores.update((value, row, column) => {
-        const [query, key] = ordered(row, column);
-        return key <= earlierKeys + query ? value : -Infinity;
-      });
-    }
+    } else if (side === "queries") keepLower(scores, earlierKeys, -Infinity);
+    else keepUpper(scores, -earlierKeys, -Infinity);
   }
 
   return {
