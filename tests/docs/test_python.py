@@ -85,11 +85,6 @@ def test_library(execute, torch, device):
     names = execute(block("library.md#the-kernel-library python"), x=x, out=torch.empty_like(x))
     torch.testing.assert_close([names["out"], names["shares"]], [x.softmax(1)] * 2)
 
-    q, k, v, out = torch.randn(4, 1, 1, 5, 128, device=device).half()
-    execute(block("library.md#attention python"), library=names["library"], q=q, k=k, v=v, out=out)
-    expected = torch.nn.functional.scaled_dot_product_attention(q.float(), k.float(), v.float(), is_causal=True)
-    torch.testing.assert_close(out.float(), expected, atol=1e-2, rtol=0)
-
 
 @on_each_device
 def test_pytorch(execute, torch, device):

@@ -161,14 +161,3 @@ def test_a_gradient_that_the_library_lacks_is_an_error(library, device):
     (gradient,) = torch.autograd.grad(library.softmax.f32(x).square().sum(), x, create_graph=True)
     with refused("autograd", "`softmaxBackward` has no backward pass"):
         gradient.sum().backward()
-
-
-@pytest.mark.gpu
-def test_attention_compiles_and_has_no_gradient():
-    library = running.library("cuda")
-    q, k, v = (each.requires_grad_() for each in torch.randn(3, 2, 4, 70, 64, device="cuda").half())
-    for attention in (library.attention, compiled(library.attention, dynamic=True)[0]):
-        out = attention(q, k, v)
-        torch.testing.assert_close(out, functional.scaled_dot_product_attention(q, k, v), atol=1e-2, rtol=0)
-        with refused("autograd", "`attention` has no backward pass"):
-            out.sum().backward()

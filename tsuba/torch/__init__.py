@@ -15,6 +15,7 @@ except ModuleNotFoundError as error:
     raise _MissingExtraError("toolchain", f"`tsuba.torch` needs PyTorch. {_WAY}") from None
 
 from tsuba.torch.adamw import AdamW
+from tsuba.torch.attention import attention_op, scaled_dot_product_attention, self_attention
 from tsuba.torch.operation import op
 
-__all__ = ["AdamW", "op"]
+__all__ = ["AdamW", "attention_op", "op", "scaled_dot_product_attention", "self_attention"]

@@ -48,7 +48,7 @@ def call(routine: Routine, inputs: Sequence[Any], stream: object) -> Any:
     if stream is not None:
         message = f"PyTorch records this call of routine `{routine.name}`, so it runs on PyTorch's current stream."
         raise TsubaError("autograd", f"{message} Use `torch.cuda.stream` in place of `stream=`.")
-    _stand_ins(routine, inputs)  # PyTorch's own words for a wrong argument would name no parameter.
+    stand_ins(routine, inputs)  # PyTorch's own words for a wrong argument would name no parameter.
     made = operation_of(routine)
     return made.operation(*[reduce(getitem, path, inputs) for path in made.paths])
 
@@ -70,13 +70,13 @@ def operation_of(routine: Routine) -> Made:
 
 def fake_results(routine: Routine, flat: signatures.Flat, *given: Any) -> Any:
     plan, device = routine._plan_on(routine.device), next(tensors_in(given)).device
-    shapes = plan.shapes(_stand_ins(routine, flat.nested(given)), _FOR_SYMBOLS)
+    shapes = plan.shapes(stand_ins(routine, flat.nested(given)), _FOR_SYMBOLS)
     types = (getattr(torch, LONG_NAMES[str(plan.variant["arguments"][at]["type"])]) for at in sorted(plan.results))
     results = [torch.empty(shape, dtype=dtype, device=device) for shape, dtype in zip(shapes, types, strict=True)]
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def _stand_ins(routine: Routine, inputs: Sequence[Any]) -> Reading:
+def stand_ins(routine: Routine, inputs: Sequence[Any]) -> Reading:
     """The facts of a call, from tensors whose sizes may be symbols."""
     plan = routine._plan_on(routine.device)
     read = Reading(len(plan.variant["arguments"]), routine.device, 0)

@@ -1,6 +1,7 @@
 """Attention on the tensor cores against float64. Runs on the CPU are checked."""
 
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -39,7 +40,12 @@ def attention_for(device, sm, causal, kind, size):
         options = "{ rows: 64, keys: 16 }"
         source = f'{IMPORTS}export const made = makeAttention<{kind}>("made", {size}, {options});'
         return tsuba.compile(source, device=device, sm=sm, checked=True).made
-    return library(device, sm)[f"{'causal_' * causal}attention_{kind}_{size}"]
+    kernel = library(device, sm)[f"{'causal_' * causal}attention_{kind}_{size}"]
+
+    def launch(q, k, v, out, scale, grid=None):
+        kernel.launch(q, k, v, out, None, scale, None, False, grid=grid)
+
+    return SimpleNamespace(device=kernel.device, launch=launch)
 
 
 def kernel_for(device, sm, causal):
@@ -125,21 +131,32 @@ def test_tokens_may_lie_before_heads_and_leave_their_surroundings_alone(sm):
     assert_close(out, expected, "bf16")
 
 
-@FORMS
 @pytest.mark.parametrize(
     ("condition", "size", "shape", "scale"),
     [
-        ("hasWholeGroups", 128, (1, 3, 2, 4, 4), 1.0),
-        ("q.shape[3] === size", 64, (1, 1, 1, 4, 4), 1.0),
-        ("everyQuerySeesAKey", 128, (1, 1, 1, 5, 4), 1.0),
-        ("everyQuerySeesAKey", 128, (1, 1, 1, 1, 0), 1.0),
-        ("scale > 0", 128, (1, 1, 1, 4, 4), -1.0),
-        ("scale < 2e38", 128, (1, 1, 1, 4, 4), 2.4e38),
+        ("hasWholeGroups", 64, (1, 3, 2, 4, 4), 1.0),
+        ("q.shape[3] === size", 32, (1, 1, 1, 4, 4), 1.0),
+        ("everyQuerySeesAKey", 64, (1, 1, 1, 1, 0), 1.0),
+        ("scale > 0", 64, (1, 1, 1, 4, 4), -1.0),
+        ("scale < 2e38", 64, (1, 1, 1, 4, 4), 2.4e38),
     ],
 )
-def test_what_has_no_result_is_refused(sm, condition, size, shape, scale):
-    q, k, v = operands("f16", size, *shape)
-    assert_refused(condition, kernel_for("cpu", sm, True), q, k, v, Blank(q.shape, "f16"), scale)
+def test_what_has_no_result_is_refused(condition, size, shape, scale):
+    q, k, v = operands("bf16", size, *shape)
+    assert_refused(condition, kernel_for("cpu", 80, False), q, k, v, Blank(q.shape, "bf16"), scale)
+
+
+@pytest.mark.parametrize(
+    ("condition", "shape", "scale"),
+    [
+        ("hasWholeGroups", (1, 3, 2, 4, 4), 1.0),
+        ("everyQuerySeesAKey", (1, 1, 1, 5, 4), 1.0),
+        ("scale > 0", (1, 1, 1, 4, 4), -1.0),
+    ],
+)
+def test_the_routine_refuses_it_too(condition, shape, scale):
+    q, k, v = operands("f16", 64, *shape)
+    assert_refused(condition, library("cpu", "90a").causalAttention.f16[64], q, k, v, Blank(q.shape, "f16"), scale)
 
 
 @pytest.mark.parametrize(("sm", "instruction"), [(80, "mma.sync"), ("90a", "wgmma.mma_async")])

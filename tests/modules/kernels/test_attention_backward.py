@@ -59,7 +59,7 @@ class Pass:
     def check(self, q, k, v, dout, scale=0.125, into=None, slack=1):
         out, logs, wanted = self.exact(q, k, v, dout, scale)
         found = into or [torch.full_like(given, torch.nan) for given in (q, k, v)]
-        self.routine.launch(q, k, v, out, logs, dout, *found, scale, self.deterministic)
+        self.routine.launch(q, k, v, out, logs, dout, None, *found, scale, self.deterministic)
         # Rounding `out` shifts the gradients of q and k, even where they are exactly 0.
         largest = max((float(gradient.abs().max()) for gradient in wanted if gradient.numel()), default=0)
         for name, got, gradient in zip("qkv", found, wanted, strict=True):
@@ -130,7 +130,7 @@ def test_a_query_of_nan_spoils_no_other_query_or_head(form):
     q, k, v, dout = backward.operands(1, 2, 2, 30, 30)
     q[0, 0, 7] = torch.nan
     out, logs, _ = backward.exact(q, k, v, dout, 0.125)
-    dq, dk, dv = backward.routine(q, k, v, out, logs, dout, 0.125, backward.deterministic)
+    dq, dk, dv = backward.routine(q, k, v, out, logs, dout, None, 0.125, backward.deterministic)
     assert (
         dq.isnan().any(3).nonzero().tolist() == [[0, 0, 7]] and dk[0, 1].isfinite().all() and dv[0, 1].isfinite().all()
     )
@@ -144,7 +144,7 @@ def test_shapes_that_disagree_are_refused(form):
     for position in range(len(right)):
         wrong = [given[:, :, :7] if place == position else given for place, given in enumerate(right)]
         with pytest.raises(tsuba.TsubaError) as raised:
-            backward.routine(*wrong, 0.125, backward.deterministic)
+            backward.routine(*wrong, None, 0.125, backward.deterministic)
         assert raised.value.code == "expects"
 
 

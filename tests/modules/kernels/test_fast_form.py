@@ -30,7 +30,10 @@ HEADS = [
 
 
 def attention(size):
-    return [((b, h, m, size), (b, g, n, size), (b, g, n, size), (b, h, m, size), 0.1) for b, h, g, m, n in HEADS]
+    return [
+        ((b, h, m, size), *[(b, g, n, size)] * 2, (b, h, m, size), (b, h, m), 0.1, (0, 0, 0, 0), False)
+        for b, h, g, m, n in HEADS
+    ]
 
 
 def decoding(last):
@@ -116,6 +119,7 @@ def evaluate(formula, facts):
 def failures(kernel, conditions, arguments, grid=None, block=None):
     """The numbers of the conditions that this launch fails. With no blocks, nothing runs."""
     facts = {"argument": [leaf for each in arguments for leaf in leaves_of(each)], "term": []}
+    facts["given"] = [True] * len(facts["argument"])
     facts |= {"grid": grid or [evaluate(size, facts) for size in kernel.grid], "block": block or kernel.block}
     found = []
     for number, condition in enumerate(conditions if all(facts["grid"]) else []):
@@ -172,6 +176,7 @@ ROUTINES = {
 def launches_of(steps, arguments):
     """Each gives a kernel's name, its arguments, and its grid and block if the routine gives them."""
     facts = {"argument": [leaf for each in arguments for leaf in leaves_of(each)], "term": []}
+    facts["given"] = [True] * len(facts["argument"])
     facts["length"] = [math.prod(shape) for shape in arguments for _ in leaves_of(shape)]
     for term in steps["terms"]:
         facts["term"].append(evaluate(term, facts))

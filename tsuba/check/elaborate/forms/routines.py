@@ -22,6 +22,7 @@ from tsuba.check.elaborate.values import (
     Record,
     RoutineValue,
     Typed,
+    Union,
     Value,
     describe,
 )
@@ -131,6 +132,13 @@ def _leaves(call: Invocation, param: ir.Param, value: Value, at: Position) -> It
         yield _pointer(param, value, at)
     elif param.kind == "view" and value is NULL and param.parts[0].nullable:
         yield from (unions.zero(var.type, at) for var in param.leaves())
+    elif param.kind == "view" and param.parts[0].nullable and isinstance(value, Union):
+        # A launch is compiled once for each alternative of an argument, but not for those of its fields.
+        (_, leaves), *others = [(tag, list(_leaves(call, param, one, at))) for tag, one in value.options.items()]
+        for tag, own in others:
+            is_chosen = unions.is_among(cx, value, [tag], at)
+            leaves = [make.select(is_chosen, *both, at) for both in zip(own, leaves, strict=True)]
+        yield from leaves
     elif param.kind == "view":
         view = views.view_in(call, value) if aggregates.is_view(value) else None
         if view is None or view.rank != len(param.parts[1].parts):

@@ -3,7 +3,14 @@
 
 export { adamW } from "./adamw.js";
 export { attentionBackward, causalAttentionBackward } from "./attention/backward.js";
-export { attention, type AttentionOptions, causalAttention, makeAttention } from "./attention/index.js";
+export { type AttentionOptions, makeAttention } from "./attention/forward.js";
+export { maskedAttention, maskedAttentionBackward } from "./attention/masked.js";
+export {
+  causalPackedAttention, packedAttention, packedAttentionBackward, packedAttentionWithLogSumExp,
+} from "./attention/packed.js";
+export { makeAttentionPair } from "./attention/passes.js";
+export { attention, attentionWithLogSumExp, causalAttention, causalAttentionWithLogSumExp } from "./attention/plain.js";
+export type { Rules as AttentionRules } from "./attention/rules.js";
 export {
   blockReduce, blockScan, type Combined, greater, isPortable, lesser, type Operator, plus, type Scanned, scanWarps,
   WARP, warpReduce, warpScan,

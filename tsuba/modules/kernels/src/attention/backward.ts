@@ -110,18 +110,22 @@ function routinesFor<T extends number>(name: string, causal: boolean) {
     {
       name: `${name}_either`,
       results: (q, k, v) => ({ dq: q.shape, dk: k.shape, dv: v.shape }),
-      expects: (q, _k, v, out, logSumExp, dOut) =>
-        sameShape(out, dOut) && hasShape(logSumExp, out.shape.slice(0, 3)) && Math.max(q.shape[3], v.shape[3]) <= 256,
+      expects: (q, _k, v, out, logSumExp, dOut, dLogSumExp) =>
+        sameShape(out, dOut) && hasShape(logSumExp, out.shape.slice(0, 3)) && Math.max(q.shape[3], v.shape[3]) <= 256 &&
+        (dLogSumExp === null || sameShape(logSumExp, dLogSumExp)),
     },
-    (q: In, k: In, v: In, out: In, logSumExp: Logs, dOut: In, dq: Out, dk: Out, dv: Out, scale: f32, deterministic: bool) => {
-      const arrays = { q, k, v, out, logSumExp, dOut, dLogSumExp: null, dq, dk, dv };
+    (
+      q: In, k: In, v: In, out: In, logSumExp: Logs, dOut: In, dLogSumExp: Logs | null,
+      dq: Out, dk: Out, dv: Out, scale: f32, deterministic: bool,
+    ) => {
+      const arrays = { q, k, v, out, logSumExp, dOut, dLogSumExp, dq, dk, dv };
       launchBackward<T, bool>(backward, arrays, false, scale, deterministic);
     },
   );
   const fastest = routine(
     { name, results: (q, k, v) => ({ dq: q.shape, dk: k.shape, dv: v.shape }) },
     (q: In, k: In, v: In, out: In, logSumExp: Logs, dOut: In, dq: Out, dk: Out, dv: Out, scale: f32) =>
-      either.launch({}, q, k, v, out, logSumExp, dOut, dq, dk, dv, scale, false),
+      either.launch({}, q, k, v, out, logSumExp, dOut, null, dq, dk, dv, scale, false),
   );
   return { either, fastest };
 }

@@ -13,10 +13,10 @@ const [SEEN, CHANGED] = [2, 1];
 /** A warp looks at this many queries before it asks whether it knows enough. */
 const AT_A_TIME = 8;
 
-function kindOfPair<Given>({ mask, bias }: Rules<Given>, given: Given, ...at: [u32, u32, u32, u32]): u32 {
-  const added = bias === undefined ? 0 : bias(...at, given);
-  if ((mask !== undefined && !mask(...at, given)) || added === -Infinity) return CHANGED;
-  return added === 0 ? SEEN : SEEN | CHANGED;
+function kindOfPair<Given>({ mask, seen, bias }: Rules<Given>, given: Given, ...at: [u32, u32, u32, u32]): u32 {
+  const [flag, term] = [seen?.(given)?.get(...at) ?? true, bias?.(given)?.get(...at) ?? 0];
+  if (!flag || term === -Infinity || (mask !== undefined && !mask(...at, given))) return CHANGED;
+  return term === 0 ? SEEN : SEEN | CHANGED;
 }
 
 type Span = readonly [first: number, end: number];
@@ -34,43 +34,47 @@ function kindOfSlice(kindAt: (query: u32, key: u32) => u32, [top, bottom]: Span,
   return found;
 }
 
-/** Whether the code of the closures uses the batch, and the head. If not, one list serves them all. */
-function usesOf<Given>(rules: Rules<Given>, given: Given): boolean[] {
+/** Whether the code of the mask uses the batch, and the head. */
+function usesOf<Given>({ mask }: Rules<Given>, given: Given): boolean[] {
   return [0, 1].map((axis) => {
+    if (mask === undefined) return false;
     const [batch, head] = [0, 1].map((other) => (other === axis ? blockIdxX() : gridDimX()));
-    rehearse(() => remember("agrees", askIfAllAgree(kindOfPair<Given>(rules, given, batch, head, gridDimX(), gridDimX()))));
+    rehearse(() => remember("agrees", askIfAllAgree(mask(batch, head, gridDimX(), gridDimX(), given) ? 1 : 0)));
     return !recall<() => boolean>("agrees")!();
   });
 }
 
-/** How many batches and heads have lists that differ. */
-const differing = (lists: const_view<u32, 4>) =>
-  recall<boolean[]>("spec.uses")!.map((isUsed, axis) => (isUsed ? lists.shape[axis] : 1));
+/** How many batches and heads may have lists that differ. Each of those is worked out once, and copied to the rest. */
+function differing<Given>({ seen, bias }: Rules<Given>, given: Given, lists: const_view<u32, 4>): u32[] {
+  const varies = (array: const_view<unknown, 4> | null | undefined, axis: number) => !!array && array.strides[axis] !== 0;
+  return recall<boolean[]>("spec.uses")!.map((isUsed, axis) =>
+    isUsed || varies(seen?.(given), axis) || varies(bias?.(given), axis) ? lists.shape[axis] : 1);
+}
 
 function makeListKernel<Given>(name: string, rules: Rules<Given>) {
   return kernel(
     {
       name,
       block: WARP * WARP,
-      grid: (lists) => differing(lists)[0] * differing(lists)[1] * lists.shape[2],
+      grid: (lists, _queries, _keys, _byKeys, _rows, _columns, given) =>
+        differing<Given>(rules, given, lists).reduce((count, size) => count * size, lists.shape[2]),
       expects: (lists, _queries, _keys, _byKeys, rows, columns) => rows > 0 && columns > 0 && lists.shape[3] > 0,
     },
     (lists: view<u32, 4>, queries: u32, keys: u32, byKeys: bool, rows: u32, columns: u32, given: Given) => {
-      const uses = usesOf<Given>(rules, given);
-      remember("spec.uses", uses);
+      remember("spec.uses", usesOf<Given>(rules, given));
       if (lists.shape.some((size) => size === 0)) return;
-      const [[batches, heads], tile] = [differing(lists), blockIdxX() % lists.shape[2]];
+      const [[batches, heads], tile] = [differing<Given>(rules, given, lists), blockIdxX() % lists.shape[2]];
       const plane = Math.floor(blockIdxX() / lists.shape[2]);
       const [batch, head] = [Math.floor(plane / heads) % batches, plane % heads];
       const own: Span = [tile * rows, Math.min((tile + 1) * rows, byKeys ? keys : queries)];
       const reachOn = (side: Place["side"]) =>
         reachOf<Given>(rules, given, { side, rows, columns, batch, head, top: own[0], queries, keys });
       const { first, end } = byKeys ? reachOn("keys") : reachOn("queries");
-      const [copiesDown, copiesAcross] = uses.map((isUsed, axis) => (isUsed ? 1 : lists.shape[axis]));
+      const [copiesDown, copiesAcross] = [batches > 1 ? 1 : lists.shape[0], heads > 1 ? 1 : lists.shape[1]];
 
       function write(index: number, value: u32, firstCopy: number, step: number): void {
         for (let copy = firstCopy; copy < copiesDown * copiesAcross; copy += step) {
-          lists.set(uses[0] ? batch : Math.floor(copy / copiesAcross), uses[1] ? head : copy % copiesAcross, tile, index, value);
+          lists.set(batch + Math.floor(copy / copiesAcross), head + (copy % copiesAcross), tile, index, value);
         }
       }
 
@@ -104,12 +108,12 @@ export function makeLister<Given>(name: string, rules: Rules<Given>) {
 export type Lister<Given> = ReturnType<typeof makeLister<Given>>;
 
 /** In a routine. */
-export function listBlocks<Given>({ rules, listing }: Lister<Given>, q: Heads, k: Heads, given: Given, tiling: Tiling): Blocks {
+export function listBlocks<Given>({ listing }: Lister<Given>, q: Heads, k: Heads, given: Given, tiling: Tiling): Blocks {
   if (listing === undefined) return null;
   const { side, rows, columns } = tiling;
   const [own, other] = side === "queries" ? [q, k] : [k, q];
-  const [batches, heads] = (rules.varies?.(given) ?? [true, true]).map((does, axis) => (does ? q.shape[axis] : 1));
-  const lists = scratch<u32, 4>([batches, heads, ceilDiv(own.shape[2], rows), 1 + ceilDiv(other.shape[2], columns)]);
-  listing.launch({}, lists, q.shape[2], k.shape[2], side === "keys", rows, columns, given);
+  const [tiles, slices] = [ceilDiv(own.shape[2], rows), ceilDiv(other.shape[2], columns)];
+  const lists = scratch<u32, 4>([q.shape[0], q.shape[1], tiles, 1 + slices]);
+  listing.launch({}, lists, q.shape[2], k.shape[2], side === "keys", rows, columns, given as any);
   return lists;
 }

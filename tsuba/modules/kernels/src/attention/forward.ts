@@ -5,7 +5,7 @@ import type { const_tensor_map, tensor_map } from "@tsuba/gpu/tensorcore.js";
 import type { bool, const_view, f32, view } from "@tsuba/gpu/types.js";
 import { columnOf, corner, dot, fetch, store, stream, tileKernel, tileOf, zeros } from "@tsuba/tiles/index.js";
 import { hasWholeGroups, sameShape } from "../runs.js";
-import { type Blocks, type Rules, sightOf } from "./rules.js";
+import { type Blocks, hasBlocks, type Rules, sightOf } from "./rules.js";
 import { runningSoftmax } from "./softmax.js";
 
 export interface TileOptions {
@@ -22,6 +22,9 @@ export interface AttentionOptions extends TileOptions {
   readonly narrower?: boolean;
 }
 
+/** The sizes of head that a kernel can be made for. */
+export const SIZES = [32, 64, 96, 128, 192, 256];
+
 /** These cards have room for two blocks only if each has one stage for heads of 128. */
 const hasLittleSharedMemory = (): boolean => [86, 88, 89, 120, 121].includes(targetSm());
 
@@ -35,16 +38,15 @@ export function tilingOf(size: number, options: TileOptions) {
 }
 
 function specOf(name: string, size: number, rules: Rules<any>, options: TileOptions) {
-  staticAssert([32, 64, 96, 128, 192, 256].includes(size), "it takes heads of 32, 64, 96, 128, 192 or 256");
+  staticAssert(SIZES.includes(size), "it takes heads of 32, 64, 96, 128, 192 or 256");
   return {
     name,
     tile: [tilingOf(size, options).rows, size],
-    order: rules.causal && rules.offsets === undefined ? ("triangle" as const) : ("rows" as const),
+    // Most masks hide more of the earlier rows, and this order does the others no harm.
+    order: (rules.causal || hasBlocks(rules)) && rules.offsets === undefined ? ("triangle" as const) : ("rows" as const),
     ...(targetHas("90a") ? {} : { threads: 128, stages: size > 64 && hasLittleSharedMemory() ? 1 : 2 }),
   };
 }
-
-type Heads = const_view<unknown, 4>;
 
 /** The block's tile of the result. */
 function attend<T extends number, Given>(
@@ -77,13 +79,12 @@ function attend<T extends number, Given>(
   return softmax;
 }
 
-/** `scale * LOG2E` must be finite. */
-const LARGEST_SCALE = 2e38;
-
-const haveSameStart = (a: Heads, b: Heads): bool => [0, 1, 2].every((axis) => a.shape[axis] === b.shape[axis]);
+/** Whether they agree in their batch, heads and tokens. */
+export const haveSameRows = (a: const_view<unknown, any>, b: const_view<unknown, any>): bool =>
+  [0, 1, 2].every((axis) => a.shape[axis] === b.shape[axis]);
 
 /** The library's kernel, for any rules. Heads of queries and of values may each have fewer elements than the size. */
-export function makeForward<T extends number, Given>(
+export function makeForwardKernel<T extends number, Given>(
   name: string,
   size: number,
   rules: Rules<Given>,
@@ -95,10 +96,10 @@ export function makeForward<T extends number, Given>(
       ...specOf(name, size, rules, options),
       over: (q) => [q.shape[0], q.shape[1], q.shape[2], size],
       expects: (q, k, v, out, logSumExp, scale) =>
-        haveSameStart(q, out) && haveSameStart(k, v) && k.shape[0] === q.shape[0] && hasWholeGroups(q, k) &&
+        haveSameRows(q, out) && haveSameRows(k, v) && k.shape[0] === q.shape[0] && hasWholeGroups(q, k) &&
         q.shape[3] <= size && k.shape[3] === q.shape[3] && v.shape[3] <= size && out.shape[3] === v.shape[3] &&
-        (logSumExp === null || logSumExp.shape.every((length, axis) => length === q.shape[axis])) &&
-        scale > 0 && scale < LARGEST_SCALE,
+        (logSumExp === null || haveSameRows(q, logSumExp)) &&
+        scale > 0 && scale < 2e38, // `scale * LOG2E` must be finite.
     },
     (
       q: Input,

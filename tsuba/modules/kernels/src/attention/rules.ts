@@ -5,7 +5,13 @@ import type { bool, const_view, f32, i32, u32, u64 } from "@tsuba/gpu/types.js";
 import { full, keepLower, keepUpper, type Tile } from "@tsuba/tiles/index.js";
 import { philox } from "../random.js";
 
-export type Offsets = const_view<i32, 1>;
+/** Packed sequences: where each one's queries start, and where its keys do. Both end with the last one's end. */
+export interface Offsets {
+  readonly queries: const_view<i32, 1>;
+  readonly keys: const_view<i32, 1>;
+  /** As the rule of that name, for a choice at the launch. */
+  readonly causal?: bool;
+}
 
 /** `Given` is one more parameter of the kernels, such as a view or a record of views, which each closure gets last. */
 export interface Rules<Given> {
@@ -13,14 +19,13 @@ export interface Rules<Given> {
   readonly causal?: boolean;
   /** Changes a score, which is already scaled. */
   readonly score?: (score: f32, batch: u32, head: u32, query: u32, key: u32, given: Given) => f32;
-  /** Is added to the score after that. */
-  readonly bias?: (batch: u32, head: u32, query: u32, key: u32, given: Given) => f32;
   /** Whether the query sees the key. */
   readonly mask?: (batch: u32, head: u32, query: u32, key: u32, given: Given) => bool;
-  /** Whether `mask` and `bias` differ from batch to batch, and from head to head, where only the launch can tell. */
-  readonly varies?: (given: Given) => readonly [bool, bool];
-  /** For packed sequences: where each one's queries start, and where its keys do. Both end with the last one's end. */
-  readonly offsets?: (given: Given) => readonly [Offsets, Offsets];
+  /** A mask of `[batch, heads, queries, keys]`, if there is one. A stride of 0 repeats it. */
+  readonly seen?: (given: Given) => const_view<bool, 4> | null;
+  /** The same for numbers that are added to the scores, after `score`. */
+  readonly bias?: (given: Given) => const_view<f32, 4> | null;
+  readonly offsets?: (given: Given) => Offsets;
   /** Drops each weight with this probability, and scales the others up to make good the loss. */
   readonly dropout?: (given: Given) => { readonly probability: f32; readonly seed: u64 };
 }
@@ -42,15 +47,15 @@ export interface Place extends Tiling {
 }
 
 /**
- * `[batch, heads, tiles, 1 + slices]`, where the first two may be 1: how many slices a tile sees anything of, and then
- * twice the number of each, plus 1 if a mask or a bias changes it. Rules with neither have no list.
+ * `[batch, heads, tiles, 1 + slices]`: how many slices a tile sees anything of, and then twice the number of each, plus 1
+ * if a mask or a bias changes it. Rules with neither have no list.
  */
 export type Blocks = const_view<u32, 4> | null;
 
-export const hasBlocks = ({ mask, bias }: Rules<any>): boolean => mask !== undefined || bias !== undefined;
+export const hasBlocks = ({ mask, seen, bias }: Rules<any>): boolean => (mask ?? seen ?? bias) !== undefined;
 
 /** The last offset that is at most `token`, or else the first. */
-function sequenceOf(offsets: Offsets, token: number): u32 {
+function sequenceOf(offsets: const_view<i32, 1>, token: number): u32 {
   let low: u32 = 0;
   for (let width: u32 = offsets.shape[0]; width > 1; width -= width >> 1) {
     const middle = Math.min(low + (width >> 1), offsets.shape[0] - 1);
@@ -60,22 +65,25 @@ function sequenceOf(offsets: Offsets, token: number): u32 {
 }
 
 /** The columns that `causal` and `offsets` leave a row, from `first` up to `end`. Neither falls from row to row. */
-function rangeOf<Given>({ causal, offsets }: Rules<Given>, given: Given, { side, queries, keys }: Place, at: number) {
+function rangeOf<Given>(rules: Rules<Given>, given: Given, { side, queries, keys }: Place, at: number) {
+  const { causal = false, offsets } = rules;
   const [rows, columns] = side === "queries" ? [queries, keys] : [keys, queries];
   const row = Math.min(at, rows - 1);
-  function within(first: number, end: number, endOfRows: number) {
-    if (!causal) return { first, end };
+  function within(first: number, end: number, endOfRows: number, isCausal: bool) {
+    if (!isCausal) return { first, end };
     const own = row + end - endOfRows;
     return side === "queries" ? { first, end: clamp(own + 1, first, end) } : { first: clamp(own, first, end), end };
   }
-  if (offsets === undefined) return within(0, columns, rows);
-  const [ofRows, ofColumns] = side === "queries" ? offsets(given) : [offsets(given)[1], offsets(given)[0]];
+  if (offsets === undefined) return within(0, columns, rows, causal);
+  const packed = offsets(given);
+  const [ofRows, ofColumns] = side === "queries" ? [packed.queries, packed.keys] : [packed.keys, packed.queries];
   const sequence = sequenceOf(ofRows, row);
-  const offsetAt = (of: Offsets, index: number) => of.get(Math.min(index, of.shape[0] - 1));
+  const offsetAt = (of: const_view<i32, 1>, index: number) => of.get(Math.min(index, of.shape[0] - 1));
   // A row before the first sequence or after the last has an empty range.
   const next = row < ofRows.get(0) ? 0 : sequence + 1;
   const first = clamp(offsetAt(ofColumns, sequence), 0, columns);
-  return within(first, clamp(offsetAt(ofColumns, next), first, columns), offsetAt(ofRows, next));
+  const end = clamp(offsetAt(ofColumns, next), first, columns);
+  return within(first, end, offsetAt(ofRows, next), causal || (packed.causal ?? false));
 }
 
 /** The columns that any row of the tile has in its range. */
@@ -107,16 +115,13 @@ function dropIn(tiles: readonly Tile<f32>[], place: Place, left: number, probabi
 
 /** The slices that a tile goes through, and their scores. */
 export function sightOf<Given>(rules: Rules<Given>, given: Given, blocks: Blocks, place: Place & { scale: f32 }) {
-  const { causal = false, score, bias, mask, offsets, dropout } = rules;
+  const { causal = false, score, mask, seen, bias, offsets, dropout } = rules;
   const { side, rows, columns, batch, head, top, scale } = place;
   const [reach, width] = [reachOf<Given>(rules, given, place), side === "queries" ? place.keys : place.queries];
   const unit = offsets === undefined ? columns : 2 * SQUARE;
   const start = offsets === undefined && !(causal && side === "keys") ? 0 : Math.floor(reach.first / unit) * unit;
 
-  function listed(index: number): u32 {
-    const at = [batch, head, Math.floor(top / rows), index].map((i, axis) => Math.min(i, blocks!.shape[axis] - 1));
-    return blocks!.get(at[0], at[1], at[2], at[3]);
-  }
+  const listed = (index: number) => blocks!.get(batch, head, Math.floor(top / rows), Math.min(index, blocks!.shape[3] - 1));
   const startOf = (step: number) => (hasBlocks(rules) ? (listed(step + 1) >> 1) * columns : start + step * columns);
   const ordered = (row: u32, column: u32): [u32, u32] => (side === "queries" ? [row, column] : [column, row]);
   const changed = (scaled: f32, row: u32, column: u32): f32 =>
@@ -127,6 +132,21 @@ export function sightOf<Given>(rules: Rules<Given>, given: Given, blocks: Blocks
       const { first, end } = rangeOf<Given>(rules, given, place, top + row);
       return (side === 0 ? first : end) as u32;
     }));
+
+  function applyMasks(scores: Tile<f32>): void {
+    const [flags, terms] = [seen?.(given), bias?.(given)];
+    const hideUnless = (sees: (query: u32, key: u32) => bool) =>
+      scores.update((value, row, column) => (sees(...ordered(row, column)) ? value : -Infinity));
+    if (terms) {
+      const plane = terms.row(batch).row(head);
+      scores.update((value, row, column) => value + plane.get(...ordered(row, column)));
+    }
+    if (flags) {
+      const plane = flags.row(batch).row(head);
+      hideUnless((query, key) => plane.get(query, key));
+    }
+    if (mask !== undefined) hideUnless((query, key) => mask(batch, head, query, key, given));
+  }
 
   function hideOutsideRanges(scores: Tile<f32>, left: number): void {
     const earlierKeys = place.keys - place.queries;
@@ -150,14 +170,9 @@ export function sightOf<Given>(rules: Rules<Given>, given: Given, blocks: Blocks
 
     /** From a slice's products. What is hidden, or lies past the last column, is -Infinity. */
     scores(products: Tile<number>, step: number): Tile<f32> {
-      const values = (isScaled ? products.map((x, row, column) => changed(x * scale, row, column)) : products) as Tile<f32>;
-      if (hasBlocks(rules) && (listed(step + 1) & 1) === 1) {
-        values.update((value, row, column) => {
-          const at: [u32, u32, u32, u32] = [batch, head, ...ordered(row, column)];
-          const biased = bias === undefined ? value : value + bias(...at, given);
-          return mask === undefined || mask(...at, given) ? biased : -Infinity;
-        });
-      }
+      const scaled = () => products.map((product, row, column) => changed(product * scale, row, column));
+      const values = (isScaled ? scaled() : products) as Tile<f32>;
+      if (hasBlocks(rules) && (listed(step + 1) & 1) === 1) applyMasks(values);
       const scores = values.padded(-Infinity, 1);
       if (causal || offsets !== undefined) hideOutsideRanges(scores, startOf(step));
       return scores;
