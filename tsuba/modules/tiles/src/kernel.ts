@@ -111,8 +111,11 @@ function runWithProducer({ shape, rows, plan, order, tiles, runBody }: Launch): 
       visit([...corner.slice(0, -2), isSpare ? corner.at(-2)! : top, corner.at(-1)!], isSpare);
     }
     if (order === "pairs") {
-      const toNextPair = Math.max(2 * all - 1, 1);
-      for (let number = 2 * own; number < tiles.count; number += number % 2 === 0 ? 1 : toNextPair) visitTile(number);
+      for (let round = 0; round < 2 * ceilDiv(tiles.count, 2 * all); round++) {
+        const number = 2 * numberIn(Math.floor(round / 2)) + (round % 2);
+        if (number >= tiles.count) break;
+        visitTile(number);
+      }
     } else {
       for (let round = 0; numberIn(round) < tiles.count; round++) visitTile(numberIn(round));
     }
