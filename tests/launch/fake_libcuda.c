@@ -55,7 +55,8 @@ static __thread int depth, capture_mode;
 #define CURRENT stack[depth]
 #define NEED_CONTEXT if (started_in != getpid()) return NOT_INITIALIZED; if (!CURRENT) return INVALID_CONTEXT
 
-void fakeLastLaunch(Launch *to) { *to = last; }
+// Only a table of launches has more than 4 KiB of parameters, and those are read from the log.
+void fakeLastLaunch(Launch *to) { memcpy(to, &last, offsetof(Launch, parameters) + 4096); }
 const char *fakeNameOf(Function *function) { return function->name; }
 const char *fakeLastKernel(void) { return last_function->name; }
 int fakeModules(void) { return modules; }

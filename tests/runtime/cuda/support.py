@@ -21,7 +21,7 @@ class Launch(ctypes.Structure):
         ("device", ctypes.c_uint32),
         *((name, ctypes.c_uint32 * 3) for name in ("grid", "block", "cluster")),
         *((name, ctypes.c_uint32) for name in ("shared", "bytes")),
-        ("parameters", ctypes.c_uint8 * 16384),
+        ("parameters", ctypes.c_uint8 * 4096),
     )
 
 
