@@ -1,11 +1,8 @@
 """The examples' own tests and programs. `training` and `fractal` run with the tests of tensors and of WebGPU."""
 
-import json
 import re
 import shutil
-import string
 
-import numpy
 import pytest
 
 from tests.modules.support import ROOT, install, needs_node, needs_tsc, passed, tsc
@@ -50,7 +47,7 @@ def test_tsc_accepts_them():
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("name", [*PROGRAMS, "gpt2"])
+@pytest.mark.parametrize("name", PROGRAMS)
 def test_own_tests_pass(packages, name, device):
     assert passed(tsuba("test", packages / name, "--device", device).stdout) > 0
 
@@ -63,61 +60,3 @@ def test_program_runs(packages, name, device, tmp_path):
     assert re.fullmatch(pattern, output), output
     if output.startswith("wrote"):
         assert (tmp_path / output.split()[1]).read_bytes().startswith(b"\x89PNG")
-
-
-def write_gpt2(folder, width=32, heads=4, layers=2, positions=16):
-    """Saves a random model whose tokens are letters, and gives its last logits as a function in PyTorch."""
-    torch, safetensors = pytest.importorskip("torch"), pytest.importorskip("safetensors.torch")
-    functional = torch.nn.functional
-    vocabulary = {letter: token for token, letter in enumerate(string.ascii_lowercase)}
-    torch.manual_seed(1)
-    tensors = {"wte.weight": torch.randn(len(vocabulary), width), "wpe.weight": torch.randn(positions, width)}
-    shapes = {"ln_f": [width]}
-    for h in range(layers):
-        shapes |= {f"h.{h}.ln_1": [width], f"h.{h}.ln_2": [width]}
-        shapes |= {f"h.{h}.attn.c_attn": [width, 3 * width], f"h.{h}.attn.c_proj": [width, width]}
-        shapes |= {f"h.{h}.mlp.c_fc": [width, 4 * width], f"h.{h}.mlp.c_proj": [4 * width, width]}
-    for name, shape in shapes.items():
-        tensors |= {f"{name}.weight": torch.randn(shape) / 2, f"{name}.bias": torch.randn(shape[-1]) / 10}
-
-    safetensors.save_file(tensors, folder / "model.safetensors")
-    config = {"n_layer": layers, "n_head": heads, "n_embd": width, "n_positions": positions}
-    (folder / "config.json").write_text(
-        json.dumps({**config, "vocab_size": len(vocabulary), "layer_norm_epsilon": 1e-5})
-    )
-    tokenizer = {
-        "model": {"type": "BPE", "vocab": vocabulary, "merges": []},
-        "added_tokens": [],
-        "normalizer": None,
-        **{key: {"type": "ByteLevel"} for key in ["pre_tokenizer", "post_processor", "decoder"]},
-    }
-    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
-
-    def norm(x, name):
-        return functional.layer_norm(x, [width], tensors[f"{name}.weight"], tensors[f"{name}.bias"])
-
-    def linear(x, name):
-        return x @ tensors[f"{name}.weight"] + tensors[f"{name}.bias"]
-
-    def logits(text):
-        x = tensors["wte.weight"][[vocabulary[letter] for letter in text]] + tensors["wpe.weight"][: len(text)]
-        for h in range(layers):
-            parts = linear(norm(x, f"h.{h}.ln_1"), f"h.{h}.attn.c_attn").view(len(text), 3, heads, -1)
-            attended = functional.scaled_dot_product_attention(*parts.permute(1, 2, 0, 3), is_causal=True)
-            x = x + linear(attended.transpose(0, 1).flatten(1), f"h.{h}.attn.c_proj")
-            hidden = functional.gelu(linear(norm(x, f"h.{h}.ln_2"), f"h.{h}.mlp.c_fc"), approximate="tanh")
-            x = x + linear(hidden, f"h.{h}.mlp.c_proj")
-        return (tensors["wte.weight"] @ norm(x[-1], "ln_f")).numpy()
-
-    return logits
-
-
-@pytest.mark.parametrize("device", DEVICES)
-def test_gpt2_writes_what_pytorch_does(packages, device, tmp_path):
-    logits, text = write_gpt2(tmp_path), "tsuba"
-    arguments = [tmp_path, text, "--tokens", 11, "--logits", tmp_path / "logits"]
-    output = tsuba("run", packages / "gpt2", "--device", device, "--", *arguments).stdout
-    numpy.testing.assert_allclose(numpy.fromfile(tmp_path / "logits", "f4"), logits(text), atol=1e-4, rtol=1e-4)
-    for _ in range(11):
-        text += string.ascii_lowercase[logits(text).argmax()]
-    assert output == text + "\n"

@@ -21,8 +21,8 @@ NOT_RUN = {
     "editor.md#the-editor sh": "it installs from the network",
     "editor.md#neovim lua": "an editor's settings",
     "editor.md#helix toml": "an editor's settings",
-    "examples/README.md#gpt-2 sh": "it downloads 550 MB; tests/test_examples.py runs a small model",
-    "examples/README.md#gpt-2 text": "it needs those weights",
+    "examples/README.md#chatting-with-a-llama sh": "it downloads 270 MB; tests/llama runs small models",
+    "examples/README.md#chatting-with-a-llama text": "it needs those weights",
 }
 # Its commands take minutes, or a GPU. tests/benchmarks and tests/proof run them small.
 SLOW_COMMANDS = "performance.md"
