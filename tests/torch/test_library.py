@@ -127,6 +127,24 @@ def test_each_gradient_alone_on_odd_shapes():
             torch.testing.assert_close(backward(*gradients, *saved)[wanted], expected, msg=f"{name} {given} {wanted}")
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize(("tokens", "dtype"), [(5, torch.float32), (2100, torch.bfloat16)])
+def test_a_last_layer_with_its_loss(tokens, dtype):
+    x, weights = drawn([(tokens, 24), (1088, 24)], dtype=dtype, device="cuda")
+    inputs, labels = [x / 4, weights], torch.randint(1088, [tokens], generator=torch.Generator().manual_seed(0))
+    labels[1] = -100
+    library, on_gpu = running.library("cuda"), labels.cuda()
+
+    def ours(x, weights):
+        return library.linearCrossEntropy(x, weights, on_gpu, -100)
+
+    def plain(x, weights):
+        return functional.cross_entropy(x @ weights.T, labels, reduction="none")
+
+    for function in (ours, compiled(ours, dynamic=True)[0]):
+        assert_like_pytorch(outcome(function, inputs), plain, inputs, 1e-4 if dtype is torch.float32 else 0.05)
+
+
 @pytest.mark.parametrize(("name", "given"), CALLS)
 def test_tracing_a_gradient_fixes_no_size(library, device, name, given):
     def gradients(*inputs):

@@ -74,3 +74,26 @@ def test_gelu_is_flat_far_from_zero(is_tanh):
     out, slopes = call("cuda", "linearGeluWithSlopes", x, np.ones((1, 1), np.float32), np.zeros(1, np.float32), is_tanh)
     assert_close(out, np.maximum(wide(x)[0], 0))
     assert_close(slopes, np.heaviside(wide(x)[0], 0))
+
+
+@everywhere
+def test_a_last_layers_cross_entropy(place, kind):
+    """Small whole numbers make every logit exact. The first tokens have losses that are huge, tiny, or not defined."""
+    fused = {"cpu": [(140, 24, 320)], "cuda": [(300, 776, 8256), (2100, 24, 1088)]}
+    for tokens, inputs, classes in fused[place] + [(7, 13, 5), (9, 24, 1000)] * (place == "cuda"):
+        chance = np.random.default_rng(0)
+        x, weights = (chance.integers(-1, 2, (rows, inputs)) / 2 for rows in (tokens, classes))
+        labels = chance.integers(0, classes, tokens).astype(np.int32 if tokens == 9 else np.int64)
+        x[:2], labels[:6] = 64 * weights[0], [1, 0, -100, classes, -1, classes - 1]
+        given = x.astype(TYPES[kind]), weights.astype(TYPES[kind]), labels, -100
+        losses, gradient, factors = map(tsuba.gather, call(place, "linearCrossEntropyWithGradient", *given))
+
+        logits = wide((x @ weights.T).astype(TYPES[kind]))[0]
+        logits -= logits.max(1, keepdims=True)
+        logs, is_label = logits - np.log(np.exp(logits).sum(1, keepdims=True)), np.arange(classes) == labels[:, None]
+        counts = np.where(is_label.any(1), 1, np.where(labels == -100, 0, np.nan))
+        np.testing.assert_allclose(losses, -(logs * is_label).sum(1) * counts, rtol=1e-5, atol=4e-3)
+        expected = (np.exp(logs) - is_label) * counts[:, None]
+        np.testing.assert_allclose(wide(gradient)[0] * factors[:, None], expected, rtol=1.2e-2, atol=1e-6)
+        if place == "cuda":
+            np.testing.assert_array_equal(tsuba.gather(call(place, "linearCrossEntropy", *given)), losses)

@@ -57,8 +57,19 @@ def _linear_gelu(library: Any, x: Any, weights: Any, bias: Any = None) -> Record
     return out, [slopes, *kept], lambda gradient, slopes, *kept: through(gradient * slopes, *kept)
 
 
+def _linear_cross_entropy(library: Any, x: Any, weights: Any, labels: Any, ignored: int) -> Recorded:
+    def backward(gradient: Any, of_logits: Any, factors: Any, x: Any, weights: Any) -> Sequence[Any]:
+        by = (gradient * factors)[:, None]  # It scales the small matrices, which saves a pass over the large one.
+        dx = None if weights is None else library.matmul(of_logits, weights).mul_(by)
+        return dx, None if x is None else library.matmul(of_logits.mT, torch.mul(x, by, out=x.new_empty(x.shape)))
+
+    losses, *kept = library.linearCrossEntropyWithGradient(x, weights, labels, ignored)
+    return losses, [*kept, *_for_each_other(x, weights)], backward
+
+
 DERIVATIVES: Entries = {
     "matmul": _matmul,
     "linear": _linear,
     "linearGelu": OwnForward(_linear_gelu),
+    "linearCrossEntropy": OwnForward(_linear_cross_entropy),
 }

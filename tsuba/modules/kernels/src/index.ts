@@ -49,4 +49,5 @@ export { makeTiledMatmul, tiledMatmul } from "./tiled-matmul.js";
 export { makeTranspose, transpose } from "./transpose.js";
 export { type Fusion, gelu, makeFusedMatmul, makeLinear, makeMatmul, type MatmulOptions } from "./matmul.js";
 export { linear, linearGelu, matmul, skinnyMatmul, smallMatmul } from "./products/index.js";
+export { linearCrossEntropy, linearCrossEntropyWithGradient } from "./products/training/entropy.js";
 export { linearGeluWithSlopes, linearInputGradient, linearParameterGradients } from "./products/training/routines.js";

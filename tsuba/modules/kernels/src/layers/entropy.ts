@@ -22,7 +22,7 @@ const formsOf = (name: string, make: (name: string, threads: number | undefined)
 type Forms = ReturnType<typeof formsOf>;
 
 /** A kernel that `mayIdle` gets few blocks, as starting many would take longer than finding that there is no work. */
-function launchShort<T>(short: Kernel, logits: const_view<T, any>, rest: unknown[], mayIdle: bool = false): void {
+function launchShort<T>(short: Kernel, logits: any, rest: unknown[], mayIdle: bool = false): void {
   const [rows, vectors] = [logits.shape[0], Math.floor(logits.shape[1] / vectorWidth<T>())];
   const most = rows < 4 * multiprocessorCount() ? RESIDENT : BLOCK;
   const lanes = lanesFor(clamp(ceilDiv(vectors, IN_FLIGHT), clamp(vectors, 1, 4), most));
@@ -31,7 +31,7 @@ function launchShort<T>(short: Kernel, logits: const_view<T, any>, rest: unknown
   short.launch({ grid, block: [lanes, together] }, logits, ...rest);
 }
 
-function launchForm<T>(forms: Forms, logits: const_view<T, any>, rest: unknown[], mayIdle = false): void {
+function launchForm<T>(forms: Forms, logits: any, rest: unknown[], mayIdle = false): void {
   const [rows, vectors] = [logits.shape[0], Math.floor(logits.shape[1] / vectorWidth<T>())];
   if (vectors <= 2 * IN_FLIGHT * BLOCK) launchShort<T>(forms.short, logits, rest, mayIdle);
   else if (vectors <= (slotsFor(HALF) + 2) * HALF)
@@ -111,7 +111,13 @@ function entropiesOf<T extends number>(type: string) {
   return [withLabels<i64>(`${type}_i64`), withLabels<i32>(`${type}_i32`)];
 }
 
-const all = [...entropiesOf<bf16>("bf16"), ...entropiesOf<f16>("f16"), ...entropiesOf<f32>("f32")];
+/** For other routines. Each type has those for labels of `i64`, and then of `i32`. */
+export const entropies = {
+  bf16: entropiesOf<bf16>("bf16"),
+  f16: entropiesOf<f16>("f16"),
+  f32: entropiesOf<f32>("f32"),
+};
+const all = [...entropies.bf16, ...entropies.f16, ...entropies.f32];
 
 export const crossEntropy = overloads(all.map(({ plain }) => plain));
 export const crossEntropyWithGradient = overloads(all.map(({ withGradient }) => withGradient));

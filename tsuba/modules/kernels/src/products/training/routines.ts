@@ -4,12 +4,12 @@ import { type Kernel, multiprocessorCount, routine, scratch, swapAxes, targetHas
 import type { bf16, bool, const_view, f16, f32, f64, view } from "@tsuba/gpu/types.js";
 import { RANK, type Rank, withRank } from "../../copy.js";
 import { sumRows } from "../../norm-gradients.js";
-import { vectorWidth } from "../../runs.js";
 import { byType, hasAlignedRows, hasShape, isEmpty, rowsOf, staged, withColumns, writeRows } from "../../staging.js";
 import { linear, matmul } from "../index.js";
-import { TILE, withEpilogues } from "./epilogues.js";
+import { withEpilogues } from "./epilogues.js";
 import { DEPTH } from "./hopper.js";
 import { passes, SUMMED } from "./passes.js";
+import { fillsCard, suitEngine } from "./suits.js";
 import { forWeights, type Size, SIZES } from "./weights.js";
 
 type Type = keyof typeof passes;
@@ -20,16 +20,6 @@ type Vector<T> = const_view<T, 1>;
 const LAST = RANK - 1;
 
 const hasFused = (type: Type): boolean => type !== "f32" && targetHas("90a");
-
-/** Whether the copy engine can move all of each, in whole vectors. */
-const suitEngine = <T>(...matrices: Matrix<T>[]): bool =>
-  matrices.every(
-    (x) => hasAlignedRows<T>(x) && !isEmpty(x) && x.shape[1] % vectorWidth<T>() === 0 && x.strides[0] >= x.shape[1],
-  );
-
-/** With fewer of the fused products' large tiles, a plain product of smaller ones and a second pass are faster. */
-const fillsCard = ({ shape }: Matrix<unknown>): bool =>
-  2 * ceilDiv(shape[0], TILE.rows) * ceilDiv(shape[1], TILE.columns) >= multiprocessorCount();
 
 function multiplyPlainly<T>(type: Type, a: Matrix<T>, b: Matrix<T>, c: view<T, 2>): void {
   (matmul[type] as any).launch({}, withRank(a, RANK), withRank(b, RANK), withRank(c, RANK));
