@@ -39,7 +39,7 @@ def measure(shape: tuple[int, int, int, int], element: str, causal: bool, determ
     out, logs, *lengths, seed, offset, _ = forward(q, k, v, None, True, 0.0, causal)
     ours = library.causalAttentionBackward if causal else library.attentionBackward
     work = {
-        "Tsuba": partial(ours, q, k, v, out, logs.view(shape[:3]), dout, size**-0.5, deterministic),
+        "Tsuba": partial(ours, q, k, v, out, logs.view(shape[:3]), dout, None, size**-0.5, deterministic),
         "cuDNN": partial(backward, dout, q, k, v, out, logs, seed, offset, None, *lengths, 0.0, causal),
     }
     exact = exact_gradients(q, k, v, dout, causal)
