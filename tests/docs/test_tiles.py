@@ -33,3 +33,18 @@ def test_parts(device):
     }});"""
     x = np.array([[1, 2], [2**15, 2**15]], np.float32)
     assert run(tsuba.compile(source, device=device).made, x, grid=None)[0].tolist() == [[2, 2], [0.5, 1.5]]
+
+
+def test_started_products(device):
+    source = f"""
+    import type {{ const_view, f16, f32, view }} from "@tsuba/gpu/types.js";
+    import {{ fetch, startDot, store, tileKernel, zeros }} from "@tsuba/tiles/index.js";
+    export const made = tileKernel({{ name: "made", tile: [16, 16], over: (x) => x.shape }},
+    (x: const_view<f16, 2>, out: view<f32, 2>) => {{
+      const [keys, sums] = [fetch(x), zeros(out)], [queries, values, gradients] = [keys, keys, keys];
+      {block("tiles.md#products ts")}
+      store(out, sums);
+    }});"""
+    x = np.eye(16, dtype=np.float16)
+    found = run(tsuba.compile(source, device=device).made, x, np.zeros((16, 16), np.float32), grid=None)[1]
+    np.testing.assert_allclose(found, np.e * np.eye(16), rtol=1e-3)

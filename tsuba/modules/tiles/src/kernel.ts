@@ -112,7 +112,8 @@ function runWithProducer({ shape, rows, plan, order, tiles, runBody }: Launch): 
     }
     if (order === "pairs") {
       for (let round = 0; round < 2 * ceilDiv(tiles.count, 2 * all); round++) {
-        const number = 2 * numberIn(Math.floor(round / 2)) + (round % 2);
+        // With a block for each tile, pairs would leave half of them idle.
+        const number = tiles.count <= all ? numberIn(round) : 2 * numberIn(Math.floor(round / 2)) + (round % 2);
         if (number >= tiles.count) break;
         visitTile(number);
       }

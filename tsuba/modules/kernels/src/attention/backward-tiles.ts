@@ -12,7 +12,7 @@ import {
 } from "@tsuba/tiles/index.js";
 import { hasWholeGroups, sameShape } from "../runs.js";
 import { hasTransposedSums } from "./backward-rows.js";
-import { type Blocks, type Rules, sightOf, type Tiling } from "./rules.js";
+import { type Blocks, hasBlocks, type Rules, sightOf, type Tiling } from "./rules.js";
 
 /** The gradients that a kernel gives. Heads of 256 leave registers for only one. */
 export type Gradients = "q" | "k" | "v" | "kv" | "qkv";
@@ -24,11 +24,11 @@ export function tilingOf(size: number, gradients: Gradients, x: any = {}): Tilin
   return { side, rows: 128, columns: size > 128 ? 48 : size > 64 ? 64 : 128 };
 }
 
-function specOf(name: string, size: number, { causal, offsets }: Rules<any>, gradients: Gradients, x: any) {
+function specOf(name: string, size: number, rules: Rules<any>, gradients: Gradients, x: any) {
   return {
     name,
     tile: [tilingOf(size, gradients, x).rows, size],
-    order: x.order ?? (causal && offsets === undefined ? ("pairs" as const) : ("rows" as const)),
+    order: x.order ?? ((rules.causal || hasBlocks(rules)) && rules.offsets === undefined ? ("pairs" as const) : ("rows" as const)),
     early: true,
     ...(targetHas("90a") ? { stages: x.stages ?? 2, turns: x.turns, registers: x.registers ?? 240, cluster: x.cluster ?? 1 } : { threads: 128, stages: 2 }),
   };
