@@ -4,7 +4,7 @@
 // with no gap. If it waits in every step, two warpgroups take turns: each works on its own during the other's products.
 
 import { flowPath } from "@tsuba/gpu/lang.js";
-import { namedBarrierArrive, namedBarrierSync, wgmmaWait } from "@tsuba/gpu/tensorcore.js";
+import { fenceProxyAsync, namedBarrierArrive, namedBarrierSync, wgmmaWait } from "@tsuba/gpu/tensorcore.js";
 import { comesAfter, isLevelWith, keep, kept, note, notesOf, type Path, repeatsAfter } from "./tracing.js";
 
 const BOTH_GROUPS = 256;
@@ -34,6 +34,9 @@ export function turnsOf(group: number) {
 }
 
 export function beforeProduct(): void {
+  // Turns pass in branches, and the compiler would give each of those a fence of its own.
+  if (kept("turns") !== undefined && kept("has read a stage")) fenceProxyAsync();
+  keep("has read a stage", false);
   kept("turns")?.take();
   keep("settled", undefined);
 }

@@ -13,7 +13,7 @@ import type { Ring } from "./rings.js";
 import { hasEdge, movedBy, type Spans } from "./spans.js";
 import { currentPass, currentPlan, needWholeTeam, roleIs, team } from "./team.js";
 import { awaitValues, checkSlice, makeTile, type Tile } from "./tile.js";
-import { asThread, comesAfter, isLevelWith, kept, nextNumber, note, type Path } from "./tracing.js";
+import { asThread, comesAfter, countSoFar, isLevelWith, keep, kept, nextNumber, note, type Path } from "./tracing.js";
 
 /** Where a shared tile's elements are. The team has either the `memory` itself or the `ring` that it is a stage of. */
 export interface Home {
@@ -164,7 +164,10 @@ export function share(tile: Tile<any>): SharedTile {
   const ring = currentPass().rings?.find(({ plan }) => plan.feeds.includes(feed));
   const hasMemory = roleIs("compute") && ring === undefined;
   const memory = hasMemory ? elementOf(tile.type).sharedTiles(1, stored[0], stored[1])[0] : undefined;
-  if (roleIs("compute")) ring?.write((to) => writeRegisters(tile, to));
+  if (roleIs("compute") && ring !== undefined) {
+    ring.write((to) => writeRegisters(tile, to));
+    keep("has read a stage", false);
+  }
   if (hasMemory) {
     // The first barrier ends the reads of the last time that the team was here.
     team().sync();
@@ -181,6 +184,8 @@ const METHODS = {
     settleTiles();
     const close = open([this]);
     const loaded = makeTile(this.type, this.shape, this.spans, () => readRegisters(this));
+    const { ring } = this.home;
+    if (roleIs("compute") && ring !== undefined && ring.plan.last >= countSoFar("operation")) keep("has read a stage", true);
     close(false);
     return loaded;
   },

@@ -1,6 +1,6 @@
 // The backward pass's first and last kernels, which each go once over the queries. They serve every kind of attention.
 
-import { typeName } from "@tsuba/gpu/lang.js";
+import { type Kernel, typeName } from "@tsuba/gpu/lang.js";
 import type { bf16, const_view, f16, f32, view } from "@tsuba/gpu/types.js";
 import { columnOf, corner, load, store, sum, tileKernel, tileOf, zeros } from "@tsuba/tiles/index.js";
 import { sameShape } from "../runs.js";
@@ -59,8 +59,8 @@ function kernelsOf<T extends number>(type: string) {
   const noting = (size: number) => makeNoting<T>(`attention_notes_${type}_${size}`, size);
   const finishing = (size: number) => makeFinishing<T>(`attention_dq_${type}_${size}`, size, hasTransposedSums(size));
   return {
-    noting: { 64: noting(64), 128: noting(128), 256: noting(256) } as Record<number, ReturnType<typeof noting>>,
-    finishing: { 64: finishing(64), 128: finishing(128) } as Record<number, ReturnType<typeof finishing>>,
+    noting: { 64: noting(64), 128: noting(128), 256: noting(256) } as Record<number, Kernel>,
+    finishing: { 64: finishing(64), 128: finishing(128) } as Record<number, Kernel>,
   };
 }
 

@@ -3,9 +3,9 @@
 // One keeps a tile of keys and goes through the queries, and the other keeps queries and goes through the keys. The
 // first can do the second's work too, by atomic sums, which takes five products for a pair of tiles in place of seven.
 
-import { fast, sizeOf, staticAssert, targetHas } from "@tsuba/gpu/lang.js";
-import type { const_tensor_map, tensor_map } from "@tsuba/gpu/tensorcore.js";
-import type { bool, const_view, f32 } from "@tsuba/gpu/types.js";
+import { fast, sizeOf, staticAssert, targetHas, unroll } from "@tsuba/gpu/lang.js";
+import { type const_tensor_map, intrinsic, type Packed, type tensor_map } from "@tsuba/gpu/tensorcore.js";
+import type { bf16, bool, const_view, f32 } from "@tsuba/gpu/types.js";
 import {
   columnOf, corner, dot, fetch, load, startDot, store, storeAdd, stream, type Tile, tileKernel, tileOf,
   zeros,
@@ -58,6 +58,21 @@ function gradientOf(
   if (rules.score === undefined) return dScores as Tile<f32>;
   // A hidden score may have any slope.
   return dScores.zip(sight.slopes(products), (d, slope): f32 => (d === 0 ? 0 : d * slope));
+}
+
+const pinFour = intrinsic(
+  { ptx: "{ .reg .pred never; .reg .b32 n; mov.u32 n, %%nctaid.x; setp.eq.u32 never, n, 0; @never st.shared.v4.b32 [n], {%0, %1, %2, %3}; }" },
+  (_a: Packed<bf16>, _b: Packed<bf16>, _c: Packed<bf16>, _d: Packed<bf16>): void => {},
+);
+const pinFloats = intrinsic(
+  { ptx: "{ .reg .pred never; .reg .b32 n; mov.u32 n, %%nctaid.x; setp.eq.u32 never, n, 0; @never st.shared.v4.f32 [n], {%0, %1, %2, %3}; }" },
+  (_a: f32, _b: f32, _c: f32, _d: f32): void => {},
+);
+function pinSome(tile: any, part: number): void {
+  for (const i of unroll(0, tile.values.length * part, 4)) pinFloats(tile.values[i], tile.values[i + 1], tile.values[i + 2], tile.values[i + 3]);
+}
+function pin(tile: any): void {
+  if (tile.packed !== undefined) for (const i of unroll(0, tile.packed.length, 4)) pinFour(tile.packed[i], tile.packed[i + 1], tile.packed[i + 2], tile.packed[i + 3]);
 }
 
 type Heads = const_view<unknown, 4>;
@@ -130,9 +145,12 @@ export function makeByKeys<T extends number, Given>(name: string, size: number, 
             sight.drop([weights], slice);
             return dValues.addDot(weights.to<T>(), dOuts);
           }
+          if (x.exp) pinSome(weights, x.exp);
           const [dWeights, means] = [ofWeights.wait(), both.slice([1, 0], [1, columns]).load()];
           const dScores = gradientOf(rules, sight, slice, [products, weights, dWeights, means]).to<T>();
           const [halves, turned] = [weights.to<T>(), givesQ ? dScores.share() : undefined];
+          if (x.pin) pin(halves);
+          if (x.pin === 2) pin(dScores);
           if (givesV) dValues.addDot(halves, dOuts);
           dKeys.addDot(dScores, queries);
           if (x.rest) dKeys.inThreads(() => {});
@@ -186,7 +204,10 @@ export function makeByQueries<T extends number, Given>(name: string, size: numbe
         const [ofScores, ofWeights] = [startDot(queries, keys.transposed()), startDot(dOuts, values.transposed())];
         const products = ofScores.wait();
         const weights = weightsOf(rules, sight, sight.scores(products, step), logs);
-        sums.addDot(gradientOf(rules, sight, step, [products, weights, ofWeights.wait(), means]).to<T>(), keys);
+        if (x.exp) pinSome(weights, x.exp);
+        const dScores = gradientOf(rules, sight, step, [products, weights, ofWeights.wait(), means]).to<T>();
+        if (x.pin) pin(dScores);
+        sums.addDot(dScores, keys);
         if (x.rest) sums.inThreads(() => {});
       });
       store(dq, sums.mul(scale));

@@ -71,12 +71,12 @@ function launchForm<T extends number, Given>(
   noting[size].launch({}, out, dOut, logSumExp, dLogSumExp, notes, sums, logFactorOf(lister.rules));
   if (isFused) {
     const turned = hasTransposedSums(size) ? splitAxis(joinAxes(sums, 2, 3), 2, size) : sums;
-    fused.kernel.launch({}, q, k, v, dOut, notes, dk, dv, turned, scale, listed(fused.tiling), given);
+    fused.kernel.launch({}, q, k, v, dOut, notes, dk, dv, turned, scale, listed(fused.tiling), given as any);
     return finishing[size].launch({}, turned, dq, scale);
   }
   const blocks = listed(byKeys[0].tiling);
-  for (const { kernel } of byKeys) kernel.launch({}, q, k, v, dOut, notes, dk, dv, sums, scale, blocks, given);
-  byQueries.kernel.launch({}, q, k, v, dOut, notes, dq, scale, listed(byQueries.tiling), given);
+  for (const { kernel } of byKeys) kernel.launch({}, q, k, v, dOut, notes, dk, dv, sums, scale, blocks, given as any);
+  byQueries.kernel.launch({}, q, k, v, dOut, notes, dq, scale, listed(byQueries.tiling), given as any);
 }
 
 /** In a routine. Unless it is `deterministic`, the last bits of `dq` may differ from run to run. */
