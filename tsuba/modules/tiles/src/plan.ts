@@ -162,7 +162,7 @@ function splitWarps(products: readonly Product[], threads: number | undefined) {
 
 /** Whether the blocks of a cluster can each copy an equal part of the tile: whole panels, or whole groups of rows. */
 export function splitAxisOf({ type, shape }: Feed, blocks: number): number {
-  if ((shape[1] * elementOf(type).bytes) % (128 * blocks) === 0) return 1;
+  if (shape[0] % 8 === 0 && (shape[1] * elementOf(type).bytes) % (128 * blocks) === 0) return 1;
   return shape[0] % (8 * blocks) === 0 ? 0 : -1;
 }
 
