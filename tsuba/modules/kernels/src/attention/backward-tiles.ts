@@ -30,7 +30,7 @@ function specOf(name: string, size: number, rules: Rules<any>, gradients: Gradie
     tile: [tilingOf(size, gradients, x).rows, size],
     order: x.order ?? ((rules.causal || hasBlocks(rules)) && rules.offsets === undefined ? ("pairs" as const) : ("rows" as const)),
     early: true,
-    ...(targetHas("90a") ? { stages: x.stages ?? 2, turns: x.turns, registers: x.registers ?? 240, cluster: x.cluster ?? 1 } : { threads: 128, stages: 2 }),
+    ...(targetHas("90a") ? { stages: x.stages ?? 2, turns: x.turns, registers: x.registers ?? (gradients === "qkv" ? 240 : 232), cluster: x.cluster ?? 1 } : { threads: 128, stages: 2 }),
   };
 }
 
