@@ -74,7 +74,7 @@ def error_in(body, spec, pipeline=PIPELINE):
         ("syncwarp();", "", "race", "each thread that uses it arrives"),
         ("warps * blocks", "1", "race", "each thread that uses it arrives"),
         ("if (laneId() < blocks) mbarrierArrive(empty", "// (", "deadlock", "`mbarrierArrive`"),
-        ("mbarrierInit(full[stage], 1);", "", "uninitialized", "`mbarrierInit`"),
+        ("mbarrierInit(full[stage], Math.max(writers, 1));", "", "uninitialized", "`mbarrierInit`"),
     ],
 )
 def test_a_broken_ring_is_refused_with_its_fix(old, new, code, fix):

@@ -14,9 +14,6 @@ __device__ inline bool has_fault(fault_record faults) {
   return is_recorded;
 }
 
-// With a trap in a role's own code, the assembler uses none of the registers that `setmaxnreg` has given that role.
-__device__ __noinline__ inline void trap_apart() { __trap(); }
-
 // It has no fence, because one fence anywhere in a kernel makes every atomic there wait for a result. The host reads
 // the record only once the kernel has ended, and a trap waits until the last word can be read back.
 __device__ inline void record_fault(fault_record faults, unsigned kind, unsigned site, unsigned object, long long index,
@@ -42,6 +39,7 @@ __device__ inline void record_fault(fault_record faults, unsigned kind, unsigned
   __syncwarp(lanes);
   while (!words[0] && words[claimed]) __nanosleep(100000);
   if constexpr (!traps_inline) __trap();
-  trap_apart();
-  asm volatile("exit;");
+  // A trap would keep a role from the registers that `setmaxnreg` gave it, and a call would serialize its products.
+  // So this stores past the end of shared memory, and at an odd address.
+  asm volatile("st.volatile.shared.u32 [%0], 0; exit;" : : "r"(0xfffff1) : "memory");
 }
