@@ -39,7 +39,7 @@ __device__ inline void record_fault(fault_record faults, unsigned kind, unsigned
   __syncwarp(lanes);
   while (!words[0] && words[claimed]) __nanosleep(100000);
   if constexpr (!traps_inline) __trap();
-  // A trap would keep a role from the registers that `setmaxnreg` gave it, and a call would serialize its products.
-  // So this stores past the end of shared memory, and at an odd address.
-  asm volatile("st.volatile.shared.u32 [%0], 0; exit;" : : "r"(0xfffff1) : "memory");
+  // A trap would keep a role from the registers that `setmaxnreg` gave it, and an exit would serialize its products.
+  // So this ends the kernel by a store past the end of shared memory, and at an odd address.
+  for (;;) asm volatile("st.volatile.shared.u32 [%0], 0;" : : "r"(0xfffff1) : "memory");
 }
