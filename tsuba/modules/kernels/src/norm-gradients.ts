@@ -11,7 +11,7 @@ import { blockReduce, plus, WARP } from "./collectives.js";
 import type { Rank } from "./copy.js";
 import { add, mapElements } from "./layers/elementwise.js";
 import { isInRange, scaleFor, spans } from "./rows/common.js";
-import { makeTeamNormBackward, THREADS, VECTORS } from "./rows/gradients.js";
+import { LONG, makeTeamNormBackward, SHORT } from "./rows/gradients.js";
 import { lanesFor } from "./rows/plan.js";
 import { scalarsFor } from "./rows/statistics.js";
 import {
@@ -222,6 +222,7 @@ export function makeSumRows<T extends number>(name: string, warps = 32) {
   return kernel(
     {
       name,
+      early: true,
       block: [32, warps],
       grid: (parts) => ceilDiv(parts.shape[1], 32),
       expects: (parts, out) => out.shape[0] === parts.shape[1],
@@ -251,33 +252,38 @@ export const sumRows = {
   bf16: makeSumRows<bf16>("sum_rows_bf16"),
 };
 
-/** In a routine: a backward pass. `anyRows` is the kernel for the rows that `inTeams` does not take. */
+/** In a routine: a backward pass. `anyRows` is the kernel for the rows that no team takes. */
 function launchBackward<T extends number>(
-  [inTeams, anyRows]: Kernel[],
-  [x, weight, dy, bypass]: const_view<T, any>[],
+  [ofShort, ofLong, anyRows]: Kernel[],
+  [x, weight, dy, ...bypass]: const_view<T, any>[],
   dx: view<T, Rank>,
   gradients: view<T, 1>[],
   epsilon: f32,
 ): void {
   const [rows, slopes] = [rowsOf(x, isAlignedMatrix), rowsOf(dy, isAlignedMatrix)];
-  const passed = bypass ? [rowsOf(bypass, isAlignedMatrix)] : [];
+  const passed = bypass.map((given) => rowsOf(given, isAlignedMatrix));
   const [weights, [count, columns]] = [staged(weight, isAlignedMatrix(weight)), rows.shape];
-  const [lanes, type] = [lanesFor(ceilDiv(columns, VECTORS * vectorWidth<T>())), typeName<T>() as "f32"];
+  const type = typeName<T>() as "f32";
+  const isShort = columns <= WARP * SHORT.vectors * vectorWidth<T>();
+  const [held, threads] = [isShort ? SHORT.vectors : LONG.vectors, isShort ? SHORT.threads : LONG.threads];
+  const lanes = lanesFor(ceilDiv(columns, held * vectorWidth<T>()));
 
   function launch(to: view<T, 2>): void {
     const isLean =
-      !isEmpty(to) && lanes <= THREADS && columns % vectorWidth<T>() === 0 &&
+      !isEmpty(to) && lanes <= threads && columns % vectorWidth<T>() === 0 &&
       [rows, slopes, to, ...passed].every((matrix) => hasAlignedRows<T>(matrix));
     // A multiprocessor has one block of as many teams as fit, unless that leaves others idle.
     const [fewest, multiprocessors] = [ceilDiv(WARP, lanes), multiprocessorCount()];
-    const together = Math.min(ceilDiv(count, fewest * multiprocessors) * fewest, Math.floor(THREADS / lanes));
+    const together = Math.min(ceilDiv(count, fewest * multiprocessors) * fewest, Math.floor(threads / lanes));
     const blocks = isLean ? Math.min(ceilDiv(count, together), multiprocessors) : clamp(count, 1, 4 * multiprocessors);
     // Each matrix of sums starts at a multiple of 16 bytes.
     const parts = scratch<f32, 3>([gradients.length, blocks, ceilDiv(columns, 4) * 4]).slice(0, columns, 2);
     const [sums, scalars] = [gradients.map((_, i) => parts.row(i)), scalarsFor(to, epsilon)];
-    const config = { block: [lanes, together] };
-    if (isLean) inTeams.launch(config, rows, weights, slopes, passed[0] ?? null, to, parts, scalars);
-    else if (!bypass) anyRows.launch({}, rows, weights, slopes, to, ...sums, epsilon);
+    const inTeams = (teams: Kernel) =>
+      teams.launch({ block: [lanes, together] }, rows, weights, slopes, passed[0] ?? null, to, parts, scalars);
+    if (isLean && isShort) inTeams(ofShort);
+    else if (isLean) inTeams(ofLong);
+    else if (passed.length === 0) anyRows.launch({}, rows, weights, slopes, to, ...sums, epsilon);
     else {
       const throughNorm = scratch<T, 2>(to.shape);
       anyRows.launch({}, rows, weights, slopes, throughNorm, ...sums, epsilon);
@@ -288,9 +294,14 @@ function launchBackward<T extends number>(
   writeRows(dx, launch, isAlignedMatrix);
 }
 
+const teamsOf = <T extends number>(name: string, isCentred: boolean): Kernel[] => [
+  makeTeamNormBackward<T>(`${name}_short`, isCentred, SHORT),
+  makeTeamNormBackward<T>(`${name}_long`, isCentred, LONG),
+];
+
 function rmsNormBackwardOf<T extends number>(name: string, anyRows: Kernel) {
   type Given = const_view<T, Rank>;
-  const kernels = [makeTeamNormBackward<T>(`${name}_lean`, false), anyRows];
+  const kernels = [...teamsOf<T>(name, false), anyRows];
   const plain = routine(
     {
       name,
@@ -325,7 +336,7 @@ function rmsNormBackwardOf<T extends number>(name: string, anyRows: Kernel) {
 
 function layerNormBackwardOf<T extends number>(name: string) {
   type Given = const_view<T, Rank>;
-  const kernels = [makeTeamNormBackward<T>(`${name}_lean`, true), makeLayerNormBackward<T>(`${name}_general`)];
+  const kernels = [...teamsOf<T>(name, true), makeLayerNormBackward<T>(`${name}_general`)];
   const plain = routine(
     {
       name,

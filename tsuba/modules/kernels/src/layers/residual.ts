@@ -63,7 +63,7 @@ function launchNorm<T extends number>(
     if (!isLean || usual > MOST_THREADS) {
       mapElements<T>(add[typeName<T>() as "f32"], [x, residual], [summed]);
       plain.launch({}, withRank(summed, RANK), ...vectors, withRank(out, RANK), epsilon);
-    } else if (few <= MOST_THREADS / 2 && (few * 2 <= usual * 3 || rows < 1024)) short.launch(blocksOf(rows, few), ...given);
+    } else if (few <= MOST_THREADS / 2) short.launch(blocksOf(rows, few), ...given);
     else long.launch(blocksOf(rows, usual), ...given);
   });
 }

@@ -14,14 +14,21 @@ import { gradientOf, normalise, type Scalars, statisticsOf } from "./statistics.
 import { joinTeam, type Share } from "./team.js";
 
 /** The most threads of a block, and the vectors that each holds of a row. */
-export const [THREADS, VECTORS] = [512, 2];
+interface Size {
+  readonly threads: number;
+  readonly vectors: number;
+}
+
+/** `SHORT` is for rows that a warp holds. On longer ones, more vectors spread the cost of the reductions. */
+export const SHORT: Size = { threads: 512, vectors: 2 };
+export const LONG: Size = { threads: 384, vectors: 3 };
 
 /** Adds the sums of the block's teams in a fixed order. `sums` has those of this thread's vectors. */
-function addTeams(THREADS: number, sums: f32[][], to: view<f32, 1>): void {
+function addTeams(threads: number, sums: f32[][], to: view<f32, 1>): void {
   const [width, across] = [sums[0].length, blockDimX() * sums[0].length];
-  const [all, own] = [sharedArray<f32>(THREADS * width), threadIdxY() * blockDimX() + threadIdxX()];
+  const [all, own] = [sharedArray<f32>(threads * width), threadIdxY() * blockDimX() + threadIdxX()];
   sums.forEach((values, vector) => {
-    values.forEach((value, i) => (all[(own % THREADS) * width + i] = value));
+    values.forEach((value, i) => (all[(own % threads) * width + i] = value));
     syncthreads();
     for (let column = own; column < across; column += blockDimX() * blockDimY()) {
       let total: f32 = 0;
@@ -33,16 +40,15 @@ function addTeams(THREADS: number, sums: f32[][], to: view<f32, 1>): void {
 }
 
 /**
- * `parts` gets each block's sums: for the weight, and if the norm is centred, as LayerNorm is, for the bias. `bypass` is
- * the gradient that reaches `x` by another way than the norm, and is added to `dx`.
+ * `parts` gets each block's sums: for the weight, and if the norm is centred, as LayerNorm is, for the bias. `bypass`
+ * is the gradient that reaches `x` by another way than the norm, and is added to `dx`.
  */
-export function makeTeamNormBackward<T extends number>(name: string, isCentred: boolean, THREADS = 512, VECTORS = 2, AHEAD = 2, minBlocks = 1) {
+export function makeTeamNormBackward<T extends number>(name: string, isCentred: boolean, { threads, vectors }: Size) {
   const gradients = isCentred ? 2 : 1;
   return kernel(
     {
       name,
-      maxWarps: THREADS / WARP,
-      minBlocks,
+      maxWarps: threads / WARP,
       grid: (_x, _weight, _dy, _bypass, _dx, parts) => parts.shape[1],
       expects: (x, weight, dy, bypass, dx, parts) =>
         sameShape(x, dx) && sameShape(dy, dx) && (bypass === null || sameShape(bypass, dx)) &&
@@ -57,13 +63,13 @@ export function makeTeamNormBackward<T extends number>(name: string, isCentred: 
       parts: view<f32, 3>,
       scalars: Scalars,
     ) => {
-      const teamOf = (group: u32) => joinTeam<T>(dx, { vectors: VECTORS, isLean: true }, undefined, group);
+      const teamOf = (group: u32) => joinTeam<T>(dx, { vectors, isLean: true }, undefined, group);
       function fetch(group: u32) {
         const row = teamOf(group);
         return { x: row.fetch(x), dy: row.fetch(dy), first: isCentred ? x.get(row.index, 0) : (0 as T) };
       }
-      const weights = teamOf(blockIdxX()).loadVector(weight, VECTORS);
-      const zeros = () => unroll(VECTORS).map(() => unroll(vectorWidth<T>()).map((): f32 => 0));
+      const weights = teamOf(blockIdxX()).loadVector(weight, vectors);
+      const zeros = () => unroll(vectors).map(() => unroll(vectorWidth<T>()).map((): f32 => 0));
       const [weightSums, biasSums] = [zeros(), zeros()];
 
       let next = fetch(blockIdxX());
@@ -72,8 +78,9 @@ export function makeTeamNormBackward<T extends number>(name: string, isCentred: 
         const [xs, dys, first] = [row.shareOf([...next.x]), row.shareOf([...next.dy]), next.first];
         const passed = row.shareOf(bypass !== null ? row.fetch(bypass) : next.x.map((): u32 => 0));
         next = fetch(group + gridDimX());
-        if (AHEAD > 1) for (const matrix of [x, dy]) teamOf(group + AHEAD * gridDimX()).prefetch(matrix);
-        if (AHEAD > 0 && bypass !== null) teamOf(group + Math.max(AHEAD - 1, 1) * gridDimX()).prefetch(bypass);
+        // The registers have no room for more, so what comes after is only brought to the cache.
+        for (const matrix of [x, dy]) teamOf(group + 2 * gridDimX()).prefetch(matrix);
+        if (bypass !== null) teamOf(group + gridDimX()).prefetch(bypass);
         const slopes: Share = (i) => dys(i).map((slope, j) => slope * weights(i)[j]);
         const norm = statisticsOf<T>(row, xs, scalars, { slopes, first: isCentred ? () => first : undefined });
         row.store((i) => {
@@ -87,7 +94,7 @@ export function makeTeamNormBackward<T extends number>(name: string, isCentred: 
         // The next row's sums go to the same shared memory.
         if (blockDimX() > WARP) syncthreads();
       }
-      for (const i of unroll(gradients)) addTeams(THREADS, [weightSums, biasSums][i], parts.row(i).row(blockIdxX()));
+      for (const i of unroll(gradients)) addTeams(threads, [weightSums, biasSums][i], parts.row(i).row(blockIdxX()));
     },
   );
 }
