@@ -8,17 +8,17 @@ import {
   stmatrix, tmaLoad, tmaStore, tmaStoreCommit, tmaStoreWait, unpack,
 } from "@tsuba/gpu/tensorcore.js";
 import type { bf16, const_view, f16, f32, u32, view } from "@tsuba/gpu/types.js";
-import { type Form, gridOf, multiply, specOf, WARP_ROWS, warpsOf } from "./hopper.js";
+import { blockOf, type Form, gridOf, multiply, WARP_ROWS, warpsOf } from "./hopper.js";
 import { addressOf, duringNextTile, TILE, WIDTH, WORDS } from "./pieces.js";
 import { GELUS, type WithSlope } from "./slopes.js";
 
 type Matrix<T> = const_view<T, 2>;
 
 /** `out = activation(x * transposed(weights) + bias)`, and the activation's slopes. An empty `bias` is none. */
-export function makeActivatedProduct<T extends number>(name: string, activation: WithSlope, cluster: 1 | 2 = 2) {
-  const form: Form = { ...TILE, cluster, turns: { a: false, b: true } };
+export function makeActivatedProduct<T extends number>(name: string, activation: WithSlope) {
+  const form: Form = { ...TILE, turns: { a: false, b: true } };
   return kernel(
-    { ...specOf(name, form), grid: (_x, _weights, _bias, out) => gridOf(form, [1, out.shape[0], out.shape[1]]) },
+    { name, block: blockOf(form), grid: (_x, _w, _bias, out) => gridOf(form, [1, out.shape[0], out.shape[1]]) },
     (x: Matrix<T>, weights: Matrix<T>, bias: const_view<T, 1>, out: view<T, 2>, slopes: view<T, 2>) =>
       multiply<T>(form, [x, weights], [1, out.shape[0], out.shape[1]], (warp) => {
         const tiles = sharedTiles<T>(2 * warpsOf(form), WARP_ROWS, WIDTH);
@@ -54,10 +54,10 @@ export function makeActivatedProduct<T extends number>(name: string, activation:
 }
 
 /** `out` is `a * b`, times `factors` element by element. */
-export function makeScaledProduct<T extends number>(name: string, cluster: 1 | 2 = 2) {
-  const form: Form = { ...TILE, cluster, turns: { a: false, b: false } };
+export function makeScaledProduct<T extends number>(name: string) {
+  const form: Form = { ...TILE, turns: { a: false, b: false } };
   return kernel(
-    { ...specOf(name, form), grid: (_a, _b, _factors, out) => gridOf(form, [1, out.shape[0], out.shape[1]]) },
+    { name, block: blockOf(form), grid: (_a, _b, _factors, out) => gridOf(form, [1, out.shape[0], out.shape[1]]) },
     (a: Matrix<T>, b: Matrix<T>, factors: Matrix<T>, out: view<T, 2>) =>
       multiply<T>(form, [a, b], [1, out.shape[0], out.shape[1]], (warp) => {
         // A piece's results take the place of its factors, while the next one's arrive in the warp's other tile.

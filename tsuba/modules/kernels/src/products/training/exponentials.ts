@@ -16,7 +16,7 @@ import { greater, plus, warpReduce } from "../../collectives.js";
 import { rowOfSum } from "../../fragments.js";
 import { indexAt, type Indices } from "../../layers/indices.js";
 import { dot } from "../../summing.js";
-import { type Form, gridOf, multiply, specOf, WARP_ROWS, warpsOf } from "./hopper.js";
+import { blockOf, type Form, gridOf, multiply, WARP_ROWS, warpsOf } from "./hopper.js";
 import { addressOf, duringNextTile, PIECES, TILE, WIDTH, WORDS } from "./pieces.js";
 
 type Matrix = const_view<bf16, 2>;
@@ -52,9 +52,9 @@ const makeAnchors = (name: string) =>
 
 /** `out` gets `exp(logit - anchor)`, and has whole pieces. `totals` gets their sums, a row for each column of tiles. */
 function makeExponentials(name: string) {
-  const form: Form = { ...TILE, cluster: 2, turns: { a: false, b: true } };
+  const form: Form = { ...TILE, turns: { a: false, b: true } };
   return kernel(
-    { ...specOf(name, form), grid: (_x, _weights, _anchors, out) => gridOf(form, [1, out.shape[0], out.shape[1]]) },
+    { name, block: blockOf(form), grid: (_x, _w, _anchors, out) => gridOf(form, [1, out.shape[0], out.shape[1]]) },
     (x: Matrix, weights: Matrix, anchors: const_view<f32, 1>, out: view<bf16, 2>, totals: view<f32, 2>) =>
       multiply<bf16>(form, [x, weights], [1, out.shape[0], out.shape[1]], (warp) => {
         const tiles = sharedTiles<bf16>(warpsOf(form), WARP_ROWS, WIDTH);

@@ -1,13 +1,12 @@
 // A matrix product on Hopper whose warps do other work while the tensor cores run.
 //
 // It is what a tile kernel compiles to, written thread by thread, since a tile kernel keeps nothing from tile to tile.
+// Blocks form no clusters, in which each would also wait for the other's work.
 
+import { blockIdxX, gridDimX, localArray, multiprocessorCount, shfl, syncthreads, warpId } from "@tsuba/gpu/lang.js";
 import {
-  blockIdxX, gridDimX, localArray, multiprocessorCount, shfl, sizeOf, syncthreads, warpId,
-} from "@tsuba/gpu/lang.js";
-import {
-  clusterRank, clusterSyncRelaxed, electOne, type Mbarrier, setmaxnreg, sharedTiles, subtile, type Tile, tmaLoad,
-  transposed, warpgroupId, wgmma, wgmmaCommit, wgmmaWait,
+  electOne, setmaxnreg, sharedTiles, subtile, type Tile, tmaLoad, transposed, warpgroupId, wgmma, wgmmaCommit,
+  wgmmaWait,
 } from "@tsuba/gpu/tensorcore.js";
 import type { const_view, f32, u32 } from "@tsuba/gpu/types.js";
 import { cover } from "@tsuba/tiles/schedule.js";
@@ -17,8 +16,6 @@ export interface Form {
   /** The tile of the result. Each 64 rows take a warpgroup. */
   readonly rows: 128 | 192;
   readonly columns: number;
-  /** How many blocks, one above the other, share each slice of `b`. */
-  readonly cluster: 1 | 2;
   /** A turned operand is passed as its transpose. */
   readonly turns: { readonly a: boolean; readonly b: boolean };
 }
@@ -48,27 +45,14 @@ const [GROUP_ROWS, STAGES] = [64, 4];
 
 export const warpsOf = ({ rows }: Form): number => rows / WARP_ROWS;
 
-const tilesOf = ({ rows, columns, cluster }: Form, extent: Extent) => cover(extent, [rows * cluster, columns], "bands");
+const tilesOf = ({ rows, columns }: Form, extent: Extent) => cover(extent, [rows, columns], "bands");
 
-export const specOf = (name: string, form: Form) => ({
-  name,
-  block: 2 * form.rows + 128,
-  ...(form.cluster > 1 ? { cluster: form.cluster } : {}),
-});
+/** The last warpgroup has the thread that drives the copy engine. */
+export const blockOf = ({ rows }: Form): number => 2 * rows + 128;
 
 /** Each block stays on its multiprocessor, and takes one tile after another. */
 export const gridOf = (form: Form, extent: Extent): number =>
-  form.cluster * Math.min(tilesOf(form, extent).count, Math.max(Math.floor(multiprocessorCount() / form.cluster), 1));
-
-/** Each block of a cluster copies its part of the tile, for all of them. */
-function copyCommon<T>(to: Tile<T>, from: const_view<T, 2>, corner: u32[], blocks: number, barrier: Mbarrier): void {
-  if (blocks === 1) return tmaLoad(to, from, corner, barrier);
-  const hasPanels = (to.columns * sizeOf<T>()) % (128 * blocks) === 0;
-  const [rows, columns] = hasPanels ? [to.rows, to.columns / blocks] : [to.rows / blocks, to.columns];
-  const [top, left] = hasPanels ? [0, (clusterRank() % blocks) * columns] : [(clusterRank() % blocks) * rows, 0];
-  const part = subtile(to, top, left, rows, columns);
-  tmaLoad(part, from, [corner[0] + top, corner[1] + left], barrier, { multicast: 2 ** blocks - 1 });
-}
+  Math.min(tilesOf(form, extent).count, multiprocessorCount());
 
 /** A kernel's whole body. `workOf` gets the number of a warp among those that multiply. */
 export function multiply<T>(
@@ -77,27 +61,24 @@ export function multiply<T>(
   extent: Extent,
   workOf: (warp: u32) => Work<T>,
 ): void {
-  const { rows, columns, cluster, turns } = form;
+  const { rows, columns, turns } = form;
   const [groups, tiles] = [rows / GROUP_ROWS, tilesOf(form, extent)];
   if (extent.some((size) => size <= 0)) return;
   const ofA = turns.a ? sharedTiles<T>(STAGES, DEPTH, rows) : sharedTiles<T>(STAGES, rows, DEPTH);
   const ofB = turns.b ? sharedTiles<T>(STAGES, columns, DEPTH) : sharedTiles<T>(STAGES, DEPTH, columns);
-  const ring = pipeline(STAGES, warpsOf(form), cluster);
+  const ring = pipeline(STAGES, warpsOf(form));
   // After a shuffle the compiler knows that a warp agrees on a number, as the copy engine's operands must.
   const [group, warp] = [warpgroupId(), shfl(warpId(), 0)];
   const work = workOf(warp % warpsOf(form));
-  if (cluster > 1) clusterSyncRelaxed();
-  else syncthreads();
+  syncthreads();
 
   function forEachTile(visit: (corner: u32[], first: u32, steps: u32) => void): void {
     const all = ceilDiv(a.shape[turns.a ? 0 : 1], DEPTH);
     const share = ceilDiv(all, extent[0]);
-    const clusters = Math.floor(gridDimX() / cluster);
-    for (let number = Math.floor(blockIdxX() / cluster); number < tiles.count; number += clusters) {
+    for (let number = blockIdxX(); number < tiles.count; number += gridDimX()) {
       const [part, top, left] = tiles.cornerOf(number);
       const first = Math.min(part * share, all);
-      const corner = [part as u32, (top + (blockIdxX() % cluster) * rows) as u32, left as u32];
-      visit(corner, first as u32, Math.min(share, all - first) as u32);
+      visit([part as u32, top as u32, left as u32], first as u32, Math.min(share, all - first) as u32);
     }
   }
 
@@ -106,7 +87,7 @@ export function multiply<T>(
       const along = ((first + step) * DEPTH) as u32;
       ring.fill(ofA[0].bytes + ofB[0].bytes, (stage, barrier) => {
         tmaLoad(ofA[stage], a, turns.a ? [along, top] : [top, along], barrier);
-        copyCommon(ofB[stage], b, turns.b ? [left, along] : [along, left], cluster, barrier);
+        tmaLoad(ofB[stage], b, turns.b ? [left, along] : [along, left], barrier);
       });
     }
   }
@@ -139,6 +120,4 @@ export function multiply<T>(
     forEachTile(compute);
     work.atEnd();
   }
-  // The other blocks still arrive at this one's barriers.
-  if (cluster > 1) clusterSyncRelaxed();
 }

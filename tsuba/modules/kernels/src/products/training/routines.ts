@@ -79,9 +79,9 @@ const FEWEST_STEPS = 16;
 const BLOCKS_FOR_SUMS = 8;
 
 /** One round of the card, with as many parts of the rows as fit in it. `time` is in no particular unit. */
-function roundOf({ rows, columns, cluster }: Size, [outputs, inputs]: readonly number[], tokens: number) {
+function roundOf({ rows, columns }: Size, [outputs, inputs]: readonly number[], tokens: number) {
   const across = ceilDiv(inputs, columns);
-  const tiles = Math.max(cluster * ceilDiv(outputs, cluster * rows) * across, 1);
+  const tiles = Math.max(ceilDiv(outputs, rows) * across, 1);
   const parts = Math.min(Math.floor(multiprocessorCount() / tiles), Math.floor(tokens / (FEWEST_STEPS * DEPTH)));
   const isFull = 4 * tiles * parts >= 3 * multiprocessorCount();
   return { parts, across, time: isFull ? ((rows * columns) as f64) / Math.max(parts, 1) : Infinity };

@@ -7,9 +7,9 @@ import { plus } from "../../collectives.js";
 import { columnOfSum, rowOfSum } from "../../fragments.js";
 import { pairwise } from "../../summing.js";
 import { makeJoin } from "../kernels.js";
-import { DEPTH, type Form, gridOf, multiply, specOf, WARP_ROWS } from "./hopper.js";
+import { blockOf, DEPTH, type Form, gridOf, multiply, WARP_ROWS } from "./hopper.js";
 
-export type Size = Pick<Form, "rows" | "columns" | "cluster">;
+export type Size = Pick<Form, "rows" | "columns">;
 
 /**
  * `parts` gets `transposed(dy) * x` for each part of their rows. `totals` gets partial sums of `dy`'s columns: a row
@@ -18,7 +18,7 @@ export type Size = Pick<Form, "rows" | "columns" | "cluster">;
 export function makeWeightsProduct<T extends number>(name: string, size: Size) {
   const form: Form = { ...size, turns: { a: true, b: false } };
   return kernel(
-    { ...specOf(name, form), grid: (_dy, _x, parts) => gridOf(form, parts.shape) },
+    { name, block: blockOf(form), grid: (_dy, _x, parts) => gridOf(form, parts.shape) },
     (dy: const_view<T, 2>, x: const_view<T, 2>, parts: view<f32, 3>, totals: view<f32, 2>) =>
       multiply<T>(form, [dy, x], parts.shape, (warp) => {
         const across = ceilDiv(parts.shape[2], form.columns) as u32;
@@ -60,10 +60,7 @@ export function makeWeightsProduct<T extends number>(name: string, size: Size) {
   );
 }
 
-export const SIZES: Size[] = [
-  { rows: 128, columns: 256, cluster: 2 },
-  { rows: 192, columns: 192, cluster: 2 },
-];
+export const SIZES: Size[] = [{ rows: 128, columns: 256 }, { rows: 192, columns: 192 }];
 
 const makeAll = <T extends number>(type: string) => ({
   products: SIZES.map((size) => makeWeightsProduct<T>(`product_weights_${type}_${size.rows}x${size.columns}`, size)),
