@@ -26,7 +26,7 @@ class Verdicts:
     with_hints: bool = False
     """Whether to look for needless barriers too, which a build has no use for."""
     with_library: bool = False
-    """Whether to analyse the kernels that the library itself makes. They take seconds, and only a report needs them."""
+    """Whether to analyse the library's own kernels, and what tiles do inside a block. Only a report needs that."""
     by_kernel: dict[ir.Kernel, Races] = field(default_factory=dict)
     waits: bool = False
     """Whether `check` leaves its work to `catch_up`, so that a build can start its compilers first."""
@@ -51,7 +51,8 @@ class Verdicts:
             from tsuba import races
 
             with Contained(report, kernel.at):
-                found = self.by_kernel[kernel] = races.analyse(kernel, with_hints=self.with_hints)
+                found = races.analyse(kernel, with_hints=self.with_hints, trusts_tiles=not self.with_library)
+                self.by_kernel[kernel] = found
                 report.extend([found.error] if found.error else [])
                 kernel.race_checks = found.checks
                 if reuse:

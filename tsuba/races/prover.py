@@ -31,8 +31,8 @@ _ANYWHERE, _OTHER_BLOCKS = Scope(), Scope(are_in_other_blocks=True)
 
 
 class Prover:
-    def __init__(self, subject: Subject) -> None:
-        self._subject = subject
+    def __init__(self, subject: Subject, only_global: bool = False) -> None:
+        self._subject, self.only_global = subject, only_global
         self.groups = group_barriers(subject)
         self.barriers: set[ir.Stmt] = {effect for effect in subject.effects if is_block_barrier(effect)}
         self._apart: dict[frozenset[object], bool] = {}
@@ -53,13 +53,15 @@ class Prover:
             for family in subject.accesses.families
             if family.is_shared and self._is_pipelined and family.kind.op != "mbarrierInit"
         )
-        self._cleared = {root for root in roots if self._protocol.clears_all(root)}
+        self._cleared: set[Root] = (
+            {*subject.kernel.shared} if only_global else {root for root in roots if self._protocol.clears_all(root)}
+        )
 
     def run(self, most_doubts: int = _MOST_DOUBTS) -> None:
         if self.refuter.has_found:
             return
         self._test_pairs(most_doubts)
-        if not self.doubts and not self.refuter.has_found:
+        if not (self.doubts or self.refuter.has_found or self.only_global):
             self._test_ends()
 
     def _test_ends(self) -> None:

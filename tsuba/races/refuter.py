@@ -72,10 +72,10 @@ class Refuter:
 
     # Once the prover has ended
 
-    def error(self, doubts: list[Doubt]) -> Diagnostic | None:
+    def error(self, doubts: list[Doubt], *, only_global: bool) -> Diagnostic | None:
         subject, trials = self._subject, self._trials
         has_given_up = any(doubt.reason == TOO_LARGE for doubt in doubts)
-        if not self.has_found:
+        if not (self.has_found or only_global):
             is_shared = (isinstance(access.root, ir.Allocation) for doubt in doubts for access in doubt[:2])
             trials.try_small_launches(is_proved=not (has_given_up or any(is_shared)))
         if trials.found:
@@ -85,7 +85,7 @@ class Refuter:
         if certain := self._certain():
             return report.of_witness(subject, certain)
         with subject.solver.briefly():
-            read = unwritten_read(subject, self._signals)
+            read = None if only_global else unwritten_read(subject, self._signals)
         return read and report.of_unwritten(subject, read)
 
     def launch_checks(self, doubts: list[Doubt]) -> list[tuple[LaunchCheck, str]]:

@@ -44,7 +44,7 @@ class Races:
 class Stored:
     """Keeps a verdict other than `found`. A position is kept as the number of a node that has it."""
 
-    def __init__(self, kernel: ir.Kernel, with_hints: bool) -> None:
+    def __init__(self, kernel: ir.Kernel, options: tuple[bool, ...]) -> None:
         nodes: list[ir.Stmt | ir.Expr] = [*walk.statements(kernel.body), *walk.all_expressions(kernel.body)]
         self._positions = [node.at for node in nodes]
         places = [
@@ -55,7 +55,7 @@ class Stored:
         unprinted = [
             (numbers[node.at], *(getattr(node, key, 0) for key in ("exact", "trust", "touches"))) for node in nodes
         ]
-        spec = kernel.grid, kernel.max_warps, [each["holds"] for each in kernel.expects], fact_names(kernel), with_hints
+        spec = kernel.grid, kernel.max_warps, [each["holds"] for each in kernel.expects], fact_names(kernel), options
         self._key = Cache.key("verdict", print_kernel(kernel), repr((spec, places, unprinted)))
 
     def get(self) -> Races | None:
