@@ -34,6 +34,10 @@ export function hasAlignedRows<T>(x: const_view<T, any>): bool {
   return hasRuns(x) && isAligned(x.data, 16) && x.shape.slice(0, -1).every(isWhole);
 }
 
+/** The same, and no rows overlap or repeat. That is what the copy engine takes. */
+export const isDense = <T>(x: const_view<T, any>): bool =>
+  hasAlignedRows<T>(x) && x.shape.slice(0, -1).every((size, axis) => size <= 1 || x.strides[axis] >= x.shape.at(-1)!);
+
 export function move<T>(from: const_view<T, any>, to: view<T, any>): void {
   copies[typeName<T>()].launch({}, withRank(from, RANK), withRank(to, RANK));
 }
@@ -41,23 +45,30 @@ export function move<T>(from: const_view<T, any>, to: view<T, any>): void {
 /** The length of a row of `columns` that ends at a multiple of 16 bytes. */
 export const paddedWidth = <T>(columns: number): number => ceilDiv(columns, vectorWidth<T>()) * vectorWidth<T>();
 
-/** Scratch with the shape of `x` and aligned rows, or none if `x` is ready. */
-function spareFor<T>({ shape }: const_view<T, any>, isReady: bool): view<T, any> {
-  const columns = shape[shape.length - 1];
-  const sizes = [...shape.slice(0, -1), isReady ? 0 : paddedWidth<T>(columns)];
-  return scratch<T, any>(sizes).slice(0, columns, shape.length - 1);
-}
+/** Scratch of that shape, but with rows that are padded to be aligned. It takes no memory if `isReady`. */
+const spareFor = <T>(shape: readonly number[], isReady: bool): view<T, any> =>
+  scratch<T, any>([...shape.slice(0, -1), isReady ? 0 : paddedWidth<T>(shape.at(-1)!)]);
 
-/** `x` if it is ready, and otherwise a copy whose rows are aligned and evenly apart. */
-export function staged<T>(x: const_view<T, any>, isReady: bool): const_view<T, any> {
-  const spare = spareFor(x, isReady);
+const unpadded = <T>(spare: view<T, any>, shape: readonly number[]): view<T, any> =>
+  spare.slice(0, shape.at(-1)!, shape.length - 1);
+
+/** `x` if it is ready, and otherwise a copy whose rows are aligned and evenly apart. A larger `shape` repeats matrices. */
+export function staged<T>(x: const_view<T, any>, isReady: bool, shape: readonly number[] = x.shape): const_view<T, any> {
+  const spare = unpadded<T>(spareFor<T>(shape, isReady), shape);
   if (!isReady) move(x, spare);
   return isReady ? x : spare;
 }
 
-/** Has `write` fill `out` if that is ready, and otherwise such an array, which is then copied to `out`. */
+/** Has `write` fill `out` if that is ready, and otherwise scratch with padded rows, which is then copied to `out`. */
+export function writePadded<T>(out: view<T, any>, isReady: bool, write: (to: view<T, any>) => void): void {
+  const spare = spareFor<T>(out.shape, isReady);
+  write(isReady ? out : spare);
+  if (!isReady) move(unpadded<T>(spare, out.shape), out);
+}
+
+/** The same, but `write` does not see the padding. */
 export function writeStaged<T>(out: view<T, any>, isReady: bool, write: (to: view<T, any>) => void): void {
-  const spare = spareFor(out, isReady);
+  const spare = unpadded<T>(spareFor<T>(out.shape, isReady), out.shape);
   write(isReady ? out : spare);
   if (!isReady) move(spare, out);
 }

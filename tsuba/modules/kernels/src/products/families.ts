@@ -2,7 +2,6 @@
 
 import { type Kernel, scratch } from "@tsuba/gpu/lang.js";
 import type { bool, const_view, f32, view } from "@tsuba/gpu/types.js";
-import { copy } from "../copy.js";
 import { paddedWidth } from "../staging.js";
 import { type Activation, makeJoin, makeSplitProduct, makeWholeProduct, type Turns } from "./kernels.js";
 import { type Candidate, candidatesFor, type Choice } from "./model.js";
@@ -23,7 +22,7 @@ function makeKernel<T extends number>(family: string, form: Candidate, turns: Tu
 }
 
 /** With an activation there are kernels only for a layer's layout, and operands that lie otherwise are copied. */
-export function makeFamily<T extends number>(name: string, type: keyof typeof copy, activation?: Activation) {
+export function makeFamily<T extends number>(name: string, type: string, activation?: Activation) {
   const [candidates, finish] = [candidatesFor(type), activation ?? ((sum: f32) => sum)];
   const products = candidates.flatMap((candidate, index) =>
     (activation ? [AS_IN_A_LAYER] : ALL_TURNS)
@@ -31,7 +30,7 @@ export function makeFamily<T extends number>(name: string, type: keyof typeof co
       .map((turns) => ({ index, turns, kernel: makeKernel<T>(name, candidate, turns, finish) })),
   );
   const join: Kernel = makeJoin<T>(`${name}_join`, finish);
-  return { candidates, products, copy: copy[type] as Kernel, join, isForLayers: activation !== undefined };
+  return { candidates, products, join, isForLayers: activation !== undefined };
 }
 
 export type Family = ReturnType<typeof makeFamily>;

@@ -1,15 +1,14 @@
 // The body of the library's matrix products. It takes any sizes, strides and batches, and launches the fastest kernels.
 
-import { canJoinAxes, type Kernel, sizeOf } from "@tsuba/gpu/lang.js";
+import { canJoinAxes, sizeOf } from "@tsuba/gpu/lang.js";
 import type { bool, const_view, f64, view } from "@tsuba/gpu/types.js";
 import type { Rank } from "../copy.js";
-import { isEmpty, paddedWidth, staged } from "../staging.js";
+import { isDense, isEmpty, paddedWidth, staged, writePadded } from "../staging.js";
 import { type Arrays, AS_IN_A_LAYER, type Family, isBuilt, launchChosen, launchLargest } from "./families.js";
 import type { Turns } from "./kernels.js";
 import { type Candidate, choose, cornerFor, COSTS, type Problem } from "./model.js";
 import {
-  asBatch, BATCH_AXES, COLUMN, hasAlignedRows, isBatch, isOneMatrix, liesTurned, ROW, spareMatrices,
-  stacked, turned, withoutRepeats,
+  asBatch, BATCH_AXES, COLUMN, isBatch, isOneMatrix, liesTurned, ROW, stacked, turned, withoutRepeats,
 } from "./operands.js";
 import { MOST_VECTOR_ROWS, VECTOR } from "./vectors.js";
 
@@ -38,12 +37,9 @@ function copyingFor({ batches, rows, columns, inner, bytes }: Problem, turns: Tu
 }
 
 /** The operand itself, or else a copy whose rows are aligned. */
-function usable<T>(copy: Kernel, operand: Matrices<T>, suits: bool, batch: readonly number[]): const_view<T, 3> {
-  const [isUsable, columns] = [suits && isBatch(operand, batch), operand.shape[COLUMN]];
-  const own = BATCH_AXES.map((axis) => (isOneMatrix(operand) ? 1 : batch[axis]));
-  const spare = spareMatrices<T>(!isUsable, own, operand.shape[ROW], columns).slice(0, columns, COLUMN);
-  if (!isUsable) copy.launch({}, operand, spare);
-  return asBatch(isUsable ? operand : spare);
+function usable<T>(operand: Matrices<T>, suits: bool, batch: readonly number[]): const_view<T, 3> {
+  const shape = [...BATCH_AXES.map((axis) => (isOneMatrix(operand) ? 1 : batch[axis])), ...operand.shape.slice(ROW)];
+  return asBatch(staged<T>(operand, suits && isBatch(operand, batch), shape));
 }
 
 /** What gives the result's rows from `top` to `bottom`, and its columns from `left` to `right`. */
@@ -55,13 +51,13 @@ const partOf = <T>({ a, b, bias, c }: Arrays<T>, turns: Turns, [top, left, botto
 });
 
 function multiplyAsGiven<T>(family: Family, x: Matrices<T>, y: Matrices<T>, bias: Vector<T>, c: view<T, Rank>) {
-  const { candidates, copy } = family;
+  const { candidates } = family;
   const turns: Turns = family.isForLayers ? AS_IN_A_LAYER : { a: liesTurned(x), b: liesTurned(y) };
   const [a, b, rows, columns] = [turned(x, turns.a), turned(y, turns.b), c.shape[ROW], c.shape[COLUMN]];
   const batches = BATCH_AXES.reduce((count, axis) => count * c.shape[axis], 1);
   const problem: Problem = { batches, rows, columns, inner: x.shape[COLUMN], bytes: sizeOf<T>() };
   const endsAligned = paddedWidth<T>(columns) === columns;
-  const aligned = { a: hasAlignedRows<T>(a), b: hasAlignedRows<T>(b), c: hasAlignedRows<T>(c) && endsAligned };
+  const aligned = { a: isDense<T>(a), b: isDense<T>(b), c: isDense<T>(c) && endsAligned };
 
   const copying = copyingFor(problem, turns, aligned);
   const { top, left } = cornerFor(candidates, problem, copying);
@@ -72,17 +68,13 @@ function multiplyAsGiven<T>(family: Family, x: Matrices<T>, y: Matrices<T>, bias
 
   const takesAny = !anyChosen(needsAlignedOperands);
   const isDirect = isBatch(c, c.shape) && (aligned.c || !anyChosen(needsAlignedResult));
-  const spare = spareMatrices<T>(!isDirect, c.shape, rows, columns);
-  const arrays: Arrays<T> = {
-    a: usable<T>(copy, a, aligned.a || takesAny, c.shape),
-    b: usable<T>(copy, b, aligned.b || takesAny, c.shape),
-    bias,
-    c: asBatch(isDirect ? c : spare),
-  };
-  const width = arrays.c.shape[2];
-  if (hasCorner) launchLargest<T>(family, turns, partOf(arrays, turns, [0, 0, top || rows, left || width]));
-  launchChosen<T>(family, choice, turns, partOf(arrays, turns, [top, left, rows, width]));
-  if (!isDirect) copy.launch({}, spare.slice(0, columns, COLUMN), c);
+  const operands = { a: usable<T>(a, aligned.a || takesAny, c.shape), b: usable<T>(b, aligned.b || takesAny, c.shape) };
+  writePadded<T>(c, isDirect, (to) => {
+    const arrays: Arrays<T> = { ...operands, bias, c: asBatch(to) };
+    const width = arrays.c.shape[2];
+    if (hasCorner) launchLargest<T>(family, turns, partOf(arrays, turns, [0, 0, top || rows, left || width]));
+    launchChosen<T>(family, choice, turns, partOf(arrays, turns, [top, left, rows, width]));
+  });
 }
 
 /** `out = activation(x * y + bias)`, where an empty `bias` is none. */

@@ -1,9 +1,8 @@
 // In a routine: brings the arrays of a matrix product into the shapes and layouts that its kernels take.
 
-import { type AnyView, canJoinAxes, isAligned, joinAxes, scratch, sizeOf, swapAxes, unroll } from "@tsuba/gpu/lang.js";
-import type { bool, const_view, view } from "@tsuba/gpu/types.js";
+import { type AnyView, canJoinAxes, joinAxes, swapAxes, unroll } from "@tsuba/gpu/lang.js";
+import type { bool, const_view } from "@tsuba/gpu/types.js";
 import { RANK, type Rank, withRank } from "../copy.js";
-import { paddedWidth } from "../staging.js";
 
 export const [ROW, COLUMN] = [RANK - 2, RANK - 1];
 export const BATCH_AXES = unroll(ROW);
@@ -22,14 +21,6 @@ export const isOneMatrix = <T>(matrices: const_view<T, Rank>): bool =>
 export const liesTurned = <T>({ shape, strides }: const_view<T, Rank>): bool =>
   strides[ROW] === 1 && (strides[COLUMN] !== 1 || shape[COLUMN] === 1);
 
-/** Whether its rows are contiguous, do not overlap, and start at multiples of 16 bytes. */
-export function hasAlignedRows<T>(matrices: const_view<T, Rank>): bool {
-  const { shape, strides } = matrices;
-  const isApart = (axis: number) =>
-    shape[axis] <= 1 || (strides[axis] >= shape[COLUMN] && (strides[axis] & (16 / sizeOf<T>() - 1)) === 0);
-  return isAligned(matrices.data, 16) && (strides[COLUMN] === 1 || shape[COLUMN] <= 1) && unroll(COLUMN).every(isApart);
-}
-
 /** Whether its matrices are those of the batch, in order and evenly spaced, or just one. */
 export const isBatch = <T>(matrices: const_view<T, Rank>, batch: readonly number[]): bool =>
   isOneMatrix(matrices) ||
@@ -39,13 +30,3 @@ export const asBatch = <V extends AnyView>(matrices: V): any => joinAxes(matrice
 
 /** All the rows of a batch as one matrix. */
 export const stacked = <V extends AnyView>(matrices: V): V => withRank(joinAxes(matrices, 0, ROW), RANK);
-
-/** Scratch with aligned rows, which may be longer than `columns`. It takes no memory unless it is needed. */
-export function spareMatrices<T>(
-  isNeeded: bool,
-  batch: readonly number[],
-  rows: number,
-  columns: number,
-): view<T, Rank> {
-  return scratch<T, Rank>([...BATCH_AXES.map((axis) => batch[axis]), isNeeded ? rows : 0, paddedWidth<T>(columns)]);
-}
