@@ -71,6 +71,7 @@ def test_saved_tensors_are_freed_with_the_graph():
 
     @tsuba.torch.op(backward=lambda gradient, twice: gradient * twice, saves="twice")
     def square(x: Tensor) -> tuple[Tensor, Tensor]:
+        assert not (torch.is_grad_enabled() and x.requires_grad)
         return x * x, 2 * x
 
     def note(tensor):

@@ -36,7 +36,8 @@ def register_with_backward(
         kind = tuple.__class_getitem__((torch.Tensor,) * count) if count > 1 else torch.Tensor if count else None
         shown = Described(only_outputs(forward.body), forward.signature.replace(return_annotation=kind), forward.writes)
         # Without a gradient nothing is saved, so that takes a second operation, which returns everything.
-        whole = register(unused_name(f"{name}_saving"), *forward, fake, UNDECLARED_WRITE)
+        body = torch.no_grad()(forward.body)  # Otherwise its calls of routines would take their slow path.
+        whole = register(unused_name(f"{name}_saving"), *forward._replace(body=body), fake, UNDECLARED_WRITE)
         operation = register(name, *shown, fake and only_outputs(fake), UNDECLARED_WRITE, gradient.recorded(whole))
     gradient.register()
     return operation
