@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.sources import DEVICES, run
-from tests.tensorcore.support import DTYPES, probe, product, whole_numbers
+from tests.tensorcore.support import DTYPES, build_for_cuda, probe, product, source_of, whole_numbers
 
 pytestmark = pytest.mark.parametrize("device", DEVICES)
 
@@ -186,6 +186,13 @@ def test_small_and_bulk_copies(device):
         70,
     )
     np.testing.assert_array_equal(out[1], np.pad(a, (0, 58))[::-1] + np.tile(a[:4], 32) + a[3])
+
+
+def test_a_small_copy_has_no_policy_for_the_assembler_to_miscompile(device):
+    body = 'cpAsync(sharedArray<f32>(4), from, 4, { evict: "first" }); cpAsyncCommit(); cpAsyncWait(0);'
+    files = build_for_cuda(source_of("from: const_ptr<f32>", body, block=1))
+    ptx = b"".join(text for path, text in files.items() if path.endswith(".ptx"))
+    assert b"cp.async.cg" in ptx and b"cache_hint" not in ptx
 
 
 def test_warpgroups_take_roles_and_meet_at_named_barriers(device):

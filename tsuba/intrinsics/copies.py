@@ -15,9 +15,9 @@ def _hinted(use: ir.Effect, lines: Callable[[str, str], list[str]]) -> str:
 
 
 def _cp_async(use: ir.Effect) -> str:
+    """It leaves `evict` out. With a policy, ptxas before 13.4 can make a copy that is an illegal instruction."""
     size = use.options["bytes"]
-    head = f"cp.async.{'cg' if size == 16 else 'ca'}.shared.global"
-    return _hinted(use, lambda hint, policy: [f"{head}{hint} [%0], [%1], {size}, %2{policy};"])
+    return f"cp.async.{'cg' if size == 16 else 'ca'}.shared.global [%0], [%1], {size}, %2;"
 
 
 def _place(use: ir.Effect, first: int) -> str:

@@ -63,7 +63,7 @@ export interface ProductOptions {
 }
 
 export interface Eviction {
-  /** When L2 should drop the data. */
+  /** When L2 should drop the data. `cpAsync` ignores it, as the assembler can miscompile such a copy. */
   readonly evict?: "first" | "last";
 }
 
