@@ -51,3 +51,7 @@ export { type Fusion, gelu, makeFusedMatmul, makeLinear, makeMatmul, type Matmul
 export { linear, linearGelu, matmul, skinnyMatmul, smallMatmul } from "./products/index.js";
 export { linearCrossEntropy, linearCrossEntropyWithGradient } from "./products/training/entropy.js";
 export { linearGeluWithSlopes, linearInputGradient, linearParameterGradients } from "./products/training/routines.js";
+export { groupedLinear, groupedMatmul, groupedOuter } from "./products/grouped.js";
+export { dequantizeInt4, int4Linear, quantizeInt4 } from "./products/int4.js";
+export { fp8Linear, scaledLinear } from "./products/scaled.js";
+export { quantizeFp8Blocks, quantizeFp8Groups, quantizeFp8Rows } from "./products/scaled-quantize.js";

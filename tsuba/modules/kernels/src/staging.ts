@@ -3,12 +3,14 @@
 import {
   canJoinAxes, isAligned, joinAxes, type Kernel, overloads, type Routine, scratch, typeName, unroll,
 } from "@tsuba/gpu/lang.js";
+import type { f8e4m3 } from "@tsuba/gpu/tensorcore.js";
 import type { bool, const_view, f32, f64, i32, i64, u32, u8, view } from "@tsuba/gpu/types.js";
 import { copy, makeCopy, RANK, withRank } from "./copy.js";
 import { hasRuns, vectorWidth } from "./runs.js";
 
 const copies: Record<string, Kernel> = {
   ...copy,
+  f8e4m3: makeCopy<f8e4m3>("copy_f8e4m3"),
   u8: makeCopy<u8>("copy_u8"),
   i32: makeCopy<i32>("copy_i32"),
   u32: makeCopy<u32>("copy_u32"),

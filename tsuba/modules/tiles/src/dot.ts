@@ -1,18 +1,20 @@
 // The matrix product of two tiles, by the fastest instructions that the target has for their types and shapes.
 
-import { flowPath, staticAssert, targetHas } from "@tsuba/gpu/lang.js";
-import { subtile, wgmma, wgmmaCommit } from "@tsuba/gpu/tensorcore.js";
+import { flowPath, staticAssert, targetHas, unroll } from "@tsuba/gpu/lang.js";
+import { intrinsic, subtile, wgmma, wgmmaCommit } from "@tsuba/gpu/tensorcore.js";
+import type { u32 } from "@tsuba/gpu/types.js";
 import { elementOf, isHalf, isInteger, sumTypeOf } from "./elements.js";
 import { addByMma } from "./fragments.js";
-import { layoutFor, newValues, packHalves, paddedValues } from "./held.js";
+import { layoutFor, newValues, packHalves, paddedValues, valueAt } from "./held.js";
+import { slotOf, slotsOf, times } from "./layout.js";
 import { addPlainProduct, type Factor as PlainFactor, sliceBytes } from "./plain.js";
 import { type Product, reserveShared } from "./plan.js";
 import { awaitProducts, beforeProduct, noteStart, productsSoFar, settle } from "./products.js";
 import { hasField, shown } from "./region.js";
 import { elementIn, open, partOf, share, type SharedTile } from "./shared.js";
 import { currentPlan, roleIs } from "./team.js";
-import { isTile, makeTile, type Tile } from "./tile.js";
-import { kept, note, refuse } from "./tracing.js";
+import { awaitValues, conformed, isTile, makeTile, type Tile, zeros } from "./tile.js";
+import { keep, kept, note, notesOf, refuse } from "./tracing.js";
 
 export type Factor<T = any, Rows extends number = any, Columns extends number = any> =
   | SharedTile<T, Rows, Columns>
@@ -21,6 +23,10 @@ export type Factor<T = any, Rows extends number = any, Columns extends number = 
 export interface DotOptions {
   /** Lets the tensor cores multiply f32, of which they read only the first 11 significant bits. */
   readonly tf32?: boolean;
+  /** For `addDot`: sums the product by itself, and adds that in f32. Tensor cores keep few bits of FP8's sums. */
+  readonly promote?: boolean;
+  /** The same, and multiplies the product first: by one tile of one column for each equal part of its columns. */
+  readonly scales?: readonly Tile<any>[];
 }
 
 /** How far one instruction goes along the inner dimension. */
@@ -93,7 +99,55 @@ function addByArithmetic(sums: Tile<any>, left: Factor, right: Factor): void {
   close(false);
 }
 
-/** Without `accumulates` the sums must be zeros, which the product overwrites. */
+/** The widest product that fits in a warpgroup's registers beside sums of its own size. */
+const WIDEST_PROMOTED = 208;
+
+function addPromoted(sums: Tile<any>, left: Factor, right: Factor, { tf32 = false, scales }: DotOptions): void {
+  const [rows, columns] = sums.shape;
+  const parts = columns > WIDEST_PROMOTED && columns % 16 === 0 ? 2 : 1;
+  const [width, count] = [columns / parts, scales?.length ?? 1];
+  staticAssert(sums.type === "f32", "`promote` and `scales` are for sums in f32");
+  staticAssert(
+    count === 1 || columns % (8 * count) === 0,
+    `${count} scales do not divide ${columns} columns into parts that are multiples of 8`,
+  );
+  staticAssert(
+    (scales ?? []).every((scale) => isTile(scale) && scale.shape[0] === rows && scale.shape[1] === 1),
+    `each of the \`scales\` is a tile of ${shown([rows, 1])}`,
+  );
+  // A part of the columns is then a part of each thread's own values.
+  if (parts > 1 || count > 1) keep("sums rows", true);
+  const product = zeros([rows, width]);
+  for (const part of unroll(parts)) {
+    const columnsOfPart = right.slice([0, part * width], [right.shape[0], width]);
+    addProduct(product, left, columnsOfPart, { tf32 }, false, false, part > 0);
+    // The plan counts registers by the products, and this one has its own beside the sums.
+    if (roleIs("plan")) note("products", notesOf("products").at(-1));
+    awaitValues(sums);
+    if (!roleIs("compute")) continue;
+    const { layout, values } = sums;
+    const [inPart, perScale] = [slotsOf(product.layout.axes[1]), slotsOf(layout.axes[1]) / count];
+    for (const index of unroll(count)) {
+      const scale = scales && conformed(scales[index], layout);
+      const first = Math.max(part * inPart, index * perScale);
+      const end = Math.min((part + 1) * inPart, (index + 1) * perScale);
+      if (first >= end) continue;
+      times(slotsOf(layout.axes[0]), (row) =>
+        times(end - first, (at) => {
+          const [slot, term] = [slotOf(layout, row, first + at), valueAt(product, row, first - part * inPart + at)];
+          values[slot] = scale ? term * valueAt(scale, row, 0) + values[slot] : term + values[slot];
+        }));
+    }
+  }
+}
+
+/** Zero, which the assembler cannot tell. */
+const hiddenZero = intrinsic({ ptx: "{ .reg .u32 z; mov.u32 z, %%nctaid.z; shr.u32 %0, z, 16; }" }, (): u32 => 0);
+
+/**
+ * Without `accumulates` the product overwrites the sums. They must then be zeros, unless `isReused`.
+ * That also keeps the assembler from starting this product in more registers while the last is being read.
+ */
 export function addProduct(
   sums: Tile<any>,
   given: Factor,
@@ -101,10 +155,17 @@ export function addProduct(
   options: DotOptions,
   accumulates: boolean,
   runsOn = accumulates,
+  isReused = false,
 ): void {
   check(sums, asFactor(given), asFactor(other));
-  const hasInstruction = targetHas(isFloat8(given.type) ? 89 : 80);
-  if (!hasInstruction || !suitsTensorCores(given, other, options)) return addByArithmetic(sums, given, other);
+  if (options.promote || options.scales) {
+    staticAssert(accumulates, "`promote` and `scales` are for `addDot`");
+    return addPromoted(sums, given, other, options);
+  }
+  if (!targetHas(80) || !suitsTensorCores(given, other, options)) {
+    if (isReused) sums.update(() => 0);
+    return addByArithmetic(sums, given, other);
+  }
   // The sums of one product, packed as halves, are the left operand of the next.
   const staysInRegisters = isTile(given) && isHalf(given.type);
   const left = isTile(given) && !staysInRegisters ? share(given as Tile) : given;
@@ -122,12 +183,13 @@ export function addProduct(
   const byWgmma = hasGroups && product.suitsWgmma;
   const packed = isComputed && staysInRegisters ? packedOf(left as Tile) : undefined;
   if (isComputed && !byWgmma) settle();
+  if (isComputed && !byWgmma && isReused) sums.update(() => 0);
   const close = open(staysInRegisters ? [right] : [left as SharedTile, right], runsOn);
   noteStart(runsOn && !accumulates);
   if (byWgmma) {
     beforeProduct();
     const rows = packed ?? subtile(partOf(left as SharedTile), 64 * kept("group"), 0, 64, left.shape[1]);
-    wgmma(sums.values, rows, partOf(right), { accumulate: accumulates });
+    wgmma(sums.values, rows, partOf(right), { accumulate: isReused ? hiddenZero() !== 0 : accumulates });
     wgmmaCommit();
   } else if (isComputed) addByMma(sums, packed ?? (left as SharedTile), right);
   if (!runsOn) settle();

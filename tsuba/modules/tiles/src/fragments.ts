@@ -1,12 +1,13 @@
 // Multiplies tiles with `mma`. Each warp loads the fragments for its own part of the sums.
 
-import { laneId, unroll } from "@tsuba/gpu/lang.js";
+import { laneId, targetHas, unroll } from "@tsuba/gpu/lang.js";
 import { ldmatrix, mma, type Packed } from "@tsuba/gpu/tensorcore.js";
 import { copyAhead } from "./copies.js";
 import { elementOf } from "./elements.js";
 import type { Held } from "./held.js";
 import { type Axis, countOf, slotOf, slotsOf, valueOf, WARP } from "./layout.js";
 import { addressIn, hasWholeChunks, type SharedTile } from "./shared.js";
+import { widened } from "./widening.js";
 
 /** Where the warp's first lane has this slot. */
 export function firstOfWarp(axis: Axis, slot: number): number {
@@ -66,6 +67,14 @@ export function addByMma({ layout, values }: Held, left: SharedTile | Packed<any
     });
     // The first fragments arrive while the copies are started.
     if (k === 0) copyAhead();
-    ofRows.forEach((fragment, strip) => mma(values, fragment, ofColumns, slotOf(layout, 2 * strip, 0)));
+    const add = (lefts: Packed<any>[][], rights: Packed<any>[]) =>
+      lefts.forEach((fragment, strip) => mma(values, fragment, rights, slotOf(layout, 2 * strip, 0)));
+    if (!right.type.startsWith("f8") || targetHas(89)) add(ofRows, ofColumns);
+    else {
+      for (const half of [0, 1]) {
+        const lefts = ofRows.map((fragment) => widened(fragment, (left as SharedTile).type, half));
+        add(lefts, widened(ofColumns, right.type, half));
+      }
+    }
   }
 }
