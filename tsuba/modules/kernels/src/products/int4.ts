@@ -15,7 +15,7 @@ type Bytes = const_view<u8, 2>;
 
 /** A group has `2 ** shift` weights, for one of these. */
 const SHIFTS = unroll(5, 32);
-const isGroupSize = (size: u32): bool => SHIFTS.some((shift) => size === 2 ** shift);
+const isPowerOfTwoFrom32 = (size: u32): bool => SHIFTS.some((shift) => size === 2 ** shift);
 
 /** Two sizes give as many groups only if that is one, so their number tells the size. */
 const shiftFor = (columns: u32, groups: u32): u32 =>
@@ -24,7 +24,7 @@ const shiftFor = (columns: u32, groups: u32): u32 =>
 const hasGroupsOfAPowerOfTwo = (columns: u32, scales: const_view<unknown, 2>): bool =>
   shiftFor(columns, scales.shape[1]) > 0;
 
-const describeColumns = (columns: u32, codes: Bytes, scales: const_view<unknown, 2>, zeros: Bytes): bool =>
+const areWeightsOfWidth = (columns: u32, codes: Bytes, scales: const_view<unknown, 2>, zeros: Bytes): bool =>
   codes.shape[1] === ceilDiv(columns, 2) && describeSameGroups(codes, scales, zeros) &&
   hasGroupsOfAPowerOfTwo(columns, scales);
 
@@ -58,7 +58,7 @@ function makeInt4<T extends number>(type: "bf16" | "f16") {
   const quantize = routine(
     {
       name: `quantize_int4_${type}`,
-      expects: (_weights, _codes, _scales, _zeros, groupSize) => isGroupSize(groupSize),
+      expects: (_weights, _codes, _scales, _zeros, groupSize) => isPowerOfTwoFrom32(groupSize),
       results: ({ shape: [rows, columns] }, _codes, _scales, _zeros, groupSize) => {
         const groups = [rows, ceilDiv(columns, Math.max(groupSize, 1))];
         return { codes: [rows, ceilDiv(columns, 2)], scales: groups, zeros: groups };
@@ -77,7 +77,7 @@ function makeInt4<T extends number>(type: "bf16" | "f16") {
   const dequantize = routine(
     {
       name: `dequantize_int4_${type}`,
-      expects: (codes, scales, zeros, _out, columns) => describeColumns(columns, codes, scales, zeros),
+      expects: (codes, scales, zeros, _out, columns) => areWeightsOfWidth(columns, codes, scales, zeros),
       results: (codes, _scales, _zeros, _out, columns) => ({ out: [codes.shape[0], columns] }),
     },
     (codes: Bytes, scales: const_view<T, 2>, zeros: Bytes, out: view<T, 2>, _columns: u32) =>
@@ -112,7 +112,7 @@ function makeInt4<T extends number>(type: "bf16" | "f16") {
       ...spec,
       name: `int4_linear_${type}`,
       expects: (x, codes, scales, zeros, bias) =>
-        describeColumns(x.shape[RANK - 1], codes, scales, zeros) && (bias === null || bias.shape[0] === codes.shape[0]),
+        areWeightsOfWidth(x.shape[RANK - 1], codes, scales, zeros) && (bias === null || bias.shape[0] === codes.shape[0]),
     },
     apply,
   );
@@ -120,7 +120,7 @@ function makeInt4<T extends number>(type: "bf16" | "f16") {
     {
       ...spec,
       name: `int4_linear_${type}_unbiased`,
-      expects: (x, codes, scales, zeros) => describeColumns(x.shape[RANK - 1], codes, scales, zeros),
+      expects: (x, codes, scales, zeros) => areWeightsOfWidth(x.shape[RANK - 1], codes, scales, zeros),
     },
     (x: Tokens, codes: Bytes, scales: const_view<T, 2>, zeros: Bytes, out: view<T, Rank>) =>
       apply(x, codes, scales, zeros, null, out),

@@ -45,10 +45,7 @@ const hasRowScales = (weights: Weights, scales: Scales): bool => hasShape(scales
 const hasRowOrBlockScales = (weights: Weights, scales: Scales): bool =>
   hasRowScales(weights, scales) || hasShape(scales, weights.shape.map((size) => ceilDiv(size, BLOCK)));
 
-const fits = (x: const_view<unknown, Rank>, weights: Weights, scales: Scales, bias: const_view<unknown, 1> | null) =>
-  x.shape.at(-1) === weights.shape[1] &&
-  hasRowOrBlockScales(weights, scales) &&
-  (bias === null || bias.shape[0] === weights.shape[0]);
+const suitsBias = (weights: Weights, bias: Bias<unknown>): bool => bias === null || bias.shape[0] === weights.shape[0];
 
 function makeFamily<T extends number>(type: string) {
   const forms = candidates();
@@ -96,7 +93,7 @@ function makeScaledLinear<T extends number>(name: string, family: Family) {
     const ofRows = joinAxes(staged<f32>(xScales, canJoinAxes(xScales, 0, -2)), 0, -2);
     multiply<T>(family, { codes: denseRows<f8e4m3>(x), scales: ofRows }, { codes: weights, scales }, bias, out);
   }
-  const hasScales = (x: Tokens, xScales: TokenScales, scales: Scales) =>
+  const hasMatchingScales = (x: Tokens, xScales: TokenScales, scales: Scales) =>
     hasShape(xScales, withColumns(x, scales.shape[1]));
   const spec = {
     padded: ["x", "xScales", "out"],
@@ -107,7 +104,9 @@ function makeScaledLinear<T extends number>(name: string, family: Family) {
       {
         ...spec,
         name,
-        expects: (x, xScales, weights, scales, bias) => fits(x, weights, scales, bias) && hasScales(x, xScales, scales),
+        expects: (x, xScales, weights, scales, bias) =>
+          x.shape.at(-1) === weights.shape[1] && hasRowOrBlockScales(weights, scales) &&
+          hasMatchingScales(x, xScales, scales) && suitsBias(weights, bias),
       },
       apply,
     ),
@@ -115,7 +114,9 @@ function makeScaledLinear<T extends number>(name: string, family: Family) {
       {
         ...spec,
         name: `${name}_unbiased`,
-        expects: (x, xScales, weights, scales) => fits(x, weights, scales, null) && hasScales(x, xScales, scales),
+        expects: (x, xScales, weights, scales) =>
+          x.shape.at(-1) === weights.shape[1] && hasRowOrBlockScales(weights, scales) &&
+          hasMatchingScales(x, xScales, scales),
       },
       (x: Tokens, xScales: TokenScales, weights: Weights, scales: Scales, out: view<T, Rank>) =>
         apply(x, xScales, weights, scales, null, out),
@@ -142,11 +143,20 @@ function makeFp8Linear<T extends number>(type: keyof typeof quantizers, family: 
   } as const;
   return [
     routine(
-      { ...spec, name: `fp8_linear_${type}`, expects: (x, weights, scales, bias) => fits(x, weights, scales, bias) },
+      {
+        ...spec,
+        name: `fp8_linear_${type}`,
+        expects: (x, weights, scales, bias) =>
+          x.shape.at(-1) === weights.shape[1] && hasRowOrBlockScales(weights, scales) && suitsBias(weights, bias),
+      },
       apply,
     ),
     routine(
-      { ...spec, name: `fp8_linear_${type}_unbiased`, expects: (x, weights, scales) => fits(x, weights, scales, null) },
+      {
+        ...spec,
+        name: `fp8_linear_${type}_unbiased`,
+        expects: (x, weights, scales) => x.shape.at(-1) === weights.shape[1] && hasRowOrBlockScales(weights, scales),
+      },
       (x: const_view<T, Rank>, weights: Weights, scales: Scales, out: view<T, Rank>) =>
         apply(x, weights, scales, null, out),
     ),
