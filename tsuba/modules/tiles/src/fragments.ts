@@ -7,6 +7,7 @@ import { elementOf } from "./elements.js";
 import type { Held } from "./held.js";
 import { type Axis, countOf, slotOf, slotsOf, valueOf, WARP } from "./layout.js";
 import { addressIn, hasWholeChunks, type SharedTile } from "./shared.js";
+import { currentPlan } from "./team.js";
 import { widened } from "./widening.js";
 
 /** Where the warp's first lane has this slot. */
@@ -69,7 +70,7 @@ export function addByMma({ layout, values }: Held, left: SharedTile | Packed<any
     if (k === 0) copyAhead();
     const add = (lefts: Packed<any>[][], rights: Packed<any>[]) =>
       lefts.forEach((fragment, strip) => mma(values, fragment, rights, slotOf(layout, 2 * strip, 0)));
-    if (!right.type.startsWith("f8") || targetHas(89)) add(ofRows, ofColumns);
+    if (!right.type.startsWith("f8") || (targetHas(89) && currentPlan().maxSm >= 89)) add(ofRows, ofColumns);
     else {
       for (const half of [0, 1]) {
         const lefts = ofRows.map((fragment) => widened(fragment, (left as SharedTile).type, half));

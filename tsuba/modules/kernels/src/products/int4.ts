@@ -112,7 +112,8 @@ function makeInt4<T extends number>(type: "bf16" | "f16") {
       ...spec,
       name: `int4_linear_${type}`,
       expects: (x, codes, scales, zeros, bias) =>
-        areWeightsOfWidth(x.shape[RANK - 1], codes, scales, zeros) && (bias === null || bias.shape[0] === codes.shape[0]),
+        areWeightsOfWidth(x.shape[RANK - 1], codes, scales, zeros) &&
+        (bias === null || bias.shape[0] === codes.shape[0]),
     },
     apply,
   );
