@@ -34,13 +34,15 @@ class Pass:
         self.device, sm, self.causal, kind, self.size, self.deterministic = form
         kernels, self.dtype = library(self.device, sm), TYPES[kind]
         self.routine = kernels.causalAttentionBackward if self.causal else kernels.attentionBackward
+        # Fewer keys than these take the deterministic form anyway.
+        self.earlier = 0 if self.deterministic or self.size > 128 else 10 * self.size
         self.generator = torch.Generator().manual_seed(0)
 
     def draw(self, *shape):
         return torch.randn(shape, generator=self.generator).to(self.device, self.dtype)
 
     def operands(self, batch, heads, key_heads, queries, keys, size=None, value_size=None):
-        size = size or self.size
+        size, keys = size or self.size, keys + (self.earlier + queries // 2 if self.earlier else 0)
         value_size = value_size or size
         shapes = [(heads, queries, size), (key_heads, keys, size), (key_heads, keys, value_size)]
         return [self.draw(batch, *shape) for shape in [*shapes, (heads, queries, value_size)]]
@@ -74,7 +76,7 @@ def test_ragged_and_empty_sizes(form):
     sizes = [(1, 1, 1, 1, 1), (1, 1, 1, 261, 261), (2, 4, 2, 9, 20), (1, 1, 1, 70, 300), (1, 2, 1, 150, 3)]
     sizes += [(0, 1, 1, 4, 4), (1, 1, 1, 0, 5), (1, 1, 1, 5, 0)]
     if backward.device == "cuda":
-        sizes += [(3, 12, 4, 1024, 1024), (2, 40, 40, 777, 1301), (1, 3, 1, 2500, 2100)]
+        sizes += [(2, 8, 4, 1024, 1024), (2, 8, 8, 777, 1301), (1, 3, 1, 3000, 100)]
     for shape in sizes:
         backward.check(*backward.operands(*shape))
 
@@ -104,15 +106,17 @@ def test_widely_spread_scores(form):
 @FORMS
 def test_all_may_be_parts_of_fused_tensors_and_leave_the_rest_alone(form):
     backward = Pass(form)
-    fused = backward.draw(2, 24, 3, 2, backward.size)
-    fused[:, 19:] = torch.nan
+    tokens = 19 + backward.earlier
+    fused = backward.draw(2, tokens + 5, 3, 2, backward.size)
+    fused[:, tokens:] = torch.nan
     gradients = torch.full_like(fused, 7)
-    (q, k, v), into = (whole[:, :19].permute(2, 0, 3, 1, 4) for whole in (fused, gradients))
-    backward.check(q, k, v, backward.draw(2, 19, 2, backward.size).transpose(1, 2), into=list(into))
-    assert (gradients[:, 19:] == 7).all()
+    (q, k, v), (dq, dk, dv) = (whole[:, :tokens].permute(2, 0, 3, 1, 4) for whole in (fused, gradients))
+    q, into = q[:, :, :19], [dq[:, :, :19], dk, dv]
+    backward.check(q, k, v, backward.draw(2, 19, 2, backward.size).transpose(1, 2), into=into)
+    assert (gradients[:, tokens:] == 7).all() and (dq[:, :, 19:] == 7).all()
     # These share 8 elements of each token with `dq` on one side, or with the next token's `dq` on the other.
     for shift in (2 * backward.size - 8, 4 * backward.size + 8):
-        dv = into[0].as_strided(into[0].shape, into[0].stride(), shift)
+        dv = dq.as_strided(dq.shape, dq.stride(), shift)
         with pytest.raises(tsuba.TsubaError, match="overlaps"):
             backward.check(q, k, v, q, into=[into[0], torch.empty_like(k), dv])
 

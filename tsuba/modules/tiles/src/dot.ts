@@ -27,6 +27,8 @@ export interface DotOptions {
   readonly promote?: boolean;
   /** The same, and multiplies the product first: by one tile of one column for each equal part of its columns. */
   readonly scales?: readonly Tile<any>[];
+  /** For `addDot`: the step does not use these sums again, so a `wait` for an earlier product lets this one run on. */
+  readonly background?: boolean;
 }
 
 /** How far one instruction goes along the inner dimension. */
@@ -185,7 +187,7 @@ export function addProduct(
   if (isComputed && !byWgmma) settle();
   if (isComputed && !byWgmma && isReused) sums.update(() => 0);
   const close = open(staysInRegisters ? [right] : [left as SharedTile, right], runsOn);
-  noteStart(runsOn && !accumulates);
+  noteStart(runsOn && (!accumulates || options.background === true));
   if (byWgmma) {
     beforeProduct();
     const rows = packed ?? subtile(partOf(left as SharedTile), 64 * kept("group"), 0, 64, left.shape[1]);

@@ -3,6 +3,7 @@
 export { forRowsWhere } from "./branches.js";
 export { productDepth, productTiles } from "./defaults.js";
 export { dot, type DotOptions, type Pending, startDot } from "./dot.js";
+export { computeNow, widened } from "./halves.js";
 export { gather, scatter, scatterAdd, storeAdd } from "./indexed.js";
 export { tileKernel, type TileSpec } from "./kernel.js";
 export { random, randomBits, randomNormal } from "./random.js";

@@ -20,7 +20,6 @@ export interface Tuning {
   readonly maxSm?: number | undefined;
   /** On Hopper: how many registers each thread of two warpgroups gets. The producer has the rest. */
   readonly registers?: 232 | 240 | undefined;
-  readonly turns?: boolean | undefined;
   /** If false, `stream` and `fetch` take any strides and corners, and are slower. */
   readonly aligned?: boolean | undefined;
 }
@@ -277,7 +276,7 @@ export function makePlan(tile: readonly number[], tuning: Tuning): Plan {
   // A group that kept its turn through a whole step would wait for stages that the other cannot free.
   const streams = feeds.map(({ stream }) => stream).filter((stream) => stream >= 0);
   const takesTurns =
-    tuning.turns !== false && groups === 2 && stages > 1 && streams.length > 0 &&
+    groups === 2 && stages > 1 && streams.length > 0 &&
     streams.every((stream) => notesOf("streams that settle").includes(stream));
   const wantedCluster = hasProducer ? (tuning.cluster ?? (groups > 1 && !takesTurns ? 2 : 1)) : 1;
   const cluster = feeds.some((feed) => isMulticast(feed, wantedCluster)) ? wantedCluster : 1;

@@ -49,7 +49,7 @@ const isJustAfter = (place: Path | undefined): boolean =>
 
 interface Start {
   readonly path: Path;
-  /** It comes from `startDot`, so no tile has its sums yet. */
+  /** Nothing uses its sums yet: it comes from `startDot`, or runs in the background. */
   readonly isPending: boolean;
 }
 

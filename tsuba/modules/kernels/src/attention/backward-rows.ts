@@ -5,6 +5,11 @@ import type { bf16, const_view, f16, f32, view } from "@tsuba/gpu/types.js";
 import { columnOf, corner, load, store, sum, tileKernel, tileOf, zeros } from "@tsuba/tiles/index.js";
 import { sameShape } from "../runs.js";
 
+/** The block's corner, with the heads counted from the last. So they meet the main kernel's where those are in the cache. */
+function cornerFromTheEnd({ shape }: const_view<unknown, 4>): number[] {
+  return corner().map((at, axis) => (axis < 2 ? Math.max(shape[axis] - 1 - at, 0) : at));
+}
+
 /**
  * Writes two rows of `notes` for each head: the log-sum-exps times `factor`, and the mean by its weights of each query's
  * gradients of weights. It also clears `sums`, which has the rows of `notes` or none.
@@ -28,11 +33,12 @@ function makeNoting<T extends number>(name: string, size: number) {
       sums: view<f32, 4>,
       factor: f32,
     ) => {
-      const [batch, head, top] = corner();
-      const logs = load(columnOf(logSumExp));
-      const means = sum(load(out).mul(load(dOut)), 1);
-      if (dLogSumExp !== null) means.set(means.sub(load(columnOf(dLogSumExp))));
-      store(sums, zeros([rows, size]));
+      const start = cornerFromTheEnd(notes);
+      const [batch, head, top] = start;
+      const logs = load(columnOf(logSumExp, [batch, head, top]));
+      const means = sum(load(tileOf(out, start)).mul(load(tileOf(dOut, start))), 1);
+      if (dLogSumExp !== null) means.set(means.sub(load(columnOf(dLogSumExp, [batch, head, top]))));
+      store(tileOf(sums, start), zeros([rows, size]));
       // A query that sees no key has only scores of -Infinity, from which any number can be taken.
       store(columnOf(notes, [batch, head, 0, top]), logs.map((log): f32 => (log === -Infinity ? 0 : log * factor)));
       store(columnOf(notes, [batch, head, 1, top]), means);
@@ -45,9 +51,11 @@ function makeFinishing<T extends number>(name: string, size: number, isTranspose
   return tileKernel(
     { name, tile: [32, size], early: true, over: (_sums, dq) => [dq.shape[0], dq.shape[1], dq.shape[2], size] },
     (sums: const_view<f32, 4>, dq: view<T, 4>, scale: f32) => {
-      const [batch, head, top] = corner();
-      const scaled = load(isTransposed ? tileOf(sums, [batch, head, 0, top], [size, 32]) : sums).mul(scale).to<T>();
-      store(dq, isTransposed ? scaled.transposed() : scaled);
+      const start = cornerFromTheEnd(dq);
+      const [batch, head, top] = start;
+      const region = isTransposed ? tileOf(sums, [batch, head, 0, top], [size, 32]) : tileOf(sums, start);
+      const scaled = load(region).mul(scale).to<T>();
+      store(tileOf(dq, start), isTransposed ? scaled.transposed() : scaled);
     },
   );
 }

@@ -3,12 +3,12 @@
 // One keeps a tile of keys and goes through the queries, and the other keeps queries and goes through the keys. The
 // first can do the second's work too, by atomic sums, which takes five products for a pair of tiles in place of seven.
 
-import { fast, sizeOf, staticAssert, targetHas, unroll } from "@tsuba/gpu/lang.js";
-import { type const_tensor_map, intrinsic, type Packed, type tensor_map } from "@tsuba/gpu/tensorcore.js";
-import type { bf16, bool, const_view, f32 } from "@tsuba/gpu/types.js";
+import { fast, sizeOf, staticAssert, targetHas } from "@tsuba/gpu/lang.js";
+import type { const_tensor_map, tensor_map } from "@tsuba/gpu/tensorcore.js";
+import type { bool, const_view, f32 } from "@tsuba/gpu/types.js";
 import {
-  columnOf, corner, dot, fetch, load, startDot, store, storeAdd, stream, type Tile, tileKernel, tileOf,
-  zeros,
+  columnOf, computeNow, corner, dot, fetch, load, type SharedTile, startDot, store, storeAdd, stream, type Tile,
+  tileKernel, tileOf, widened, zeros,
 } from "@tsuba/tiles/index.js";
 import { hasWholeGroups, sameShape } from "../runs.js";
 import { hasTransposedSums } from "./backward-rows.js";
@@ -17,20 +17,35 @@ import { type Blocks, hasBlocks, type Rules, sightOf, type Tiling } from "./rule
 /** The gradients that a kernel gives. Heads of 256 leave registers for only one. */
 export type Gradients = "q" | "k" | "v" | "kv" | "qkv";
 
-export function tilingOf(size: number, gradients: Gradients, x: any = {}): Tiling {
+/**
+ * Whether a step packs its weights before it computes their gradients. That leaves registers for more queries, and wider
+ * products read less shared memory. But a score's slope and dropout need more than the packed weights.
+ */
+const packsEarly = (size: number, { score, dropout }: Rules<any>, gradients: Gradients): boolean =>
+  targetHas("90a") && size === 128 && gradients === "qkv" && score === undefined && dropout === undefined;
+
+export function tilingOf(size: number, rules: Rules<any>, gradients: Gradients): Tiling {
   const side = gradients === "q" ? "queries" : "keys";
   if (!targetHas("90a")) return { side, rows: size > 64 ? 64 : 128, columns: size > 128 ? 16 : 32 };
-  if (x.columns) return { side, rows: x.rows ?? 128, columns: x.columns };
-  return { side, rows: 128, columns: size > 128 ? 48 : size > 64 ? 64 : 128 };
+  if (size > 128 || packsEarly(size, rules, gradients)) return { side, rows: 128, columns: size > 128 ? 48 : 96 };
+  // A rule's own work needs registers too. The fused kernel for small heads cannot do with fewer queries.
+  const isWide = gradients === "qkv" ? size === 64 : (gradients === "q" || size === 64) && !needsRegisters(rules);
+  return { side, rows: 128, columns: isWide ? 128 : 64 };
 }
 
-function specOf(name: string, size: number, rules: Rules<any>, gradients: Gradients, x: any) {
+const needsRegisters = ({ score, dropout }: Rules<any>): boolean => (score ?? dropout) !== undefined;
+
+function specOf(name: string, size: number, rules: Rules<any>, gradients: Gradients) {
+  const { rows, columns } = tilingOf(size, rules, gradients);
+  const isUneven = (rules.causal || hasBlocks(rules)) && rules.offsets === undefined;
+  const stages = gradients !== "qkv" && size * columns <= 8192 ? 3 : 2;
+  const registers = gradients === "qkv" && size > 64 ? (240 as const) : (232 as const);
   return {
     name,
-    tile: [tilingOf(size, gradients, x).rows, size],
-    order: x.order ?? ((rules.causal || hasBlocks(rules)) && rules.offsets === undefined ? ("pairs" as const) : ("rows" as const)),
+    tile: [rows, size],
+    order: isUneven ? ("pairs" as const) : ("rows" as const),
     early: true,
-    ...(targetHas("90a") ? { stages: x.stages ?? 2, turns: x.turns, registers: x.registers ?? (gradients === "qkv" ? 240 : 232), cluster: x.cluster ?? 1 } : { threads: 128, stages: 2 }),
+    ...(targetHas("90a") ? { stages, registers, cluster: 1 } : { threads: 128, stages: 2 }),
   };
 }
 
@@ -49,31 +64,19 @@ function weightsOf(rules: Rules<any>, { factor }: Sight, scores: Tile<f32>, logs
 function gradientOf(
   rules: Rules<any>,
   sight: Sight,
-  step: number,
+  slice: number,
   [products, weights, dWeights, means]: Tile<any>[],
 ): Tile<f32> {
   const whole = rules.dropout ? weights.map((weight) => weight) : weights;
-  sight.drop([weights, dWeights], step);
+  sight.drop([weights, dWeights], slice);
   const dScores = whole.mul(dWeights.zip(means, (d, mean) => (rules.dropout ? d * sight.keptScale : d) - mean));
   if (rules.score === undefined) return dScores as Tile<f32>;
   // A hidden score may have any slope.
   return dScores.zip(sight.slopes(products), (d, slope): f32 => (d === 0 ? 0 : d * slope));
 }
 
-const pinFour = intrinsic(
-  { ptx: "{ .reg .pred never; .reg .b32 n; mov.u32 n, %%nctaid.x; setp.eq.u32 never, n, 0; @never st.shared.v4.b32 [n], {%0, %1, %2, %3}; }" },
-  (_a: Packed<bf16>, _b: Packed<bf16>, _c: Packed<bf16>, _d: Packed<bf16>): void => {},
-);
-const pinFloats = intrinsic(
-  { ptx: "{ .reg .pred never; .reg .b32 n; mov.u32 n, %%nctaid.x; setp.eq.u32 never, n, 0; @never st.shared.v4.f32 [n], {%0, %1, %2, %3}; }" },
-  (_a: f32, _b: f32, _c: f32, _d: f32): void => {},
-);
-function pinSome(tile: any, part: number): void {
-  for (const i of unroll(0, tile.values.length * part, 4)) pinFloats(tile.values[i], tile.values[i + 1], tile.values[i + 2], tile.values[i + 3]);
-}
-function pin(tile: any): void {
-  if (tile.packed !== undefined) for (const i of unroll(0, tile.packed.length, 4)) pinFour(tile.packed[i], tile.packed[i + 1], tile.packed[i + 2], tile.packed[i + 3]);
-}
+/** Waits for the products that add to these sums. Their operands and the next step's sums do not fit in registers. */
+const awaitSums = (sums: Tile<f32>): void => sums.inThreads(() => {});
 
 type Heads = const_view<unknown, 4>;
 
@@ -86,13 +89,68 @@ const inputsAgree = (size: number, q: Heads, k: Heads, v: Heads, dOut: Heads, no
 
 const groupOf = (q: Heads, k: Heads) => Math.max(Math.floor(q.shape[1] / Math.max(k.shape[1], 1)), 1);
 
-/** Gives `dk` and `dv`, or one of them. For `"qkv"` it also adds to `sums` what is `dq` before scaling. */
-export function makeByKeys<T extends number, Given>(name: string, size: number, rules: Rules<Given>, gradients: Gradients, x: any = {}) {
-  type Input = const_tensor_map<T, 4>;
+/** What a block keeps of its keys, and the steps that add to their gradients. The scores have a row for each key. */
+function keysOfBlock<T extends number>(size: number, rules: Rules<any>, gradients: Gradients, [k, v]: const_view<T, 4>[]) {
   const [givesQ, givesK, givesV] = ["q", "k", "v"].map((letter) => gradients.includes(letter));
+  const { rows, columns } = tilingOf(size, rules, gradients);
+  const [keys, values] = [fetch(k), givesK ? fetch(v) : undefined];
+  const [dKeys, dValues] = [zeros([rows, givesK ? size : 1]), zeros([rows, givesV ? size : 1])];
+
+  const rowOf = (notes: SharedTile<f32>, row: number) => notes.slice([row, 0], [1, columns]).load();
+
+  function weigh(sight: Sight, slice: number, products: Tile<number>, notes: SharedTile<f32>): Tile<f32> {
+    const scores = sight.scores(products, slice);
+    // Keys past the edge are zeros, whose weights could overflow and spoil the queries' sums.
+    return weightsOf(rules, sight, givesQ ? scores.padded(-Infinity, 0) : scores, rowOf(notes, 0));
+  }
+
+  /** What these keys add to the sums for `dq`. It takes the rows of all warps, which meet in shared memory. */
+  const startQueries = (dScores: SharedTile<T>) =>
+    hasTransposedSums(size) ? startDot(keys.transposed(), dScores) : startDot(dScores.transposed(), keys);
+
+  type Step = readonly [queries: SharedTile<T>, dOuts: SharedTile<T>, notes: SharedTile<f32>];
+
+  function addInTwoTurns(sight: Sight, slice: number, [queries, dOuts, notes]: Step): Tile<number> | undefined {
+    const [ofScores, ofWeights] = [startDot(keys, queries.transposed()), values && startDot(values, dOuts.transposed())];
+    const products = ofScores.wait();
+    const weights = weigh(sight, slice, products, notes);
+    if (ofWeights === undefined) {
+      sight.drop([weights], slice);
+      dValues.addDot(weights.to<T>(), dOuts);
+      return undefined;
+    }
+    const dScores = gradientOf(rules, sight, slice, [products, weights, ofWeights.wait(), rowOf(notes, 1)]).to<T>();
+    const [halves, shared] = [weights.to<T>(), givesQ ? dScores.share() : undefined];
+    if (gradients === "kv" && columns > 64) for (const tile of [halves, dScores]) computeNow(tile);
+    if (givesV) dValues.addDot(halves, dOuts);
+    dKeys.addDot(dScores, queries);
+    if (shared !== undefined) return startQueries(shared).wait();
+    awaitSums(dKeys);
+    return undefined;
+  }
+
+  /** The last two turns each start with the product that the warpgroup then works on. */
+  function addInThreeTurns(sight: Sight, slice: number, [queries, dOuts, notes]: Step): Tile<number> {
+    const weights = weigh(sight, slice, dot(keys, queries.transposed()), notes).to<T>();
+    computeNow(weights);
+    const ofWeights = startDot(values!, dOuts.transposed());
+    dValues.addDot(weights, dOuts, { background: true });
+    const dWeights = ofWeights.wait();
+    const dScores = widened(weights).mul(dWeights.sub(rowOf(notes, 1))).to<T>();
+    const ofQueries = startQueries(dScores.share());
+    dKeys.addDot(dScores, queries, { background: true });
+    return ofQueries.wait();
+  }
+
+  return { dKeys, dValues, add: packsEarly(size, rules, gradients) ? addInThreeTurns : addInTwoTurns };
+}
+
+/** Gives `dk` and `dv`, or one of them. For `"qkv"` it also adds to `sums` what is `dq` before scaling. */
+export function makeByKeys<T extends number, Given>(name: string, size: number, rules: Rules<Given>, gradients: Gradients) {
+  type Input = const_tensor_map<T, 4>;
   return tileKernel(
     {
-      ...specOf(name, size, rules, gradients, x),
+      ...specOf(name, size, rules, gradients),
       over: (_q, k) => [k.shape[0], k.shape[1], k.shape[2], size],
       expects: (q, k, v, dOut, notes, dk, dv) =>
         inputsAgree(size, q, k, v, dOut, notes) && sameShape(k, dk) && sameShape(v, dv),
@@ -111,71 +169,41 @@ export function makeByKeys<T extends number, Given>(name: string, size: number, 
       given: Given,
     ) => {
       staticAssert(sizeOf<T>() === 2, "it takes f16 or bf16");
-      const [[batch, keyHead, top], tiling] = [corner(), tilingOf(size, gradients, x)];
-      const { rows, columns } = tiling;
-      const keyTile = fetch(k);
-      const keys = x.held?.includes("k") ? keyTile.load() : keyTile;
-      const values = givesK ? (x.held?.includes("v") ? fetch(v).load() : fetch(v)) : undefined;
-      const [dKeys, dValues] = [zeros([rows, givesK ? size : 1]), zeros([rows, givesV ? size : 1])];
-      const sightAt = (head: number) =>
-        sightOf<Given>(rules, given, blocks, { ...tiling, batch, head, top, queries: q.shape[2], keys: k.shape[2], scale });
+      const [[batch, keyHead, top], tiling] = [corner(), tilingOf(size, rules, gradients)];
+      const { dKeys, dValues, add } = keysOfBlock<T>(size, rules, gradients, [k, v]);
+      const place = { ...tiling, batch, top, queries: q.shape[2], keys: k.shape[2], scale };
+      const sightOfHead = (head: number) => sightOf<Given>(rules, given, blocks, { ...place, head });
 
       for (let member = 0; member < groupOf(q, k); member++) {
         const head = Math.min(keyHead * groupOf(q, k) + member, q.shape[1] - 1);
-        const sight = sightAt(head);
-        // A block takes a tile with many queries and then one with few. So all blocks need the same queries at a time.
-        const isBackwards = givesQ && rules.causal === true && x.backwards !== false && 2 * top < k.shape[2];
+        const sight = sightOfHead(head);
+        // A block takes a tile with many queries and then one with few. So all blocks need the same sums at a time.
+        const isBackwards = gradients === "qkv" && size > 64 && rules.causal === true && 2 * top < k.shape[2];
         const sliceOf = (step: number) => (isBackwards ? sight.steps - 1 - step : step);
-        const regionsFrom = (first: number) =>
-          [
-            tileOf(q, [batch, head, first, 0], [columns, size]),
-            tileOf(dOut, [batch, head, first, 0], [columns, size]),
-            tileOf(notes, [batch, head, 0, first], [2, columns]),
-          ] as const;
+        const rowsOf = (of: any, first: number) => tileOf(of, [batch, head, first, 0], [tiling.columns, size]);
+        const columnsOf = (of: any, first: number, rows: number) =>
+          tileOf(of, [batch, head, 0, first], [rows, tiling.columns]);
+        const regionsFrom = (first: number) => [rowsOf(q, first), rowsOf(dOut, first), columnsOf(notes, first, 2)] as const;
 
-        stream(sight.steps, (step) => regionsFrom(sight.startOf(sliceOf(step)))).forEach(([queries, dOuts, both], step) => {
-          const slice = sliceOf(step);
-          const ofScores = startDot(keys, queries.transposed());
-          const ofWeights = values && startDot(values, dOuts.transposed());
-          const products = ofScores.wait();
-          // Keys past the edge are zeros, whose weights could overflow and spoil the queries' sums.
-          const scores = givesQ ? sight.scores(products, slice).padded(-Infinity, 0) : sight.scores(products, slice);
-          const weights = weightsOf(rules, sight, scores, both.slice([0, 0], [1, columns]).load());
-          if (ofWeights === undefined) {
-            sight.drop([weights], slice);
-            return dValues.addDot(weights.to<T>(), dOuts);
-          }
-          if (x.exp) pinSome(weights, x.exp);
-          const [dWeights, means] = [ofWeights.wait(), both.slice([1, 0], [1, columns]).load()];
-          const dScores = gradientOf(rules, sight, slice, [products, weights, dWeights, means]).to<T>();
-          const [halves, turned] = [weights.to<T>(), givesQ ? dScores.share() : undefined];
-          if (x.pin) pin(halves);
-          if (x.pin === 2) pin(dScores);
-          if (givesV) dValues.addDot(halves, dOuts);
-          dKeys.addDot(dScores, queries);
-          if (x.rest) dKeys.inThreads(() => {});
-          if (turned === undefined) return;
-          const first = sight.startOf(slice);
-          const aligned = x.aligned ?? true;
-          if (hasTransposedSums(size)) {
-            storeAdd(tileOf(sums, [batch, head, 0, first], [size, columns]), dot(keyTile.transposed(), turned), { aligned });
-          } else {
-            storeAdd(tileOf(sums, [batch, head, first, 0], [columns, size]), dot(turned.transposed(), keyTile), { aligned });
-          }
+        stream(sight.steps, (step) => regionsFrom(sight.startOf(sliceOf(step)))).forEach((tiles, step) => {
+          const part = add(sight, sliceOf(step), tiles as any);
+          if (part === undefined) return;
+          const first = sight.startOf(sliceOf(step));
+          storeAdd(hasTransposedSums(size) ? columnsOf(sums, first, size) : rowsOf(sums, first), part, { aligned: true });
         });
       }
-      if (givesV) store(dv, rules.dropout ? dValues.mul(sightAt(0).keptScale) : dValues);
-      if (givesK) store(dk, dKeys.mul(scale));
+      if (gradients.includes("v")) store(dv, rules.dropout ? dValues.mul(sightOfHead(0).keptScale) : dValues);
+      if (gradients.includes("k")) store(dk, dKeys.mul(scale));
     },
   );
 }
 
 /** Gives `dq`. */
-export function makeByQueries<T extends number, Given>(name: string, size: number, rules: Rules<Given>, x: any = {}) {
+export function makeByQueries<T extends number, Given>(name: string, size: number, rules: Rules<Given>) {
   type Input = const_tensor_map<T, 4>;
   return tileKernel(
     {
-      ...specOf(name, size, rules, "q", x),
+      ...specOf(name, size, rules, "q"),
       over: (q) => [q.shape[0], q.shape[1], q.shape[2], size],
       expects: (q, k, v, dOut, notes, dq) => inputsAgree(size, q, k, v, dOut, notes) && sameShape(q, dq),
     },
@@ -190,25 +218,24 @@ export function makeByQueries<T extends number, Given>(name: string, size: numbe
       blocks: Blocks,
       given: Given,
     ) => {
-      const [[batch, head, top], tiling] = [corner(), tilingOf(size, "q", x)];
+      const [[batch, head, top], tiling] = [corner(), tilingOf(size, rules, "q")];
       const keyHead = Math.min(Math.floor(head / groupOf(q, k)), k.shape[1] - 1);
       const place = { ...tiling, batch, head, top, queries: q.shape[2], keys: k.shape[2], scale };
       const sight = sightOf<Given>(rules, given, blocks, place);
       const [logs, means] = [0, 1].map((row) => load(columnOf(notes, [batch, head, row, top])));
-      const queries = x.held?.includes("q") ? fetch(q).load() : fetch(q);
-      const dOuts = x.held?.includes("o") ? fetch(dOut).load() : fetch(dOut);
+      // Keeping small heads in registers frees their tiles early, and saves shared memory's bandwidth.
+      const [queries, dOuts] = [q, dOut].map((of) => (targetHas("90a") && size === 64 ? fetch(of).load() : fetch(of)));
       const sums = zeros([tiling.rows, size]);
-      const slice = (of: Input, step: number) => tileOf(of, [batch, keyHead, sight.startOf(step), 0], [tiling.columns, size]);
+      const rowsOf = (of: Input, step: number) => tileOf(of, [batch, keyHead, sight.startOf(step), 0], [tiling.columns, size]);
 
-      stream(sight.steps, (step) => [slice(k, step), slice(v, step)]).forEach(([keys, values], step) => {
+      stream(sight.steps, (step) => [rowsOf(k, step), rowsOf(v, step)]).forEach(([keys, values], step) => {
         const [ofScores, ofWeights] = [startDot(queries, keys.transposed()), startDot(dOuts, values.transposed())];
         const products = ofScores.wait();
         const weights = weightsOf(rules, sight, sight.scores(products, step), logs);
-        if (x.exp) pinSome(weights, x.exp);
         const dScores = gradientOf(rules, sight, step, [products, weights, ofWeights.wait(), means]).to<T>();
-        if (x.pin) pin(dScores);
+        if (size === 64) computeNow(dScores);
         sums.addDot(dScores, keys);
-        if (x.rest) sums.inThreads(() => {});
+        awaitSums(sums);
       });
       store(dq, sums.mul(scale));
     },

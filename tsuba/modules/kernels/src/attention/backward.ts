@@ -24,15 +24,17 @@ export interface BackwardArrays<T> {
 }
 
 const SIZES = [64, 128, 256];
+/** For each element of a head. */
+const FEWEST_FUSED_KEYS = 10;
 
-function formOf<T extends number, Given>(name: string, size: number, rules: Rules<Given>, x: any) {
+function formOf<T extends number, Given>(name: string, size: number, rules: Rules<Given>) {
   const byKeys = (gradients: Gradients) => ({
-    tiling: tilingOf(size, gradients, x[gradients]),
-    kernel: makeByKeys<T, Given>(`${name}_${size}_${gradients}`, size, rules, gradients, x[gradients]),
+    tiling: tilingOf(size, rules, gradients),
+    kernel: makeByKeys<T, Given>(`${name}_${size}_${gradients}`, size, rules, gradients),
   });
   return {
     size,
-    byQueries: { tiling: tilingOf(size, "q", x.q), kernel: makeByQueries<T, Given>(`${name}_${size}_q`, size, rules, x.q) },
+    byQueries: { tiling: tilingOf(size, rules, "q"), kernel: makeByQueries<T, Given>(`${name}_${size}_q`, size, rules) },
     byKeys: size > 128 ? [byKeys("k"), byKeys("v")] : [byKeys("kv")],
     fused: size > 128 ? undefined : byKeys("qkv"),
   };
@@ -44,10 +46,9 @@ export function makeBackward<T extends number, Given>(
   rules: Rules<Given>,
   sizes: readonly number[] = SIZES,
   lister: Lister<Given> = makeLister<Given>(name, rules),
-  x: any = {},
 ) {
   const needed = SIZES.filter((size) => sizes.some((given) => SIZES.find((fitting) => given <= fitting) === size));
-  return { lister, forms: needed.map((size) => formOf<T, Given>(name, size, rules, x)) };
+  return { lister, forms: needed.map((size) => formOf<T, Given>(name, size, rules)) };
 }
 
 export type Backward<T extends number, Given> = ReturnType<typeof makeBackward<T, Given>>;
@@ -62,9 +63,10 @@ function launchForm<T extends number, Given>(
 ): void {
   const { noting, finishing } = rowKernelsOf<T>();
   const listed = (tiling: Tiling) => listBlocks<Given>(lister, q, k, given, tiling);
-  // Only the copy engine makes the atomic sums cheap.
-  const isFused = fused !== undefined && targetHas("90a") && !deterministic;
-  // It needs rows of whole 16 bytes.
+  // Only the copy engine makes the atomic sums cheap, and only many keys make up for clearing and converting them.
+  const seenKeys = k.shape[2] - (lister.rules.causal ? Math.floor(Math.min(q.shape[2], k.shape[2]) / 2) : 0);
+  const isFused = fused !== undefined && targetHas("90a") && !deterministic && seenKeys >= FEWEST_FUSED_KEYS * size;
+  // The copy engine needs rows of whole 16 bytes.
   const [batch, heads, queries] = [q.shape[0], q.shape[1], ceilDiv(q.shape[2], 4) * 4];
   const notes = scratch<f32, 4>([batch, heads, 2, queries]);
   const sums = scratch<f32, 4>([batch, heads, isFused ? queries : 0, size]);
