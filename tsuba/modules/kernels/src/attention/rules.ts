@@ -122,7 +122,9 @@ export function sightOf<Given>(rules: Rules<Given>, given: Given, blocks: Blocks
   const start = offsets === undefined && !(causal && side === "keys") ? 0 : Math.floor(reach.first / unit) * unit;
 
   const listed = (index: number) => blocks!.get(batch, head, Math.floor(top / rows), Math.min(index, blocks!.shape[3] - 1));
-  const startOf = (step: number) => (hasBlocks(rules) ? (listed(step + 1) >> 1) * columns : start + step * columns);
+  // The bound holds anyway. Saying so keeps the coordinates in 32 bits.
+  const sliceAt = (step: number) => Math.min(listed(step + 1) >> 1, Math.floor(width / columns));
+  const startOf = (step: number) => (hasBlocks(rules) ? sliceAt(step) * columns : start + step * columns);
   const ordered = (row: u32, column: u32): [u32, u32] => (side === "queries" ? [row, column] : [column, row]);
   const changed = (scaled: f32, row: u32, column: u32): f32 =>
     score === undefined ? scaled : score(scaled, batch, head, ...ordered(row, column), given);
@@ -133,16 +135,21 @@ export function sightOf<Given>(rules: Rules<Given>, given: Given, blocks: Blocks
       return (side === 0 ? first : end) as u32;
     }));
 
+  function planeOf<T>(array: const_view<T, 4>): const_view<T, 2> {
+    array.preferUnitStride();
+    return array.row(batch).row(head);
+  }
+
   function applyMasks(scores: Tile<f32>): void {
     const [flags, terms] = [seen?.(given), bias?.(given)];
     const hideUnless = (sees: (query: u32, key: u32) => bool) =>
       scores.update((value, row, column) => (sees(...ordered(row, column)) ? value : -Infinity));
     if (terms) {
-      const plane = terms.row(batch).row(head);
+      const plane = planeOf(terms);
       scores.update((value, row, column) => value + plane.get(...ordered(row, column)));
     }
     if (flags) {
-      const plane = flags.row(batch).row(head);
+      const plane = planeOf(flags);
       hideUnless((query, key) => plane.get(query, key));
     }
     if (mask !== undefined) hideUnless((query, key) => mask(batch, head, query, key, given));
