@@ -15,6 +15,7 @@ from tests.torch.test_routines import compiled
 
 sdpa = tsuba.torch.scaled_dot_product_attention
 pytestmark = pytest.mark.usefixtures("library")
+on_a_gpu = pytest.mark.parametrize("device", [pytest.param("cuda", marks=pytest.mark.gpu)])
 
 
 def pytorch(q, k, v, attn_mask=None, **options):
@@ -75,7 +76,7 @@ def test_masks_mean_what_they_do_in_pytorch(device):
     assert_like_pytorch(nested, is_thorough(device), attn_mask=torch.rand(2, 1, 1, 1, 5).to(device))
 
 
-@pytest.mark.gpu
+@on_a_gpu
 @pytest.mark.parametrize(("size", "value_size"), [(32, 20), (80, 96), (128, 128), (192, 128), (256, 200)])
 def test_every_size_of_head(size, value_size):
     shapes = [(3, 24, 333, size), (3, 4, 333, size), (3, 4, 333, value_size)]
@@ -184,7 +185,7 @@ def test_a_gradient_changes_nothing_about_what_is_refused(library, device):  # n
                 library.causalAttention(q.requires_grad_(needs_gradient), keys, keys)
 
 
-@pytest.mark.gpu
+@on_a_gpu
 def test_deterministic_algorithms_give_the_same_bits():
     inputs = drawn("cuda", *[(2, 4, 3000, 64)] * 3)
     torch.use_deterministic_algorithms(True)
