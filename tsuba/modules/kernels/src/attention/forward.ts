@@ -39,16 +39,17 @@ export function tilingOf(size: number, options: TileOptions) {
 
 function specOf(name: string, size: number, rules: Rules<any>, options: TileOptions) {
   staticAssert(SIZES.includes(size), "it takes heads of 32, 64, 96, 128, 192 or 256");
+  staticAssert(tilingOf(size, options).columns % 16 === 0, "a slice has a multiple of 16 keys");
   return {
     name,
     tile: [tilingOf(size, options).rows, size],
     // Most masks hide more of the earlier rows, and this order does the others no harm.
     order: (rules.causal || hasBlocks(rules)) && rules.offsets === undefined ? ("triangle" as const) : ("rows" as const),
-    ...(targetHas("90a") ? {} : { threads: 128, stages: size > 64 && hasLittleSharedMemory() ? 1 : 2 }),
+    ...(targetHas("90a") ? { cluster: 1 } : { threads: 128, stages: size > 64 && hasLittleSharedMemory() ? 1 : 2 }),
   };
 }
 
-/** The block's tile of the result. */
+/** Stores the block's tile of the result, and gives a function for its log-sum-exps. */
 function attend<T extends number, Given>(
   size: number,
   rules: Rules<Given>,
@@ -75,8 +76,9 @@ function attend<T extends number, Given>(
     const scores = sight.scores(dot(queries, keys.transposed()), step);
     softmax.add(scores, values, step === 0, rules.dropout && ((weights) => sight.drop([weights], step)));
   });
-  store(out, softmax.finish(sight.keptScale));
-  return softmax;
+  const results = softmax.finish(sight.keptScale);
+  store(out, results.out);
+  return results.logSumExp;
 }
 
 /** Whether they agree in their batch, heads and tokens. */
@@ -111,8 +113,8 @@ export function makeForwardKernel<T extends number, Given>(
       blocks: Blocks,
       given: Given,
     ) => {
-      const softmax = attend<T, Given>(size, rules, options, [q, k, v], out, scale, blocks, given);
-      if (logSumExp !== null) store(columnOf(logSumExp), softmax.logSumExp());
+      const logs = attend<T, Given>(size, rules, options, [q, k, v], out, scale, blocks, given);
+      if (logSumExp !== null) store(columnOf(logSumExp), logs());
     },
   );
 }

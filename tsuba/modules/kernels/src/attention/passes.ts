@@ -1,34 +1,35 @@
 // The kernels of both passes for one set of rules, and the routines that choose among them.
 
-import { multiprocessorCount, routine, staticAssert } from "@tsuba/gpu/lang.js";
+import { routine, staticAssert } from "@tsuba/gpu/lang.js";
 import type { bool, const_view, f32, view } from "@tsuba/gpu/types.js";
 import { hasWholeGroups, sameShape } from "../runs.js";
 import { hasAlignedRows, staged, withColumns, writeStaged } from "../staging.js";
 import { type BackwardArrays, launchBackward, makeBackward } from "./backward.js";
 import { listBlocks, makeLister } from "./blocks.js";
-import { haveSameRows, makeForwardKernel, SIZES, type TileOptions, tilingOf } from "./forward.js";
+import { isBetter, otherTilesFor, type TileKind, TILES } from "./choice.js";
+import { haveSameRows, makeForwardKernel, SIZES, tilingOf } from "./forward.js";
 import type { Rules } from "./rules.js";
 
 export type Heads<T> = const_view<T, 4>;
 
-/** Kernels for heads of up to each of the `sizes`, which ascend. Those in `short` also get tiles of 64 queries. */
+/** Kernels for heads of up to each of the `sizes`, which ascend. With `allTiles`, common sizes get a choice of tiles. */
 export function makeForward<T extends number, Given>(
   name: string,
   rules: Rules<Given>,
   sizes: readonly number[],
-  short: readonly number[] = [],
+  allTiles = false,
 ) {
-  const lister = makeLister<Given>(name, rules);
-  const tiled = (suffix: string, size: number, options: TileOptions) => ({
-    kernel: makeForwardKernel<T, Given>(`${name}_${size}${suffix}`, size, rules, options),
-    tiling: tilingOf(size, options),
+  const tiled = (size: number, kind: TileKind) => ({
+    kind,
+    kernel: makeForwardKernel<T, Given>(`${name}_${size}${kind === "usual" ? "" : `_${kind}`}`, size, rules, TILES[kind]),
+    tiling: tilingOf(size, TILES[kind]),
   });
   return {
-    lister,
+    lister: makeLister<Given>(name, rules),
     forms: sizes.map((size) => ({
       size,
-      tall: tiled("", size, {}),
-      short: short.includes(size) ? tiled("_short", size, { rows: 64 }) : undefined,
+      usual: tiled(size, "usual"),
+      others: (allTiles ? otherTilesFor(size, rules.causal === true) : []).map((kind) => tiled(size, kind)),
     })),
   };
 }
@@ -58,17 +59,17 @@ export function attend<T extends number, Given>(
   if (batch * heads * queries === 0 || (logSumExp === null && out.shape[3] === 0)) return;
   const suits = (x: Heads<T>): bool => hasAlignedRows<T>(x) && x.strides.every((stride) => stride >= 0);
   const [q, k, v] = inputs.map((x) => staged(x, suits(x)));
-  // Short tiles are slower, but fill more multiprocessors. Under a mask they also share the work out more evenly.
-  const waves = lister.rules.causal ? 3 : 2;
-  const isShort = queries <= 64 || 2 * batch * heads * ceilDiv(queries, 64) <= waves * multiprocessorCount();
+  const work = { stacks: batch * heads, queries, keys: k.shape[2], causal: lister.rules.causal === true };
 
   writeStaged(out, suits(out), (to) => {
-    function launch({ kernel, tiling }: (typeof forms)[0]["tall"]): void {
+    function launch({ kernel, tiling }: (typeof forms)[0]["usual"]): void {
       kernel.launch({}, q, k, v, to, logSumExp, scale, listBlocks<Given>(lister, q, k, given, tiling), given as any);
     }
-    for (const { size, tall, short } of forms) {
-      const fits = size === forms.at(-1)!.size || Math.max(q.shape[3], v.shape[3]) <= size;
-      if (fits) return short !== undefined && isShort ? launch(short) : launch(tall);
+    for (const { size, usual, others } of forms) {
+      if (size === forms.at(-1)!.size || Math.max(q.shape[3], v.shape[3]) <= size) {
+        for (const other of others) if (isBetter(other.kind, work)) return launch(other);
+        return launch(usual);
+      }
     }
   });
 }

@@ -16,7 +16,7 @@ function areBatches(q: Batches<unknown>, k: Batches<unknown>, v: Batches<unknown
 }
 
 function routinesFor<T extends number>(name: string, causal: boolean) {
-  const forward = makeForward<T, bool>(name, { causal }, SIZES, [64, 128]);
+  const forward = makeForward<T, bool>(name, { causal }, SIZES, true);
   const scaled = routine(
     {
       name: `${name}_scaled`,
