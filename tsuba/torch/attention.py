@@ -272,7 +272,8 @@ def _record(q: Any, k: Any, v: Any, mask: Any, seed: Any, *scalars: Any) -> Reco
 
 def _split(x: Tensor, *heads: int) -> Sequence[Tensor]:
     """Views of `[batch, heads, tokens, size]`."""
-    return x.unflatten(2, (sum(heads), x.shape[2] // sum(heads))).transpose(1, 2).split_with_sizes(heads, 1)
+    every = x.unflatten(2, (sum(heads), x.shape[2] // sum(heads))).transpose(1, 2)
+    return list(every.split_with_sizes(heads, 1))
 
 
 def _attend_fused(qkv: Tensor, heads: int, key_heads: int, causal: bool, scale: float) -> tuple[Tensor, Tensor]:

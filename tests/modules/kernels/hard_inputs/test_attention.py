@@ -15,6 +15,7 @@ from tests.modules.kernels.hard_inputs.support import (
 )
 from tests.modules.kernels.running import library
 from tests.modules.kernels.test_attention import attention_for
+from tests.modules.kernels.test_matmul import library as library_for
 
 
 def attention(q, k, v, scale, causal=False):
@@ -80,6 +81,16 @@ def test_attention(place, kind, size, causal, sm):
     shape = (2, 200, 700) if place == "cuda" else (1, 16, 140 if (sm, causal) == ("90a", True) else 40)
     for case, q, k, v in attention_cases(draw, *shape, size, causal):
         kernel.launch(q, k, v, out := draw.blank(*q.shape), 0.125)
+        assert_accurate(out, lambda *inputs: attention(*inputs, 0.125, causal), q, k, v, case=case)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", ["bf16", "f16"])
+@pytest.mark.parametrize("name", ["attention_{}_64_long", "attention_{}_64_tall", "causal_attention_{}_64_tall"])
+def test_the_other_tiles_for_hopper(kind, name):
+    kernel, causal = library_for("cuda", "90a")[name.format(kind)], name.startswith("causal")
+    for case, q, k, v in attention_cases(draw := Draw("cuda", kind, name), 2, 500, 700, 64, causal):
+        kernel.launch(q, k, v, out := draw.blank(*q.shape), None, 0.125, None, False)
         assert_accurate(out, lambda *inputs: attention(*inputs, 0.125, causal), q, k, v, case=case)
 
 

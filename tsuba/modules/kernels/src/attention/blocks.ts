@@ -1,10 +1,10 @@
 // Lists the slices that each tile sees anything of. It asks the mask about every pair, so it is exact for any mask.
 
 import {
-  askIfAllAgree, ballot, blockIdxX, gridDimX, kernel, laneId, popcount, recall, rehearse, remember, scratch, sharedArray,
+  askIfAllAgree, ballot, blockIdxX, gridDimX, gridDimY, gridDimZ, kernel, laneId, popcount, recall, rehearse, remember, scratch, sharedArray,
   syncthreads, threadIdxX, unroll, warpAny, warpId,
 } from "@tsuba/gpu/lang.js";
-import type { bool, const_view, u32, view } from "@tsuba/gpu/types.js";
+import type { bool, const_view, f32, u32, view } from "@tsuba/gpu/types.js";
 import { WARP } from "../collectives.js";
 import { type Blocks, hasBlocks, type Place, reachOf, type Rules, type Tiling } from "./rules.js";
 
@@ -12,12 +12,6 @@ import { type Blocks, hasBlocks, type Place, reachOf, type Rules, type Tiling } 
 const [SEEN, CHANGED] = [2, 1];
 /** A warp looks at this many queries before it asks whether it knows enough. */
 const AT_A_TIME = 8;
-
-function kindOfPair<Given>({ mask, seen, bias }: Rules<Given>, given: Given, ...at: [u32, u32, u32, u32]): u32 {
-  const [flag, term] = [seen?.(given)?.get(...at) ?? true, bias?.(given)?.get(...at) ?? 0];
-  if (!flag || term === -Infinity || (mask !== undefined && !mask(...at, given))) return CHANGED;
-  return term === 0 ? SEEN : SEEN | CHANGED;
-}
 
 type Span = readonly [first: number, end: number];
 
@@ -34,12 +28,34 @@ function kindOfSlice(kindAt: (query: u32, key: u32) => u32, [top, bottom]: Span,
   return found;
 }
 
+/** Each mask is asked in a loop of its own, whose loads can then all start together. */
+function kindUnder<Given>(rules: Rules<Given>, given: Given, batch: u32, head: u32, queries: Span, keys: Span): u32 {
+  const [mask, flags, terms] = [rules.mask, rules.seen?.(given), rules.bias?.(given)];
+  let found: u32 = SEEN;
+  function ask(kindAt: (query: u32, key: u32) => u32, down: Span, across: Span): void {
+    if (found < SEEN) return;
+    const kind = kindOfSlice(kindAt, down, across);
+    found = kind < SEEN ? CHANGED : found | kind;
+  }
+  function askArray<T>(array: const_view<T, 4>, kindOf: (element: T) => u32): void {
+    const part = array.row(batch).row(head).slice(queries[0], queries[1]).slice(keys[0], keys[1], 1);
+    ask((row, column) => kindOf(part.get(row, column)), [0, part.shape[0]], [0, part.shape[1]]);
+  }
+  if (mask !== undefined) ask((query, key) => (mask(batch, head, query, key, given) ? SEEN : CHANGED), queries, keys);
+  if (flags) askArray<bool>(flags, (flag) => (flag ? SEEN : CHANGED));
+  if (terms) askArray<f32>(terms, (term) => (term === -Infinity ? CHANGED : term === 0 ? SEEN : SEEN | CHANGED));
+  return found;
+}
+
 /** Whether the code of the mask uses the batch, and the head. */
 function usesOf<Given>({ mask }: Rules<Given>, given: Given): boolean[] {
   return [0, 1].map((axis) => {
     if (mask === undefined) return false;
-    const [batch, head] = [0, 1].map((other) => (other === axis ? blockIdxX() : gridDimX()));
-    rehearse(() => remember("agrees", askIfAllAgree(mask(batch, head, gridDimX(), gridDimX(), given) ? 1 : 0)));
+    // The question looks only at the code of its rehearsal, so the block's number must be read there.
+    rehearse(() => {
+      const [batch, head] = [0, 1].map((other) => (other === axis ? blockIdxX() : gridDimX()));
+      remember("agrees", askIfAllAgree((mask(batch, head, gridDimY(), gridDimZ(), given) ? 1 : 0) as u32));
+    });
     return !recall<() => boolean>("agrees")!();
   });
 }
@@ -83,8 +99,7 @@ function makeListKernel<Given>(name: string, rules: Rules<Given>) {
       for (let slice = Math.floor(first / columns); slice * columns < end; slice += WARP) {
         const left = (slice + warpId()) * columns;
         const other: Span = [left, left < end ? Math.min(left + columns, byKeys ? queries : keys) : left];
-        const kindAt = (query: u32, key: u32) => kindOfPair<Given>(rules, given, batch, head, query, key);
-        const found = left < end ? kindOfSlice(kindAt, byKeys ? other : own, byKeys ? own : other) : 0;
+        const found = kindUnder<Given>(rules, given, batch, head, byKeys ? other : own, byKeys ? own : other);
         if (laneId() === 0) kinds[warpId()] = found;
         syncthreads();
         const kind = kinds[laneId()];

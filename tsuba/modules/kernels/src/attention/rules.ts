@@ -135,21 +135,16 @@ export function sightOf<Given>(rules: Rules<Given>, given: Given, blocks: Blocks
       return (side === 0 ? first : end) as u32;
     }));
 
-  function planeOf<T>(array: const_view<T, 4>): const_view<T, 2> {
-    array.preferUnitStride();
-    return array.row(batch).row(head);
-  }
-
   function applyMasks(scores: Tile<f32>): void {
     const [flags, terms] = [seen?.(given), bias?.(given)];
     const hideUnless = (sees: (query: u32, key: u32) => bool) =>
       scores.update((value, row, column) => (sees(...ordered(row, column)) ? value : -Infinity));
     if (terms) {
-      const plane = planeOf(terms);
+      const plane = terms.row(batch).row(head);
       scores.update((value, row, column) => value + plane.get(...ordered(row, column)));
     }
     if (flags) {
-      const plane = planeOf(flags);
+      const plane = flags.row(batch).row(head);
       hideUnless((query, key) => plane.get(query, key));
     }
     if (mask !== undefined) hideUnless((query, key) => mask(batch, head, query, key, given));
