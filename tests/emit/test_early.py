@@ -6,8 +6,12 @@ import numpy as np
 import pytest
 
 import tsuba
+from tests.launch.fixture import fake_driver
+from tests.modules.support import install, needs_node, node
 from tests.sources import DEVICES, IMPORTS
 from tests.tensorcore.support import build_for_cuda
+from tests.workspaces import tsuba as run_tsuba
+from tests.workspaces import write_workspace
 
 PARAMS = "x: const_view<f32, 1>, ids: const_view<u32, 1>, out: view<f32, 1>, n: u32"
 MARKS = {
@@ -47,6 +51,40 @@ def test_the_wait_comes_after_hints_and_before_accesses(body, expected):
     assert steps(source_of(body)) == expected
 
 
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("const early = x.get(0); out.set(0, early + ids.get(0));", "load wait next load store"),
+        ("const early = ids.get(0); out.set(0, early + x.get(0));", "wait next load load store"),
+        ("out.set(0, unchecked(n > 3 ? x.data : out.data)[0]);", "wait next load store"),
+    ],
+)
+def test_only_the_named_arrays_are_read_before_the_wait(body, expected):
+    assert steps(source_of(body, '{ reads: ["x"] }')) == expected
+
+
+@needs_node
+def test_a_kernel_reads_early_only_in_a_graph_that_has_not_written_the_array(tmp_path):
+    source = source_of("out.set(0, x.get(0));", '{ reads: ["x"] }')
+    package = write_workspace(tmp_path, files={"src/main.ts": source}, sm=90)
+    run_tsuba("build", package)
+    install(package, "koffi")
+    script = """
+        const { load, taskGraph, toGpu } = await import("./generated/app.js"), { probe } = load();
+        const [weights, a, b, both] = [1, 1, 1, 2].map((length) => toGpu(new Float32Array(length)));
+        const [ids, graph] = [toGpu(new Uint32Array(1)), taskGraph()];
+        const [first, second] = [both.subarray(0, 1), both.subarray(1)];
+        const steps = [[weights, a], [weights, a], [a, b], [weights, second], [first, b], [weights, b], [both, b]];
+        let after = [];
+        for (const [x, out] of steps) after = [graph.add(probe, { grid: 1, after }, x, ids, out, 1)];
+        await graph.run();
+        probe.launch({ grid: 1 }, weights, ids, a, 1);
+    """
+    driver = fake_driver(package) | {"FAKE_CUDA_LOG": "1"}
+    lines = node("--input-type=module", "-e", script, cwd=package, env=driver).stdout.splitlines()
+    assert ["early" in line for line in lines] == [False, True, False, True, True, True, False, False]
+
+
 def test_a_thread_that_leaves_waits_too():
     found = steps(source_of("startNext(); if (n > 3) return; prefetch(x); out.set(0, 1);")).split()
     assert found.count("wait") == 2 and found.index("hint") < found.index("store")
@@ -58,9 +96,10 @@ def test_older_cards_and_plain_kernels_do_not_wait():
     assert steps(source_of(body, "false")) == "next constant store"
 
 
-def test_it_is_true_or_false():
+@pytest.mark.parametrize("early", ["1", "{ read: [] }", *(f'{{ reads: ["{name}"] }}' for name in ["out", "n", "y"])])
+def test_it_is_true_or_false_or_names_what_is_only_read(early):
     with pytest.raises(tsuba.TsubaError) as raised:
-        tsuba.compile(source_of("", "1"), device="cpu")
+        tsuba.compile(source_of("", early), device="cpu")
     assert raised.value.code == "kernel-spec"
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import tsuba
 from tsuba import manifest
 from tsuba.diagnostics import Span
-from tsuba.ir.access import PointerUse, pointer_uses
+from tsuba.ir.access import PointerUse, pointer_uses, read_early
 from tsuba.ir.described import described
 from tsuba.ir.nodes import Kernel, Param
 from tsuba.ir.plans import Routine
@@ -46,7 +46,9 @@ def plan_variant(forms: Forms, target: Target, binary: str, symbol: str, checked
     _add_hidden_parameters(variant, forms)
     if target.backend == "cuda":
         variant["cards"] = list(target.cards)
-        if kernel.early:
+        if kernel.early and (read := read_early(kernel)):
+            variant["early_reads"] = [position for position, var in enumerate(kernel.arguments) if var in read]
+        elif kernel.early:
             variant["early"] = True
     if kernel.has_guards:
         variant["checks"] = forms.sites.checks()

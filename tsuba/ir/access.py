@@ -92,6 +92,12 @@ def pointer_uses(kernel: ir.Kernel) -> dict[ir.Var, PointerUse]:
     return {root: use for root, use in _root_uses(kernel).items() if isinstance(root, ir.Var)}
 
 
+def read_early(kernel: ir.Kernel) -> set[ir.Var]:
+    """The pointer arguments that an early kernel may read before it waits."""
+    named = (param for param in kernel.params if param.name in kernel.early_reads)
+    return {var for param in named for var in param.leaves() if isinstance(var.type, Pointer)}
+
+
 def align_local_arrays(kernel: ir.Kernel) -> None:
     """Gives each the alignment of its widest access, such as a vector's."""
     for root, use in _root_uses(kernel).items():

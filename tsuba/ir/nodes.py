@@ -293,6 +293,8 @@ class Kernel:
     """If there is no `block`: each launch gives whole warps, and at most this many."""
     early: bool = False
     """It may start while the kernel before it still runs."""
+    early_reads: tuple[str, ...] = ()
+    """The parameters whose arrays it may read meanwhile."""
     lists: bool = False
     """Several launches of it may share one grid."""
     specialize: dict[str, object] = field(default_factory=dict)

@@ -261,6 +261,8 @@ class Variant(Signature):
     cluster: list[int] | None
     early: NotRequired[bool]
     """On CUDA: it waits for the kernel before it by itself, so a host may start it while that one runs."""
+    early_reads: NotRequired[list[int]]
+    """In place of `early`: the same, but only if nothing that may still run writes the arguments at these positions."""
     lists: NotRequired[bool]
     """Hosts may launch it on lists of arrays."""
     table: NotRequired[Table]

@@ -84,7 +84,19 @@ def elaborate(world: World, value: KernelValue, report: Report, run: _Run | None
     doubts.resolve(cx, kernel)
     world.kept_for_spec[value] = {key: kept for key, kept in cx.remembered.items() if key.startswith("spec.")}
     report.extend(cx.report)
+    if not cx.report.failed:
+        _check_early_reads(kernel, report)
     return kernel
+
+
+def _check_early_reads(kernel: ir.Kernel, report: Report) -> None:
+    types_of = {param.name: [var.type for var in param.leaves()] for param in kernel.params}
+    for name in kernel.early_reads:
+        pointers = [type_ for type_ in types_of.get(name, ()) if isinstance(type_, types.Pointer)]
+        if not pointers or not all(pointer.readonly for pointer in pointers):
+            message = f"`reads` names `{name}`, which is no read-only array of this kernel"
+            help = "name a `const_ptr` or a `const_view` parameter, or a record of those"
+            report.add(CompileError("kernel-spec", message, kernel.at, help).diagnostic)
 
 
 def emit(world: World, head: ir.Kernel, run: Callable[[Context], tuple[ir.Param, ...]]) -> tuple[Context, ir.Kernel]:

@@ -22,8 +22,11 @@ export interface KernelSpec {
   readonly minBlocks?: number;
   /** The blocks of a cluster, from sm_90. */
   readonly cluster?: Dimensions;
-  /** From sm_90, it may start while the kernel before it still runs. It waits for that before it touches global memory. */
-  readonly early?: boolean | undefined;
+  /**
+   * From sm_90, it may start while the kernel before it still runs. It waits for that before it touches global memory,
+   * except to read the parameters that `reads` names. With those, it starts early only in a task graph.
+   */
+  readonly early?: boolean | { readonly reads: readonly string[] } | undefined;
   /** It may be launched on lists of arrays, by `launchEach`. */
   readonly lists?: boolean | undefined;
 }

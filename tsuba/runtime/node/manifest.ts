@@ -97,6 +97,7 @@ export interface Variant extends SignatureEntry, Form {
   block: Triple | null;
   cluster: Triple | null;
   early?: boolean;
+  early_reads?: number[];
   lists?: boolean;
   table?: { symbol: string; rows: number; row_bytes: number };
   dynamic_shared_bytes: number;

@@ -139,6 +139,12 @@ class _Spec:
             if not 1 <= head.max_warps <= 32 or "block" in self.fields:
                 message = "`maxWarps` is from 1 to 32, and is for a kernel with no `block`"
                 raise CompileError("launch-config", message, at, "give one of the two")
+        elif key == "early" and isinstance(value, Record):
+            fields = aggregates.fields(self.cx, value, at)
+            if list(fields) != ["reads"]:
+                raise CompileError("kernel-spec", "`early` takes only `reads`", at, 'write `{ reads: ["weights"] }`')
+            names = aggregates.elements(self.cx, fields["reads"], at)
+            head.early, head.early_reads = True, tuple(self.call.need_text(name, at) for name in names)
         elif key in _SWITCHES:
             if not isinstance(is_on := constant_of(value), bool):
                 raise CompileError("kernel-spec", f"`{key}` is true or false, not {describe(value)}", at)

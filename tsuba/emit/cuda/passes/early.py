@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from tsuba.emit.c.stopping import has_guard
 from tsuba.intrinsics import INTRINSICS
 from tsuba.ir import nodes as ir
 from tsuba.ir import walk
+from tsuba.ir.access import Origins, read_early
 from tsuba.ir.types import Pointer
 from tsuba.target import Target
 
 _FIRST_SM = 90
 _HINTS = ("prefetch", "prefetch.run", "startNext")
 _WITHOUT_OPERANDS = ("tma.prefetch", "fenceProxyAsync", "setmaxnreg", "warpgroupId")
+
+_MustWait = Callable[[ir.Expr], bool]
+"""Whether an access at an address must come after the wait."""
 
 
 def wait_for_earlier_kernel(kernel: ir.Kernel, target: Target, *, checked: bool) -> None:
@@ -24,16 +30,22 @@ def wait_for_earlier_kernel(kernel: ir.Kernel, target: Target, *, checked: bool)
         return
     starts_next = any(effect.op == "startNext" for effect in walk.effects(kernel.body))
 
+    origins, unchanging = Origins(kernel), read_early(kernel)
+
+    def must_wait(address: ir.Expr) -> bool:
+        roots = origins.of(address)
+        return ir.pointer_of(address).space == "global" and not (roots and roots <= unchanging)
+
     def wait() -> ir.Body:
         return [ir.Effect(kernel.at, op, ()) for op in ["early.wait", *["startNext"] * (not starts_next)]]
 
     def place(body: ir.Body) -> bool:
         """Tells whether the body's end is reached only after a wait."""
         for at, stmt in enumerate(body):
-            if _gains_from_waits_inside(stmt):
+            if _gains_from_waits_inside(stmt, must_wait):
                 if all([place(inner) for inner in walk.bodies(stmt)]) and isinstance(stmt, ir.If):  # noqa: C419
                     return True
-            elif _reaches_outside(stmt) or any(isinstance(part, ir.Return) for part in walk.statements([stmt])):
+            elif _reaches_outside(stmt, must_wait) or _may_return(stmt):
                 body[at:at] = wait()
                 return True
         return False
@@ -42,29 +54,30 @@ def wait_for_earlier_kernel(kernel: ir.Kernel, target: Target, *, checked: bool)
         kernel.body += wait()
 
 
-def _gains_from_waits_inside(stmt: ir.Stmt) -> bool:
+def _may_return(stmt: ir.Stmt) -> bool:
+    return any(isinstance(part, ir.Return) for part in walk.statements([stmt]))
+
+
+def _gains_from_waits_inside(stmt: ir.Stmt, must_wait: _MustWait) -> bool:
     """A wait in each of many branches would keep their loads from overlapping, so most get one in front."""
     if not isinstance(stmt, ir.If | ir.Block):
         return False
-    if isinstance(stmt, ir.If) and _reaches_outside(ir.If(stmt.at, stmt.test, [], [])):
+    if isinstance(stmt, ir.If) and _reaches_outside(ir.If(stmt.at, stmt.test, [], []), must_wait):
         return False
-    return any(effect.op in _HINTS for effect in walk.effects([stmt])) or not _reaches_outside(stmt)
+    return any(effect.op in _HINTS for effect in walk.effects([stmt])) or not _reaches_outside(stmt, must_wait)
 
 
-def _reaches_outside(stmt: ir.Stmt) -> bool:
-    """Whether it may touch global memory, or stop the thread."""
+def _reaches_outside(stmt: ir.Stmt, must_wait: _MustWait) -> bool:
+    """Whether it may touch memory that the kernel before it uses, or stop the thread."""
     addresses = [expr.address for expr in walk.all_expressions([stmt]) if isinstance(expr, ir.Load)]
     addresses += [part.address for part in walk.statements([stmt]) if isinstance(part, ir.Store)]
-    return any(map(_is_global, addresses)) or has_guard([stmt]) or not all(map(_stays_inside, walk.effects([stmt])))
+    effects_stay = all(_stays_inside(effect, must_wait) for effect in walk.effects([stmt]))
+    return any(map(must_wait, addresses)) or has_guard([stmt]) or not effects_stay
 
 
-def _stays_inside(effect: ir.Effect) -> bool:
+def _stays_inside(effect: ir.Effect, must_wait: _MustWait) -> bool:
     if effect.op in (*_HINTS, *_WITHOUT_OPERANDS):
         return True
     pointers = [operand for operand in effect.args if isinstance(operand.type, Pointer)]
     is_known = INTRINSICS[effect.op].effect in ("warp", "barrier") or (pointers and effect.op != "declared")
-    return bool(is_known) and not any(map(_is_global, pointers))
-
-
-def _is_global(address: ir.Expr) -> bool:
-    return ir.pointer_of(address).space == "global"
+    return bool(is_known) and not any(map(must_wait, pointers))

@@ -1,8 +1,9 @@
 // A task graph as a CUDA graph.
 
-import type { Launch, Replay, Tasks } from "../device.js";
+import type { Launch, Replay, Tasks, Work } from "../device.js";
 import { bytesOf } from "../hostdata.js";
 import { Struct } from "../native.js";
+import { extent, overlap, type Span } from "../span.js";
 import { check, cu, handle, out } from "./driver.js";
 import type { Gpu } from "./gpu.js";
 import { CLUSTER_DIMENSION, type GpuProgram } from "./program.js";
@@ -18,12 +19,13 @@ export function compileGraph(gpu: Gpu, tasks: Tasks): Replay | undefined {
   gpu.enter();
   const graph = handle(cu.cuGraphCreate(out.address, 0), DOING);
   const [nodes, description] = [[] as number[], new Struct(200)];
+  const written: number[][] = [];
   let executable: number;
   try {
     for (const [position, after] of directDependencies(tasks).entries()) {
       const { work } = tasks[position];
-      const followsKernel = after.length === 1 && "program" in tasks[after[0]].work;
-      const isEarly = followsKernel && "program" in work && (work.program as GpuProgram).variant.early;
+      const isEarly = after.length === 1 && "program" in tasks[after[0]].work && canStartEarly(work, written);
+      written.push(...writtenBy(work).map(extent));
       const before = BigUint64Array.from(after, (earlier) => BigInt(nodes[earlier]));
       bytesOf(description).fill(0);
       const common = [out.address, graph, before, isEarly ? 0 : before.length, description.address];
@@ -54,6 +56,21 @@ export function compileGraph(gpu: Gpu, tasks: Tasks): Replay | undefined {
       executable = 0;
     },
   };
+}
+
+function writtenBy(work: Work): Span[] {
+  if (!("program" in work)) return [work.to];
+  return work.launch.pointers.flatMap(({ span, argument }) => (span && argument.written ? span : []));
+}
+
+/** All work before the graph has ended when it starts. So only its earlier tasks can change what a kernel reads early. */
+function canStartEarly(work: Work, written: readonly number[][]): boolean {
+  if (!("program" in work)) return false;
+  const { early, early_reads: positions, arguments: all } = (work.program as GpuProgram).variant;
+  if (!positions) return Boolean(early);
+  const offsets = positions.map((position) => all[position].offset);
+  const read = work.launch.pointers.flatMap(({ span, argument }) => (span && offsets.includes(argument.offset) ? span : []));
+  return read.map(extent).every((range) => !written.some((other) => overlap(range, other)));
 }
 
 /** For each task, those that it waits for and that its others do not imply. */
