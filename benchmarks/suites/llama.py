@@ -2,10 +2,11 @@
 
 import json
 import shutil
+import statistics
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,8 @@ CONFIG = {
     "tie_word_embeddings": True,
 }
 PROMPT, CONTEXT = 128, 256
+GROUP = 8
+"""A time is the median over so many tokens in a row, as in `llama_host/main.ts`."""
 PEERS = {"tuned": (True, False), "tuned SDPA": (True, True), "cuBLAS": (False, False)}
 """Whether each has coordinate descent tuning, and whether its attention is `scaled_dot_product_attention`."""
 
@@ -60,12 +63,13 @@ def checked_rounds(peer: Any, tuned: bool, folder: Path, prompt: int) -> node.Ro
 
     def one() -> list[float]:
         peer.position.fill_(prompt)
+        events = [torch.cuda.Event(enable_timing=True) for _ in tokens[prompt::GROUP]]
+        for event in events:
+            for _ in range(GROUP):
+                step()
+            event.record()
         torch.cuda.synchronize()
-        start = time.perf_counter()
-        for _ in tokens[prompt:]:
-            step()
-        torch.cuda.synchronize()
-        return [(time.perf_counter() - start) / len(tokens[prompt:])]
+        return [statistics.median(start.elapsed_time(end) for start, end in pairwise(events)) / GROUP / 1e3]
 
     return one
 

@@ -17,10 +17,11 @@ export interface Matrix {
 /** The weights in one load of 16 bytes. */
 export const RUN = 8;
 
-/** A block takes `rows` rows of the matrix, and its threads share out the columns. */
+/** A block takes `rows` rows of the matrix, and its threads share out the columns. Each loads `depth` runs of a row at once. */
 export interface Tile {
   readonly threads: number;
   readonly rows: number;
+  readonly depth: number;
 }
 
 export const dot = (a: readonly number[], b: readonly number[], start: f32 = 0): f32 =>
@@ -28,24 +29,30 @@ export const dot = (a: readonly number[], b: readonly number[], start: f32 = 0):
 
 export const runOf = (x: Vector, column: number): f32[] => [...x.loadVec(column, 4), ...x.loadVec(column + 4, 4)];
 
-export const specOf = (name: string, { threads, rows }: Tile) => ({ name, block: threads, minBlocks: (rows > 8 ? 512 : 768) / threads, early: true });
+/** `weights` names the parameter that has them. */
+export const specOf = (name: string, weights: string, { threads }: Tile) =>
+  ({ name, block: threads, minBlocks: 512 / threads, early: { reads: [weights] } });
 export const blocksFor = (weights: Matrix, { rows }: Tile) => ceilDiv(weights.height, rows);
 
-/** Call this first. It asks for the block's weights, which then arrive while earlier kernels still work on the vector. */
-export function takeRows({ values: weights, height, width }: Matrix, { threads, rows }: Tile) {
+/** Call this first. It starts to load the block's weights, which arrive while earlier kernels still work on the vector. */
+export function takeRows({ values: weights, height, width }: Matrix, { threads, rows, depth }: Tile) {
   const [thread, lanes, runs] = [threadIdxX(), threads / rows, Math.floor(width / RUN)];
   // The last block may repeat some rows of the one before, so that it has as many as the others.
   const top = Math.min(blockIdxX() * rows, height - rows);
-  startNext();
-  if (thread === 0) prefetch(weights.slice(top * width, (top + rows) * width));
-
-  const load = (run: number) =>
-    unroll(rows).map((i) => {
-      const start = weights.addr(((top + i) * runs + run) * RUN, RUN);
-      return [...loadCached(reinterpret<Packed<bf16>>(start), 0, RUN / 2, "streaming")];
-    });
-  const firstRuns = load(Math.min(thread, runs - 1));
   const row = top + Math.floor(thread / lanes);
+
+  /** A run past the row's end repeats the last, so that no branch comes between the loads. */
+  const runsFrom = (first: number) => unroll(depth).map((step) => Math.min(first + step * threads, runs - 1));
+  const load = (first: number) =>
+    runsFrom(first).map((run) =>
+      unroll(rows).map((i) => {
+        const start = weights.addr(((top + i) * runs + run) * RUN, RUN);
+        return [...loadCached(reinterpret<Packed<bf16>>(start), 0, RUN / 2, "streaming")];
+      }),
+    );
+  startNext();
+  let loaded = load(thread);
+  // AHEAD
 
   return {
     /** In the end, so many neighbouring lanes have the sum of each row. */
@@ -56,13 +63,15 @@ export function takeRows({ values: weights, height, width }: Matrix, { threads, 
 
     /** The product of this thread's `row` with the vector whose runs `input` gives. */
     times(input: (column: number) => f32[]): f32 {
+      // LATER
       const sums = unroll(rows).map((): f32 => 0);
-      function add(loaded: Packed<bf16>[][], column: number): void {
-        const values = input(column);
-        loaded.forEach((pairs, i) => (sums[i] = dot(pairs.flatMap((pair) => unpack(pair)), values, sums[i])));
+      for (let first = thread; first < runs; first += depth * threads) {
+        if (first > thread) loaded = load(first);
+        runsFrom(first).forEach((run, step) => {
+          const values = input(run * RUN).map((value) => (first + step * threads < runs ? value : 0));
+          loaded[step].forEach((pairs, i) => (sums[i] = dot(pairs.flatMap((pair) => unpack(pair)), values, sums[i])));
+        });
       }
-      if (thread < runs) add(firstRuns, thread * RUN);
-      for (let run = thread + threads; run < runs; run += threads) add(load(run), run * RUN);
 
       const parts = sharedArray<f32>(rows * threads);
       sums.forEach((sum, i) => (parts[i * threads + thread] = sum));

@@ -7,8 +7,8 @@ import { blockReduce, plus } from "@tsuba/kernels/index.js";
 import { attended, makeAttend } from "./attention.js";
 import { blocksFor, dot, type Matrix, RUN, runOf, specOf, takeRows, type Tile, type Vector } from "./rows.js";
 
-const TILE: Tile = { threads: 256, rows: 16 };
-const SHORT_TILE: Tile = { threads: 256, rows: 8 };
+const TILE: Tile = { threads: 256, rows: 16, depth: 1 };
+const WIDE_TILE: Tile = { threads: 256, rows: 8, depth: 2 };
 
 type Table = const_view<f32, 2>;
 
@@ -65,7 +65,7 @@ interface Projections {
 
 /** The rows of the weights give the queries, the keys and the values. Each two neighbours of the first two are rotated. */
 export const project = kernel(
-  { ...specOf("project", TILE), grid: (_x, { weights }) => blocksFor(weights, TILE) },
+  { ...specOf("project", "layer", TILE), grid: (_x, { weights }) => blocksFor(weights, TILE) },
   (x: Vector, layer: Normed, turns: Table, length: const_view<i32, 1>, to: Projections) => {
     const { row, lanes, writes, times } = takeNormedRows(layer, TILE);
     const [turn, count] = [turns.loadVec(row % turns.shape[0], 0, 2), length.get(0)];
@@ -80,8 +80,8 @@ export const project = kernel(
 );
 
 /** Adds a product to `x`. */
-function addProduct(x: view<f32, 1>, weights: Matrix, input: (column: number) => f32[]): void {
-  const share = takeRows(weights, SHORT_TILE);
+function addProduct(x: view<f32, 1>, weights: Matrix, tile: Tile, input: (column: number) => f32[]): void {
+  const share = takeRows(weights, tile);
   const before = share.writes ? x.get(share.row) : 0;
   const sum = share.times(input);
   if (share.writes) x.set(share.row, before + sum);
@@ -89,8 +89,8 @@ function addProduct(x: view<f32, 1>, weights: Matrix, input: (column: number) =>
 
 function attentionFor(size: number) {
   const addAttended = kernel(
-    { ...specOf(`add_attended_${size}`, SHORT_TILE), grid: (_parts, weights) => blocksFor(weights, SHORT_TILE) },
-    (parts: const_view<f32, 3>, weights: Matrix, x: view<f32, 1>) => addProduct(x, weights, (column) => attended(parts, size, column)),
+    { ...specOf(`add_attended_${size}`, "weights", TILE), grid: (_parts, weights) => blocksFor(weights, TILE) },
+    (parts: const_view<f32, 3>, weights: Matrix, x: view<f32, 1>) => addProduct(x, weights, TILE, (column) => attended(parts, size, column)),
   );
   return { attend: makeAttend(size), addAttended };
 }
@@ -100,7 +100,7 @@ export const attention = { 64: attentionFor(64), 128: attentionFor(128) };
 
 /** SwiGLU. The rows of the weights give a gate and the value that it lets through, in turns. */
 export const expand = kernel(
-  { ...specOf("expand", TILE), grid: (_x, { weights }) => blocksFor(weights, TILE) },
+  { ...specOf("expand", "layer", TILE), grid: (_x, { weights }) => blocksFor(weights, TILE) },
   (x: Vector, layer: Normed, hidden: view<f32, 1>) => {
     const share = takeNormedRows(layer, TILE);
     const gate = share.times(x);
@@ -110,12 +110,12 @@ export const expand = kernel(
 );
 
 export const addHidden = kernel(
-  { ...specOf("add_hidden", SHORT_TILE), grid: (_hidden, weights) => blocksFor(weights, SHORT_TILE) },
-  (hidden: Vector, weights: Matrix, x: view<f32, 1>) => addProduct(x, weights, (column) => runOf(hidden, column)),
+  { ...specOf("add_hidden", "weights", WIDE_TILE), grid: (_hidden, weights) => blocksFor(weights, WIDE_TILE) },
+  (hidden: Vector, weights: Matrix, x: view<f32, 1>) => addProduct(x, weights, WIDE_TILE, (column) => runOf(hidden, column)),
 );
 
 export const unembed = kernel(
-  { ...specOf("unembed", TILE), grid: (_x, { weights }) => blocksFor(weights, TILE) },
+  { ...specOf("unembed", "layer", TILE), grid: (_x, { weights }) => blocksFor(weights, TILE) },
   (x: Vector, layer: Normed, logits: view<f32, 1>) => {
     const share = takeNormedRows(layer, TILE);
     const logit = share.times(x);
