@@ -33,11 +33,12 @@ def random_weights(config: Mapping[str, Any], device: str) -> dict[str, torch.Te
 
 
 class Peer:
-    """`step` reads `token` at `position`, and leaves the logits, the likeliest token and the next position."""
+    """A step reads `token` at `position`, and leaves the logits, the likeliest token and the next position."""
 
     def __init__(self, config: Mapping[str, Any], weights: Mapping[str, torch.Tensor], context: int, sdpa: bool):
         def joined(layer: int, *names: str) -> torch.Tensor:
-            return torch.cat([weights[f"model.layers.{layer}.{name}.weight"] for name in names])
+            parts = [weights[f"model.layers.{layer}.{name}.weight"] for name in names]
+            return torch.cat(parts) if len(parts) > 1 else parts[0]
 
         self.embeddings, self.norm = weights["model.embed_tokens.weight"], weights["model.norm.weight"]
         self.heads, self.key_heads = config["num_attention_heads"], config["num_key_value_heads"]
@@ -79,23 +80,34 @@ class Peer:
         shares = scores.masked_fill(~is_seen[0], -torch.inf).softmax(-1)
         return (shares[..., None] * values[0, :, None]).sum(-2).to(q.dtype)
 
-    def step(self) -> None:
-        linear, x = functional.linear, self.embeddings[self.token]
-        for first_norm, qkv, out, second_norm, gate, up, down, keys, values in self.layers:
-            projected = linear(self.normed(x, first_norm), qkv).view(1, -1, 1, self.size)
-            q, k, v = projected.split([self.heads, self.key_heads, self.key_heads], 1)
-            keys[:, :, self.position], values[:, :, self.position] = self.rotated(k), v
-            x = x + linear(self.attended(self.rotated(q), keys, values).reshape(1, -1), out)
-            normed = self.normed(x, second_norm)
-            x = x + linear(functional.silu(linear(normed, gate)) * linear(normed, up), down)
-        self.logits.copy_(linear(self.normed(x, self.norm), self.embeddings))
+    def layer(self, x: torch.Tensor, tensors: tuple[torch.Tensor, ...]) -> torch.Tensor:
+        first_norm, qkv, out, second_norm, gate, up, down, keys, values = tensors
+        projected = functional.linear(self.normed(x, first_norm), qkv).view(1, -1, 1, self.size)
+        q, k, v = projected.split([self.heads, self.key_heads, self.key_heads], 1)
+        keys[:, :, self.position], values[:, :, self.position] = self.rotated(k), v
+        x = x + functional.linear(self.attended(self.rotated(q), keys, values).reshape(1, -1), out)
+        normed = self.normed(x, second_norm)
+        return x + functional.linear(
+            functional.silu(functional.linear(normed, gate)) * functional.linear(normed, up), down
+        )
+
+    def choose(self, x: torch.Tensor) -> None:
+        self.logits.copy_(functional.linear(self.normed(x, self.norm), self.embeddings))
         self.token.copy_(self.logits.argmax(-1))
         self.position.add_(1)
 
     def graphed(self, tuned: bool) -> Callable[[], None]:
-        """With tuning, the compiler writes the products itself. Without, they are cuBLAS's."""
+        """Gives a step. With tuning, the compiler writes the products itself. Without, they are cuBLAS's."""
         torch.compiler.reset()
-        step = torch.compile(self.step, fullgraph=True, options={"coordinate_descent_tuning": tuned})
+        options = {"coordinate_descent_tuning": tuned}
+        layer, choose = (torch.compile(part, fullgraph=True, options=options) for part in (self.layer, self.choose))
+
+        def step() -> None:
+            x = self.embeddings[self.token]
+            for tensors in self.layers:
+                x = layer(x, tensors)
+            choose(x)
+
         graph = torch.cuda.CUDAGraph()
         with torch.no_grad():
             step()

@@ -63,7 +63,7 @@ def checked_rounds(peer: Any, tuned: bool, folder: Path, prompt: int) -> node.Ro
 
     def one() -> list[float]:
         peer.position.fill_(prompt)
-        events = [torch.cuda.Event(enable_timing=True) for _ in tokens[prompt::GROUP]]
+        events = [torch.cuda.Event(enable_timing=True) for _ in range((len(tokens) - prompt) // GROUP)]
         for event in events:
             for _ in range(GROUP):
                 step()

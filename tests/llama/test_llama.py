@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy
 import pytest
 
-from tests.modules.support import ROOT, install, needs_node, passed
+from tests.modules.support import NODE_MODULES, ROOT, install, needs_node, passed
 from tests.sources import DEVICES
 from tests.workspaces import tsuba
 
@@ -131,6 +131,8 @@ def parrot(tmp_path_factory):
 
 
 def chat(packages, *arguments, typed="", device="cpu", status=0, **environment):
+    if not (NODE_MODULES / "@huggingface/hub").is_dir():
+        pytest.skip("needs `npm install`")
     command = "run", packages / "llama", "--device", device, "--", *arguments
     return tsuba(*command, input=typed, env=environment, status=status, encoding="utf-8")
 

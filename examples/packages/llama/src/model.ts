@@ -1,7 +1,7 @@
 // A model on the device, with the cache of one sequence.
 
 import type { f32, i32, i64 } from "@tsuba/gpu/types.js";
-import { adopt, deviceMalloc, taskGraph, toGpu } from "@tsuba/gpu/host.js";
+import { adopt, createStream, deviceMalloc, type Gpu, taskGraph, toGpu } from "@tsuba/gpu/host.js";
 import { sample } from "@tsuba/kernels/index.js";
 import type { Config } from "./config.js";
 import { EXTRA, PARTS } from "./kernels/attention.js";
@@ -34,29 +34,40 @@ export function loadModel(config: Config, checkpoint: Checkpoint, options: Optio
   const [x, queries, hidden, logits] = [config.width, heads * headSize, config.hiddenWidth, config.vocabulary].map((size) => deviceMalloc<f32>(size));
   const turns = deviceMalloc<f32>(2 * headSize).reshape(headSize, 2);
   const parts = deviceMalloc<f32>(heads * PARTS * (headSize + EXTRA)).reshape(heads, PARTS, headSize + EXTRA);
-
-  // A step reads `token`, and leaves the next one there. It and the length stay on the device, so one graph serves every step.
-  const [token, length] = [deviceMalloc<i32>(1), deviceMalloc<i32>(1)];
-  const graph = adopt(taskGraph());
-  const { attend, addAttended } = attention[headSize];
-  graph.add(embed, {}, weights.embeddings, weights.cos, weights.sin, token, length, x, turns);
-  for (const { keys, values, ...layer } of weights.layers) {
-    const byHead = (cache: typeof keys) => cache.reshape(context, keyHeads, headSize);
-    graph.add(project, {}, x, layer.intoAttention, turns, length, { queries, keys, values });
-    graph.add(attend, {}, queries.reshape(heads, headSize), byHead(keys), byHead(values), length, parts);
-    graph.add(addAttended, {}, parts, layer.outOfAttention, x);
-    graph.add(expand, {}, x, layer.intoHidden, hidden);
-    graph.add(addHidden, {}, hidden, layer.outOfHidden, x);
-  }
-  graph.add(unembed, {}, x, weights.intoLogits, logits);
   const settings = [toGpu<f32>([temperature]), toGpu<i32>([topK]), toGpu<f32>([topP]), toGpu<i64>([seed])] as const;
-  graph.add(sample.f32, {}, logits.reshape(1, config.vocabulary), ...settings, length, token);
+  const length = deviceMalloc<i32>(1);
+
+  /** A step reads `token`, and chooses the `next`. They and the length stay on the device, so a graph serves at any position. */
+  function graphOfStep(token: Gpu<0, i32>, next: Gpu<0, i32>) {
+    const graph = adopt(taskGraph());
+    const { attend, addAttended } = attention[headSize];
+    graph.add(embed, {}, weights.embeddings, weights.cos, weights.sin, token, length, x, turns);
+    for (const { keys, values, ...layer } of weights.layers) {
+      const byHead = (cache: typeof keys) => cache.reshape(context, keyHeads, headSize);
+      graph.add(project, {}, x, layer.intoAttention, turns, length, { queries, keys, values });
+      graph.add(attend, {}, queries.reshape(heads, headSize), byHead(keys), byHead(values), length, parts);
+      graph.add(addAttended, {}, parts, layer.outOfAttention, x);
+      graph.add(expand, {}, x, layer.intoHidden, hidden);
+      graph.add(addHidden, {}, hidden, layer.outOfHidden, x);
+    }
+    graph.add(unembed, {}, x, weights.intoLogits, logits);
+    graph.add(sample.f32, {}, logits.reshape(1, config.vocabulary), ...settings, length, next);
+    return { graph, token, next };
+  }
+
+  // Two graphs take turns, so that one's token can go to the host while the other runs.
+  const [one, other] = [deviceMalloc<i32>(1), deviceMalloc<i32>(1)];
+  const [steps, computing, copying] = [[graphOfStep(one, other), graphOfStep(other, one)], createStream(), createStream()];
 
   /** The tokens that the cache has, or will have when the queued steps are done. */
   let cached: number[] = [];
 
   async function step(): Promise<number> {
-    const [, [chosen]] = await Promise.all([graph.run(), token.toHostAsync()]);
+    const [{ graph, next }] = steps;
+    steps.reverse();
+    const running = graph.run({ stream: computing });
+    copying.wait(computing.record());
+    const [[chosen]] = await Promise.all([next.toHostAsync({ stream: copying }), running]);
     if (chosen < 0) throw new Error("The model's logits are not numbers.");
     return chosen;
   }
@@ -78,7 +89,7 @@ export function loadModel(config: Config, checkpoint: Checkpoint, options: Optio
       fillCache(config, weights, tokens.slice(start, Math.min(start + MOST_AT_ONCE, last)), start);
     }
     cached = [...tokens];
-    token.fill(tokens[last]);
+    steps[0].token.fill(tokens[last]);
     length.fill(last);
     return step();
   }

@@ -51,6 +51,8 @@ export function makeAttend(size: number) {
     {
       name: `attend_${size}`,
       block: 32 * WARPS,
+      // With more blocks in mind, the compiler would save registers by waiting for each load before it starts the next.
+      minBlocks: 2,
       early: true,
       grid: (queries) => [queries.shape[0], PARTS],
       expects: (queries, keys) => keys.shape[1] > 0 && queries.shape[0] % keys.shape[1] === 0,

@@ -1,7 +1,7 @@
 // A matrix of weights times one vector. Nearly all of a token's time goes into reading these weights.
 
 import type { bf16, const_view, f32, u32 } from "@tsuba/gpu/types.js";
-import { blockIdxX, ceilDiv, reinterpret, sharedArray, syncthreads, threadIdxX, unroll } from "@tsuba/gpu/lang.js";
+import { blockIdxX, ceilDiv, reinterpret, sharedArray, syncthreads, targetSharedBytes, threadIdxX, unroll } from "@tsuba/gpu/lang.js";
 import { loadCached, type Packed, prefetch, startNext, unpack } from "@tsuba/gpu/tensorcore.js";
 import { plus, warpReduce } from "@tsuba/kernels/index.js";
 
@@ -52,7 +52,6 @@ export function takeRows({ values: weights, height, width }: Matrix, { threads, 
     );
   startNext();
   let loaded = load(thread);
-  // AHEAD
 
   return {
     /** In the end, so many neighbouring lanes have the sum of each row. */
@@ -63,7 +62,6 @@ export function takeRows({ values: weights, height, width }: Matrix, { threads, 
 
     /** The product of this thread's `row` with the vector whose runs `input` gives. */
     times(input: (column: number) => f32[]): f32 {
-      // LATER
       const sums = unroll(rows).map((): f32 => 0);
       for (let first = thread; first < runs; first += depth * threads) {
         if (first > thread) loaded = load(first);
@@ -73,7 +71,9 @@ export function takeRows({ values: weights, height, width }: Matrix, { threads, 
         });
       }
 
-      const parts = sharedArray<f32>(rows * threads);
+      // This is more than the sums need, so that little is left for the L1 cache. Then fewer loads can be under way,
+      // and those of waiting blocks do not form a long queue in front of the running kernel's.
+      const parts = sharedArray<f32>(Math.max(rows * threads, Math.floor(targetSharedBytes() / 10)));
       sums.forEach((sum, i) => (parts[i * threads + thread] = sum));
       syncthreads();
       const first = Math.floor(thread / lanes) * threads + (thread % lanes);
