@@ -48,10 +48,9 @@ def command(*arguments):
     return [sys.executable, "-m", "tsuba", *map(str, arguments)]
 
 
-def tsuba(*arguments, status=0, env=None, **options):
-    done = subprocess.run(
-        command(*arguments), env={**os.environ, **(env or {})}, capture_output=True, text=True, timeout=120, **options
-    )
+def tsuba(*arguments, status=0, env=None, timeout=120, **options):
+    env = {**os.environ, **(env or {})}
+    done = subprocess.run(command(*arguments), env=env, capture_output=True, text=True, timeout=timeout, **options)
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stdout + done.stderr
     return done

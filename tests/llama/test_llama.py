@@ -38,6 +38,8 @@ SCALING = {
 ANSWER = "né🙂!"
 """No byte comes twice, so each can decide the next."""
 END, OTHER_END = 256, 257
+TIMEOUT = 400
+"""The first run compiles about twenty kernels."""
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +73,7 @@ def logits_of(model, tokens):
 def logits_after(packages, device, folder, sequences, scratch):
     (scratch / "sequences.json").write_text(json.dumps(sequences))
     files = scratch / "sequences.json", scratch / "logits"
-    tsuba("run", packages / "logits", "--device", device, "--", folder, *files)
+    tsuba("run", packages / "logits", "--device", device, "--", folder, *files, timeout=TIMEOUT)
     return numpy.fromfile(scratch / "logits", "f4").reshape(len(sequences), -1)
 
 
@@ -134,7 +136,7 @@ def chat(packages, *arguments, typed="", device="cpu", status=0, **environment):
     if not (NODE_MODULES / "@huggingface/hub").is_dir():
         pytest.skip("needs `npm install`")
     command = "run", packages / "llama", "--device", device, "--", *arguments
-    return tsuba(*command, input=typed, env=environment, status=status, encoding="utf-8")
+    return tsuba(*command, input=typed, env=environment, status=status, encoding="utf-8", timeout=TIMEOUT)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -195,7 +197,7 @@ def test_a_download_is_checked_and_kept(packages, parrot, tmp_path):
 @pytest.mark.gpu
 def test_its_own_tests_pass(packages):
     """On the CPU device, their checked build would take as long as all of the above."""
-    assert passed(tsuba("test", packages / "llama", "--device", "cuda").stdout) == 2
+    assert passed(tsuba("test", packages / "llama", "--device", "cuda", timeout=TIMEOUT).stdout) == 2
 
 
 @pytest.mark.skipif(not os.environ.get("TSUBA_TEST_DOWNLOADS"), reason="downloads 270 MB; set TSUBA_TEST_DOWNLOADS=1")
