@@ -2,7 +2,7 @@
 
 import type { bf16, const_view, f32, u32 } from "@tsuba/gpu/types.js";
 import { blockIdxX, ceilDiv, reinterpret, sharedArray, syncthreads, targetSharedBytes, threadIdxX, unroll } from "@tsuba/gpu/lang.js";
-import { loadCached, type Packed, prefetch, startNext, unpack } from "@tsuba/gpu/tensorcore.js";
+import { loadCached, type Packed, startNext, unpack } from "@tsuba/gpu/tensorcore.js";
 import { plus, warpReduce } from "@tsuba/kernels/index.js";
 
 export type Vector = const_view<f32, 1>;
