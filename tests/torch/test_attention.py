@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 import torch
 from torch.nn import functional
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention import SDPBackend, bias, sdpa_kernel
 
 import tsuba.torch
 from tests.docs.pages import block
@@ -85,6 +85,17 @@ def test_every_size_of_head(size, value_size):
     assert_like_pytorch(inputs, size >= 128, attn_mask=torch.rand(333, 333, device="cuda") < 0.3, enable_gqa=True)
 
 
+@pytest.mark.parametrize(("name", "diagonal"), [("causal_lower_right", 18), ("causal_upper_left", 0)])
+def test_a_causal_bias_names_a_triangle(device, name, diagonal):
+    inputs, make = drawn(device, (1, 2, 19, 64), (1, 2, 37, 64), (1, 2, 37, 64)), getattr(bias, name)
+    seen = torch.ones(19, 37, dtype=torch.bool, device=device).tril(diagonal)
+    for dropout in [0, 1e-12][: 1 + is_thorough(device)]:
+        ours = partial(sdpa, attn_mask=make(19, 37), dropout_p=dropout)
+        assert_agrees(ours, partial(pytorch, attn_mask=seen), inputs, is_thorough(device))
+    with refused("expects", "19 by 36"):
+        sdpa(*inputs, make(19, 36))
+
+
 def test_no_keys_give_zeros(device):
     inputs = drawn(device, (1, 2, 3, 64), (1, 2, 0, 64), (1, 2, 0, 64))
     out, *gradients = outcome(partial(sdpa, is_causal=True), inputs, is_thorough(device))
@@ -127,6 +138,7 @@ def test_what_it_cannot_do_is_an_error(device):
         ("expects", "[2, 4, 4, 64]", [q, q, q[:, :, :4]], {}),
         ("expects", "batches", [q, q[:0], q], {}),
         ("expects", "256", [q.repeat(1, 1, 1, 5)] * 3, {"is_causal": True}),
+        ("unsupported", "packedAttention", [torch.nested.nested_tensor(list(q), layout=torch.jagged)] * 3, {}),
         ("out-of-range", "dropout_p", [q] * 3, {"dropout_p": 1.5}),
         ("autograd", "Detach", [q, q, q, mask.clone().requires_grad_()], {}),
     ]:

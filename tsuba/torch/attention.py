@@ -59,10 +59,17 @@ def attention_with_log_sum_exp(
     scale = usual_scale(q.shape[-1]) if scale is None else scale
     if scale <= 0:  # The kernels look for the greatest product. Neither change rounds.
         q, scale = (-q, -scale) if scale < 0 else (q * 0, 1.0)
+    from_end = False
+    if hasattr(mask, "seq_len_kv"):
+        from_end, mask, causal = _is_from_end(mask, queries, keys, causal), None, True
     if mask is not None:
         mask = _as_mask(mask, q.dtype, (*batch, heads, queries, keys))
-    elif causal and keys > queries:  # No query sees these, and without them the triangle is the library's.
+    elif from_end and dropout > 0:
+        mask, causal = q.new_ones((1, 1, queries, keys), dtype=torch.bool).tril(keys - queries), False
+    elif causal and not from_end and keys > queries:  # No query sees these, and without them both triangles agree.
         k, v = k[..., :queries, :], v[..., :queries, :]
+    elif causal and not from_end and keys < queries:
+        mask = q.new_ones((1, 1, 1, 1), dtype=torch.bool)
     q, k, v = (_as_heads(x, batch, count) for x, count in ((q, heads), (k, key_heads), (v, key_heads)))
     seed = torch.randint(2**63 - 1, (1,), device=q.device) if dropout > 0 else None
     out, log_sum_exp = torch.ops.tsuba.attend(q, k, v, mask, seed, float(dropout), bool(causal), float(scale))
@@ -139,6 +146,9 @@ def _shown(tensor: Tensor) -> str:
 
 
 def _in_halves(*tensors: Tensor) -> Sequence[Tensor]:
+    if any(x.is_nested for x in tensors):
+        message = "Attention takes no nested tensors. Pass their values and offsets to the library's `packedAttention`."
+        raise TsubaError("unsupported", message)
     kind = tensors[0].device.type
     if kind != "meta" and torch.is_autocast_enabled(kind):
         converts = (*_HALVES, torch.float32)
@@ -166,6 +176,14 @@ def _heads_of(of_q: int, of_k: int, of_v: int, gqa: bool) -> tuple[int, int]:
     if gqa and of_q + of_k + of_v > 0:
         raise TsubaError("expects", problem)
     return _broadcast([[of_q], [of_k], [of_v]], problem)[0], _broadcast([[of_k], [of_v]], problem)[0]
+
+
+def _is_from_end(bias: Any, queries: int, keys: int, causal: bool) -> bool:
+    """For PyTorch's `CausalBias`, which only names a triangle. Its elements mean nothing."""
+    if causal or (bias.seq_len_q, bias.seq_len_kv) != (queries, keys):
+        message = f"A causal bias of {bias.seq_len_q} by {bias.seq_len_kv} needs that many queries and keys"
+        raise TsubaError("expects", f"{message}, and no `is_causal`. There are {queries} and {keys}.")
+    return bool(bias.variant.name == "LOWER_RIGHT")
 
 
 def _as_heads(x: Tensor, batch: Sequence[int], heads: int) -> Tensor:
@@ -213,12 +231,15 @@ def _like(x: Tensor, size: int) -> Tensor:
 def _launch(
     suffix: str, arrays: Sequence[Any], mask: Any, seed: Any, dropout: float, causal: bool, *scalars: Any
 ) -> None:
-    """Of either pass. The arrays start with `q`, `k` and `v`."""
+    """Of either pass. The arrays start with `q`, `k` and `v`.
+
+    Beside a mask or a seed, a `causal` triangle starts at the first key. With neither, it ends at the last.
+    """
     q, k, v, *others = arrays
     if isinstance(q, torch._subclasses.FakeTensor) or q.is_meta:
         return
     library = library_on(q.device)
-    if mask is None and seed is None and (not causal or q.shape[2] == k.shape[2]):
+    if mask is None and seed is None:
         form = ("causalAttention" if causal else "attention") + (suffix or "WithLogSumExp")
         getattr(library, form).launch(*arrays, *scalars)
         return
