@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -40,6 +41,10 @@ class Axis:
     @property
     def op(self) -> str:
         return f"{'blockIdx' if self.is_of_grid else 'threadIdx'}{'XYZ'[self.number]}"
+
+
+_SPECIAL_REGISTER = re.compile(r"%(?!nctaid\.x)[a-z]")
+"""In a user's PTX. The grid's length along x is the same in all threads."""
 
 
 class View(NamedTuple):
@@ -225,7 +230,12 @@ class Subject:
             each.effect == "warp" or each.name in ("laneId", "warpId", "warpgroupId") for each in intrinsics
         )
         is_in_rank = "clusterRank" in self.ops and (self.kernel.cluster or (0, 0, 0))[axis.number] != 1
-        return self.ops.isdisjoint({axis.op, "declared"}) and not (is_in_rank if axis.is_of_grid else sees_lanes)
+        own_ptx = [effect for effect in self.effects if effect.op == "declared"]
+        may_read_it = axis.op in self.ops or any(
+            effect.results or effect.touches or _SPECIAL_REGISTER.search(str(effect.options["ptx"]))
+            for effect in own_ptx
+        )
+        return not may_read_it and not (is_in_rank if axis.is_of_grid else sees_lanes)
 
 
 def _axes(launch: Launch) -> list[Axis]:
