@@ -24,7 +24,7 @@ from tsuba.ranges.loops import head_of
 from tsuba.ranges.paths import Path
 from tsuba.ranges.polynomials import Atom, Poly
 
-_MOST_STEPS, _STEPS_FOR_A_NODE = 6_000_000, 10
+_MOST_STEPS, _STEPS_FOR_A_NODE = 9_000_000, 10
 
 
 class TooLongError(Exception):
