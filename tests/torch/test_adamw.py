@@ -79,11 +79,13 @@ def test_each_loads_the_others_state(device, kinds):
 
 def test_small_steps_add_up_only_in_masters_which_never_undo_a_write(device):
     kept, plain = (torch.ones(2, dtype=torch.bfloat16, device=device, requires_grad=True) for _ in range(2))
-    optimizer = tsuba.torch.AdamW([{"params": kept}, {"params": plain, "master_weights": False}], 1e-3, weight_decay=0)
+    optimizer = tsuba.torch.AdamW(
+        [{"params": kept}, {"params": plain, "master_weights": False}], 1e-3, weight_decay=0, fused=True
+    )
     kept.grad = plain.grad = torch.ones_like(kept)
     for step in range(125):
         if step == 50:
-            kept.detach()[1] = 0.2
+            kept.data[1] = 0.2
         optimizer.step()
     assert (kept.tolist(), plain.tolist()) == ([0.875, 0.125], [1, 1])
 

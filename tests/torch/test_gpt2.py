@@ -1,6 +1,5 @@
 """The example that trains GPT-2."""
 
-import os
 import re
 import shlex
 
@@ -12,9 +11,9 @@ from examples.python.gpt2.model import GPT2, SIZES
 from examples.python.gpt2.with_pytorch import WithPyTorch
 from examples.python.gpt2.with_tsuba import WithTsuba
 from tests.docs.pages import block
+from tests.torch.test_op import SLOW
 
 TINY = ["--size", "tiny", "--device", "cpu"]
-SLOW = pytest.mark.skipif(not os.environ.get("TSUBA_TEST_SLOW"), reason="it compiles for a minute: set TSUBA_TEST_SLOW")
 
 
 def arguments_of(line):

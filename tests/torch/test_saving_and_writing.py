@@ -11,7 +11,7 @@ from torch.testing import assert_close
 
 import tsuba
 from tests.docs.pages import block
-from tests.torch.test_op import BACKENDS, doubles, refused
+from tests.torch.test_op import BACKENDS, SLOW, doubles, refused
 
 
 def product(kernels, a, b, by=1.0):
@@ -117,6 +117,26 @@ def test_a_compiled_function_may_write_its_own_argument(multiply_in_place, devic
     assert_close(*(outcome(partial(through(operation), a.detach()), b) for operation in (compiled, multiply_in_place)))
     with pytest.raises(Exception, match="a leaf"):
         compiled(a, b)
+
+
+@pytest.mark.parametrize("place", [pytest.param("cpu", marks=SLOW), pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_inductor_reads_the_old_values_before_a_write(place):
+    @tsuba.torch.op(backward=lambda gradient, new_x: gradient * new_x, writes="x")
+    def exp_in_place(x: Tensor) -> None:
+        x.exp_()
+
+    def through(operation):
+        def function(x):
+            written = x * 2
+            before, turned = written + 1, written.T * 3
+            operation(written)
+            return written + before + turned
+
+        return function
+
+    compiled, (x,) = torch.compile(through(exp_in_place), fullgraph=True), doubles(place, 1, (3, 3))
+    assert_close(outcome(compiled, x), outcome(through(Tensor.exp_), x))
+    assert_close(compiled(x.detach()), through(Tensor.exp_)(x.detach()))
 
 
 def test_a_kernel_that_fills_an_array_takes_a_backward_pass(kernels, device):

@@ -22,6 +22,7 @@ class AdamW(torch.optim.Optimizer):  # type: ignore[misc]
     """`torch.optim.AdamW`, with its state in `float32`.
 
     With `master_weights` it keeps a `float32` copy of each parameter of 16 bits, in which small steps can add up.
+    `foreach` and `fused` choose among PyTorch's own kernels, and change nothing here.
     """
 
     def __init__(
@@ -33,17 +34,20 @@ class AdamW(torch.optim.Optimizer):  # type: ignore[misc]
         weight_decay: float = 1e-2,
         *,
         master_weights: bool = True,
+        amsgrad: bool = False,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
     ) -> None:
         defaults = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
-        super().__init__(params, {**defaults, "master_weights": master_weights})
-        self._versions: dict[torch.Tensor, int] = {}
-        """Of each parameter, when it last agreed with its master."""
+        super().__init__(
+            params, {**defaults, "master_weights": master_weights, "amsgrad": amsgrad, "maximize": maximize}
+        )
         for group in self.param_groups:
             _settings_of(group)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._versions = {}
         for group in self.param_groups:
             group.setdefault("master_weights", self.defaults["master_weights"])
 
@@ -110,9 +114,6 @@ class AdamW(torch.optim.Optimizer):  # type: ignore[misc]
             state.pop(_MASTER, None)
         elif _MASTER not in state:
             state[_MASTER] = _in_float32(weight)
-        elif self._versions.get(weight) != weight._version:
-            # Something else has written the parameter, and the master must not undo that.
-            state[_MASTER].copy_(state[_MASTER].where(state[_MASTER].to(weight.dtype) == weight, weight))
         return state
 
     def _update(self, weights: list[Any], scale: Any, settings: list[float], step: int) -> None:
@@ -127,7 +128,6 @@ class AdamW(torch.optim.Optimizer):  # type: ignore[misc]
             if updated is not weight:
                 weight.copy_(updated)
             state["step"].fill_(step)
-            self._versions[weight] = weight._version
 
 
 def _count(steps: float) -> Any:

@@ -12,7 +12,7 @@ from tsuba.torch.derivatives.kinds import Recorded
 from tsuba.torch.registration import Function
 
 
-class _OverwrittenError(TsubaError, RuntimeError):
+class OverwrittenError(TsubaError, RuntimeError):
     """It is also of the class that PyTorch raises for this."""
 
 
@@ -24,7 +24,7 @@ def replay(name: str, ctx: Any, *gradients: Any) -> tuple[Any, ...]:
         if "modified by an inplace operation" not in str(error):
             raise
         message = f"A tensor that `{name}` saved for its backward pass was then modified by an inplace operation."
-        raise _OverwrittenError("autograd", f"{message} Write to a copy of it instead.") from error
+        raise OverwrittenError("autograd", f"{message} Write to a copy of it instead.") from error
     found = [*ctx.gradients_of(*gradients, *saved), *[None] * len(ctx.needs_input_grad)]
     return tuple(gradient if needed else None for gradient, needed in zip(found, ctx.needs_input_grad, strict=False))
 

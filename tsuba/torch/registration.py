@@ -13,6 +13,7 @@ from torch.autograd import forward_ad
 from tsuba.diagnostics import TsubaError
 from tsuba.runtime.python.watching import watched
 from tsuba.torch.caching import note_call
+from tsuba.torch.ordering import note_writer
 
 Function = Callable[..., Any]
 UNDECLARED_WRITE = 'Launch on a copy, or give `writes=["{}"]`.'
@@ -76,7 +77,9 @@ def register(
 
     def without_launches(*arguments: Any, **named: Any) -> Any:
         outputs = watched(lambda *_: True, fake or body, *arguments, **named)
-        note_call(f"{name}{signature} writes {list(writes)}", [arguments, named], outputs)
+        note_call(f"{name}{signature} overwrites {list(writes)}", [arguments, named], outputs)
+        if writes:
+            note_writer(name)
         return outputs
 
     vars(run)["__signature__"] = signature

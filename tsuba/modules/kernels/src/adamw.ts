@@ -36,8 +36,11 @@ function makeAdamW<T extends number>(name: string) {
         /** Reads `count` neighbours, and gives the function that writes them. */
         function read(at: number, count: number): () => void {
           const widened = <Of extends number>(from: const_ptr<Of>) => loadVec(from, at, count).map((x) => x as f32);
-          const [slopes, mean, square, weight] = [widened(gradients), widened(means), widened(squares), widened(precise)];
+          const [slopes, mean, square, kept] = [widened(gradients), widened(means), widened(squares), widened(precise)];
+          const shown = hasMasters ? widened(weights) : kept;
           return () => {
+            // A weight that is not its master's rounding has been changed, and the master must not undo that.
+            const weight = kept.map((own, k) => (!hasMasters || (own as T) === shown[k] ? own : shown[k]));
             const scaled = slopes.map((slope) => slope * factor);
             const newMean = scaled.map((slope, k) => mean[k] + rest1 * (slope - mean[k]));
             const newSquare = scaled.map((slope, k) => (beta2 as f32) * square[k] + rest2 * slope * slope);
