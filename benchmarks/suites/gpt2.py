@@ -1,5 +1,6 @@
 """A whole training step of the GPT-2 example."""
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -54,6 +55,7 @@ def gpt2_train() -> Measurement:
     }
     batch = batch_for(sides["Tsuba"])
     losses = {name: [trainer.step(*batch)] for name, trainer in sides.items()}
+    gc.collect()  # Compiling may leave parts of autograd's graph behind, which would tie a capture to their stream.
     # The graphs can share their memory, since a step has used its gradients before the next side's begins.
     pool = torch.cuda.graph_pool_handle()
     for trainer in sides.values():
