@@ -35,7 +35,7 @@ export interface Share<T> {
 export type Tile<T = number, Rows extends number = any, Columns extends number = any> =
   Unread<InRegisters<T, Rows, Columns>>;
 
-interface InRegisters<T, Rows extends number, Columns extends number> extends Held {
+export interface InRegisters<T, Rows extends number, Columns extends number> extends Held {
   readonly shape: readonly [Rows, Columns];
   /** Halves as the tensor cores take them, if they have been made. */
   readonly packed: Packed<any>[] | undefined;
