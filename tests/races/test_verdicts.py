@@ -144,3 +144,10 @@ def test_only_a_launch_that_races_is_refused(rows, n, stride, grid, start, says)
         rows.launch(*arguments, grid=grid)
     assert (caught.value.code, caught.value.line) == ("race", 5) and says in str(caught.value)
     assert (memory == np.arange(1000)).all()
+
+
+def test_an_empty_view_is_no_witness_of_an_unwritten_read():
+    body = """const group = Math.floor(x.shape[0] / 2);
+      for (let key = t; key < given[0]; key += group * 64) v += x.get(0);
+      s[t] = v; syncthreads(); v = s[63 - t];"""
+    assert analysed(body, params="x: const_view<f32, 1>, given: const_ptr<i32>").error is None

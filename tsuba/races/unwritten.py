@@ -79,6 +79,9 @@ class _Read:
                     return None
                 conditions.append(algebra.negation(is_written))
         conditions += [*reader.facts, *subject.expected]
+        # With an empty view, a writer may be held up by a division by zero or a loop whose step is 0.
+        views = filter(None, map(subject.view, subject.places.roots))
+        conditions += [algebra.at_least_zero(size - 1) for view in views for size in view.shape]
         models = []
         for shape in usual_blocks(subject):
             model = small_model(subject, [*conditions, *shape])

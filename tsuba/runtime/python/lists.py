@@ -31,7 +31,7 @@ def items_of(plan: Plan, arguments: Sequence[Any]) -> list[tuple[Any, ...]]:
     if len(counts := {len(value) for value in lists.values()}) != 1:
         got = ", ".join(f"{len(value)} in `{list(plan.named())[at]}`" for at, value in lists.items()) or "none"
         message = f"`launch_each` of {plan.whose} takes one or more lists of the same length, and got {got}."
-        raise TsubaError("launch-config", message)
+        raise TsubaError("launch-config", f"{message} Give an iterator to `list` first." if not lists else message)
     (count,) = counts
     return list(zip(*(lists.get(at, [value] * count) for at, value in enumerate(arguments)), strict=True))
 
