@@ -101,7 +101,7 @@ def test_dropout_follows_the_seed_and_makes_its_mask_again(device, draw):
 @pytest.mark.gpu
 @pytest.mark.parametrize("how", ["captured", "reduce-overhead"])
 def test_each_replay_of_a_graph_has_a_new_mask_and_its_own_gradient(how):
-    x = torch.randn(64, 40_000, device="cuda", dtype=torch.bfloat16, requires_grad=True)
+    x = torch.rand(64, 40_000, device="cuda", dtype=torch.bfloat16).add(1).requires_grad_()
     labels, factor = labels_for(x, 40_000), torch.ones((), device="cuda")
 
     def forward():

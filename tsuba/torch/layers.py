@@ -52,8 +52,7 @@ def _with_gradient(logits: Any, labels: Any, weights: Any, ignored: int, classes
 _OWN_MEMORY = (torch.Tag.cudagraph_unsafe,)
 
 
-@torch.library.custom_op("tsuba::cross_entropy_loss", mutates_args=(), tags=_OWN_MEMORY)
-def _loss(
+def _find_loss(
     logits: torch.Tensor, labels: torch.Tensor, ignored: int, classes: int, reduction: str, scale: float, prepares: bool
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The loss, and the weight that each token has in it."""
@@ -68,25 +67,20 @@ def _loss(
     return losses * weight if reduction == "none" else losses.sum() * weight[0], weight
 
 
-@torch.library.custom_op("tsuba::cross_entropy_loss_backward", mutates_args=(), tags=_OWN_MEMORY)
-def _loss_backward(
+def _find_gradient(
     upstream: torch.Tensor, logits: torch.Tensor, labels: torch.Tensor, weight: torch.Tensor, ignored: int, classes: int
 ) -> torch.Tensor:
     gradient: torch.Tensor | None = vars(weight.untyped_storage()).pop(_PREPARED, None)
     if gradient is None:
-        return _with_gradient(logits, labels, weight * upstream, ignored, classes)[1]  # type: ignore[no-any-return]
+        return _with_gradient(logits, labels, weight * upstream, ignored, classes)[1]
     arrays = logits[:, :classes], labels, weight.expand(len(labels)), upstream.reshape(1), gradient[:, :classes]
     library_on(logits.device).crossEntropyRescale.launch(*arrays, ignored)
     return gradient
 
 
-@_loss.register_fake
-def _(logits: Any, labels: Any, ignored: int, classes: int, reduction: str, *_: object) -> tuple[Any, Any]:
-    shapes = labels.shape if reduction == "none" else (), [1]
-    return logits.new_empty(shapes[0], dtype=torch.float32), logits.new_empty(shapes[1], dtype=torch.float32)
-
-
-_loss_backward.register_fake(lambda upstream, logits, *_: logits.new_empty(logits.shape))
+def _fake_loss(logits: Any, labels: Any, ignored: int, classes: int, reduction: str, *_: object) -> tuple[Any, Any]:
+    loss = logits.new_empty(labels.shape if reduction == "none" else (), dtype=torch.float32)
+    return loss, loss.new_empty(1)
 
 
 def _keep_for_loss(ctx: Any, inputs: Any, output: Any) -> None:
@@ -100,6 +94,10 @@ def _through_loss(ctx: Any, upstream: Any, _: Any) -> tuple[Any, ...]:
     return None if upstream is None else _loss_backward(upstream, *ctx.saved_tensors, *ctx.scalars), *[None] * 6
 
 
+_loss = torch.library.custom_op("tsuba::cross_entropy", _find_loss, mutates_args=(), tags=_OWN_MEMORY)
+_loss_backward = torch.library.custom_op("tsuba::cross_entropy_back", _find_gradient, mutates_args=(), tags=_OWN_MEMORY)
+_loss.register_fake(_fake_loss)
+_loss_backward.register_fake(lambda upstream, logits, *_: logits.new_empty(logits.shape))
 _loss.register_autograd(_through_loss, setup_context=_keep_for_loss)
 
 
@@ -110,11 +108,10 @@ def dropout(x: torch.Tensor, p: float = 0.5, training: bool = True) -> torch.Ten
     if not training or p == 0:
         return x
     seed = torch.randint(2**63 - 1, [1], device=x.device)
-    return _masked(x, seed, p)  # type: ignore[no-any-return]
+    return _masked(x, seed, p)
 
 
-@torch.library.custom_op("tsuba::seeded_dropout", mutates_args=())
-def _masked(x: torch.Tensor, seed: torch.Tensor, p: float) -> torch.Tensor:
+def _apply_mask(x: torch.Tensor, seed: torch.Tensor, p: float) -> torch.Tensor:
     out = x.new_empty(x.shape)
     library_on(x.device).dropout.launch(x, seed, out, p)
     return out
@@ -125,6 +122,7 @@ def _keep_for_mask(ctx: Any, inputs: Any, output: Any) -> None:
     ctx.p = inputs[2]
 
 
+_masked = torch.library.custom_op("tsuba::seeded_dropout", _apply_mask, mutates_args=())
 _masked.register_fake(lambda x, *_: x.new_empty(x.shape))
 _masked.register_autograd(
     lambda ctx, gradient: (_masked(gradient, *ctx.saved_tensors, ctx.p), None, None), setup_context=_keep_for_mask

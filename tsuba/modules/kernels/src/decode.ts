@@ -6,7 +6,9 @@ import {
 } from "@tsuba/gpu/lang.js";
 import type { bf16, const_view, f16, f32, i32, u32, view } from "@tsuba/gpu/types.js";
 import { WARP } from "./collectives.js";
-import { BAND, EXTRA, KEYS, merged, ownRow, startPart, type Token, VECTOR } from "./decoding/attend.js";
+import {
+  BAND, EXTRA, KEYS, loadPairs, merged, needsOf, noPairs, ownRow, startPart, VECTOR,
+} from "./decoding/attend.js";
 import { widened } from "./decoding/widening.js";
 import { makeFill } from "./fill.js";
 import { hasWholeGroups, sameShape } from "./runs.js";
@@ -64,19 +66,16 @@ export function makeDecode<T extends number>(name: string, size: number, warps =
       k.withAlignedRows(VECTOR).row(batch).row(keyHead),
       v.withAlignedRows(VECTOR).row(batch).row(keyHead),
     ];
-    const tokenOf = (rows: const_view<T, 2>, row: u32, end?: u32): Token<T> => ({
-      has: () => end === undefined || row < end,
-      addressOf: (column) => rows.addr(row, column, VECTOR),
-    });
     // The rows past `count` repeat other heads, and their results are dropped.
-    const sums = startPart<T>(size, [tokenOf(queries, Math.min(first + ownRow(), q.shape[1] - 1))]);
+    const head = Math.min(first + ownRow(), q.shape[1] - 1);
+    const sums = startPart<T>(size, [(column) => loadPairs(queries.addr(head, column, VECTOR))]);
     const length = Math.min(Math.max(lengths.get(batch), 0) as u32, k.shape[2]);
     for (let step = part; step < ceilDiv(length, KEYS); step += parts) {
-      sums.add(
-        (key) => tokenOf(allKeys, step * KEYS + key, length),
-        (key) => tokenOf(allValues, step * KEYS + key, length),
-        (dot, key) => (step * KEYS + key < length ? dot * scale : -Infinity),
-      );
+      const needed = needsOf(size).map(({ isValue, key, columns }) => {
+        const [tokens, at] = [isValue ? allValues : allKeys, step * KEYS + key];
+        return columns.map((column) => (at < length ? loadPairs(tokens.addr(at, column, VECTOR)) : noPairs()));
+      });
+      sums.add(needed, (dot, key) => (step * KEYS + key < length ? dot * scale : -Infinity));
     }
     sums.finish(count, write);
   }

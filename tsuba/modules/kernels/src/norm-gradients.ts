@@ -264,9 +264,9 @@ function launchBackward<T extends number>(
   const passed = bypass.map((given) => rowsOf(given, isAlignedMatrix));
   const [weights, [count, columns]] = [staged(weight, isAlignedMatrix(weight)), rows.shape];
   const type = typeName<T>() as "f32";
-  const isShort = columns <= WARP * SHORT.vectors * vectorWidth<T>();
-  const [held, threads] = [isShort ? SHORT.vectors : LONG.vectors, isShort ? SHORT.threads : LONG.threads];
-  const lanes = lanesFor(ceilDiv(columns, held * vectorWidth<T>()));
+  const [many, few] = [SHORT, LONG].map(({ vectors }) => lanesFor(ceilDiv(columns, vectors * vectorWidth<T>())));
+  const isShort = many <= WARP || many === few;
+  const [lanes, threads] = [isShort ? many : few, isShort ? SHORT.threads : LONG.threads];
 
   function launch(to: view<T, 2>): void {
     const isLean =

@@ -1,11 +1,11 @@
-// A warp's attention for a few queries, over keys and values that go from memory straight into its registers.
+// A warp's attention for a few queries, over steps of keys and values that are in its registers.
 //
 // Memory is the limit, so the aim is to read the cache only once. The keys are split among warps, and each warp serves
 // all the queries that share its keys. Each warp's partial result, its part, is merged at the end.
 
-import { bitcast, fast, laneId, reinterpret, sizeOf, staticAssert, unroll } from "@tsuba/gpu/lang.js";
+import { bitcast, fast, laneId, reinterpret, shfl, sizeOf, staticAssert, unroll } from "@tsuba/gpu/lang.js";
 import { loadCached, mma, pack } from "@tsuba/gpu/tensorcore.js";
-import type { bool, const_ptr, f32, u32 } from "@tsuba/gpu/types.js";
+import type { const_ptr, f32, u32 } from "@tsuba/gpu/types.js";
 import { greater, plus, WARP, warpReduce } from "../collectives.js";
 
 /** A warp takes this many keys at a time, for one or two bands of this many queries. */
@@ -21,23 +21,27 @@ export const weightOf = (score: f32, peak: f32): f32 => fast.exp2((score - peak)
 /** In a product's fragments a lane has a row, which here is a query or a key, and a place in that row's quad. */
 export const ownRow = (): u32 => Math.floor(laneId() / QUAD);
 const inQuad = (): u32 => laneId() % QUAD;
+/** The keys of a step whose scores this lane gets. */
+const ownKeys = (): u32[] => [0, 1, 8, 9].map((key) => 2 * inQuad() + key);
 
-/** A query, a key or a value. Where it has no vector, it counts as zeros. */
-export interface Token<T> {
-  has(column: u32): bool;
-  addressOf(column: u32): const_ptr<T>;
-}
+/** The first columns of this lane's vectors of a token. `lanes` lanes share it, and this is number `lane` of them. */
+const columnsOf = (size: number, lane: u32, lanes: number): u32[] =>
+  unroll(0, size, lanes * VECTOR).map((first) => lane * VECTOR + first);
 
-/** Loads this lane's vectors of a token. `lanes` lanes share it, and this is number `lane` of them. */
-function loadToken<T extends number>(size: number, token: Token<T>, lane: u32, lanes: number): T[] {
-  // Halves are loaded in pairs, so that choosing between a load and zeros does not wait for the load.
-  const pairs = unroll(0, size, lanes * VECTOR).flatMap((first) =>
-    token.has(lane * VECTOR + first)
-      ? loadCached(reinterpret<u32>(token.addressOf(lane * VECTOR + first)), 0, VECTOR / 2, "streaming")
-      : unroll(VECTOR / 2).map((): u32 => 0),
-  );
-  return pairs.flatMap((pair) => bitcast<[T, T]>(pair));
-}
+/**
+ * What this lane needs of a step: vectors of two keys and four values, each by its number in the step. The order of a
+ * dot product's terms does not matter, so vectors go from memory into fragments with no shuffles.
+ */
+export const needsOf = (size: number) => [
+  ...[0, 8].map((key) => ({ isValue: false, key: ownRow() + key, columns: columnsOf(size, inQuad(), QUAD) })),
+  ...ownKeys().map((key) => ({ isValue: true, key, columns: columnsOf(size, ownRow(), WARP / QUAD) })),
+];
+
+/** A vector. Halves are loaded in pairs, so that choosing between a load and zeros does not wait for the load. */
+export type Pairs = u32[];
+export const noPairs = (): Pairs => unroll(VECTOR / 2).map((): u32 => 0);
+export const loadPairs = <T>(at: const_ptr<T>): Pairs => loadCached(reinterpret<u32>(at), 0, VECTOR / 2, "streaming");
+const elementsOf = <T extends number>(vectors: Pairs[]): T[] => vectors.flat().flatMap((pair) => bitcast<[T, T]>(pair));
 
 /** Adds a product to two sums of each band. The instruction has two bands, so a second that is lacking is zeros. */
 function addProduct<T extends number>(start: f32[][], left: number[][], right: T[]): f32[][] {
@@ -48,25 +52,24 @@ function addProduct<T extends number>(start: f32[][], left: number[][], right: T
   return start.map((_, band) => [sums[2 * band], sums[2 * band + 1]]);
 }
 
-/** Starts a part. `given` has this lane's query of each band: that of the band's row `ownRow()`. */
-export function startPart<T extends number>(size: number, given: Token<T>[]) {
+/** Starts a part. For each band, `given` loads vectors of this lane's query: that of the band's row `ownRow()`. */
+export function startPart<T extends number>(size: number, given: ((column: u32) => Pairs)[]) {
   staticAssert(sizeOf<T>() === 2, "it takes f16 or bf16");
   staticAssert(size % (BAND * VECTOR) === 0, "the size of a head is a multiple of 64");
-  const queries = given.map((query) => loadToken<T>(size, query, inQuad(), QUAD));
+  const queries = given.map((load) => elementsOf<T>(columnsOf(size, inQuad(), QUAD).map((column) => load(column))));
   const [peaks, totals] = [given.map((): f32 => -Infinity), given.map((): f32 => 0)];
-  const sums = unroll(size / VECTOR).map(() => given.map((): f32[] => [0, 0]));
+  // The sums are transposed, so that a band fills a product. Each four are for two of the lane's elements of a value,
+  // and for the queries `2 * inQuad()` and the next.
+  const sums = given.map(() => unroll(size / VECTOR / 2).map((): f32[] => [0, 0, 0, 0]));
 
   return {
     /**
-     * Takes one step of keys, which the closures get by their numbers in the step. Keys and values past the end must be
-     * zeros. A weight of 0 would not hide a real value, as 0 * Infinity is NaN.
+     * Takes one step, with the vectors that `needsOf` names. Keys and values past the end must be zeros. A weight of 0
+     * would not hide a real value, as 0 * Infinity is NaN.
      */
-    add(keyAt: (key: u32) => Token<T>, valueAt: typeof keyAt, scoreOf: (dot: f32, key: u32, band: number) => f32) {
-      // The order of a dot product's terms does not matter, so vectors go from memory into fragments with no shuffles.
-      const own = [0, 1, 8, 9].map((key) => 2 * inQuad() + key);
-      const keys = [0, 8].map((key) => loadToken<T>(size, keyAt(ownRow() + key), inQuad(), QUAD));
-      const values = own.map((key) => loadToken<T>(size, valueAt(key), ownRow(), WARP / QUAD));
-
+    add(needed: Pairs[][], scoreOf: (dot: f32, key: u32, band: number) => f32): void {
+      const [own, tokens] = [ownKeys(), needed.map((vectors) => elementsOf<T>(vectors))];
+      const [keys, values] = [tokens.slice(0, 2), tokens.slice(2)];
       const dots = keys.map((key) =>
         unroll(0, key.length, 4).reduce(
           (pairs, i) => addProduct<T>(pairs, queries.map((query) => query.slice(i, i + 4)), key.slice(i, i + 4)),
@@ -81,29 +84,32 @@ export function startPart<T extends number>(size: number, given: Token<T>[]) {
         const [shrink, weights] = [weightOf(peaks[band], base), scores.map((score) => weightOf(score, base))];
         peaks[band] = higher;
         totals[band] = totals[band] * shrink + weights.reduce(plus);
-        return { shrink, weights };
+        const shrinks = [0, 1].map((next) => shfl(shrink, (2 * inQuad() + next) * QUAD));
+        return { shrinks, weights: [0, 2].map((i) => pack<T>(weights[i], weights[i + 1])) };
       });
-      sums.forEach((pairs, i) => {
-        const shrunk = pairs.map((pair, band) => pair.map((sum) => sum * bands[band].shrink));
-        const added = addProduct<T>(shrunk, bands.map(({ weights }) => weights), values.map((value) => value[i]));
-        added.forEach((pair, band) => pair.forEach((sum, j) => (pairs[band][j] = sum)));
-      });
+      for (const i of unroll(0, size / VECTOR, 2)) {
+        const elements = [0, 2].flatMap((key) => [i, i + 1].map((j) => pack<T>(values[key][j], values[key + 1][j])));
+        bands.forEach(({ shrinks, weights }, band) => {
+          const own = sums[band][i / 2];
+          own.forEach((sum, j) => (own[j] = sum * shrinks[j % 2]));
+          mma(own, elements, weights);
+        });
+      }
     },
 
     /** Passes the part of each of the first `count` queries to `write`, in vectors. */
     finish(count: u32, write: (query: u32, column: u32, values: f32[]) => void): void {
       const ofQuads = totals.map((total) => warpReduce(total, plus, QUAD));
       ofQuads.forEach((total, band) => {
-        const query = band * BAND + ownRow();
-        if (query >= count) return;
-        // A lane's two columns of each product came from the vectors of rows `2 * inQuad()` and the next.
-        for (const i of unroll(0, sums.length, 4)) {
-          for (const next of [0, 1]) {
-            const column = (Math.floor(i / VECTOR) * BAND + next) * VECTOR + (i % VECTOR);
-            write(query, 2 * inQuad() * VECTOR + column, sums.slice(i, i + 4).map((pairs) => pairs[band][next]));
-          }
+        if (inQuad() === 0 && band * BAND + ownRow() < count) write(band * BAND + ownRow(), size, [peaks[band], total]);
+        for (const next of [0, 1]) {
+          const query = band * BAND + 2 * inQuad() + next;
+          const own = sums[band].flatMap((four) => [four[next], four[2 + next]]);
+          if (query >= count) continue;
+          columnsOf(size, ownRow(), WARP / QUAD).forEach((column, vector) => {
+            for (const i of [0, 4]) write(query, column + i, own.slice(vector * VECTOR + i, vector * VECTOR + i + 4));
+          });
         }
-        if (inQuad() === 0) write(query, size, [peaks[band], total]);
       });
     },
   };

@@ -5,13 +5,16 @@
 // queries that use it. So the warps that read one page do so at about the same time.
 
 import {
-  ballot, blockDimY, blockIdxX, kernel, laneId, popcount, sharedArray, shfl, storeVec, syncthreads, threadIdxX,
-  threadIdxY, unroll, warpAny,
+  addr, ballot, blockDimY, blockIdxX, kernel, laneId, loadVec, popcount, reinterpret, sharedArray, shfl, storeVec,
+  syncthreads, threadIdxX, threadIdxY, unroll, warpAny,
 } from "@tsuba/gpu/lang.js";
+import { cpAsync, cpAsyncCommit, cpAsyncWait } from "@tsuba/gpu/tensorcore.js";
 import type { const_view, f32, i32, i64, u32, view } from "@tsuba/gpu/types.js";
 import { greater, plus, WARP, warpReduce, warpScan } from "../collectives.js";
 import { hasWholeGroups, sameShape } from "../runs.js";
-import { BAND, EXTRA, KEYS, merged, ownRow, startPart, type Token, VECTOR, weightOf } from "./attend.js";
+import {
+  BAND, EXTRA, KEYS, loadPairs, merged, needsOf, noPairs, ownRow, startPart, VECTOR, weightOf,
+} from "./attend.js";
 
 /** Each sequence's pages, and how many keys it has. */
 export interface Sequences {
@@ -22,7 +25,9 @@ export interface Sequences {
 /** Starting a sequence takes about as long as this many steps. So even an empty one has a place in the line. */
 const OVERHEAD = 1;
 /** A shorter stretch would spend more on its part than it saves. */
-export const SHORTEST = 4;
+export const SHORTEST = 2;
+
+const keyOf = (step: u32, place: u32) => (step * KEYS + place) as u32;
 
 /** The queries of one key head in one sequence. They are counted by head, and then by token. */
 export const queriesOf = (q: const_view<unknown, 4>, k: const_view<unknown, 4>): u32 =>
@@ -45,7 +50,7 @@ function locate(sequences: u32, costOf: (batch: u32) => u32, at: i64): { batch: 
   let [batch, start]: [u32, i64] = [0, 0];
   for (let first: u32 = 0; first < sequences && batch === first; first += WARP) {
     const cost: i64 = first + laneId() < sequences ? costOf(first + laneId()) : 0;
-    const end = start + warpScan<i64>(cost, plus, 0).before + cost;
+    const end = (start + warpScan<i64>(cost, plus, 0).before + cost) as i64;
     const passed = popcount(ballot(end <= at));
     if (passed > 0) start = shfl(end, passed - 1);
     batch += passed;
@@ -57,7 +62,7 @@ function locate(sequences: u32, costOf: (batch: u32) => u32, at: i64): { batch: 
  * A head has up to `size` elements, in whole vectors. `parts` is `[stretches + batch, heads * tokens, size + EXTRA]`.
  * What a stretch finds for a sequence is at the sum of their numbers. `spans` gets each sequence's first and last part.
  */
-export function makePagedParts<T extends number>(name: string, size: number, bands: number, minBlocks: number) {
+export function makePagedParts<T extends number>(name: string, size: number, bands: number, minBlocks: number, STAGES = 2, EVICT = false) {
   type Heads = const_view<T, 4>;
   return kernel(
     {
@@ -72,7 +77,7 @@ export function makePagedParts<T extends number>(name: string, size: number, ban
         parts.shape[2] === size + EXTRA && spans.shape[0] === q.shape[0] && spans.shape[1] === 2,
     },
     (q: Heads, k: Heads, v: Heads, sequences: Sequences, parts: view<f32, 3>, spans: view<u32, 2>, scale: f32) => {
-      const [[batches, , tokens, columns], [pages, keyHeads, pageSize]] = [q.shape, k.shape];
+      const [[batches, , tokens, width], [pages, keyHeads, pageSize]] = [q.shape, k.shape];
       const [queries, keys, values] = [q, k, v].map((array) => array.withAlignedRows(VECTOR));
       const [targets, shares] = [parts.withAlignedRows(4), Math.max(sharesOf(q, k, bands), 1)];
       const [stretch, share] = [Math.floor(blockIdxX() / shares), blockIdxX() % shares];
@@ -90,49 +95,69 @@ export function makePagedParts<T extends number>(name: string, size: number, ban
       const [from, to]: [i64, i64] = [(stretch * reach) as i64, Math.min(((stretch + 1) * reach) as i64, line)];
       if (from >= to) return;
 
+      // Steps arrive ahead of their use, in slots of each lane's own.
+      const needs = needsOf(size);
+      const slots = sharedArray<T>(STAGES * 2 * KEYS * size, { align: 16 });
+      function slotOf(step: u32, need: number, vector: number) {
+        const before = needs.slice(0, need).reduce((sum, { columns }) => sum + columns.length, vector);
+        return addr(slots, (step % STAGES) * 2 * KEYS * size + (before * WARP + laneId()) * VECTOR);
+      }
+
       function attend(batch: u32, firstStep: u32, endStep: u32): void {
         const length = lengthOf(batch);
-        const lookUp = (step: u32): i32 => {
-          const key = step * KEYS + (laneId() % KEYS);
-          return step < endStep && key < length ? pageOf(sequences, batch, key, pageSize) : -1;
-        };
-        let nextPage = lookUp(firstStep);
+        // Each lane looks up one key of a step.
+        const ownKey = (step: u32) => keyOf(step, laneId() % KEYS);
+        const isWanted = (step: u32) => step < endStep && ownKey(step) < length;
+        const lookUp = (step: u32) => (isWanted(step) ? pageOf(sequences, batch, ownKey(step), pageSize) : -1) as u32;
+        let [nextPage, lacksPage] = [lookUp(firstStep), length > room];
+        function fetch(step: u32): void {
+          const [page, place] = [nextPage, ownKey(step) % pageSize];
+          nextPage = lookUp((step + 1) as u32);
+          lacksPage ||= isWanted(step) && page >= pages;
+          needs.forEach(({ isValue, key, columns }, need) => {
+            const [itsPage, itsPlace] = [shfl(page, key), Math.min(shfl(place as u32, key), pageSize - 1)];
+            columns.forEach((column, vector) => {
+              const slot = slotOf(step, need, vector);
+              if (itsPage < pages && column + VECTOR <= width)
+                cpAsync(slot, (isValue ? values : keys).addr(itsPage, keyHead, itsPlace, column, VECTOR), VECTOR, EVICT ? { evict: "first" } : {});
+              else storeVec(reinterpret<u32>(slot), 0, noPairs());
+            });
+          });
+        }
+        function fetchAny(step: u32): void {
+          if (step < endStep) fetch(step);
+          cpAsyncCommit();
+        }
+
         // The rows past `count` repeat other queries, and their results are dropped.
         const own = unroll(bands).map((band) => first + band * BAND + ownRow());
-        const part = startPart<T>(size, own.map((query): Token<T> => {
+        const part = startPart<T>(size, own.map((query) => {
           const head = queries.row(batch).row(Math.min(Math.floor(query / tokens), q.shape[1] - 1)).row(query % tokens);
-          return { has: (column) => column + VECTOR <= columns, addressOf: (column) => head.addr(column, VECTOR) };
+          return (column: u32) => (column + VECTOR <= width ? loadPairs(head.addr(column, VECTOR)) : noPairs());
         }));
         const seen = own.map((query) => Math.max(length - (tokens - 1 - (query % tokens)), 0) as u32);
 
-        for (let step = firstStep; step < endStep; step++) {
-          // Each lane knows where one key of the step lies.
-          const key = step * KEYS + (laneId() % KEYS);
-          const [page, slot] = [nextPage as u32, (key % pageSize) as u32];
-          nextPage = lookUp(step + 1);
-          const factor: f32 = warpAny(key < length && page >= pages) || length > room ? NaN : scale;
-          const tokensOf = (cache: Heads) => (lane: u32): Token<T> => {
-            const [itsPage, itsSlot] = [shfl(page, lane), Math.min(shfl(slot, lane), pageSize - 1)];
-            return {
-              has: (column) => itsPage < pages && column + VECTOR <= columns,
-              addressOf: (column) => cache.addr(itsPage, keyHead, itsSlot, column, VECTOR),
-            };
-          };
-          part.add(tokensOf(keys), tokensOf(values), (dot, at, band) =>
-            step * KEYS + at < seen[band] ? dot * factor : -Infinity,
+        for (const ahead of unroll(STAGES - 1)) fetchAny((firstStep + ahead) as u32);
+        for (let step: u32 = firstStep; step < endStep; step++) {
+          fetchAny((step + STAGES - 1) as u32);
+          cpAsyncWait(STAGES - 1);
+          const factor: f32 = warpAny(lacksPage) ? NaN : scale;
+          const needed = needs.map(({ columns }, need) =>
+            columns.map((_, vector) => loadVec(reinterpret<u32>(slotOf(step, need, vector)), 0, VECTOR / 2)),
           );
+          part.add(needed, (dot, key, band) => (keyOf(step, key) < seen[band] ? dot * factor : -Infinity));
         }
         part.finish(count, (query, column, sums) => targets.storeVec(stretch + batch, first + query, column, sums));
       }
 
       let { batch, start } = locate(batches, costOf, from);
       for (; batch < batches && start < to; batch++) {
-        const end = start + costOf(batch);
+        const end = (start + costOf(batch)) as i64;
         if (share === 0 && laneId() === 0) {
           if (start >= from) spans.set(batch, 0, stretch + batch);
           if (end <= to) spans.set(batch, 1, stretch + batch);
         }
-        const stepAt = (place: i64) => Math.max(place - start - OVERHEAD, 0) as u32;
+        const stepAt = (place: i64) => Math.max((place - start - OVERHEAD) as i64, 0) as u32;
         attend(batch, stepAt(from), stepAt(Math.min(to, end)));
         start = end;
       }

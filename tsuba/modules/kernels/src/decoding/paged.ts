@@ -60,13 +60,13 @@ function pagedOf<T extends number>(type: string) {
   type Table = const_view<i32, 2>;
   type Lengths = const_view<i32, 1>;
   const name = `paged_decode_${type}`;
-  /** `warps` is how many the registers of a multiprocessor hold. */
+  /** `warps` is how many a multiprocessor of Hopper holds. */
   const formOf = (size: number, bands: number, warps: number) => {
     const attend: Kernel = makePagedParts<T>(`${name}_${size}_for_${bands * BAND}`, size, bands, warps);
     return { size, bands, warps, attend };
   };
-  const [small, usual, large] = [formOf(64, 1, 20), formOf(128, 1, 12), formOf(LARGEST, 1, 8)];
-  const [smallForMany, usualForMany] = [formOf(64, 2, 16), formOf(128, 2, 8)];
+  const [small, usual, large] = [formOf(64, 1, 16), formOf(128, 1, 12), formOf(LARGEST, 1, 6)];
+  const [smallForMany, usualForMany] = [formOf(64, 2, 12), formOf(128, 2, 8)];
   const [merge, zero] = [makePagedMerge<T>(`${name}_merge`), makeFill<T>(`${name}_zero`)];
   const append = makeAppend<T>(`append_to_pages_${type}_copy`);
 

@@ -85,18 +85,18 @@ function joinBlocks(threads: number, parts: number) {
 
     /**
      * The greatest key such that it and those above it measure up to the goal. `goalOf` gets the measure of all, and
-     * gives from 1 up to that. Only the first `bytes` of keys differ.
+     * gives from 1 up to that. Only the first `bytes` of keys differ. `forKeysFrom` may skip those below its floor.
      */
     threshold(
       bytes: number,
-      forEachKey: (visit: (key: u32) => void) => void,
+      forKeysFrom: (floor: u32, visit: (key: u32) => void) => void,
       measure: (key: u32) => u32,
       goalOf: (all: u32) => u32,
     ): u32 {
       let [prefix, lacking]: [u32, u32] = [0, 0];
       for (const round of unroll(bytes)) {
         const [shift, set] = [24 - 8 * round, (round % 2) * parts * BINS];
-        forEachKey((key) => {
+        forKeysFrom(prefix, (key) => {
           if (round > 0 && (key ^ prefix) >>> (shift + 8) !== 0) return;
           atomicAdd(addr(counters, ((key >>> shift) % BINS) * copies + (own % copies)), measure(key));
         });
@@ -163,6 +163,8 @@ function makeSample<T extends number>(name: string, threads: number, parts: numb
       forEachKey((key, token) => {
         if (key > ownKey) [ownKey, ownToken] = [key, token];
       });
+      /** Once few logits are left, most threads have none. */
+      const forKeysFrom = (floor: u32, visit: (key: u32) => void) => void (ownKey >= floor && forEachKey(visit));
       const [notToken, bestKey] = bitcast<[u32, u32]>(team.reduce(bitcast<u64>([~ownToken as u32, ownKey]), greater));
       const peak = valueOf(bestKey);
       if (temperature === 0) return answer(peak > -Infinity ? (~notToken as i32) : -1);
@@ -175,29 +177,31 @@ function makeSample<T extends number>(name: string, threads: number, parts: numb
         key < least ? 0 : ((fast.exp2((valueOf(key) - peak) * sharpness) * unit + 0.5) as u32);
       function ownWeight(): u64 {
         let sum: u64 = 0;
-        forEachKey((key) => (sum += weightOf(key, 2 ** 31)));
+        forKeysFrom(least, (key) => (sum += weightOf(key, 2 ** 31)));
         return sum;
       }
 
       const bytes = { bf16: 2, f16: 3, f32: 4 }[typeName<T>() as "f32"];
-      if (k > 0 && k < classes) least = team.threshold(bytes, forEachKey, () => 1, () => k as u32);
+      if (k > 0 && k < classes) least = team.threshold(bytes, forKeysFrom, () => 1, () => k as u32);
       if (p < 1) {
         // The weights now add up to about 2 ** 31, so a counter holds them.
         const unit = 2 ** 62 / (team.reduce(ownWeight(), plus) as f32);
         const goalOf = (all: u32) => Math.max(Math.ceil((all as f64) * p), 1) as u32;
-        least = Math.max(least, team.threshold(bytes, forEachKey, (key) => weightOf(key, unit), goalOf));
+        const forKeysLeft: typeof forKeysFrom = (floor, visit) => forKeysFrom(Math.max(floor, least), visit);
+        least = Math.max(least, team.threshold(bytes, forKeysLeft, (key) => weightOf(key, unit), goalOf));
       }
 
       const weight = ownWeight();
       const { before, total } = team.scan(weight);
       const [low, high] = philox(seed as u64, counter as u32);
       const drawn = mulHi(bitcast<u64>([low, high]), total);
-      if (drawn < before || drawn >= before + weight) return;
-      let passed: u64 = before;
+      if (drawn < before || drawn >= ((before + weight) as u64)) return;
+      let [passed, chosen]: [u64, u32] = [before, 0];
       forEachKey((key, token) => {
-        if (passed <= drawn && drawn < passed + weightOf(key, 2 ** 31)) tokens.set(index, token);
+        if (passed <= drawn) chosen = token;
         passed += weightOf(key, 2 ** 31);
       });
+      tokens.set(index, chosen);
     },
   );
 }

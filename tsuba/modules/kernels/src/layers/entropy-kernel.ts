@@ -148,12 +148,11 @@ function goThrough<T extends number>(
   function exchange(last: Row, summary: Summary, next: Row, powers: Powers<T>): void {
     const slotOf = (vector: u32) => addr(waiting!, vector * width);
     const read = (vector: u32) => valuesOf<T>(loadVec(reinterpret<u32>(slotOf(vector)), 0, 4));
-    for (let vector = next.kept + lane; vector < Math.min(next.vectors, next.kept + IN_FLIGHT * lanes); vector += lanes)
-      prefetch(next.body.addr(vector * width));
     for (let vector = lane; vector < Math.max(last.kept, next.kept + IN_FLIGHT * lanes); vector += lanes) {
       if (vector < last.kept) writeVector(last, summary, vector, read(vector));
       if (vector < next.kept && isAligned(next.body, 16))
         cpAsync(slotOf(vector), next.body.addr(vector * width, width), width);
+      else if (vector < next.vectors) prefetch(next.body.addr(vector * width));
       cpAsyncCommit();
       cpAsyncWait(IN_FLIGHT);
       const arrived = vector - IN_FLIGHT * lanes;

@@ -11,6 +11,8 @@ import { indicesOf } from "./indices.js";
 /** Short rows share a block of this many threads. */
 const BLOCK = 256;
 const HALF = RESIDENT / 2;
+/** With more vectors for each thread, one block on a multiprocessor is faster than two. */
+const MOST_PAIRED = 10;
 
 /** The kernels for short rows, for those of which a multiprocessor holds two, and for longer ones. */
 const formsOf = (name: string, make: (name: string, threads: number | undefined) => Kernel) => ({
@@ -34,7 +36,7 @@ function launchShort<T>(short: Kernel, logits: any, rest: unknown[], mayIdle: bo
 function launchForm<T>(forms: Forms, logits: any, rest: unknown[], mayIdle = false): void {
   const [rows, vectors] = [logits.shape[0], Math.floor(logits.shape[1] / vectorWidth<T>())];
   if (vectors <= 2 * IN_FLIGHT * BLOCK) launchShort<T>(forms.short, logits, rest, mayIdle);
-  else if (vectors <= (slotsFor(HALF) + 2) * HALF)
+  else if (vectors <= Math.min(slotsFor(HALF), MOST_PAIRED) * HALF)
     forms.paired.launch({ grid: Math.min(rows, 2 * multiprocessorCount()) }, logits, ...rest);
   else forms.long.launch({ grid: Math.min(rows, multiprocessorCount()) }, logits, ...rest);
 }

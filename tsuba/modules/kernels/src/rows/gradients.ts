@@ -19,7 +19,7 @@ interface Size {
   readonly vectors: number;
 }
 
-/** `SHORT` is for rows that a warp holds. On longer ones, more vectors spread the cost of the reductions. */
+/** More vectors are faster where they save a row a warp, as each warp pays for the reductions. */
 export const SHORT: Size = { threads: 512, vectors: 2 };
 export const LONG: Size = { threads: 384, vectors: 3 };
 
