@@ -158,8 +158,8 @@ def test_the_forms_have_gradients(device, draw):
 
 
 def test_the_manual(device, draw):
-    table, tokens = draw(9, 16), torch.arange(4, device=device)
+    table, tokens = draw(9, 16), torch.arange(4, device=device).view(2, 2)
     names = {"library": running.library(device), "table": table, "tokens": tokens, "labels": tokens + 1}
     exec(block("layers.md#the-rest-of-a-layer python"), names)
-    close(names["loss"], functional.cross_entropy(names["x"] @ table.T, tokens + 1))
+    close(names["loss"], functional.cross_entropy((names["x"] @ table.T).mT, tokens + 1))
     assert table.grad.isfinite().all() and table.grad.any()

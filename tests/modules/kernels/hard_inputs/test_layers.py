@@ -269,8 +269,13 @@ def test_rotary(place, kind):
     table, positions = draw.normal(4, 8).float(), torch.tensor([3, 4, -1, 2**32], device=draw.device)
     out = library(place).rotary(draw.normal(4, 2, 16), table, table, positions, False)
     assert out.shape == (4, 2, 16) and out.isnan().sum((1, 2)).tolist() == [0, 32, 32, 32]
-    with pytest.raises(tsuba.TsubaError, match="expects"):
-        library(place).rotary(draw.normal(5, 2, 16), table, table, None, False)
+    for shape, given, text in [
+        ((5, 2, 16), None, "more tokens"),
+        ((4, 2, 8), None, "half"),
+        ((2, 4, 16), positions, "is .b"),
+    ]:
+        with pytest.raises(tsuba.TsubaError, match=text):
+            library(place).rotary(draw.normal(*shape), table, table, given, False)
 
 
 # Embeddings

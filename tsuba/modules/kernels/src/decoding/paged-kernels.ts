@@ -6,7 +6,7 @@
 
 import {
   addr, ballot, blockDimY, blockIdxX, kernel, laneId, loadVec, popcount, reinterpret, sharedArray, shfl, storeVec,
-  syncthreads, threadIdxX, threadIdxY, unroll, warpAny,
+  syncthreads, syncwarp, threadIdxX, threadIdxY, unroll, warpAny,
 } from "@tsuba/gpu/lang.js";
 import { cpAsync, cpAsyncCommit, cpAsyncWait } from "@tsuba/gpu/tensorcore.js";
 import type { const_view, f32, i32, i64, u32, view } from "@tsuba/gpu/types.js";
@@ -26,6 +26,11 @@ export interface Sequences {
 const OVERHEAD = 1;
 /** A shorter stretch would spend more on its part than it saves. */
 export const SHORTEST = 2;
+
+/** The steps that a warp has in shared memory: the one that it works on, and the next. */
+const STAGES = 2;
+/** The vectors of a cache line. Copies are slow unless so many neighbouring lanes take a whole one. */
+const LINE = 8;
 
 const keyOf = (step: u32, place: u32) => (step * KEYS + place) as u32;
 
@@ -62,7 +67,7 @@ function locate(sequences: u32, costOf: (batch: u32) => u32, at: i64): { batch: 
  * A head has up to `size` elements, in whole vectors. `parts` is `[stretches + batch, heads * tokens, size + EXTRA]`.
  * What a stretch finds for a sequence is at the sum of their numbers. `spans` gets each sequence's first and last part.
  */
-export function makePagedParts<T extends number>(name: string, size: number, bands: number, minBlocks: number, STAGES = 2, EVICT = false) {
+export function makePagedParts<T extends number>(name: string, size: number, bands: number, minBlocks: number) {
   type Heads = const_view<T, 4>;
   return kernel(
     {
@@ -95,12 +100,12 @@ export function makePagedParts<T extends number>(name: string, size: number, ban
       const [from, to]: [i64, i64] = [(stretch * reach) as i64, Math.min(((stretch + 1) * reach) as i64, line)];
       if (from >= to) return;
 
-      // Steps arrive ahead of their use, in slots of each lane's own.
-      const needs = needsOf(size);
-      const slots = sharedArray<T>(STAGES * 2 * KEYS * size, { align: 16 });
-      function slotOf(step: u32, need: number, vector: number) {
-        const before = needs.slice(0, need).reduce((sum, { columns }) => sum + columns.length, vector);
-        return addr(slots, (step % STAGES) * 2 * KEYS * size + (before * WARP + laneId()) * VECTOR);
+      const stages = sharedArray<T>(STAGES * 2 * KEYS * size, { align: 16 });
+      /** The vectors of a line change places by their key, so that neither keys nor values are read with conflicts. */
+      function slotOf(step: u32, isValue: boolean, key: u32, column: u32) {
+        const row = ((step % STAGES) * 2 + (isValue ? 1 : 0)) * KEYS + key;
+        const vector = (Math.floor(column / VECTOR) ^ (key & 6) ^ ((key & 1) * 4)) % (size / VECTOR);
+        return addr(stages, row * size + vector * VECTOR);
       }
 
       function attend(batch: u32, firstStep: u32, endStep: u32): void {
@@ -114,15 +119,19 @@ export function makePagedParts<T extends number>(name: string, size: number, ban
           const [page, place] = [nextPage, ownKey(step) % pageSize];
           nextPage = lookUp((step + 1) as u32);
           lacksPage ||= isWanted(step) && page >= pages;
-          needs.forEach(({ isValue, key, columns }, need) => {
+          for (const top of unroll(0, KEYS, WARP / LINE)) {
+            const key = top + Math.floor(laneId() / LINE);
             const [itsPage, itsPlace] = [shfl(page, key), Math.min(shfl(place as u32, key), pageSize - 1)];
-            columns.forEach((column, vector) => {
-              const slot = slotOf(step, need, vector);
-              if (itsPage < pages && column + VECTOR <= width)
-                cpAsync(slot, (isValue ? values : keys).addr(itsPage, keyHead, itsPlace, column, VECTOR), VECTOR, EVICT ? { evict: "first" } : {});
-              else storeVec(reinterpret<u32>(slot), 0, noPairs());
+            [keys, values].forEach((cache, which) => {
+              for (const left of unroll(0, size, LINE * VECTOR)) {
+                const column = left + (laneId() % LINE) * VECTOR;
+                const slot = slotOf(step, which === 1, key, column);
+                if (itsPage < pages && column + VECTOR <= width)
+                  cpAsync(slot, cache.addr(itsPage, keyHead, itsPlace, column, VECTOR), VECTOR);
+                else storeVec(reinterpret<u32>(slot), 0, noPairs());
+              }
             });
-          });
+          }
         }
         function fetchAny(step: u32): void {
           if (step < endStep) fetch(step);
@@ -141,11 +150,14 @@ export function makePagedParts<T extends number>(name: string, size: number, ban
         for (let step: u32 = firstStep; step < endStep; step++) {
           fetchAny((step + STAGES - 1) as u32);
           cpAsyncWait(STAGES - 1);
-          const factor: f32 = warpAny(lacksPage) ? NaN : scale;
-          const needed = needs.map(({ columns }, need) =>
-            columns.map((_, vector) => loadVec(reinterpret<u32>(slotOf(step, need, vector)), 0, VECTOR / 2)),
+          syncwarp();
+          const needed = needsOf(size).map(({ isValue, key, columns }) =>
+            columns.map((column) => loadVec(reinterpret<u32>(slotOf(step, isValue, key, column)), 0, VECTOR / 2)),
           );
+          const factor: f32 = warpAny(lacksPage) ? NaN : scale;
           part.add(needed, (dot, key, band) => (keyOf(step, key) < seen[band] ? dot * factor : -Infinity));
+          // The next round fills this stage again.
+          syncwarp();
         }
         part.finish(count, (query, column, sums) => targets.storeVec(stretch + batch, first + query, column, sums));
       }
@@ -169,11 +181,11 @@ export function makePagedParts<T extends number>(name: string, size: number, ban
 export const [LARGEST, MERGERS, IN_FLIGHT] = [256, 16, 4];
 
 /** A block has one query. Its warps share the parts, and then their results are merged. */
-export function makePagedMerge<T extends number>(name: string, early = true) {
+export function makePagedMerge<T extends number>(name: string) {
   return kernel(
     {
       name,
-      early,
+      early: true,
       maxWarps: MERGERS,
       grid: (parts, _spans, out) => out.shape[0] * parts.shape[1],
       expects: (parts, spans, out) =>

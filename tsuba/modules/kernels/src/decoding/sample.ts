@@ -101,7 +101,8 @@ function joinBlocks(threads: number, parts: number) {
           atomicAdd(addr(counters, ((key >>> shift) % BINS) * copies + (own % copies)), measure(key));
         });
         syncthreads();
-        const [ofBin, bin] = [warpReduce<u32>(sumOf(ownEight(counters, 0)), plus, lanesOfBin), Math.floor(own / lanesOfBin)];
+        const bin = Math.floor(own / lanesOfBin);
+        const ofBin = warpReduce<u32>(sumOf(ownEight(counters, 0)), plus, lanesOfBin);
         empty();
         for (let block = own % lanesOfBin; block < parts; block += lanesOfBin)
           tell(addr(told, set + part * BINS + (BINS - 1 - bin)), block, ofBin);

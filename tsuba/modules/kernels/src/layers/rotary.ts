@@ -1,6 +1,6 @@
 // Rotary embeddings. `x` is `[batch, tokens, heads, size]`, and the tables are `[positions, pairs]`.
 
-import { blockIdxX, kernel, overloads, routine, threadIdxX, unroll } from "@tsuba/gpu/lang.js";
+import { assert, blockIdxX, kernel, overloads, routine, threadIdxX, unroll } from "@tsuba/gpu/lang.js";
 import type { bf16, bool, const_view, f16, f32, i32, i64, u32, view } from "@tsuba/gpu/types.js";
 import { sameShape, vectorWidth } from "../runs.js";
 import { hasAlignedRows, isEmpty, move } from "../staging.js";
@@ -82,11 +82,7 @@ function rotariesOf<T extends number>(type: string) {
         name,
         padded: ["x", "positions", "out"],
         results: (x) => ({ out: x.shape }),
-        expects: (x, cos, sin, positions) =>
-          sameShape(cos, sin) && !isEmpty(cos) && 2 * cos.shape[1] <= x.shape[3] &&
-          (positions === null
-            ? x.shape[1] <= cos.shape[0]
-            : positions.shape[1] === x.shape[1] && (positions.shape[0] === 1 || positions.shape[0] === x.shape[0])),
+        expects: (_x, cos, sin) => sameShape(cos, sin) && !isEmpty(cos),
       },
       (
         x: Heads<T>,
@@ -96,8 +92,14 @@ function rotariesOf<T extends number>(type: string) {
         out: view<T, 4>,
         isInterleaved: bool,
       ) => {
+        const [[batch, tokens], pairs] = [x.shape, cos.shape[1]];
+        assert(2 * pairs <= x.shape[3], "the tables have a column for each pair, so at most half a head's size");
+        if (positions === null) assert(tokens <= cos.shape[0], "`x` has more tokens than the tables have positions");
+        else {
+          const isForX = positions.shape[1] === tokens && (positions.shape[0] === 1 || positions.shape[0] === batch);
+          assert(isForX, "`positions` is [batch, tokens] or [tokens], for an `x` of [batch, tokens, heads, size]");
+        }
         if (isEmpty(out)) return;
-        const pairs = cos.shape[1];
         const isLean =
           pairs % vectorWidth<T>() === 0 && hasAlignedRows<T>(x) && hasAlignedRows<T>(out) &&
           hasAlignedRows<f32>(cos) && hasAlignedRows<f32>(sin);
