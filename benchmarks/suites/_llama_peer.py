@@ -87,11 +87,13 @@ class Peer:
         keys[:, :, self.position], values[:, :, self.position] = self.rotated(k), v
         x = x + functional.linear(self.attended(self.rotated(q), keys, values).reshape(1, -1), out)
         normed = self.normed(x, second_norm)
-        return x + functional.linear(
-            functional.silu(functional.linear(normed, gate)) * functional.linear(normed, up), down
-        )
+        hidden = functional.silu(functional.linear(normed, gate)) * functional.linear(normed, up)
+        return x + functional.linear(hidden, down)
 
-    def choose(self, x: torch.Tensor) -> None:
+    def step(self) -> None:
+        x = self.embeddings[self.token]
+        for tensors in self.layers:
+            x = self.layer(x, tensors)
         self.logits.copy_(functional.linear(self.normed(x, self.norm), self.embeddings))
         self.token.copy_(self.logits.argmax(-1))
         self.position.add_(1)
@@ -99,15 +101,7 @@ class Peer:
     def graphed(self, tuned: bool) -> Callable[[], None]:
         """Gives a step. With tuning, the compiler writes the products itself. Without, they are cuBLAS's."""
         torch.compiler.reset()
-        options = {"coordinate_descent_tuning": tuned}
-        layer, choose = (torch.compile(part, fullgraph=True, options=options) for part in (self.layer, self.choose))
-
-        def step() -> None:
-            x = self.embeddings[self.token]
-            for tensors in self.layers:
-                x = layer(x, tensors)
-            choose(x)
-
+        step = torch.compile(self.step, fullgraph=True, options={"coordinate_descent_tuning": tuned})
         graph = torch.cuda.CUDAGraph()
         with torch.no_grad():
             step()

@@ -1,7 +1,7 @@
 // A matrix of weights times one vector. Nearly all of a token's time goes into reading these weights.
 
 import type { bf16, const_view, f32, u32 } from "@tsuba/gpu/types.js";
-import { blockIdxX, ceilDiv, reinterpret, sharedArray, syncthreads, targetSharedBytes, threadIdxX, unroll } from "@tsuba/gpu/lang.js";
+import { blockIdxX, ceilDiv, reinterpret, sharedArray, syncthreads, threadIdxX, unroll } from "@tsuba/gpu/lang.js";
 import { loadCached, type Packed, startNext, unpack } from "@tsuba/gpu/tensorcore.js";
 import { plus, warpReduce } from "@tsuba/kernels/index.js";
 
@@ -71,9 +71,7 @@ export function takeRows({ values: weights, height, width }: Matrix, { threads, 
         });
       }
 
-      // This is more than the sums need, so that little is left for the L1 cache. Then fewer loads can be under way,
-      // and those of waiting blocks do not form a long queue in front of the running kernel's.
-      const parts = sharedArray<f32>(Math.max(rows * threads, Math.floor(targetSharedBytes() / 10)));
+      const parts = sharedArray<f32>(rows * threads);
       sums.forEach((sum, i) => (parts[i * threads + thread] = sum));
       syncthreads();
       const first = Math.floor(thread / lanes) * threads + (thread % lanes);
