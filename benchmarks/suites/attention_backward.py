@@ -23,9 +23,11 @@ def exact_gradients(q: Any, k: Any, v: Any, dout: Any, causal: bool) -> list[Any
 
 
 def check(name: str, found: Any, exact: list[Any]) -> None:
+    """Gradients shrink along a causal sequence, so each 128 tokens of a head have a bound of their own."""
     for letter, got, wanted in zip("qkv", found, exact, strict=True):
-        allowed = 4 * require("torch").finfo(got.dtype).eps * (wanted.abs().amax(3, keepdim=True) + wanted.std())
-        expect(((got.float() - wanted).abs() <= allowed).all(), f"the gradient of {letter} from {name} is wrong")
+        errors, sizes = (part.reshape(-1, 128 * part.shape[3]).norm(dim=1) for part in (got.float() - wanted, wanted))
+        allowed = 2 * require("torch").finfo(got.dtype).eps * sizes
+        expect((errors <= allowed).all(), f"the gradient of {letter} from {name} is wrong")
 
 
 def measure(shape: tuple[int, int, int, int], element: str, causal: bool, deterministic: bool) -> Measurement:

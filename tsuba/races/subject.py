@@ -232,7 +232,9 @@ class Subject:
         is_in_rank = "clusterRank" in self.ops and (self.kernel.cluster or (0, 0, 0))[axis.number] != 1
         own_ptx = [effect for effect in self.effects if effect.op == "declared"]
         may_read_it = axis.op in self.ops or any(
-            effect.results or effect.touches or _SPECIAL_REGISTER.search(str(effect.options["ptx"]))
+            (effect.results and not axis.is_of_grid)
+            or effect.touches
+            or _SPECIAL_REGISTER.search(str(effect.options["ptx"]))
             for effect in own_ptx
         )
         return not may_read_it and not (is_in_rank if axis.is_of_grid else sees_lanes)

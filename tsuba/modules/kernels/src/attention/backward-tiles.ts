@@ -132,7 +132,6 @@ function keysOfBlock<T extends number>(size: number, rules: Rules<any>, gradient
   /** The last two turns each start with the product that the warpgroup then works on. */
   function addInThreeTurns(sight: Sight, slice: number, [queries, dOuts, notes]: Step): Tile<number> {
     const weights = weigh(sight, slice, dot(keys, queries.transposed()), notes).to<T>();
-    computeNow(weights);
     const ofWeights = startDot(values!, dOuts.transposed());
     dValues.addDot(weights, dOuts, { background: true });
     const dWeights = ofWeights.wait();
@@ -177,18 +176,15 @@ export function makeByKeys<T extends number, Given>(name: string, size: number, 
       for (let member = 0; member < groupOf(q, k); member++) {
         const head = Math.min(keyHead * groupOf(q, k) + member, q.shape[1] - 1);
         const sight = sightOfHead(head);
-        // A block takes a tile with many queries and then one with few. So all blocks need the same sums at a time.
-        const isBackwards = gradients === "qkv" && size > 64 && rules.causal === true && 2 * top < k.shape[2];
-        const sliceOf = (step: number) => (isBackwards ? sight.steps - 1 - step : step);
         const rowsOf = (of: any, first: number) => tileOf(of, [batch, head, first, 0], [tiling.columns, size]);
         const columnsOf = (of: any, first: number, rows: number) =>
           tileOf(of, [batch, head, 0, first], [rows, tiling.columns]);
         const regionsFrom = (first: number) => [rowsOf(q, first), rowsOf(dOut, first), columnsOf(notes, first, 2)] as const;
 
-        stream(sight.steps, (step) => regionsFrom(sight.startOf(sliceOf(step)))).forEach((tiles, step) => {
-          const part = add(sight, sliceOf(step), tiles as any);
+        stream(sight.steps, (step) => regionsFrom(sight.startOf(step))).forEach((tiles, step) => {
+          const part = add(sight, step, tiles as any);
           if (part === undefined) return;
-          const first = sight.startOf(sliceOf(step));
+          const first = sight.startOf(step);
           storeAdd(hasTransposedSums(size) ? columnsOf(sums, first, size) : rowsOf(sums, first), part, { aligned: true });
         });
       }
