@@ -35,6 +35,14 @@ export interface Form {
   readonly kind: "wide" | "thin" | "vector" | "loose";
   /** Of a `vector` form's block. */
   readonly warps?: number;
+  readonly cluster?: number;
+  readonly stages?: number;
+  readonly takesAnyResult?: boolean;
+  readonly down?: number;
+  readonly early?: boolean;
+  readonly defers?: boolean;
+  readonly relaxed?: boolean;
+  readonly residents?: number;
 }
 
 /** A turned operand is passed as its transpose, so that its rows are contiguous. */
