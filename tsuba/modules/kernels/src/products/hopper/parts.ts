@@ -44,7 +44,6 @@ export function makePartsProduct<T extends number>(name: string, form: Form, tur
       expects: (a, b, bias, c) => areFit(a, b, bias, c, form),
     },
     (a: Operand<T>, b: Operand<T>, bias: const_view<T, 1>, c: view<T, 3>) => {
-      if (c.shape.some((size) => size <= 0)) return;
       const stages = stagesIn(Math.floor(targetSharedBytes() / residents) - 1024 * (residents - 1), form);
       staticAssert(2 * stages * depth >= 4 * Math.min(rows, columns), "the sums must fit where the stages were");
       const { steps, memory, feed, multiply } = makeStages<T>(form, turns, a, b, stages);
@@ -79,8 +78,8 @@ export function makePartsProduct<T extends number>(name: string, form: Form, tur
 
       const [run, apart] = [threadIdxX() % inRow, (threads / inRow) * parts];
       const together = Math.min(Math.ceil(RUNS_IN_FLIGHT / parts), Math.ceil(rows / apart));
-      const [to, skipped] = [c.row(own[0]), (own[1] - start[1]) as u32];
-      const bottom = threadIdxX() < threads ? Math.min((to.shape[0] - start[1]) as u32, rows) : 0;
+      const skipped = (own[1] - start[1]) as u32;
+      const bottom = threadIdxX() < threads ? Math.min((c.shape[1] - start[1]) as u32, rows) : 0;
       function runAt(row: u32, block: number) {
         const place = Math.min(row, rows - 1) * columns + run * RUN;
         return parts > 1 ? runOfBlock(addr(exchange, place), block) : loadVec(exchange, place, RUN);
@@ -90,8 +89,8 @@ export function makePartsProduct<T extends number>(name: string, form: Form, tur
         const runs = some.map((row) => unroll(parts).map((block) => runAt(row, block)));
         some.forEach((row, which) => {
           const at = (start[1] + row) as u32;
-          if (row >= bottom || at >= to.shape[0]) return;
-          const line = to.row(at);
+          if (row >= bottom || own[0] >= c.shape[0] || at >= c.shape[1]) return;
+          const line = c.row(own[0]).row(at);
           for (const i of unroll(RUN)) {
             // The parts are added in their order, so that every run rounds alike.
             const sum = runs[which].slice(1).reduce((total, one) => total + one[i], runs[which][0][i]);

@@ -123,7 +123,6 @@ export function makeRoundsProduct<T extends number>(name: string, form: Form, tu
       expects: (a, b, bias, c) => areFit(a, b, bias, c, form) && (form.takesAnyResult ? hasRuns(c) : c.shape[2] % 8 === 0),
     },
     (a: Operand<T>, b: Operand<T>, bias: const_view<T, 1>, c: view<T, 3>) => {
-      if (c.shape.some((size) => size <= 0)) return;
       const stages = stagesIn(targetSharedBytes() - outboxBytes(form, pieceOf(form)), form);
       const { steps, feed, multiply } = makeStages<T>(form, turns, a, b, stages, cluster);
       if (cluster > 1) clusterSyncRelaxed();

@@ -45,7 +45,7 @@ function divided(number: u32, by: u32): [u32, u32] {
 }
 
 /** Tiles are numbered down the columns of each band. Every other band runs backwards, from what is cached. */
-export function cornerOf(number: u32, [batches, m, n]: readonly number[], rows: number, columns: number): Corner {
+export function cornerOf(number: u32, [, m, n]: readonly number[], rows: number, columns: number): Corner {
   const [down, across, inBand] = [ceilDiv(m, rows), ceilDiv(n, columns), ceilDiv(BAND_ROWS, rows)];
   const [batch, own] = divided(number, (down * across) as u32);
   // A low band would read all of `b` for little work, so the last band takes in a rest of less than half a band.
@@ -54,7 +54,7 @@ export function cornerOf(number: u32, [batches, m, n]: readonly number[], rows: 
   const height = (band === lastBand ? down - band * inBand : inBand) as u32;
   const [along, row] = divided((own - ((band * inBand) as u32) * across) as u32, height);
   const column = band % 2 === 0 ? along : ((across - 1 - along) as u32);
-  return [Math.min(batch, batches - 1), asCoordinate((band * inBand + row) * rows), asCoordinate(column * columns)];
+  return [asCoordinate(batch), asCoordinate((band * inBand + row) * rows), asCoordinate(column * columns)];
 }
 
 /**
