@@ -52,7 +52,7 @@ function makeOutbox<T extends number>(form: Form, c: view<T, 3>, group: u32, war
   let batch: u32 = 0, top: u32 = 0, firstPanel: u32 = 0, skippedRows: u32 = 0, skippedPanels: u32 = 0;
 
   /** The group has two tiles, and fills one while the copy engine empties the other. */
-  function send(number: u32): void {
+  function send(number: number): void {
     const tile = tiles[2 * group + (turn++ % 2)];
     if (!takesAnyResult && electOne()) tmaStoreWait(1);
     namedBarrierSync(1 + group, GROUP);
@@ -85,6 +85,7 @@ function makeOutbox<T extends number>(form: Form, c: view<T, 3>, group: u32, war
 
   return {
     sendOne,
+    sendAtOnce: () => unroll(pieces).forEach((number) => send(number)),
     sendAll(): void {
       while (next < pieces) sendOne();
     },
@@ -105,7 +106,7 @@ export function makeRoundsProduct<T extends number>(name: string, form: Form, tu
   const [{ rows, columns, cluster = 1 }, groups] = [form, groupsOf(form)];
   const panels = columns / PANEL / groups;
   // Results that wait for the next tile's products need registers beside its sums.
-  const defers = form.defers ?? (panels * rows * 3) / 4 <= (groups < 3 ? 192 : 120);
+  const defers = form.defers ?? (groups === 2 && rows * columns >= 128 * 128 && panels * rows <= 256);
   const takesRegisters = groups > 1 && panels * rows * (defers ? 0.75 : 0.5) > (groups < 3 ? 120 : 80);
   const sharersOf = (isDown: u32): [number, number] =>
     cluster === 1 ? [1, 1] : cluster === 4 ? [2, 2] : isDown > 0 ? [2, 1] : [1, 2];
@@ -148,10 +149,10 @@ export function makeRoundsProduct<T extends number>(name: string, form: Form, tu
       };
 
       if (group === groups) {
-        if (takesRegisters) setmaxnreg("dec", groups < 3 ? 40 : 32);
+        if (takesRegisters) setmaxnreg("dec", groups < 3 ? 40 : 56);
         if (warp === (groups * GROUP) / WARP && electOne()) forEachTile((start) => feed(start, 0, steps, copy));
       } else {
-        if (takesRegisters) setmaxnreg("inc", groups < 3 ? 232 : 160);
+        if (takesRegisters) setmaxnreg("inc", groups < 3 ? 232 : 152);
         const outbox = makeOutbox<T>(form, c, group % groups, warp % 4);
         forEachTile((start, own) => {
           const shifts = biasOf<T>(bias, start[2] + (group % groups) * panels * PANEL + (warp % 4) * 16, panels);
@@ -160,7 +161,7 @@ export function makeRoundsProduct<T extends number>(name: string, form: Form, tu
           });
           if (defers) outbox.sendAll();
           outbox.put(start, own, (panel, i) => [i, i + 1].map((at) => activation(sums[panel][at] + shifts[panel][(i >> 1) & 1])));
-          if (!defers) outbox.sendAll();
+          if (!defers) outbox.sendAtOnce();
         });
         if (defers) outbox.sendAll();
       }
