@@ -119,7 +119,8 @@ def stand_in(name, views):
         sums = inputs[0].sum(1)[..., : out.shape[-1]]
     else:
         kind, _, turns = name.split("_")[2:5]
-        assert kind == "loose" or all(map(is_aligned, [*inputs[:2], *[out] * (kind == "wide")])), name
+        is_copied_out = kind in ("wide", "rounds") and not name.endswith("unaligned")
+        assert kind == "loose" or all(map(is_aligned, [*inputs[:2], *[out] * is_copied_out])), name
         a, b = (torch.tensor(view.astype("f4")) for view in inputs[:2])
         sums = ((a.mT if turns[0] == "t" else a) @ (b.mT if turns[1] == "t" else b)).numpy()
     if name.endswith("split"):
@@ -128,8 +129,10 @@ def stand_in(name, views):
     out[..., : sums.shape[-1]] = sums + bias[: sums.shape[-1]]
 
 
-@pytest.mark.parametrize(("sm", "multiprocessors"), [("90a", 6), (80, 108)])
-def test_the_plan_with_stand_ins_for_its_kernels(sm, multiprocessors):
+@pytest.mark.parametrize(
+    ("sm", "multiprocessors", "kinds"), [("90a", 6, {"rounds", "parts"}), (80, 108, {"wide", "split"})]
+)
+def test_the_plan_with_stand_ins_for_its_kernels(sm, multiprocessors, kinds):
     """Hundreds of cases reach dozens of kernels, which would take minutes to compile."""
     library, chance, used = tsuba.load("@tsuba/kernels", device="cpu", sm=sm), random.Random(sm), set()
     plans = {
@@ -147,4 +150,4 @@ def test_the_plan_with_stand_ins_for_its_kernels(sm, multiprocessors):
             stand_in(call.kernel, list(views_of(call, read, scratch)))
             used.update(call.kernel.split("_"))
         assert_only_the_result_is_written(arguments, whole, exact)
-    assert used >= {"wide", "vector", "loose", "split", "copy", "nn", "nt", "tn", "tt"}
+    assert used >= {"vector", "loose", "copy", "nn", "nt", "tn", "tt"} | kinds

@@ -1,36 +1,38 @@
-// All the kernels for one type and one activation: each candidate, for each way in which its operands may lie.
+// All the kernels for one type and one activation: each form, for each way in which its operands may lie.
 
 import { type Kernel, scratch } from "@tsuba/gpu/lang.js";
-import type { bool, const_view, f32, view } from "@tsuba/gpu/types.js";
+import type { const_view, f32, view } from "@tsuba/gpu/types.js";
 import { paddedWidth } from "../staging.js";
-import { type Activation, makeJoin, makeSplitProduct, makeWholeProduct, type Turns } from "./kernels.js";
-import { type Candidate, candidatesFor, type Choice } from "./model.js";
+import { type Form, formsFor, type Turns } from "./forms.js";
+import { makePartsProduct } from "./hopper/parts.js";
+import { makeRoundsProduct } from "./hopper/rounds.js";
+import { type Activation, makeJoin, makeSplitProduct, makeWholeProduct } from "./kernels.js";
+import type { Choice } from "./model.js";
 import { makeVectorProduct } from "./vectors.js";
 
-export const AS_IN_A_LAYER: Turns = { a: false, b: true };
-const ALL_TURNS: Turns[] = [false, true].flatMap((a) => [false, true].map((b) => ({ a, b })));
-
-export const isBuilt = ({ kind, takesTurned = false }: Candidate, turns: Turns): bool =>
-  kind === "vector" ? !turns.a && turns.b : takesTurned || !turns.a;
-
-function makeKernel<T extends number>(family: string, form: Candidate, turns: Turns, activation: Activation): Kernel {
+function makeKernel<T extends number>(family: string, form: Form, turns: Turns, activation: Activation): Kernel {
   const layout = `${turns.a ? "t" : "n"}${turns.b ? "t" : "n"}`;
-  const name = `${family}_${form.kind}_${form.rows}x${form.columns}_${layout}`;
+  const cluster = form.cluster === undefined ? "" : `_${form.cluster}`;
+  const name = `${family}_${form.kind}_${form.rows}x${form.columns}_${layout}${cluster}`;
   if (form.kind === "vector") return makeVectorProduct<T>(name, form, activation);
+  if (form.kind === "parts") return makePartsProduct<T>(name, form, turns, activation);
+  if (form.isUnaligned) return makeRoundsProduct<T>(`${name}_unaligned`, form, turns, activation);
+  if (form.kind === "rounds") return makeRoundsProduct<T>(name, form, turns, activation);
   if (form.isSplit) return makeSplitProduct<T>(`${name}_split`, form, turns);
   return makeWholeProduct<T>(name, form, turns, activation);
 }
 
 /** With an activation there are kernels only for a layer's layout, and operands that lie otherwise are copied. */
 export function makeFamily<T extends number>(name: string, type: string, activation?: Activation) {
-  const [candidates, finish] = [candidatesFor(type), activation ?? ((sum: f32) => sum)];
-  const products = candidates.flatMap((candidate, index) =>
-    (activation ? [AS_IN_A_LAYER] : ALL_TURNS)
-      .filter((turns) => isBuilt(candidate, turns))
-      .map((turns) => ({ index, turns, kernel: makeKernel<T>(name, candidate, turns, finish) })),
+  const finish = activation ?? ((sum: f32) => sum);
+  const forms = formsFor(type)
+    .map((form) => (activation ? { ...form, layouts: form.layouts.filter(({ a, b }) => !a && b) } : form))
+    .filter(({ layouts }) => layouts.length > 0);
+  const products = forms.flatMap((form, index) =>
+    form.layouts.map((turns) => ({ index, turns, kernel: makeKernel<T>(name, form, turns, finish) })),
   );
   const join: Kernel = makeJoin<T>(`${name}_join`, finish);
-  return { candidates, products, join, isForLayers: activation !== undefined };
+  return { forms, products, join, isForLayers: activation !== undefined };
 }
 
 export type Family = ReturnType<typeof makeFamily>;
@@ -42,21 +44,21 @@ export interface Arrays<T> {
   readonly c: view<T, 3>;
 }
 
-/** In a routine: launches the chosen candidate. */
+/** In a routine: launches the chosen form. */
 export function launchChosen<T>(family: Family, { index, parts }: Choice, turns: Turns, arrays: Arrays<T>): void {
-  const [{ candidates, products, join }, { a, b, bias, c }] = [family, arrays];
-  const isSplit = candidates.some((candidate, at) => candidate.isSplit === true && at === index);
+  const [{ forms, products, join }, { a, b, bias, c }] = [family, arrays];
+  const isSplit = forms.some((form, at) => form.isSplit === true && at === index);
   const sums = scratch<f32, 4>([c.shape[0], isSplit ? parts : 0, c.shape[1], paddedWidth<f32>(c.shape[2])]);
   for (const made of products) {
     if (made.index !== index || made.turns.a !== turns.a || made.turns.b !== turns.b) continue;
-    if (candidates[made.index].kind === "vector") made.kernel.launch({}, a.row(0), b.row(0), bias, c.row(0));
-    else if (candidates[made.index].isSplit) made.kernel.launch({}, a, b, sums);
+    if (forms[made.index].kind === "vector") made.kernel.launch({}, a.row(0), b.row(0), bias, c.row(0));
+    else if (forms[made.index].isSplit) made.kernel.launch({}, a, b, sums);
     else made.kernel.launch({}, a, b, bias, c);
   }
   if (isSplit) join.launch({}, sums, bias, c);
 }
 
-/** In a routine: launches the candidate with the largest tiles. */
+/** In a routine: launches the form with the largest tiles. */
 export function launchLargest<T>({ products }: Family, turns: Turns, { a, b, bias, c }: Arrays<T>): void {
   for (const made of products.filter(({ index }) => index === 0)) {
     if (made.turns.a === turns.a && made.turns.b === turns.b) made.kernel.launch({}, a, b, bias, c);

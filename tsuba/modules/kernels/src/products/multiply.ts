@@ -4,9 +4,10 @@ import { canJoinAxes, sizeOf } from "@tsuba/gpu/lang.js";
 import type { bool, const_view, f64, view } from "@tsuba/gpu/types.js";
 import type { Rank } from "../copy.js";
 import { isDense, isEmpty, paddedWidth, staged, writePadded } from "../staging.js";
-import { type Arrays, AS_IN_A_LAYER, type Family, isBuilt, launchChosen, launchLargest } from "./families.js";
-import type { Turns } from "./kernels.js";
-import { type Candidate, choose, cornerFor, COSTS, type Problem } from "./model.js";
+import { hasRuns } from "../runs.js";
+import { type Arrays, type Family, launchChosen, launchLargest } from "./families.js";
+import { AS_IN_A_LAYER, type Form, isBuilt, type Turns } from "./forms.js";
+import { COSTS, planFor, type Problem } from "./model.js";
 import {
   asBatch, BATCH_AXES, COLUMN, isBatch, isOneMatrix, liesTurned, ROW, stacked, turned, withoutRepeats,
 } from "./operands.js";
@@ -14,25 +15,29 @@ import { MOST_VECTOR_ROWS, VECTOR } from "./vectors.js";
 
 type Matrices<T> = const_view<T, Rank>;
 type Vector<T> = const_view<T, 1>;
-type Aligned = { readonly a: bool; readonly b: bool; readonly c: bool };
+/** Which arrays the copy engine can reach where they lie, and whether the result's rows are at least contiguous. */
+type Fitness = { readonly a: bool; readonly b: bool; readonly c: bool; readonly hasRuns: bool };
 
 /** A result with at most so many columns is computed as its transpose, which the kernels for few rows suit. */
 const FEW_COLUMNS = 32;
 
-const needsAlignedOperands = ({ kind }: Candidate): bool => kind !== "loose";
-const needsAlignedResult = ({ kind, isSplit }: Candidate): bool => kind === "wide" && !isSplit;
+const needsAlignedOperands = ({ kind }: Form): bool => kind !== "loose";
 
-/** For each candidate: the time of the copies that it needs, or infinity if it cannot be used. */
-function copyingFor({ batches, rows, columns, inner, bytes }: Problem, turns: Turns, aligned: Aligned) {
-  const timeFor = (isAligned: bool, elements: f64): f64 =>
-    isAligned ? 0 : COSTS.launch + elements * (bytes * COSTS.copy);
+function takesResult({ kind, isSplit = false, isUnaligned = false }: Form, fitness: Fitness): bool {
+  if (isUnaligned) return fitness.hasRuns;
+  return (kind !== "rounds" && kind !== "wide") || isSplit || fitness.c;
+}
+
+/** For each form: the time of the copies that it needs, or infinity if it cannot be used. */
+function copyingFor({ batches, rows, columns, inner, bytes }: Problem, turns: Turns, fitness: Fitness) {
+  const timeFor = (elements: f64): f64 => COSTS.launch + elements * (bytes * COSTS.copy);
   const allRows = (batches as f64) * rows;
-  const ofOperands = timeFor(aligned.a, allRows * inner) + timeFor(aligned.b, (inner as f64) * columns);
-  const ofResult = timeFor(aligned.c, allRows * columns);
+  const ofOperands = (fitness.a ? 0 : timeFor(allRows * inner)) + (fitness.b ? 0 : timeFor((inner as f64) * columns));
+  const ofResult = timeFor(allRows * columns);
   const suitsVectors = batches === 1 && inner % VECTOR === 0 && rows <= MOST_VECTOR_ROWS;
-  return (candidate: Candidate): f64 => {
-    if (!isBuilt(candidate, turns) || (candidate.kind === "vector" && !suitsVectors)) return Infinity;
-    return (needsAlignedOperands(candidate) ? ofOperands : 0) + (needsAlignedResult(candidate) ? ofResult : 0);
+  return (form: Form): f64 => {
+    if (!isBuilt(form, turns) || (form.kind === "vector" && !suitsVectors)) return Infinity;
+    return (needsAlignedOperands(form) ? ofOperands : 0) + (takesResult(form, fitness) ? 0 : ofResult);
   };
 }
 
@@ -51,24 +56,21 @@ const partOf = <T>({ a, b, bias, c }: Arrays<T>, turns: Turns, [top, left, botto
 });
 
 function multiplyAsGiven<T>(family: Family, x: Matrices<T>, y: Matrices<T>, bias: Vector<T>, c: view<T, Rank>) {
-  const { candidates } = family;
   const turns: Turns = family.isForLayers ? AS_IN_A_LAYER : { a: liesTurned(x), b: liesTurned(y) };
   const [a, b, rows, columns] = [turned(x, turns.a), turned(y, turns.b), c.shape[ROW], c.shape[COLUMN]];
   const batches = BATCH_AXES.reduce((count, axis) => count * c.shape[axis], 1);
   const problem: Problem = { batches, rows, columns, inner: x.shape[COLUMN], bytes: sizeOf<T>() };
   const endsAligned = paddedWidth<T>(columns) === columns;
-  const aligned = { a: isDense<T>(a), b: isDense<T>(b), c: isDense<T>(c) && endsAligned };
+  const fitness = { a: isDense<T>(a), b: isDense<T>(b), c: isDense<T>(c) && endsAligned, hasRuns: hasRuns(c) };
 
-  const copying = copyingFor(problem, turns, aligned);
-  const { top, left } = cornerFor(candidates, problem, copying);
-  const choice = choose(candidates, { ...problem, rows: rows - top, columns: columns - left }, copying);
+  const { top, left, choice } = planFor(family.forms, problem, copyingFor(problem, turns, fitness));
   const hasCorner = top + left > 0;
-  const anyChosen = (holds: (candidate: Candidate) => bool) =>
-    candidates.some((candidate, at) => holds(candidate) && (at === choice.index || (at === 0 && hasCorner)));
+  const anyChosen = (holds: (form: Form) => bool) =>
+    family.forms.some((form, at) => holds(form) && (at === choice.index || (at === 0 && hasCorner)));
 
   const takesAny = !anyChosen(needsAlignedOperands);
-  const isDirect = isBatch(c, c.shape) && (aligned.c || !anyChosen(needsAlignedResult));
-  const operands = { a: usable<T>(a, aligned.a || takesAny, c.shape), b: usable<T>(b, aligned.b || takesAny, c.shape) };
+  const isDirect = isBatch(c, c.shape) && !anyChosen((form) => !takesResult(form, fitness));
+  const operands = { a: usable<T>(a, fitness.a || takesAny, c.shape), b: usable<T>(b, fitness.b || takesAny, c.shape) };
   writePadded<T>(c, isDirect, (to) => {
     const arrays: Arrays<T> = { ...operands, bias, c: asBatch(to) };
     const width = arrays.c.shape[2];

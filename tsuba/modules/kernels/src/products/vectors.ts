@@ -17,7 +17,8 @@ import {
 import { loadCached, mma, pack, type Packed } from "@tsuba/gpu/tensorcore.js";
 import type { const_view, f32, view } from "@tsuba/gpu/types.js";
 import { columnOfSum, rowOfSum } from "../fragments.js";
-import type { Activation, Form } from "./kernels.js";
+import type { Form } from "./forms.js";
+import type { Activation } from "./kernels.js";
 
 /** The rows of the weights that a block takes, and the elements of a row that one lane and four lanes load at once. */
 export const [FEATURES, VECTOR, RUN] = [16, 8, 32];

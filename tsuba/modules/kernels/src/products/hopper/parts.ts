@@ -9,7 +9,8 @@ import {
 } from "@tsuba/gpu/tensorcore.js";
 import type { const_view, f32, shared_ptr, u32, view } from "@tsuba/gpu/types.js";
 import { columnOfSum, rowOfSum } from "../../fragments.js";
-import type { Activation, Form, Turns } from "../kernels.js";
+import type { Form, Turns } from "../forms.js";
+import type { Activation } from "../kernels.js";
 import {
   areFit, biasOf, cornerOf, countTiles, GROUP, groupsOf, makeStages, movedInside, type Operand, PANEL, stagesIn, WARP,
 } from "./stages.js";
@@ -28,7 +29,7 @@ const runOfBlock = intrinsic(
 
 /** `c = activation(a * b + bias)`, where `c` may have any strides. */
 export function makePartsProduct<T extends number>(name: string, form: Form, turns: Turns, activation: Activation) {
-  const [{ rows, columns, depth = 64, cluster: parts = 1, residents = 1 }, groups] = [form, groupsOf(form)];
+  const [{ rows, columns, depth = 64, cluster: parts = 1 }, groups] = [form, groupsOf(form)];
   const [panels, threads] = [columns / PANEL / groups, groups * GROUP];
   const inRow = columns / RUN;
   /** A run holds columns that are `inRow` apart, in an order that sends the rows of one store to different banks. */
@@ -36,15 +37,15 @@ export function makePartsProduct<T extends number>(name: string, form: Form, tur
   return kernel(
     {
       name,
-      early: form.early,
+      early: true,
       block: threads + GROUP,
-      minBlocks: residents,
+      minBlocks: 1,
       ...(parts > 1 ? { cluster: parts } : {}),
       grid: (_a, _b, _bias, c) => parts * countTiles(c.shape, rows, columns),
       expects: (a, b, bias, c) => areFit(a, b, bias, c, form),
     },
     (a: Operand<T>, b: Operand<T>, bias: const_view<T, 1>, c: view<T, 3>) => {
-      const stages = stagesIn(Math.floor(targetSharedBytes() / residents) - 1024 * (residents - 1), form);
+      const stages = stagesIn(targetSharedBytes(), form);
       staticAssert(2 * stages * depth >= 4 * Math.min(rows, columns), "the sums must fit where the stages were");
       const { steps, memory, feed, multiply } = makeStages<T>(form, turns, a, b, stages);
       const [part, own] = [(blockIdxX() % parts) as u32, cornerOf(Math.floor(blockIdxX() / parts), c.shape, rows, columns)];
@@ -72,9 +73,8 @@ export function makePartsProduct<T extends number>(name: string, form: Form, tur
           }
         });
       }
-      if (parts > 1 && !form.relaxed) clusterSync();
+      if (parts > 1) clusterSync();
       else syncthreads();
-      if (parts > 1 && form.relaxed) clusterSyncRelaxed();
 
       const [run, apart] = [threadIdxX() % inRow, (threads / inRow) * parts];
       const together = Math.min(Math.ceil(RUNS_IN_FLIGHT / parts), Math.ceil(rows / apart));

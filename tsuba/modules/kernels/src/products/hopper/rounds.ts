@@ -10,7 +10,8 @@ import {
 } from "@tsuba/gpu/tensorcore.js";
 import type { const_view, u32, view } from "@tsuba/gpu/types.js";
 import { hasRuns } from "../../runs.js";
-import type { Activation, Form, Turns } from "../kernels.js";
+import type { Form, Turns } from "../forms.js";
+import type { Activation } from "../kernels.js";
 import {
   areFit, biasOf, type Copier, type Corner, cornerOf, countTiles, GROUP, groupsOf, makeStages, movedInside, type Operand, PANEL,
   stagesIn, WARP,
@@ -43,7 +44,7 @@ function storeByLanes<T>(c: view<T, 3>, [batch, top, left]: u32[], box: Tile<T>)
 
 /** Holds a warpgroup's results as halves, and sends them to `c` a piece at a time, turned on the way. */
 function makeOutbox<T extends number>(form: Form, c: view<T, 3>, group: u32, warp: u32) {
-  const [{ rows, takesAnyResult = false }, piece, panels] = [form, pieceOf(form), form.columns / PANEL / groupsOf(form)];
+  const [{ rows, isUnaligned = false }, piece, panels] = [form, pieceOf(form), form.columns / PANEL / groupsOf(form)];
   const inPanel = ceilDiv(rows, piece);
   const pieces = panels * inPanel;
   const tiles = sharedTiles<T>(2 * groupsOf(form), piece, PANEL);
@@ -54,7 +55,7 @@ function makeOutbox<T extends number>(form: Form, c: view<T, 3>, group: u32, war
   /** The group has two tiles, and fills one while the copy engine empties the other. */
   function send(number: number): void {
     const tile = tiles[2 * group + (turn++ % 2)];
-    if (!takesAnyResult && electOne()) tmaStoreWait(1);
+    if (!isUnaligned && electOne()) tmaStoreWait(1);
     namedBarrierSync(1 + group, GROUP);
     const [row, column] = [(laneId() & 7) + (laneId() >> 4) * 8, warp * 16 + (laneId() & 8)];
     // Registers can only be named by constants, so each piece has a branch of its own.
@@ -71,7 +72,7 @@ function makeOutbox<T extends number>(form: Form, c: view<T, 3>, group: u32, war
     const isOwn = warp < piece / BOX && down < rows && down >= skippedRows && panel >= skippedPanels;
     const at = [batch, (top + down) as u32, ((firstPanel + panel) * PANEL) as u32];
     const box = subtile(tile, (warp % (piece / BOX)) * BOX, 0, BOX, PANEL);
-    if (takesAnyResult) {
+    if (isUnaligned) {
       if (isOwn) storeByLanes<T>(c, at, box);
     } else if (electOne()) {
       if (isOwn) tmaStore(c, at, box);
@@ -106,22 +107,22 @@ export function makeRoundsProduct<T extends number>(name: string, form: Form, tu
   const [{ rows, columns, cluster = 1 }, groups] = [form, groupsOf(form)];
   const panels = columns / PANEL / groups;
   // Results that wait for the next tile's products need registers beside its sums.
-  const defers = form.defers ?? (groups === 2 && rows * columns >= 128 * 128 && panels * rows <= 256);
+  const defers = groups === 2 && rows * columns >= 128 * 128 && panels * rows <= 256;
   const takesRegisters = groups > 1 && panels * rows * (defers ? 0.75 : 0.5) > (groups < 3 ? 120 : 80);
   const sharersOf = (isDown: u32): [number, number] =>
     cluster === 1 ? [1, 1] : cluster === 4 ? [2, 2] : isDown > 0 ? [2, 1] : [1, 2];
-  const [down, across] = sharersOf(form.down ?? 0);
+  const [down, across] = sharersOf(0);
   const countFor = (c: view<T, 3>) => countTiles(c.shape, rows * down, columns * across);
   return kernel(
     {
       name,
-      early: form.early,
+      early: true,
       block: (groups + 1) * GROUP,
       minBlocks: 1,
       ...(cluster > 1 ? { cluster } : {}),
       grid: (_a, _b, _bias, c) =>
         cluster * Math.min(countFor(c), Math.max(Math.floor(multiprocessorCount() / cluster), 1)),
-      expects: (a, b, bias, c) => areFit(a, b, bias, c, form) && (form.takesAnyResult ? hasRuns(c) : c.shape[2] % 8 === 0),
+      expects: (a, b, bias, c) => areFit(a, b, bias, c, form) && (form.isUnaligned ? hasRuns(c) : c.shape[2] % 8 === 0),
     },
     (a: Operand<T>, b: Operand<T>, bias: const_view<T, 1>, c: view<T, 3>) => {
       const stages = stagesIn(targetSharedBytes() - outboxBytes(form, pieceOf(form)), form);

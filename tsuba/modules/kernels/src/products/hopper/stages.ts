@@ -11,7 +11,7 @@ import type { const_view, f32, u32 } from "@tsuba/gpu/types.js";
 import { rowOfSum } from "../../fragments.js";
 import { pipeline } from "../../pipeline.js";
 import { hasRuns } from "../../runs.js";
-import type { Form, Turns } from "../kernels.js";
+import type { Form, Turns } from "../forms.js";
 
 export type Operand<T> = const_view<T, 3>;
 
@@ -25,8 +25,8 @@ const BAND_ROWS = 2048;
 /** The warpgroups that multiply, each of which takes as many panels. */
 export const groupsOf = ({ columns }: Form): number => (columns === 3 * PANEL ? 3 : Math.min(columns / PANEL, 2));
 
-export const stagesIn = (bytes: number, { rows, columns, depth = 64, stages = MOST_STAGES }: Form): number =>
-  Math.min(Math.floor((bytes - BARRIER_BYTES) / (2 * depth * (rows + columns))), stages);
+export const stagesIn = (bytes: number, { rows, columns, depth = 64 }: Form): number =>
+  Math.min(Math.floor((bytes - BARRIER_BYTES) / (2 * depth * (rows + columns))), MOST_STAGES);
 
 /** A tile's matrix, and its first row and column. */
 export type Corner = readonly [batch: number, top: number, left: number];
@@ -66,7 +66,7 @@ export function movedInside([batch, top, left]: Corner, [, m, n]: readonly numbe
     const last = (Math.max(ceilDiv(end, unit), size / unit) - size / unit) as u32;
     return asCoordinate(Math.min(Math.floor(start / unit), last) * unit);
   }
-  const rowUnit = turns.a ? PANEL : Math.min(form.rows, 16);
+  const rowUnit = Math.min(form.rows, turns.a ? PANEL : 16);
   return [batch, moved(top, form.rows, m, rowUnit), moved(left, form.columns, n, PANEL)];
 }
 

@@ -1,0 +1,77 @@
+// The forms of kernel among which a matrix product chooses, on each target.
+
+import { targetHas } from "@tsuba/gpu/lang.js";
+import type { bool } from "@tsuba/gpu/types.js";
+
+/** A turned operand is passed as its transpose, so that its rows are contiguous. */
+export interface Turns {
+  readonly a: boolean;
+  readonly b: boolean;
+}
+
+export interface Form {
+  /**
+   * - `rounds` and `parts` are [Hopper's](./hopper/stages.ts).
+   * - `wide` is [written with tiles](./kernels.ts). So is `loose`, which takes any strides, and is slow.
+   * - `vector` is [the kernel for a few rows](./vectors.ts).
+   */
+  readonly kind: "rounds" | "parts" | "wide" | "loose" | "vector";
+  /** The tile of the result. */
+  readonly rows: number;
+  readonly columns: number;
+  /** The ways in which its operands may lie. */
+  readonly layouts: readonly Turns[];
+  /** How far one step goes along the inner dimension. */
+  readonly depth?: number;
+  /** The blocks that share a tile of `parts`, or the left operand of `rounds`. */
+  readonly cluster?: number;
+  /** Of `rounds`: its threads store the results, so their rows need not be aligned. */
+  readonly isUnaligned?: boolean;
+  /** Of `wide` and `loose`: it leaves parts of the inner dimension to different blocks, and a second launch adds them. */
+  readonly isSplit?: boolean;
+  /** Of a `vector` form's block. */
+  readonly warps?: number;
+}
+
+export const AS_IN_A_LAYER: Turns = { a: false, b: true };
+/** Tokens are the left operand's rows, unless that is turned, as it is for a weight's gradient. */
+const TOKENS: Turns[] = [AS_IN_A_LAYER, { a: false, b: false }];
+const GRADIENT: Turns[] = [{ a: true, b: false }];
+const USUAL = [...TOKENS, ...GRADIENT];
+const ANY = [...USUAL, { a: true, b: true }];
+
+export const isBuilt = ({ layouts }: Form, { a, b }: Turns): bool => layouts.some((own) => own.a === a && own.b === b);
+
+const formOf = (kind: Form["kind"]) => (rows: number, columns: number, layouts: Turns[], more?: Partial<Form>): Form => ({
+  kind, rows, columns, layouts, ...more,
+});
+const [rounds, parts, wide] = [formOf("rounds"), formOf("parts"), formOf("wide")];
+const [loose, vector] = [formOf("loose"), formOf("vector")];
+
+const LOOSE = loose(64, 64, ANY);
+const VECTORS = [8, 16].map((rows) => vector(rows, 16, [AS_IN_A_LAYER], { depth: 128, warps: 128 / rows }));
+const FOR_MMA = [wide(128, 128, ANY), wide(64, 64, ANY), wide(64, 64, ANY, { isSplit: true })];
+const FOR_WGMMA = [
+  rounds(256, 128, ANY),
+  rounds(256, 128, USUAL, { isUnaligned: true }),
+  rounds(192, 192, USUAL),
+  rounds(192, 128, USUAL),
+  rounds(128, 128, ANY),
+  rounds(64, 128, USUAL),
+  ...[224, 208, 176, 160, 144, 112, 96, 80].map((rows) => rounds(rows, 128, TOKENS)),
+  rounds(64, 64, ANY, { depth: 128 }),
+  ...[16, 32].map((rows) => rounds(rows, 64, TOKENS, { depth: 128 })),
+  ...[1, 2, 4].map((cluster) => parts(8, 64, TOKENS, { depth: 128, cluster })),
+  ...[1, 4].map((cluster) => parts(32, 64, TOKENS, { depth: 128, cluster })),
+  ...[2, 4].map((cluster) => parts(128, 128, USUAL, { cluster })),
+  parts(64, 128, USUAL, { cluster: 4 }),
+  parts(256, 128, USUAL, { cluster: 2 }),
+  wide(64, 64, ANY, { depth: 128, isSplit: true }),
+];
+
+/** The first is for large products. */
+export function formsFor(type: string): Form[] {
+  if (!targetHas(80)) return [LOOSE, { ...LOOSE, isSplit: true }];
+  if (type === "f32") return [...FOR_MMA, LOOSE];
+  return [...(targetHas("90a") ? FOR_WGMMA : FOR_MMA), ...VECTORS, LOOSE];
+}
