@@ -130,7 +130,7 @@ def stand_in(name, views):
 
 
 @pytest.mark.parametrize(
-    ("sm", "multiprocessors", "kinds"), [("90a", 6, {"rounds", "parts"}), (80, 108, {"wide", "split"})]
+    ("sm", "multiprocessors", "kinds"), [("90a", 6, {"wide", "rounds", "parts"}), (80, 108, {"wide", "split"})]
 )
 def test_the_plan_with_stand_ins_for_its_kernels(sm, multiprocessors, kinds):
     """Hundreds of cases reach dozens of kernels, which would take minutes to compile."""

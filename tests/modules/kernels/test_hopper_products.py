@@ -16,7 +16,8 @@ def small_integers(*shape):
     ("form", "sizes", "grid"),
     [
         ("rounds_256x128_nt_unaligned", [(300, 203, 72), (5, 7, 0)], 3),
-        ("parts_128x128_tn_2", [(136, 200, 136), (8, 8, 8)], None),
+        ("rounds_160x128_tn", [(200, 136, 72)], 3),
+        ("parts_128x192_nt_2", [(136, 203, 136), (8, 8, 8)], None),
     ],
 )
 def test_tiles_at_the_edges_store_only_their_own_results(place, form, sizes, grid):

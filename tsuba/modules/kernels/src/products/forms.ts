@@ -23,7 +23,7 @@ export interface Form {
   readonly layouts: readonly Turns[];
   /** How far one step goes along the inner dimension. */
   readonly depth?: number;
-  /** The blocks that share a tile of `parts`, or the left operand of `rounds`. */
+  /** Of `parts`: the blocks that share a tile. */
   readonly cluster?: number;
   /** Of `rounds`: its threads store the results, so their rows need not be aligned. */
   readonly isUnaligned?: boolean;
@@ -36,15 +36,15 @@ export interface Form {
 export const AS_IN_A_LAYER: Turns = { a: false, b: true };
 /** Tokens are the left operand's rows, unless that is turned, as it is for a weight's gradient. */
 const TOKENS: Turns[] = [AS_IN_A_LAYER, { a: false, b: false }];
-const GRADIENT: Turns[] = [{ a: true, b: false }];
-const USUAL = [...TOKENS, ...GRADIENT];
+const USUAL = [...TOKENS, { a: true, b: false }];
 const ANY = [...USUAL, { a: true, b: true }];
 
 export const isBuilt = ({ layouts }: Form, { a, b }: Turns): bool => layouts.some((own) => own.a === a && own.b === b);
 
-const formOf = (kind: Form["kind"]) => (rows: number, columns: number, layouts: Turns[], more?: Partial<Form>): Form => ({
-  kind, rows, columns, layouts, ...more,
-});
+function formOf(kind: Form["kind"]) {
+  return (rows: number, columns: number, layouts: Turns[], more?: Partial<Form>): Form =>
+    ({ kind, rows, columns, layouts, ...more });
+}
 const [rounds, parts, wide] = [formOf("rounds"), formOf("parts"), formOf("wide")];
 const [loose, vector] = [formOf("loose"), formOf("vector")];
 
@@ -52,20 +52,23 @@ const LOOSE = loose(64, 64, ANY);
 const VECTORS = [8, 16].map((rows) => vector(rows, 16, [AS_IN_A_LAYER], { depth: 128, warps: 128 / rows }));
 const FOR_MMA = [wide(128, 128, ANY), wide(64, 64, ANY), wide(64, 64, ANY, { isSplit: true })];
 const FOR_WGMMA = [
-  rounds(256, 128, ANY),
+  wide(128, 256, ANY),
+  rounds(256, 128, USUAL),
   rounds(256, 128, USUAL, { isUnaligned: true }),
   rounds(192, 192, USUAL),
-  rounds(192, 128, USUAL),
+  ...[192, 160, 64].map((rows) => rounds(rows, 128, USUAL)),
+  rounds(128, 192, USUAL),
+  rounds(64, 192, TOKENS),
   rounds(128, 128, ANY),
-  rounds(64, 128, USUAL),
-  ...[224, 208, 176, 160, 144, 112, 96, 80].map((rows) => rounds(rows, 128, TOKENS)),
+  ...[224, 208, 176, 144, 112, 96, 80].map((rows) => rounds(rows, 128, TOKENS)),
   rounds(64, 64, ANY, { depth: 128 }),
   ...[16, 32].map((rows) => rounds(rows, 64, TOKENS, { depth: 128 })),
   ...[1, 2, 4].map((cluster) => parts(8, 64, TOKENS, { depth: 128, cluster })),
   ...[1, 4].map((cluster) => parts(32, 64, TOKENS, { depth: 128, cluster })),
-  ...[2, 4].map((cluster) => parts(128, 128, USUAL, { cluster })),
-  parts(64, 128, USUAL, { cluster: 4 }),
-  parts(256, 128, USUAL, { cluster: 2 }),
+  ...[64, 128].flatMap((rows) => [2, 4].map((cluster) => parts(rows, 128, USUAL, { cluster }))),
+  ...[192, 256].map((rows) => parts(rows, 128, USUAL, { cluster: 2 })),
+  parts(96, 128, TOKENS, { cluster: 2 }),
+  parts(128, 192, TOKENS, { cluster: 2 }),
   wide(64, 64, ANY, { depth: 128, isSplit: true }),
 ];
 

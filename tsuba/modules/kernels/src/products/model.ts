@@ -11,6 +11,8 @@ export interface Problem {
   readonly inner: number;
   /** Of an element. */
   readonly bytes: number;
+  /** From 0 to 1: how much of the operands comes in pieces that straddle the cache's lines. */
+  readonly skew: f64;
 }
 
 export interface Choice {
@@ -22,12 +24,14 @@ export interface Choice {
 /** In nanoseconds, as fitted to an H200 with cold caches. Other cards differ, but in much the same proportions. */
 export const COSTS = {
   launch: 2660,
-  /** What the copy engine's kernels take longer to start than the one for vectors. */
-  start: 1140,
+  /** What a kernel takes longer to start than the one for vectors. */
+  start: { wide: 1100, rounds: 500, parts: 500, loose: 0 },
   /** For a byte from memory, from the L2 cache, and on its way into one multiprocessor. */
   memory: 2.36e-4,
   cache: 1.66e-4,
   feed: 6.95e-3,
+  /** How much longer that way takes, if both operands are skewed. */
+  skew: { wide: 1.2, rounds: 2.4, parts: 2.4, loose: 0 },
   /** For a byte that is copied to or from rows that are not aligned. */
   copy: 7e-4,
   /** For a multiplication in one multiprocessor. */
@@ -38,56 +42,70 @@ export const COSTS = {
   step: { wide: 95, rounds: 95, parts: 95, vector: 1600, loose: 3000 },
   /** For a tile, and for each of its results. */
   tile: 680,
-  result: { wide: 0.05, rounds: 0.04, parts: 0.12, vector: 0, loose: 0.3 },
+  result: { wide: 0.03, rounds: 0.04, parts: 0.05, loose: 0.3 },
+  /** More for a tile whose threads store it, for one that a cluster adds up, and for a sum that goes to another block. */
+  unaligned: 1500,
+  cluster: 450,
+  exchange: 0.19,
   /** For each part of a split product, and for each of its sums. */
   part: 81,
   partialSum: 1.28e-3,
 };
 /** An idle multiprocessor leaves power and bandwidth to the others, so a round that is not full ends sooner. */
-const SHARED = 0.44;
+const SHARED = 0.3;
+/** A cluster lies in one group of multiprocessors, so large ones can use only this share of the card. */
+const IN_LARGE_CLUSTERS = 0.91;
+/** Of the time for memory or that for the work, whichever is shorter. */
+const EXPOSED = 0.18;
 /** The time of two things that run at once, where some of the shorter is not hidden by the longer. */
 const together = (one: number, other: number, exposed: number) => Math.max(one, other) + exposed * Math.min(one, other);
 const [SHORTEST_PART, MOST_PARTS, VECTOR_WARPS] = [256, 48, 16];
 
-function workOf(
-  { kind, rows, columns, depth = 64, warps = 1, cluster = 1, isUnaligned = false }: Form,
-  problem: Problem,
-  blocks: f64,
-  inner: number,
-): f64 {
-  const load = blocks / (cluster > 2 ? multiprocessorCount() * 0.91 : multiprocessorCount());
-  if (kind === "vector") {
-    const waits = Math.ceil((load * warps) / VECTOR_WARPS) * ceilDiv(inner, warps * depth) * COSTS.step.vector;
-    return Math.max(waits, blocks * inner * (columns + Math.min(problem.rows, rows)) * (problem.bytes * COSTS.cache));
-  }
+const slotsFor = ({ cluster = 1 }: Form): f64 => multiprocessorCount() * (cluster > 2 ? IN_LARGE_CLUSTERS : 1);
+
+function timeOfVectors({ rows, columns, depth = 64, warps = 1 }: Form, problem: Problem, blocks: f64): f64 {
+  const { inner, bytes } = problem;
+  const waits = Math.ceil((blocks * warps) / (multiprocessorCount() * VECTOR_WARPS)) * ceilDiv(inner, warps * depth);
+  const read = blocks * inner * (columns + Math.min(problem.rows, rows));
+  return Math.max(waits * COSTS.step.vector, read * (bytes * COSTS.cache));
+}
+
+/** Of one block, for so much of the inner dimension. */
+function timeOfTile(form: Form, problem: Problem, inner: number): f64 {
+  const { rows, columns, depth = 64, cluster = 1, isUnaligned = false } = form;
+  const kind = form.kind as Exclude<Form["kind"], "vector">;
   const perProduct = problem.bytes > 2 || !targetHas(80) ? COSTS.plain : targetHas("90a") ? COSTS.wgmma : COSTS.mma;
-  const copied = rows + columns + Math.max(rows - problem.rows, 0);
+  // Zeros past the edge take twice as long as data.
+  const copied = (rows + columns + Math.max(rows - problem.rows, 0)) * (1 + problem.skew * COSTS.skew[kind]);
   const pace = together(rows * columns * perProduct, copied * (problem.bytes * COSTS.feed), 0.25);
-  const tile =
-    ceilDiv(inner, depth) * Math.max(pace * depth, COSTS.step[kind]) +
-    (COSTS.tile + rows * columns * COSTS.result[kind] + (isUnaligned ? 1500 : 0) + (cluster > 1 ? 900 : 0));
-  return (Math.ceil(load) * (1 - SHARED) + load * SHARED) * tile;
+  const perResult = COSTS.result[kind] + COSTS.exchange * (1 - 1 / cluster);
+  const once = COSTS.tile + (isUnaligned ? COSTS.unaligned : 0) + (cluster > 1 ? COSTS.cluster : 0);
+  return ceilDiv(inner, depth) * Math.max(pace * depth, COSTS.step[kind]) + (once + rows * columns * perResult);
+}
+
+/** The last round counts apart, since the time that memory takes in the others cannot hide it. */
+function timeOfRounds(load: f64, tile: f64, memory: f64): f64 {
+  const full = Math.max(Math.ceil(load) - 1, 0);
+  const [last, perRound] = [load - full, memory / Math.max(load, 1e-9)];
+  return full * together(tile, perRound, EXPOSED) + together(tile * (1 - SHARED + SHARED * last), perRound * last, EXPOSED);
 }
 
 function timeOf(form: Form, problem: Problem): Omit<Choice, "index"> {
-  const { batches, rows, columns, inner, bytes } = problem;
+  const [{ batches, rows, columns, inner, bytes }, { kind, cluster = 1 }] = [problem, form];
   const tiles = batches * ceilDiv(rows, form.rows) * ceilDiv(columns, form.columns);
-  const spare = Math.floor(multiprocessorCount() / Math.max(tiles, 1));
-  const parts = form.isSplit ? Math.max(Math.min(spare, Math.floor(inner / SHORTEST_PART), MOST_PARTS), 1) : (form.cluster ?? 1);
-  const work = workOf(form, problem, (tiles * parts) as f64, ceilDiv(inner, parts));
   const results = (batches as f64) * rows * columns;
   const memory = ((batches as f64) * inner * (rows + columns) + results) * (bytes * COSTS.memory);
+  if (kind === "vector") return { parts: 1, time: together(timeOfVectors(form, problem, tiles as f64), memory, EXPOSED) };
+  const spare = Math.floor(multiprocessorCount() / Math.max(tiles, 1));
+  const parts = form.isSplit ? Math.max(Math.min(spare, Math.floor(inner / SHORTEST_PART), MOST_PARTS), 1) : cluster;
+  const load = ((tiles * parts) as f64) / slotsFor(form);
+  const work = timeOfRounds(load, timeOfTile(form, problem, ceilDiv(inner, parts)), memory);
   const joining = form.isSplit ? COSTS.launch + parts * (COSTS.part + results * COSTS.partialSum) : 0;
-  const start = form.kind === "vector" || form.kind === "loose" ? 0 : COSTS.start;
-  return { parts, time: start + together(work, memory, 0.18) + joining };
+  return { parts, time: COSTS.start[kind] + work + joining };
 }
 
 /** `extraOf` gives what else a form would cost, which is infinite if it cannot be used. */
-function choose(
-  forms: readonly Form[],
-  problem: Problem,
-  extraOf: (form: Form) => f64,
-): Choice {
+function choose(forms: readonly Form[], problem: Problem, extraOf: (form: Form) => f64): Choice {
   const choices = forms.map((form, index): Choice => {
     const { parts, time } = timeOf(form, problem);
     return { index, parts, time: time + extraOf(form) };

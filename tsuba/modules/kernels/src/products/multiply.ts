@@ -9,7 +9,7 @@ import { type Arrays, type Family, launchChosen, launchLargest } from "./familie
 import { AS_IN_A_LAYER, type Form, isBuilt, type Turns } from "./forms.js";
 import { COSTS, planFor, type Problem } from "./model.js";
 import {
-  asBatch, BATCH_AXES, COLUMN, isBatch, isOneMatrix, liesTurned, ROW, stacked, turned, withoutRepeats,
+  asBatch, BATCH_AXES, COLUMN, isBatch, isOneMatrix, isSkewed, liesTurned, ROW, stacked, turned, withoutRepeats,
 } from "./operands.js";
 import { MOST_VECTOR_ROWS, VECTOR } from "./vectors.js";
 
@@ -41,6 +41,10 @@ function copyingFor({ batches, rows, columns, inner, bytes }: Problem, turns: Tu
   };
 }
 
+/** Along the inner dimension a step copies one line's worth of a row, and along the others several. */
+const skewOf = <T>(operand: Matrices<T>, hasDepthInRows: bool): f64 =>
+  isSkewed<T>(operand) ? (hasDepthInRows ? 0.5 : 0.15) : 0;
+
 /** The operand itself, or else a copy whose rows are aligned. */
 function usable<T>(operand: Matrices<T>, suits: bool, batch: readonly number[]): const_view<T, 3> {
   const shape = [...BATCH_AXES.map((axis) => (isOneMatrix(operand) ? 1 : batch[axis])), ...operand.shape.slice(ROW)];
@@ -59,7 +63,8 @@ function multiplyAsGiven<T>(family: Family, x: Matrices<T>, y: Matrices<T>, bias
   const turns: Turns = family.isForLayers ? AS_IN_A_LAYER : { a: liesTurned(x), b: liesTurned(y) };
   const [a, b, rows, columns] = [turned(x, turns.a), turned(y, turns.b), c.shape[ROW], c.shape[COLUMN]];
   const batches = BATCH_AXES.reduce((count, axis) => count * c.shape[axis], 1);
-  const problem: Problem = { batches, rows, columns, inner: x.shape[COLUMN], bytes: sizeOf<T>() };
+  const skew = skewOf<T>(a, !turns.a) + skewOf<T>(b, turns.b);
+  const problem: Problem = { batches, rows, columns, inner: x.shape[COLUMN], bytes: sizeOf<T>(), skew };
   const endsAligned = paddedWidth<T>(columns) === columns;
   const fitness = { a: isDense<T>(a), b: isDense<T>(b), c: isDense<T>(c) && endsAligned, hasRuns: hasRuns(c) };
 

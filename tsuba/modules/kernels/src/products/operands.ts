@@ -1,6 +1,6 @@
 // In a routine: brings the arrays of a matrix product into the shapes and layouts that its kernels take.
 
-import { type AnyView, canJoinAxes, joinAxes, swapAxes, unroll } from "@tsuba/gpu/lang.js";
+import { type AnyView, canJoinAxes, joinAxes, sizeOf, swapAxes, unroll } from "@tsuba/gpu/lang.js";
 import type { bool, const_view } from "@tsuba/gpu/types.js";
 import { RANK, type Rank, withRank } from "../copy.js";
 
@@ -20,6 +20,10 @@ export const isOneMatrix = <T>(matrices: const_view<T, Rank>): bool =>
 /** Whether its columns, and not its rows, are contiguous. */
 export const liesTurned = <T>({ shape, strides }: const_view<T, Rank>): bool =>
   strides[ROW] === 1 && (strides[COLUMN] !== 1 || shape[COLUMN] === 1);
+
+/** Whether its rows start in the middle of the cache's lines, so that each piece of one takes two requests. */
+export const isSkewed = <T>({ shape, strides }: const_view<T, Rank>): bool =>
+  shape[ROW] > 1 && (strides[ROW] & (128 / sizeOf<T>() - 1)) !== 0;
 
 /** Whether its matrices are those of the batch, in order and evenly spaced, or just one. */
 export const isBatch = <T>(matrices: const_view<T, Rank>, batch: readonly number[]): bool =>

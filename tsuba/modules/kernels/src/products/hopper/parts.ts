@@ -45,7 +45,7 @@ export function makePartsProduct<T extends number>(name: string, form: Form, tur
       expects: (a, b, bias, c) => areFit(a, b, bias, c, form),
     },
     (a: Operand<T>, b: Operand<T>, bias: const_view<T, 1>, c: view<T, 3>) => {
-      const stages = stagesIn(targetSharedBytes(), form);
+      const stages = stagesIn(targetSharedBytes(), form, turns);
       staticAssert(2 * stages * depth >= 4 * Math.min(rows, columns), "the sums must fit where the stages were");
       const { steps, memory, feed, multiply } = makeStages<T>(form, turns, a, b, stages);
       const [part, own] = [(blockIdxX() % parts) as u32, cornerOf(Math.floor(blockIdxX() / parts), c.shape, rows, columns)];

@@ -1,32 +1,30 @@
 // A product whose blocks stay on their multiprocessors, and take one tile after another.
 
 import {
-  addr, unchecked, blockIdxX, gridDimX, kernel, laneId, localArray, multiprocessorCount, shfl, syncthreads, targetSharedBytes, unroll,
-  warpId,
+  addr, blockIdxX, gridDimX, kernel, laneId, localArray, multiprocessorCount, shfl, syncthreads, targetSharedBytes,
+  unchecked, unroll, warpId,
 } from "@tsuba/gpu/lang.js";
 import {
-  clusterSyncRelaxed, electOne, namedBarrierSync, pack, type Packed, setmaxnreg, sharedTiles, stmatrix, subtile,
-  type Tile, tileAddr, tmaLoad, tmaStore, tmaStoreCommit, tmaStoreWait, warpgroupId,
+  electOne, namedBarrierSync, pack, type Packed, setmaxnreg, sharedTiles, stmatrix, subtile, type Tile, tileAddr,
+  tmaStore, tmaStoreCommit, tmaStoreWait, warpgroupId,
 } from "@tsuba/gpu/tensorcore.js";
 import type { const_view, u32, view } from "@tsuba/gpu/types.js";
 import { hasRuns } from "../../runs.js";
 import type { Form, Turns } from "../forms.js";
 import type { Activation } from "../kernels.js";
 import {
-  areFit, biasOf, type Copier, type Corner, cornerOf, countTiles, GROUP, groupsOf, makeStages, movedInside, type Operand, PANEL,
+  areFit, biasOf, type Corner, cornerOf, countTiles, GROUP, groupsOf, makeStages, movedInside, type Operand, PANEL,
   stagesIn, WARP,
 } from "./stages.js";
 
 /** The rows that one `stmatrix` writes, and one copy stores. */
 const BOX = 16;
 
-const outboxBytes = (form: Form, piece: number): number => 2 * groupsOf(form) * piece * PANEL * 2;
+/** The most rows of a panel that are sent at a time. */
+const PIECE = 64;
 
-/** The rows of a panel that are sent at a time. */
-function pieceOf(form: Form): number {
-  const piece = stagesIn(targetSharedBytes() - outboxBytes(form, 64), form) < 4 ? 32 : 64;
-  return Math.min(piece, form.rows);
-}
+const pieceOf = (form: Form): number => Math.min(groupsOf(form) < 3 ? PIECE : PIECE / 2, form.rows);
+const outboxBytes = (form: Form): number => 2 * groupsOf(form) * pieceOf(form) * PANEL * 2;
 
 /** What the copy engine does for a warp, for a result that it cannot reach. */
 function storeByLanes<T>(c: view<T, 3>, [batch, top, left]: u32[], box: Tile<T>): void {
@@ -102,56 +100,40 @@ function makeOutbox<T extends number>(form: Form, c: view<T, 3>, group: u32, war
   };
 }
 
-/** `c = activation(a * b + bias)`. A cluster's blocks lie `down` above each other, and the rest side by side. */
+/** `c = activation(a * b + bias)`. */
 export function makeRoundsProduct<T extends number>(name: string, form: Form, turns: Turns, activation: Activation) {
-  const [{ rows, columns, cluster = 1 }, groups] = [form, groupsOf(form)];
+  const [{ rows, columns }, groups] = [form, groupsOf(form)];
   const panels = columns / PANEL / groups;
-  // Results that wait for the next tile's products need registers beside its sums.
+  // A large tile's results wait for the next tile's products, if there are registers for them beside its sums.
   const defers = groups === 2 && rows * columns >= 128 * 128 && panels * rows <= 256;
   const takesRegisters = groups > 1 && panels * rows * (defers ? 0.75 : 0.5) > (groups < 3 ? 120 : 80);
-  const sharersOf = (isDown: u32): [number, number] =>
-    cluster === 1 ? [1, 1] : cluster === 4 ? [2, 2] : isDown > 0 ? [2, 1] : [1, 2];
-  const [down, across] = sharersOf(0);
-  const countFor = (c: view<T, 3>) => countTiles(c.shape, rows * down, columns * across);
   return kernel(
     {
       name,
       early: true,
       block: (groups + 1) * GROUP,
       minBlocks: 1,
-      ...(cluster > 1 ? { cluster } : {}),
-      grid: (_a, _b, _bias, c) =>
-        cluster * Math.min(countFor(c), Math.max(Math.floor(multiprocessorCount() / cluster), 1)),
+      grid: (_a, _b, _bias, c) => Math.min(countTiles(c.shape, rows, columns), multiprocessorCount()),
       expects: (a, b, bias, c) => areFit(a, b, bias, c, form) && (form.isUnaligned ? hasRuns(c) : c.shape[2] % 8 === 0),
     },
     (a: Operand<T>, b: Operand<T>, bias: const_view<T, 1>, c: view<T, 3>) => {
-      const stages = stagesIn(targetSharedBytes() - outboxBytes(form, pieceOf(form)), form);
-      const { steps, feed, multiply } = makeStages<T>(form, turns, a, b, stages, cluster);
-      if (cluster > 1) clusterSyncRelaxed();
-      else syncthreads();
+      const stages = stagesIn(targetSharedBytes() - outboxBytes(form), form, turns);
+      const { steps, feed, multiply } = makeStages<T>(form, turns, a, b, stages);
+      syncthreads();
       // After a shuffle the compiler knows that a warp agrees on a number, as the copy engine's operands must.
       const [group, warp] = [warpgroupId(), shfl(warpId(), 0)];
-      const [row, column] = [blockIdxX() % down, Math.floor(blockIdxX() / down) % across];
 
       function forEachTile(visit: (start: Corner, own: Corner) => void): void {
-        const [count, all] = [countFor(c) as u32, Math.floor(gridDimX() / cluster)];
-        for (let number: u32 = Math.floor(blockIdxX() / cluster); number < count; number += all) {
-          const [batch, top, left] = cornerOf(number, c.shape, rows * down, columns * across);
-          const own: Corner = [batch, (top + row * rows) as u32, (left + column * columns) as u32];
+        const count = countTiles(c.shape, rows, columns) as u32;
+        for (let number: u32 = blockIdxX(); number < count; number += gridDimX()) {
+          const own = cornerOf(number, c.shape, rows, columns);
           visit(movedInside(own, c.shape, form, turns), own);
         }
       }
 
-      /** Two blocks that need the same tile take turns to copy it for both. */
-      const copy: Copier = (isLeft, step, to, from, at, full) => {
-        if ((isLeft ? across : down) === 1) tmaLoad(to, from, at, full);
-        else if (step % 2 === (isLeft ? column : row))
-          tmaLoad(to, from, at, full, { multicast: isLeft ? (1 + 2 ** down) << row : 3 << (2 * column) });
-      };
-
       if (group === groups) {
         if (takesRegisters) setmaxnreg("dec", groups < 3 ? 40 : 56);
-        if (warp === (groups * GROUP) / WARP && electOne()) forEachTile((start) => feed(start, 0, steps, copy));
+        if (warp === (groups * GROUP) / WARP && electOne()) forEachTile((start) => feed(start, 0, steps));
       } else {
         if (takesRegisters) setmaxnreg("inc", groups < 3 ? 232 : 152);
         const outbox = makeOutbox<T>(form, c, group % groups, warp % 4);
@@ -161,13 +143,12 @@ export function makeRoundsProduct<T extends number>(name: string, form: Form, tu
             if (defers) outbox.sendOne();
           });
           if (defers) outbox.sendAll();
-          outbox.put(start, own, (panel, i) => [i, i + 1].map((at) => activation(sums[panel][at] + shifts[panel][(i >> 1) & 1])));
+          outbox.put(start, own, (panel, i) =>
+            [i, i + 1].map((at) => activation(sums[panel][at] + shifts[panel][(i >> 1) & 1])));
           if (!defers) outbox.sendAtOnce();
         });
         if (defers) outbox.sendAll();
       }
-      // The other blocks still arrive at this one's barriers.
-      if (cluster > 1) clusterSyncRelaxed();
     },
   );
 }

@@ -4,9 +4,7 @@
 // tokens closely, while a layer's features come in 64s anyway.
 
 import { localArray, unchecked, unroll } from "@tsuba/gpu/lang.js";
-import {
-  type Mbarrier, sharedTiles, subtile, type Tile, tmaLoad, transposed, wgmma, wgmmaCommit, wgmmaWait,
-} from "@tsuba/gpu/tensorcore.js";
+import { sharedTiles, subtile, tmaLoad, transposed, wgmma, wgmmaCommit, wgmmaWait } from "@tsuba/gpu/tensorcore.js";
 import type { const_view, f32, u32 } from "@tsuba/gpu/types.js";
 import { rowOfSum } from "../../fragments.js";
 import { pipeline } from "../../pipeline.js";
@@ -25,8 +23,13 @@ const BAND_ROWS = 2048;
 /** The warpgroups that multiply, each of which takes as many panels. */
 export const groupsOf = ({ columns }: Form): number => (columns === 3 * PANEL ? 3 : Math.min(columns / PANEL, 2));
 
-export const stagesIn = (bytes: number, { rows, columns, depth = 64 }: Form): number =>
-  Math.min(Math.floor((bytes - BARRIER_BYTES) / (2 * depth * (rows + columns))), MOST_STAGES);
+/** The copy engine takes as long for a short row as for a whole panel's, so a turned `a` is copied in those. */
+const copiedRows = ({ rows }: Form, turns: Turns): number => (turns.a ? ceilDiv(rows, PANEL) * PANEL : rows);
+
+export function stagesIn(bytes: number, form: Form, turns: Turns): number {
+  const stageBytes = 2 * (form.depth ?? 64) * (copiedRows(form, turns) + form.columns);
+  return Math.min(Math.floor((bytes - BARRIER_BYTES) / stageBytes), MOST_STAGES);
+}
 
 /** A tile's matrix, and its first row and column. */
 export type Corner = readonly [batch: number, top: number, left: number];
@@ -66,21 +69,16 @@ export function movedInside([batch, top, left]: Corner, [, m, n]: readonly numbe
     const last = (Math.max(ceilDiv(end, unit), size / unit) - size / unit) as u32;
     return asCoordinate(Math.min(Math.floor(start / unit), last) * unit);
   }
-  const rowUnit = Math.min(form.rows, turns.a ? PANEL : 16);
+  const rowUnit = turns.a && form.rows % PANEL === 0 ? PANEL : Math.min(form.rows, 16);
   return [batch, moved(top, form.rows, m, rowUnit), moved(left, form.columns, n, PANEL)];
 }
 
-/** Starts one operand's copy for a step, into this block's stage and perhaps those of others. */
-export type Copier = <T>(isLeft: boolean, step: number, to: Tile<T>, from: Operand<T>, at: number[], full: Mbarrier) => void;
-
-const copyAlone: Copier = (_isLeft, _step, to, from, at, full) => tmaLoad(to, from, at, full);
-
-/** Every thread calls this, and then waits for the others of the `blocks` that share copies. */
-export function makeStages<T>(form: Form, turns: Turns, a: Operand<T>, b: Operand<T>, stages: number, blocks = 1) {
+/** Every thread calls this, and then `syncthreads()`. */
+export function makeStages<T>(form: Form, turns: Turns, a: Operand<T>, b: Operand<T>, stages: number) {
   const [{ rows, columns, depth = 64 }, groups] = [form, groupsOf(form)];
-  const lefts = turns.a ? sharedTiles<T>(stages, depth, rows) : sharedTiles<T>(stages, rows, depth);
+  const lefts = turns.a ? sharedTiles<T>(stages, depth, copiedRows(form, turns)) : sharedTiles<T>(stages, rows, depth);
   const rights = turns.b ? sharedTiles<T>(stages, columns, depth) : sharedTiles<T>(stages, depth, columns);
-  const ring = pipeline(stages, (groups * GROUP) / WARP, blocks);
+  const ring = pipeline(stages, (groups * GROUP) / WARP);
   const panels = columns / PANEL / groups;
 
   return {
@@ -89,13 +87,13 @@ export function makeStages<T>(form: Form, turns: Turns, a: Operand<T>, b: Operan
     memory: (rows > columns ? lefts : rights)[0].data,
 
     /** One thread calls this. An operand with one matrix serves every batch. */
-    feed([batch, top, left]: Corner, first: number, end: number, copy = copyAlone): void {
+    feed([batch, top, left]: Corner, first: number, end: number): void {
       const [ofA, ofB] = [a, b].map((operand) => asCoordinate(Math.min(batch, operand.shape[0] - 1)));
       for (let step = first; step < end; step++) {
         const along = asCoordinate(step * depth);
         ring.fill(lefts[0].bytes + rights[0].bytes, (stage, full) => {
-          copy<T>(false, step, rights[stage], b, turns.b ? [ofB, left, along] : [ofB, along, left], full);
-          copy<T>(true, step, lefts[stage], a, turns.a ? [ofA, along, top] : [ofA, top, along], full);
+          tmaLoad(rights[stage], b, turns.b ? [ofB, left, along] : [ofB, along, left], full);
+          tmaLoad(lefts[stage], a, turns.a ? [ofA, along, top] : [ofA, top, along], full);
         });
       }
     },
@@ -105,7 +103,7 @@ export function makeStages<T>(form: Form, turns: Turns, a: Operand<T>, b: Operan
       const sums = unroll(panels).map(() => localArray<f32>(rows / 2));
       for (let step = 0; step < steps; step++) {
         const stage = ring.take();
-        const tokens = turns.a ? lefts[stage] : transposed(lefts[stage]);
+        const tokens = turns.a ? subtile(lefts[stage], 0, 0, depth, rows) : transposed(lefts[stage]);
         const features = turns.b ? rights[stage] : transposed(rights[stage]);
         sums.forEach((own, i) => wgmma(own, subtile(features, (group * panels + i) * PANEL, 0, PANEL, depth), tokens));
         wgmmaCommit();
@@ -121,7 +119,7 @@ export function makeStages<T>(form: Form, turns: Turns, a: Operand<T>, b: Operan
   };
 }
 
-/** The bias of the two columns that a thread has in each panel. A bias may be short, or empty. */
+/** The bias of the two columns that a thread has in each panel. It may be short, or empty, and `areFit` has it contiguous. */
 export function biasOf<T extends number>(bias: const_view<T, 1>, first: number, panels: number): T[][] {
   return unroll(panels).map((panel) =>
     [0, 2].map((i) => {
