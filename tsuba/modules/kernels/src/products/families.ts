@@ -3,7 +3,7 @@
 import { type Kernel, scratch } from "@tsuba/gpu/lang.js";
 import type { const_view, f32, view } from "@tsuba/gpu/types.js";
 import { paddedWidth } from "../staging.js";
-import { type Form, formsFor, type Turns } from "./forms.js";
+import { AS_IN_A_LAYER, type Form, formsFor, isBuilt, LAYOUTS, type Turns } from "./forms.js";
 import { makePartsProduct } from "./hopper/parts.js";
 import { makeRoundsProduct } from "./hopper/rounds.js";
 import { type Activation, makeJoin, makeSplitProduct, makeWholeProduct } from "./kernels.js";
@@ -25,11 +25,11 @@ function makeKernel<T extends number>(family: string, form: Form, turns: Turns, 
 /** With an activation there are kernels only for a layer's layout, and operands that lie otherwise are copied. */
 export function makeFamily<T extends number>(name: string, type: string, activation?: Activation) {
   const finish = activation ?? ((sum: f32) => sum);
-  const forms = formsFor(type)
-    .map((form) => (activation ? { ...form, layouts: form.layouts.filter(({ a, b }) => !a && b) } : form))
-    .filter(({ layouts }) => layouts.length > 0);
+  const forms = formsFor(type);
   const products = forms.flatMap((form, index) =>
-    form.layouts.map((turns) => ({ index, turns, kernel: makeKernel<T>(name, form, turns, finish) })),
+    (activation ? [AS_IN_A_LAYER] : LAYOUTS)
+      .filter((turns) => isBuilt(form, turns))
+      .map((turns) => ({ index, turns, kernel: makeKernel<T>(name, form, turns, finish) })),
   );
   const join: Kernel = makeJoin<T>(`${name}_join`, finish);
   return { forms, products, join, isForLayers: activation !== undefined };

@@ -19,8 +19,8 @@ export interface Form {
   /** The tile of the result. */
   readonly rows: number;
   readonly columns: number;
-  /** The ways in which its operands may lie. */
-  readonly layouts: readonly Turns[];
+  /** It is built for so many of the first `LAYOUTS`. */
+  readonly layouts: number;
   /** How far one step goes along the inner dimension. */
   readonly depth?: number;
   /** Of `parts`: the blocks that share a tile. */
@@ -34,22 +34,22 @@ export interface Form {
 }
 
 export const AS_IN_A_LAYER: Turns = { a: false, b: true };
-/** Tokens are the left operand's rows, unless that is turned, as it is for a weight's gradient. */
-const TOKENS: Turns[] = [AS_IN_A_LAYER, { a: false, b: false }];
-const USUAL = [...TOKENS, { a: true, b: false }];
-const ANY = [...USUAL, { a: true, b: true }];
+/** A layer's, those of the gradients for its input and for its weights, and the one that is left. */
+export const LAYOUTS: Turns[] = [AS_IN_A_LAYER, { a: false, b: false }, { a: true, b: false }, { a: true, b: true }];
+const [LAYER, TOKENS, USUAL, ANY] = [1, 2, 3, 4];
 
-export const isBuilt = ({ layouts }: Form, { a, b }: Turns): bool => layouts.some((own) => own.a === a && own.b === b);
+export const isBuilt = ({ layouts }: Form, { a, b }: Turns): bool =>
+  LAYOUTS.some((own, index) => index < layouts && own.a === a && own.b === b);
 
 function formOf(kind: Form["kind"]) {
-  return (rows: number, columns: number, layouts: Turns[], more?: Partial<Form>): Form =>
+  return (rows: number, columns: number, layouts: number, more?: Partial<Form>): Form =>
     ({ kind, rows, columns, layouts, ...more });
 }
 const [rounds, parts, wide] = [formOf("rounds"), formOf("parts"), formOf("wide")];
 const [loose, vector] = [formOf("loose"), formOf("vector")];
 
 const LOOSE = loose(64, 64, ANY);
-const VECTORS = [8, 16].map((rows) => vector(rows, 16, [AS_IN_A_LAYER], { depth: 128, warps: 128 / rows }));
+const VECTORS = [8, 16].map((rows) => vector(rows, 16, LAYER, { depth: 128, warps: 128 / rows }));
 const FOR_MMA = [wide(128, 128, ANY), wide(64, 64, ANY), wide(64, 64, ANY, { isSplit: true })];
 const FOR_WGMMA = [
   wide(128, 256, ANY),
