@@ -1,8 +1,8 @@
 // Lists the slices that each tile sees anything of. It asks the mask about every pair, so it is exact for any mask.
 
 import {
-  askIfAllAgree, ballot, blockIdxX, gridDimX, gridDimY, gridDimZ, kernel, laneId, popcount, recall, rehearse, remember, scratch, sharedArray,
-  syncthreads, threadIdxX, unroll, warpAny, warpId,
+  askIfAllAgree, ballot, blockIdxX, gridDimX, gridDimY, gridDimZ, kernel, laneId, popcount, recall, rehearse,
+  remember, scratch, sharedArray, syncthreads, threadIdxX, unroll, warpAny, warpId,
 } from "@tsuba/gpu/lang.js";
 import type { bool, const_view, f32, u32, view } from "@tsuba/gpu/types.js";
 import { WARP } from "../collectives.js";
@@ -62,7 +62,8 @@ function usesOf<Given>({ mask }: Rules<Given>, given: Given): boolean[] {
 
 /** How many batches and heads may have lists that differ. Each of those is worked out once, and copied to the rest. */
 function differing<Given>({ seen, bias }: Rules<Given>, given: Given, lists: const_view<u32, 4>): u32[] {
-  const varies = (array: const_view<unknown, 4> | null | undefined, axis: number) => !!array && array.strides[axis] !== 0;
+  const varies = (array: const_view<unknown, 4> | null | undefined, axis: number) =>
+    !!array && array.strides[axis] !== 0;
   return recall<boolean[]>("spec.uses")!.map((isUsed, axis) =>
     isUsed || varies(seen?.(given), axis) || varies(bias?.(given), axis) ? lists.shape[axis] : 1);
 }
@@ -123,7 +124,8 @@ export function makeLister<Given>(name: string, rules: Rules<Given>) {
 export type Lister<Given> = ReturnType<typeof makeLister<Given>>;
 
 /** In a routine. */
-export function listBlocks<Given>({ listing }: Lister<Given>, q: Heads, k: Heads, given: Given, tiling: Tiling): Blocks {
+export function listBlocks<Given>(lister: Lister<Given>, q: Heads, k: Heads, given: Given, tiling: Tiling): Blocks {
+  const { listing } = lister;
   if (listing === undefined) return null;
   const { side, rows, columns } = tiling;
   const [own, other] = side === "queries" ? [q, k] : [k, q];

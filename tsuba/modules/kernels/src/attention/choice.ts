@@ -48,8 +48,9 @@ const FEWEST_CAUSAL_QUERIES = 4096;
 /** In a routine: whether this kind beats the usual one, and those that follow it. */
 export function isBetter(kind: TileKind, work: Work): bool {
   const { stacks, queries, causal } = work;
-  if (kind === "short") return queries <= 64 || 2 * stacks * ceilDiv(queries, 64) <= (causal ? 3 : 2) * multiprocessorCount();
+  const [tilesOf, all] = [(rows: number) => stacks * ceilDiv(queries, rows), multiprocessorCount()];
   if (kind === "usual") return false;
-  if (causal) return queries >= FEWEST_CAUSAL_QUERIES && stacks * ceilDiv(queries, COSTS.tall.rows) >= 4 * multiprocessorCount();
+  if (kind === "short") return queries <= 64 || 2 * tilesOf(64) <= (causal ? 3 : 2) * all;
+  if (causal) return queries >= FEWEST_CAUSAL_QUERIES && tilesOf(COSTS.tall.rows) >= 4 * all;
   return timeOf(kind, work) < timeOf("usual", work) && timeOf(kind, work) <= timeOf("long", work);
 }

@@ -44,7 +44,7 @@ function specOf(name: string, size: number, rules: Rules<any>, options: TileOpti
     name,
     tile: [tilingOf(size, options).rows, size],
     // Most masks hide more of the earlier rows, and this order does the others no harm.
-    order: (rules.causal || hasBlocks(rules)) && rules.offsets === undefined ? ("triangle" as const) : ("rows" as const),
+    order: (rules.causal || hasBlocks(rules)) && !rules.offsets ? ("triangle" as const) : ("rows" as const),
     ...(targetHas("90a") ? { cluster: 1 } : { threads: 128, stages: size > 64 && hasLittleSharedMemory() ? 1 : 2 }),
   };
 }

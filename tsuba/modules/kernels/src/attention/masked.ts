@@ -1,4 +1,4 @@
-// Attention under arrays of flags and of terms, with dropout: what PyTorch's `scaled_dot_product_attention` may ask for.
+// Attention under arrays of flags and of terms, with dropout, as PyTorch's `scaled_dot_product_attention` needs.
 
 import { overloads } from "@tsuba/gpu/lang.js";
 import type { bf16, bool, const_view, f16, f32, i64, u64 } from "@tsuba/gpu/types.js";

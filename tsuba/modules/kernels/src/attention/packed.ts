@@ -38,7 +38,9 @@ function routinesFor<T extends number>(name: string) {
         results: (q, _k, v) => ({ out: withColumns(q, v.shape[2]) }),
         expects: (q, k, v, queryOffsets, keyOffsets) => arePacked(q, k, v, queryOffsets, keyOffsets),
       },
-      (q: Tokens<T>, k: Tokens<T>, v: Tokens<T>, queryOffsets: Starts, keyOffsets: Starts, out: view<T, 3>, scale: f32) => {
+      (
+        q: Tokens<T>, k: Tokens<T>, v: Tokens<T>, queryOffsets: Starts, keyOffsets: Starts, out: view<T, 3>, scale: f32,
+      ) => {
         const given = { queries: queryOffsets, keys: keyOffsets, causal };
         attend<T, Given>(passes.forward, [q, k, v].map(asHeads), asHeads(out), null, given, scale);
       },
@@ -70,8 +72,9 @@ function routinesFor<T extends number>(name: string) {
       name: `${name}_backward`,
       results: gradientsOf,
       expects: (q, k, v, queryOffsets, keyOffsets, out, logSumExp, dOut, dLogSumExp) =>
-        arePacked(q, k, v, queryOffsets, keyOffsets) && hasShape(out, withColumns(q, v.shape[2])) && sameShape(out, dOut) &&
-        hasShape(logSumExp, shapeOfLogs(q)) && (dLogSumExp === null || sameShape(logSumExp, dLogSumExp)),
+        arePacked(q, k, v, queryOffsets, keyOffsets) && hasShape(out, withColumns(q, v.shape[2])) &&
+        sameShape(out, dOut) && hasShape(logSumExp, shapeOfLogs(q)) &&
+        (dLogSumExp === null || sameShape(logSumExp, dLogSumExp)),
     },
     (
       q: Tokens<T>, k: Tokens<T>, v: Tokens<T>, queryOffsets: Starts, keyOffsets: Starts,

@@ -12,16 +12,17 @@ import type { Rules } from "./rules.js";
 
 export type Heads<T> = const_view<T, 4>;
 
-/** Kernels for heads of up to each of the `sizes`, which ascend. With `allTiles`, common sizes get a choice of tiles. */
+/** Kernels for heads of up to each of the `sizes`, which ascend. With `allTiles`, common sizes get several tiles. */
 export function makeForward<T extends number, Given>(
   name: string,
   rules: Rules<Given>,
   sizes: readonly number[],
   allTiles = false,
 ) {
+  const suffixOf = (kind: TileKind) => (kind === "usual" ? "" : `_${kind}`);
   const tiled = (size: number, kind: TileKind) => ({
     kind,
-    kernel: makeForwardKernel<T, Given>(`${name}_${size}${kind === "usual" ? "" : `_${kind}`}`, size, rules, TILES[kind]),
+    kernel: makeForwardKernel<T, Given>(`${name}_${size}${suffixOf(kind)}`, size, rules, TILES[kind]),
     tiling: tilingOf(size, TILES[kind]),
   });
   return {
@@ -109,7 +110,8 @@ export function makeRoutines<T extends number, Given>(
     {
       name,
       results: (q, _k, v) => resultsOf(q, v),
-      expects: (q, k, v, given) => areHeads(q, k, v) && Math.max(q.shape[3], v.shape[3]) <= largest && suits(q, k, given),
+      expects: (q, k, v, given) =>
+        areHeads(q, k, v) && Math.max(q.shape[3], v.shape[3]) <= largest && suits(q, k, given),
     },
     (q: Heads<T>, k: Heads<T>, v: Heads<T>, given: Given, out: view<T, 4>, logSumExp: view<f32, 3>, scale: f32) =>
       withPasses(given, (passes) => attend<T, Given>(passes.forward, [q, k, v], out, logSumExp, given, scale)),
@@ -138,7 +140,8 @@ export function makeRoutines<T extends number, Given>(
 export function makeAttentionPair<T extends number, Given = bool>(name: string, size: number, rules: Rules<Given>) {
   staticAssert(size >= 1 && size <= SIZES.at(-1)!, "a head has from 1 to 256 elements");
   const passes = makePasses<T, Given>(name, rules, [SIZES.find((fitting) => size <= fitting)!]);
-  return makeRoutines<T, Given>(name, size, (_given, use) => use(passes), (q, k, given) => suitsRules<Given>(rules, q, k, given));
+  const suits = (q: Heads<unknown>, k: Heads<unknown>, given: any) => suitsRules<Given>(rules, q, k, given);
+  return makeRoutines<T, Given>(name, size, (_given, use) => use(passes), suits);
 }
 
 /** Whether the arrays and numbers that the rules take from `given` suit these queries and keys. */

@@ -12,7 +12,8 @@ const [TOKENS, COLUMNS] = [RANK - 2, RANK - 1];
 type Batches<T> = const_view<T, Rank>;
 
 function areBatches(q: Batches<unknown>, k: Batches<unknown>, v: Batches<unknown>): bool {
-  return unroll(COLUMNS).every((axis) => k.shape[axis] === v.shape[axis] && (axis >= RANK - 3 || q.shape[axis] === k.shape[axis]));
+  const agree = (a: Batches<unknown>, axes: number) => unroll(axes).every((axis) => a.shape[axis] === k.shape[axis]);
+  return agree(q, RANK - 3) && agree(v, COLUMNS);
 }
 
 function routinesFor<T extends number>(name: string, causal: boolean) {

@@ -47,8 +47,8 @@ export interface Place extends Tiling {
 }
 
 /**
- * `[batch, heads, tiles, 1 + slices]`: how many slices a tile sees anything of, and then twice the number of each, plus 1
- * if a mask or a bias changes it. Rules with neither have no list.
+ * `[batch, heads, tiles, 1 + slices]`: how many slices a tile sees anything of, and then twice the number of each,
+ * plus 1 if a mask or a bias changes it. Rules with neither have no list.
  */
 export type Blocks = const_view<u32, 4> | null;
 
@@ -121,7 +121,8 @@ export function sightOf<Given>(rules: Rules<Given>, given: Given, blocks: Blocks
   const unit = offsets === undefined ? columns : 2 * SQUARE;
   const start = offsets === undefined && !(causal && side === "keys") ? 0 : Math.floor(reach.first / unit) * unit;
 
-  const listed = (index: number) => blocks!.get(batch, head, Math.floor(top / rows), Math.min(index, blocks!.shape[3] - 1));
+  const listed = (index: number) =>
+    blocks!.get(batch, head, Math.floor(top / rows), Math.min(index, blocks!.shape[3] - 1));
   // The bound holds anyway. Saying so keeps the coordinates in 32 bits.
   const sliceAt = (step: number) => Math.min(listed(step + 1) >> 1, Math.floor(width / columns));
   const startOf = (step: number) => (hasBlocks(rules) ? sliceAt(step) * columns : start + step * columns);

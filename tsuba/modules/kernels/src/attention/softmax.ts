@@ -70,8 +70,8 @@ export function runningSoftmax<T extends number>(sums: Tile<f32>, scale: f32) {
   const [totals, wary] = [zeros(column), zeros(column)];
   const toPower = scale * Math.LOG2E;
   const hasRange = Number.isFinite((2 ** 20) as T);
-  // A slice's weights may add up to 2 to this power times the peak's weight. An f16 has that headroom above 1. With bf16
-  // all weights are lowered by it, so that huge values do not overflow.
+  // A slice's weights may add up to 2 to this power times the peak's weight. An f16 has that headroom above 1. With
+  // bf16 all weights are lowered by it, so that huge values do not overflow.
   const [headroom, lowered] = hasRange ? [30, 30] : [15, 0];
   const heaviestOfLane = 2 ** (headroom - lowered) / 4;
 
@@ -96,7 +96,8 @@ export function runningSoftmax<T extends number>(sums: Tile<f32>, scale: f32) {
       const tops = byLanes(scores, greater);
       setPeaks(raisedBy(tops));
       // Scores that are widely spread leave some lane's greatest far below the row's.
-      if (!hasRange) wary.set(peaks.zip(tops, (peak, top): f32 => ((peak - top) * toPower > 1.5 * room ? WARY_SLICES : 0)));
+      const slicesFor = (peak: f32, top: f32): f32 => ((peak - top) * toPower > 1.5 * room ? WARY_SLICES : 0);
+      if (!hasRange) wary.set(peaks.zip(tops, slicesFor));
     } else if (!hasRange) {
       forRowsWhere(wary.map((slices) => slices > 0), () => {
         const tops = byLanes(scores, greater);
@@ -123,7 +124,8 @@ export function runningSoftmax<T extends number>(sums: Tile<f32>, scale: f32) {
       lookAhead(scores, isFirst);
       const quick = scores.zip(offsets, (score, offset) => fast.exp2(score * toPower - offset));
       const [weights, added] = [drop ? quick : quick.to<T>(), byLanes(quick, plus)];
-      const isOff = (most: number) => added.zip(offsets, (total, offset) => total > most || Math.abs(offset) > LARGE_OFFSET);
+      const isOff = (most: number) =>
+        added.zip(offsets, (total, offset) => total > most || Math.abs(offset) > LARGE_OFFSET);
 
       function weighAgain(): void {
         raisePeaks(byLanes(scores, greater));
