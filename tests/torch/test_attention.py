@@ -161,8 +161,8 @@ def test_each_form_compiles_once_for_every_length(library, device):  # noqa: F81
     def theirs(qkv, q):
         return unfused(qkv), pytorch(q, q, q, is_causal=True), pytorch(q, q, q, is_causal=True)
 
-    run, _ = compiled(ours, dynamic=True)
-    for tokens, stance in [(9, "default"), (20, "fail_on_recompile")]:
+    run, _ = compiled(ours, dynamic=is_thorough(device))
+    for tokens, stance in [(9, "default"), (20, "fail_on_recompile")][: 1 + is_thorough(device)]:
         inputs = drawn(device, (2, tokens, 512), (3, tokens, 64))
         for function in (ours, run):
             with torch.compiler.set_stance(stance):

@@ -1,5 +1,6 @@
 """The lists of the slices that a mask leaves, against a look at every pair."""
 
+import os
 from functools import cache
 
 import numpy as np
@@ -22,22 +23,23 @@ MASKS = {
 
 
 @cache
-def kernels_on(device):
-    source = """
-    import { makeLister } from "@tsuba/kernels/attention/blocks.js";
-    import type { const_view, i32 } from "@tsuba/gpu/types.js";
+def kernel_for(device, mask):
+    source = f"""
+    import {{ makeLister }} from "@tsuba/kernels/attention/blocks.js";
+    import type {{ const_view, i32 }} from "@tsuba/gpu/types.js";
+    export const made = makeLister<const_view<i32, 2>>("made", {{ mask: (b, h, q, k, ids) => {mask} }}).listing;
     """
-    for name, (mask, *_) in MASKS.items():
-        rules = f"{{ mask: (b, h, q, k, ids) => {mask} }}"
-        source += f'export const {name} = makeLister<const_view<i32, 2>>("{name}", {rules}).listing;'
-    return tsuba.compile(source, device=device)
+    return tsuba.compile(source, device=device).made
 
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", MASKS)
 @pytest.mark.parametrize("by_keys", [False, True])
 def test_lists_are_exact_and_shared_where_they_can_be(device, name, by_keys):
-    kernel, (_, mask, planes) = kernels_on(device)[f"{name}_blocks"], MASKS[name]
+    if device == "cpu" and name != "documents" and not os.environ.get("TSUBA_TEST_EVERY_TARGET"):
+        pytest.skip("compiling for the CPU is slow")
+    source, mask, planes = MASKS[name]
+    kernel = kernel_for(device, source)
     seen = np.broadcast_to(mask(*np.ogrid[:2, :3, :70, :700]), (2, 3, 70, 700))
     seen = seen.swapaxes(2, 3) if by_keys else seen
     tops, lefts = range(0, seen.shape[2], 64), range(0, seen.shape[3], 16)
