@@ -51,6 +51,6 @@ export function isBetter(kind: TileKind, work: Work): bool {
   const [tilesOf, all] = [(rows: number) => stacks * ceilDiv(queries, rows), multiprocessorCount()];
   if (kind === "usual") return false;
   if (kind === "short") return queries <= 64 || 2 * tilesOf(64) <= (causal ? 3 : 2) * all;
-  if (causal) return queries >= FEWEST_CAUSAL_QUERIES && tilesOf(COSTS.tall.rows) >= 4 * all;
+  if (causal) return queries >= FEWEST_CAUSAL_QUERIES && tilesOf(COSTS.tall.rows) >= 6 * all;
   return timeOf(kind, work) < timeOf("usual", work) && timeOf(kind, work) <= timeOf("long", work);
 }
