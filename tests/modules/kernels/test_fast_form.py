@@ -69,6 +69,10 @@ LAUNCHES = {
     ("decode_f16_64_merge", HOPPER): (0, [((b, h, 96, 68), (b, h, 64)) for b, h, *_ in HEADS]),
     ("product_bf16_rounds_96x128_nt", HOPPER): (0, LINEAR),
     ("product_bf16_parts_8x64_nt_2", HOPPER): (0, LINEAR),
+    ("int4_bf16_8x1024_by_128", HOPPER): (
+        0,
+        [((m, 8192), (n, 4096), (n, 64), (n, 64), (n,), (m, n), 0) for m in (1, 8) for n in (5, 28672)],
+    ),
     ("product_bf16_vector_8x16_nt", HOPPER): (0, [((m, k), (n, k), (n,), (m, n)) for m, n, k in PRODUCTS]),
     ("product_bf16_wide_64x64_nt", AMPERE): (0, LINEAR),
     ("causal_attention_f16_64", HOPPER): (0, attention(64)),

@@ -76,4 +76,4 @@ def assert_sums(found, left, right, bias=None, slack=2**-20, case=None):
 def assert_refused(routine, *arguments):
     with pytest.raises(tsuba.TsubaError) as raised:
         routine(*arguments)
-    assert raised.value.code == "expects"
+    assert raised.value.code in ("expects", "assertion")

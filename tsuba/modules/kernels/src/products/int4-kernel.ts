@@ -84,7 +84,8 @@ function copy<T>(tile: Tile<T>, from: const_view<T, 2>, [top, left]: number[], t
     for (let down: u32 = 0; down < rows; down += threads / lanes) {
       const row = first + down;
       const rest = from.withAlignedRows(chunk).row(Math.min(top + row, from.shape[0] - 1)).slice(left + column);
-      if (row >= rows || (skips && top + row >= from.shape[0])) continue;
+      // With a count of at most `rows`, the compiler can bound the addresses.
+      if (row >= (skips ? Math.min(from.shape[0] - top, rows) : rows)) continue;
       for (let right: u32 = 0; right < columns; right += lanes * chunk) {
         start(tileAddr(tile, row, column + right), rest, right);
       }
@@ -206,13 +207,16 @@ export function makeInt4Product<T extends number>(name: string, form: Int4Form, 
         }
       }
 
+      // With remainders for stages, the compiler could not bound the addresses, and would choose the general form.
+      let [used, filled] = [0 as u32, (stages - 1) as u32];
       for (let step = 0; step < steps; step++) {
         cpAsyncWait(stages - 2);
         syncthreads();
         storeEntries(step + 1);
         loadEntries(step + 2);
-        startCopies(step + stages - 1, (step + stages - 1) % stages);
-        addStep(step, step % stages);
+        startCopies(step + stages - 1, Math.min(filled, stages - 1));
+        addStep(step, Math.min(used, stages - 1));
+        [used, filled] = [used + 1 < stages ? used + 1 : 0, used];
       }
 
       // Each warp leaves its sums where its own codes were, and the first of those along a row adds them up.

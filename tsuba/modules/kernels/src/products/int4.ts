@@ -1,7 +1,7 @@
 // Linear layers with 4-bit weights, as routines.
 
 import {
-  multiprocessorCount, overloads, type Routine, routine, scratch, targetSharedBytes, unroll,
+  assert, multiprocessorCount, overloads, type Routine, routine, scratch, targetSharedBytes, unroll,
 } from "@tsuba/gpu/lang.js";
 import type { bf16, bool, const_view, f16, u32, u8, view } from "@tsuba/gpu/types.js";
 import { RANK, type Rank } from "../copy.js";
@@ -21,26 +21,27 @@ const isPowerOfTwoFrom32 = (size: u32): bool => SHIFTS.some((shift) => size === 
 const shiftFor = (columns: u32, groups: u32): u32 =>
   SHIFTS.reduce((found: u32, shift) => (ceilDiv(columns, 2 ** shift) === groups ? shift : found), 0);
 
-const hasGroupsOfAPowerOfTwo = (columns: u32, scales: const_view<unknown, 2>): bool =>
-  shiftFor(columns, scales.shape[1]) > 0;
-
-const areWeightsOfWidth = (columns: u32, codes: Bytes, scales: const_view<unknown, 2>, zeros: Bytes): bool =>
-  codes.shape[1] === ceilDiv(columns, 2) && describeSameGroups(codes, scales, zeros) &&
-  hasGroupsOfAPowerOfTwo(columns, scales);
+function checkWeights(columns: u32, codes: Bytes, scales: const_view<unknown, 2>, zeros: Bytes): void {
+  assert(codes.shape[1] === ceilDiv(columns, 2), "for weights of [n, k], `codes` is [n, ceilDiv(k, 2)]");
+  assert(
+    describeSameGroups(codes, scales, zeros) && shiftFor(columns, scales.shape[1]) > 0,
+    "for weights of [n, k], `scales` and `zeros` are [n, ceilDiv(k, size)], for a power of two from 32 up",
+  );
+}
 
 const FORMS: Int4Form[] = [
   { tokens: 1, strips: 1, span: 512, down: 1, along: 4, stages: 2 },
   { tokens: 8, strips: 2, span: 128, down: 1, along: 8, stages: 2 },
   { tokens: 16, strips: 2, span: 128, down: 1, along: 8, stages: 2 },
-  { tokens: 16, strips: 4, span: 128, down: 1, along: 4, stages: 2 },
+  { tokens: 16, strips: 2, span: 128, down: 1, along: 4, stages: 2 },
 ];
 /** With more, converting all weights first takes less time than converting them again for each block of tokens. */
 const MOST_TOKENS = 64;
 
-/** A block with more rows reads the tokens less often, but the card must have enough blocks. */
+/** Few blocks need more warps each, to keep the card busy. */
 function formFor(tokens: number, rows: number): number {
   if (tokens <= 8) return tokens === 1 ? 0 : 1;
-  return 4 * ceilDiv(tokens, 16) * ceilDiv(rows, 64) < 3 * multiprocessorCount() ? 2 : 3;
+  return ceilDiv(tokens, 16) * ceilDiv(rows, 32) <= 2 * multiprocessorCount() ? 2 : 3;
 }
 
 const fitted = (form: Int4Form, granule: number): Int4Form =>
@@ -51,7 +52,7 @@ function makeInt4<T extends number>(type: "bf16" | "f16") {
   const fromCodes = makeDequantizeInt4<T>(`int4_${type}_from_codes`);
   const products = FORMS.flatMap((form, index) =>
     [5, 7].map((shift) => {
-      const name = `int4_${type}_${form.tokens}x${16 * form.strips * form.down}_by_${2 ** shift}`;
+      const name = `int4_${type}_${form.tokens}x${form.span * form.along}_by_${2 ** shift}`;
       return { index, shift, kernel: makeInt4Product<T>(name, fitted(form, 2 ** shift), 2 ** shift) };
     }));
 
@@ -69,6 +70,7 @@ function makeInt4<T extends number>(type: "bf16" | "f16") {
   );
 
   function restore(codes: Bytes, scales: const_view<T, 2>, zeros: Bytes, out: view<T, 2>): void {
+    checkWeights(out.shape[1], codes, scales, zeros);
     if (isEmpty(out)) return;
     const shift = shiftFor(out.shape[1], scales.shape[1]);
     writeStaged<T>(out, isDense<T>(out), (to) => fromCodes.launch({}, dense<u8>(codes), scales, zeros, to, shift));
@@ -77,7 +79,6 @@ function makeInt4<T extends number>(type: "bf16" | "f16") {
   const dequantize = routine(
     {
       name: `dequantize_int4_${type}`,
-      expects: (codes, scales, zeros, _out, columns) => areWeightsOfWidth(columns, codes, scales, zeros),
       results: (codes, _scales, _zeros, _out, columns) => ({ out: [codes.shape[0], columns] }),
     },
     (codes: Bytes, scales: const_view<T, 2>, zeros: Bytes, out: view<T, 2>, _columns: u32) =>
@@ -87,6 +88,7 @@ function makeInt4<T extends number>(type: "bf16" | "f16") {
   type Tokens = const_view<T, Rank>;
   type Bias = const_view<T, 1> | null;
   function apply(x: Tokens, codes: Bytes, scales: const_view<T, 2>, zeros: Bytes, bias: Bias, out: view<T, Rank>) {
+    checkWeights(x.shape[RANK - 1], codes, scales, zeros);
     if (isEmpty(out)) return;
     const [tokens, inner] = [x.shape.slice(0, -1).reduce((count, size) => count * size, 1), x.shape[RANK - 1]];
     if (tokens > MOST_TOKENS || inner === 0) {
@@ -111,18 +113,12 @@ function makeInt4<T extends number>(type: "bf16" | "f16") {
     {
       ...spec,
       name: `int4_linear_${type}`,
-      expects: (x, codes, scales, zeros, bias) =>
-        areWeightsOfWidth(x.shape[RANK - 1], codes, scales, zeros) &&
-        (bias === null || bias.shape[0] === codes.shape[0]),
+      expects: (_x, codes, _scales, _zeros, bias) => bias === null || bias.shape[0] === codes.shape[0],
     },
     apply,
   );
   const unbiased = routine(
-    {
-      ...spec,
-      name: `int4_linear_${type}_unbiased`,
-      expects: (x, codes, scales, zeros) => areWeightsOfWidth(x.shape[RANK - 1], codes, scales, zeros),
-    },
+    { ...spec, name: `int4_linear_${type}_unbiased` },
     (x: Tokens, codes: Bytes, scales: const_view<T, 2>, zeros: Bytes, out: view<T, Rank>) =>
       apply(x, codes, scales, zeros, null, out),
   );

@@ -1,9 +1,11 @@
 // The kernels for products of 8-bit floats, which have a scale for each row or for each block.
 
-import { unroll } from "@tsuba/gpu/lang.js";
+import { laneId, shfl, unroll } from "@tsuba/gpu/lang.js";
 import type { f8e4m3 } from "@tsuba/gpu/tensorcore.js";
 import type { const_view, f32, view } from "@tsuba/gpu/types.js";
-import { columnOf, corner, load, store, stream, type Tile, tileKernel, tileOf, zeros } from "@tsuba/tiles/index.js";
+import {
+  columnOf, corner, fetch, load, store, stream, type Tile, tileKernel, tileOf, zeros,
+} from "@tsuba/tiles/index.js";
 import { withAnythingPastEdge } from "@tsuba/tiles/region.js";
 
 /** The side of a block that has one scale. It is also how many terms the tensor cores add before f32 takes over. */
@@ -13,14 +15,13 @@ export interface ScaledForm {
   readonly rows: number;
   /** A multiple of half a block. */
   readonly columns: number;
-  readonly cluster?: number;
 }
 
 type Bytes = const_view<f8e4m3, 2>;
 
 /** The warpgroups fall out of step by themselves, and turns would only make each wait longer. */
-const specOf = (name: string, { rows, columns, cluster = 1 }: ScaledForm) =>
-  ({ name, tile: [rows, columns], cluster, turns: false }) as const;
+const specOf = (name: string, { rows, columns }: ScaledForm) =>
+  ({ name, tile: [rows, columns], cluster: 1, turns: false }) as const;
 
 function stepsOf({ rows, columns }: ScaledForm, x: Bytes, weights: Bytes) {
   const [top, left] = corner();
@@ -49,7 +50,7 @@ export function makeRowScaled<T extends number>(name: string, form: ScaledForm) 
     ) => {
       const [sums, ofRows] = [zeros(out), load(columnOf(xScales))];
       stepsOf(form, x, weights).forEach(([a, b]) => sums.addDot(a, b.transposed(), { promote: true }));
-      sums.set(sums.mul(load(scales.withUnitStride())).mul(ofRows));
+      sums.set(sums.mul(fetch(scales).load()).mul(ofRows));
       finish<T>(sums, bias, out);
     },
   );
@@ -71,20 +72,25 @@ export function makeBlockScaled<T extends number>(name: string, form: ScaledForm
       out: view<T, 2>,
     ) => {
       const [[top, left], sums, column] = [corner(), zeros(out), zeros([form.rows, 1])];
-      const within = (from: const_view<f32, 2>, row: number, step: number) =>
-        from.withUnitStride().row(Math.min(row, from.shape[0] - 1)).get(Math.min(step, from.shape[1] - 1));
-      const ofRowsAt = (step: number) => column.map((_, row) => within(xScales, top + row, step));
-      const ofBlocksAt = (step: number) =>
-        unroll(0, form.columns, form.columns % BLOCK === 0 ? BLOCK : BLOCK / 2).map((right) =>
-          column.map(() => within(scales, Math.floor((left + right) / BLOCK), step)));
+      // The four lanes that share a row load a step's scales each, four steps ahead, so that no product waits for them.
+      function within(from: const_view<f32, 2>, row: number, step: number): f32 {
+        const line = from.withUnitStride().row(Math.min(row, from.shape[0] - 1));
+        return line.get(Math.min(step + (laneId() & 3), from.shape[1] - 1));
+      }
+      const parts = unroll(0, form.columns, form.columns % BLOCK === 0 ? BLOCK : BLOCK / 2);
+      const loadFrom = (step: number) => [
+        column.map((_, row) => within(xScales, top + row, step)),
+        ...parts.map((right) => column.map(() => within(scales, Math.floor((left + right) / BLOCK), step))),
+      ];
 
-      // Each step loads the next one's scales, so that no product waits for them.
-      const [ofRows, ofBlocks] = [ofRowsAt(0), ofBlocksAt(0)];
+      const [loaded, both] = [loadFrom(0), parts.map(() => zeros([form.rows, 1]))];
       stepsOf(form, x, weights).forEach(([a, b], step) => {
-        const both = ofBlocks.map((ofBlock) => ofRows.mul(ofBlock));
-        ofRows.set(ofRowsAt(step + 1));
-        ofBlocksAt(step + 1).forEach((next, i) => ofBlocks[i].set(next));
-        sums.addDot(a, b.transposed(), { scales: both });
+        if (step % 4 === 0) {
+          both.forEach((tile, part) => tile.set(loaded[0].mul(loaded[part + 1])));
+          loadFrom(step + 4).forEach((tile, i) => loaded[i].set(tile));
+        }
+        const own = both.map((tile) => tile.map((scale) => shfl(scale, step % 4, { width: 4 })));
+        sums.addDot(a, b.transposed(), { scales: own });
       });
       finish<T>(sums, bias, out);
     },

@@ -1,7 +1,7 @@
 // Linear layers on 8-bit floats, as routines.
 
 import {
-  canJoinAxes, joinAxes, type Kernel, multiprocessorCount, overloads, routine, scratch, targetHas,
+  assert, canJoinAxes, joinAxes, type Kernel, multiprocessorCount, overloads, routine, scratch, targetHas,
 } from "@tsuba/gpu/lang.js";
 import type { f8e4m3 } from "@tsuba/gpu/tensorcore.js";
 import type { bf16, bool, const_view, f16, f32, f64, view } from "@tsuba/gpu/types.js";
@@ -34,16 +34,21 @@ const candidates = (): Candidate[] =>
 
 /** The candidate whose rounds of the card take the least time. */
 function fastestFor(forms: readonly Candidate[], [height, width]: readonly number[]): number {
-  const times = forms.map(({ rows, columns, cluster = 1, cost }) => {
-    const tiles = ceilDiv(height, rows * cluster) * cluster * ceilDiv(width, columns);
+  const times = forms.map(({ rows, columns, cost }) => {
+    const tiles = ceilDiv(height, rows) * ceilDiv(width, columns);
     return (ceilDiv(tiles, multiprocessorCount()) as f64) * cost;
   });
   return times.map((time, index) => ({ time, index })).reduce((best, one) => (one.time < best.time ? one : best)).index;
 }
 
 const hasRowScales = (weights: Weights, scales: Scales): bool => hasShape(scales, [weights.shape[0], 1]);
-const hasRowOrBlockScales = (weights: Weights, scales: Scales): bool =>
-  hasRowScales(weights, scales) || hasShape(scales, weights.shape.map((size) => ceilDiv(size, BLOCK)));
+
+function checkScales(weights: Weights, scales: Scales): void {
+  assert(
+    hasRowScales(weights, scales) || hasShape(scales, weights.shape.map((size) => ceilDiv(size, BLOCK))),
+    "for weights of [n, k], `scales` is [n, 1] or [ceilDiv(n, 128), ceilDiv(k, 128)]",
+  );
+}
 
 const suitsBias = (weights: Weights, bias: Bias<unknown>): bool => bias === null || bias.shape[0] === weights.shape[0];
 
@@ -72,7 +77,7 @@ function multiply<T>(family: Family, x: Quantized, weights: Quantized, bias: Bia
       });
     // With no inner dimension there are no blocks, and the empty scales read as zeros.
     if (hasRowScales(weights.codes, weights.scales) || isEmpty(weights.scales)) {
-      launch(family.byRows, joinAxes(x.scales, 0, 1), denseVector<f32>(joinAxes(weights.scales, 0, 1)));
+      launch(family.byRows, joinAxes(x.scales, 0, 1), dense<f32>(joinAxes(weights.scales, 0, 1)));
     } else launch(family.byBlocks, rowsOf<f32>(x.scales), rowsOf<f32>(weights.scales));
   });
 }
@@ -89,12 +94,15 @@ function makeScaledLinear<T extends number>(name: string, family: Family) {
     bias: Bias<T>,
     out: view<T, Rank>,
   ) {
+    checkScales(weights, scales);
+    assert(
+      hasShape(xScales, withColumns(x, scales.shape[1])),
+      "for an `x` of [..., k], `xScales` is [..., 1] beside row scales, and [..., ceilDiv(k, 128)] beside block scales",
+    );
     if (isEmpty(out)) return;
     const ofRows = joinAxes(staged<f32>(xScales, canJoinAxes(xScales, 0, -2)), 0, -2);
     multiply<T>(family, { codes: denseRows<f8e4m3>(x), scales: ofRows }, { codes: weights, scales }, bias, out);
   }
-  const hasMatchingScales = (x: Tokens, xScales: TokenScales, scales: Scales) =>
-    hasShape(xScales, withColumns(x, scales.shape[1]));
   const spec = {
     padded: ["x", "xScales", "out"],
     results: (x: Tokens, _xScales: TokenScales, weights: Weights) => ({ out: withColumns(x, weights.shape[0]) }),
@@ -104,9 +112,8 @@ function makeScaledLinear<T extends number>(name: string, family: Family) {
       {
         ...spec,
         name,
-        expects: (x, xScales, weights, scales, bias) =>
-          x.shape.at(-1) === weights.shape[1] && hasRowOrBlockScales(weights, scales) &&
-          hasMatchingScales(x, xScales, scales) && suitsBias(weights, bias),
+        expects: (x, _xScales, weights, _scales, bias) =>
+          x.shape.at(-1) === weights.shape[1] && suitsBias(weights, bias),
       },
       apply,
     ),
@@ -114,9 +121,7 @@ function makeScaledLinear<T extends number>(name: string, family: Family) {
       {
         ...spec,
         name: `${name}_unbiased`,
-        expects: (x, xScales, weights, scales) =>
-          x.shape.at(-1) === weights.shape[1] && hasRowOrBlockScales(weights, scales) &&
-          hasMatchingScales(x, xScales, scales),
+        expects: (x, _xScales, weights) => x.shape.at(-1) === weights.shape[1],
       },
       (x: Tokens, xScales: TokenScales, weights: Weights, scales: Scales, out: view<T, Rank>) =>
         apply(x, xScales, weights, scales, null, out),
@@ -128,6 +133,7 @@ function makeScaledLinear<T extends number>(name: string, family: Family) {
 function makeFp8Linear<T extends number>(type: keyof typeof quantizers, family: Family) {
   const { rows, groups } = quantizers[type].kernels;
   function apply(x: const_view<T, Rank>, weights: Weights, scales: Scales, bias: Bias<T>, out: view<T, Rank>) {
+    checkScales(weights, scales);
     if (isEmpty(out)) return;
     const tokens: const_view<any, 2> = rowsOf<T>(x);
     const [count, inner] = tokens.shape;
@@ -146,8 +152,7 @@ function makeFp8Linear<T extends number>(type: keyof typeof quantizers, family: 
       {
         ...spec,
         name: `fp8_linear_${type}`,
-        expects: (x, weights, scales, bias) =>
-          x.shape.at(-1) === weights.shape[1] && hasRowOrBlockScales(weights, scales) && suitsBias(weights, bias),
+        expects: (x, weights, _scales, bias) => x.shape.at(-1) === weights.shape[1] && suitsBias(weights, bias),
       },
       apply,
     ),
@@ -155,7 +160,7 @@ function makeFp8Linear<T extends number>(type: keyof typeof quantizers, family: 
       {
         ...spec,
         name: `fp8_linear_${type}_unbiased`,
-        expects: (x, weights, scales) => x.shape.at(-1) === weights.shape[1] && hasRowOrBlockScales(weights, scales),
+        expects: (x, weights) => x.shape.at(-1) === weights.shape[1],
       },
       (x: const_view<T, Rank>, weights: Weights, scales: Scales, out: view<T, Rank>) =>
         apply(x, weights, scales, null, out),
