@@ -51,7 +51,9 @@ export function outbox<T extends number>(
 
   /** The warp has two tiles, and fills one while the copy engine empties the other. */
   function send(piece: u32, fill: (tile: Tile<T>) => void): void {
-    const tile = tray ? retyped<T>(tray.tiles[2 * warp + ((tray.first + piece) % 2)], width) : tiles![2 * warp + (piece % 2)];
+    const tile = tray
+      ? retyped<T>(tray.tiles[2 * warp + ((tray.first + piece) % 2)], width)
+      : tiles![2 * warp + (piece % 2)];
     // With an odd number of pieces, the first goes to the tile that the last has just used.
     if (electOne()) !(tray?.alternates ?? pieces % 2 === 0) && piece === 0 ? tmaStoreWait(0) : tmaStoreWait(1);
     syncwarp();

@@ -39,7 +39,9 @@ export function widened<Rows extends number, Columns extends number>(
 /** A store that never happens. The assembler moves arithmetic past a barrier, and no store. */
 const pretendToStore = intrinsic(
   {
-    ptx: "{ .reg .pred never; .reg .b32 n; mov.u32 n, %%nctaid.x; setp.eq.u32 never, n, 0; @never st.shared.v4.b32 [n], {%0, %1, %2, %3}; }",
+    ptx:
+      "{ .reg .pred never; .reg .b32 n; mov.u32 n, %%nctaid.x; setp.eq.u32 never, n, 0; " +
+      "@never st.shared.v4.b32 [n], {%0, %1, %2, %3}; }",
   },
   (_a: u32, _b: u32, _c: u32, _d: u32): void => {},
 );

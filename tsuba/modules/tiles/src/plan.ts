@@ -168,7 +168,13 @@ export function splitAxisOf({ type, shape }: Feed, blocks: number): number {
 /** A tile this small is not worth barriers of its own. */
 const SMALL_BYTES = 1024;
 
-function planRings(feeds: readonly Feed[], groups: number, stages: number, ofFetch: number, cluster: number): RingPlan[] {
+function planRings(
+  feeds: readonly Feed[],
+  groups: number,
+  stages: number,
+  ofFetch: number,
+  cluster: number,
+): RingPlan[] {
   const [uses, settling]: [Use[], number[]] = [notesOf("uses"), notesOf("streams that settle")];
   const operationOf = (use: Use | undefined) => (use?.isCertain ? use.operation : -1);
   const single = feeds.map((feed, number): RingPlan => {
@@ -299,7 +305,8 @@ export function makePlan(tile: readonly number[], tuning: Tuning): Plan {
     hasProducer,
     rings: hasProducer ? planRings(feeds, groups, stages, ofFetch, cluster) : [],
     cluster,
-    registers: groups === 2 && tuning.registers === 240 ? [240, 24] : [registersOf(groups), producerRegistersOf(groups)],
+    registers:
+      groups === 2 && tuning.registers === 240 ? [240, 24] : [registersOf(groups), producerRegistersOf(groups)],
     takesTurns,
     sent,
     defersStore,

@@ -185,7 +185,8 @@ const METHODS = {
     const close = open([this]);
     const loaded = makeTile(this.type, this.shape, this.spans, () => readRegisters(this));
     const { ring } = this.home;
-    if (roleIs("compute") && ring !== undefined && ring.plan.last >= countSoFar("operation")) keep("has read a stage", true);
+    const isFreedLater = ring !== undefined && ring.plan.last >= countSoFar("operation");
+    if (roleIs("compute") && isFreedLater) keep("has read a stage", true);
     close(false);
     return loaded;
   },

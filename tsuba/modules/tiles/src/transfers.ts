@@ -165,7 +165,10 @@ export function makeOutboxes(plan: Plan, warp: number) {
   const pieces = stores.map((store) => (store.shape[1] * elementOf(store.type).bytes) / pieceBytesOf(store));
   const parityAt = (end: number) => pieces.slice(0, end).reduce((sum, count) => sum + count, 0) % 2;
   // A store that may be skipped or repeated must end in the other tile than the one it starts in.
-  const alternates = parityAt(stores.length) === 0 && stores.every(({ isCertain }, i) => isCertain || pieces[i] % 2 === 0);
-  return stores.map(({ view, shape, adds }, i) =>
-    outbox(view as any, warp, warps, shape[1], { add: adds, tray: tiles && { tiles, first: parityAt(i), alternates } }));
+  const alternates =
+    parityAt(stores.length) === 0 && stores.every(({ isCertain }, i) => isCertain || pieces[i] % 2 === 0);
+  return stores.map(({ view, shape, adds }, i) => {
+    const tray = tiles && { tiles, first: parityAt(i), alternates };
+    return outbox(view as any, warp, warps, shape[1], { add: adds, tray });
+  });
 }

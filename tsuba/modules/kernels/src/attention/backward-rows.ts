@@ -11,8 +11,8 @@ function cornerFromTheEnd({ shape }: const_view<unknown, 4>): number[] {
 }
 
 /**
- * Writes two rows of `notes` for each head: the log-sum-exps times `factor`, and the mean by its weights of each query's
- * gradients of weights. It also clears `sums`, which has the rows of `notes` or none.
+ * Writes two rows of `notes` for each head: the log-sum-exps times `factor`, and each query's `out` times `dOut`, which
+ * is the weighted mean of its weights' gradients. It also clears `sums`, which has a row for each query or none.
  */
 function makeNoting<T extends number>(name: string, size: number) {
   const rows = 4096 / size;

@@ -18,8 +18,8 @@ import { type Blocks, hasBlocks, type Rules, sightOf, type Tiling } from "./rule
 export type Gradients = "q" | "k" | "v" | "kv" | "qkv";
 
 /**
- * Whether a step packs its weights before it computes their gradients. That leaves registers for more queries, and wider
- * products read less shared memory. But a score's slope and dropout need more than the packed weights.
+ * Whether a step packs its weights before it computes their gradients. That leaves registers for more queries, and
+ * wider products read less shared memory. But a score's slope and dropout need more than the packed weights.
  */
 const packsEarly = (size: number, { score, dropout }: Rules<any>, gradients: Gradients): boolean =>
   targetHas("90a") && size === 128 && gradients === "qkv" && score === undefined && dropout === undefined;
@@ -90,7 +90,12 @@ const inputsAgree = (size: number, q: Heads, k: Heads, v: Heads, dOut: Heads, no
 const groupOf = (q: Heads, k: Heads) => Math.max(Math.floor(q.shape[1] / Math.max(k.shape[1], 1)), 1);
 
 /** What a block keeps of its keys, and the steps that add to their gradients. The scores have a row for each key. */
-function keysOfBlock<T extends number>(size: number, rules: Rules<any>, gradients: Gradients, [k, v]: const_view<T, 4>[]) {
+function keysOfBlock<T extends number>(
+  size: number,
+  rules: Rules<any>,
+  gradients: Gradients,
+  [k, v]: const_view<T, 4>[],
+) {
   const [givesQ, givesK, givesV] = ["q", "k", "v"].map((letter) => gradients.includes(letter));
   const { rows, columns } = tilingOf(size, rules, gradients);
   const [keys, values] = [fetch(k), givesK ? fetch(v) : undefined];
@@ -111,7 +116,8 @@ function keysOfBlock<T extends number>(size: number, rules: Rules<any>, gradient
   type Step = readonly [queries: SharedTile<T>, dOuts: SharedTile<T>, notes: SharedTile<f32>];
 
   function addInTwoTurns(sight: Sight, slice: number, [queries, dOuts, notes]: Step): Tile<number> | undefined {
-    const [ofScores, ofWeights] = [startDot(keys, queries.transposed()), values && startDot(values, dOuts.transposed())];
+    const ofScores = startDot(keys, queries.transposed());
+    const ofWeights = values && startDot(values, dOuts.transposed());
     const products = ofScores.wait();
     const weights = weigh(sight, slice, products, notes);
     if (ofWeights === undefined) {
@@ -145,7 +151,12 @@ function keysOfBlock<T extends number>(size: number, rules: Rules<any>, gradient
 }
 
 /** Gives `dk` and `dv`, or one of them. For `"qkv"` it also adds to `sums` what is `dq` before scaling. */
-export function makeByKeys<T extends number, Given>(name: string, size: number, rules: Rules<Given>, gradients: Gradients) {
+export function makeByKeys<T extends number, Given>(
+  name: string,
+  size: number,
+  rules: Rules<Given>,
+  gradients: Gradients,
+) {
   type Input = const_tensor_map<T, 4>;
   return tileKernel(
     {
@@ -179,13 +190,15 @@ export function makeByKeys<T extends number, Given>(name: string, size: number, 
         const rowsOf = (of: any, first: number) => tileOf(of, [batch, head, first, 0], [tiling.columns, size]);
         const columnsOf = (of: any, first: number, rows: number) =>
           tileOf(of, [batch, head, 0, first], [rows, tiling.columns]);
-        const regionsFrom = (first: number) => [rowsOf(q, first), rowsOf(dOut, first), columnsOf(notes, first, 2)] as const;
+        const regionsFrom = (first: number) =>
+          [rowsOf(q, first), rowsOf(dOut, first), columnsOf(notes, first, 2)] as const;
 
         stream(sight.steps, (step) => regionsFrom(sight.startOf(step))).forEach((tiles, step) => {
           const part = add(sight, step, tiles as any);
           if (part === undefined) return;
           const first = sight.startOf(step);
-          storeAdd(hasTransposedSums(size) ? columnsOf(sums, first, size) : rowsOf(sums, first), part, { aligned: true });
+          const region = hasTransposedSums(size) ? columnsOf(sums, first, size) : rowsOf(sums, first);
+          storeAdd(region, part, { aligned: true });
         });
       }
       if (gradients.includes("v")) store(dv, rules.dropout ? dValues.mul(sightOfHead(0).keptScale) : dValues);
@@ -222,7 +235,8 @@ export function makeByQueries<T extends number, Given>(name: string, size: numbe
       // Keeping small heads in registers frees their tiles early, and saves shared memory's bandwidth.
       const [queries, dOuts] = [q, dOut].map((of) => (targetHas("90a") && size === 64 ? fetch(of).load() : fetch(of)));
       const sums = zeros([tiling.rows, size]);
-      const rowsOf = (of: Input, step: number) => tileOf(of, [batch, keyHead, sight.startOf(step), 0], [tiling.columns, size]);
+      const rowsOf = (of: Input, step: number) =>
+        tileOf(of, [batch, keyHead, sight.startOf(step), 0], [tiling.columns, size]);
 
       stream(sight.steps, (step) => [rowsOf(k, step), rowsOf(v, step)]).forEach(([keys, values], step) => {
         const [ofScores, ofWeights] = [startDot(queries, keys.transposed()), startDot(dOuts, values.transposed())];

@@ -34,7 +34,10 @@ function formOf<T extends number, Given>(name: string, size: number, rules: Rule
   });
   return {
     size,
-    byQueries: { tiling: tilingOf(size, rules, "q"), kernel: makeByQueries<T, Given>(`${name}_${size}_q`, size, rules) },
+    byQueries: {
+      tiling: tilingOf(size, rules, "q"),
+      kernel: makeByQueries<T, Given>(`${name}_${size}_q`, size, rules),
+    },
     byKeys: size > 128 ? [byKeys("k"), byKeys("v")] : [byKeys("kv")],
     fused: size > 128 ? undefined : byKeys("qkv"),
   };
