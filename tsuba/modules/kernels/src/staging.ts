@@ -54,8 +54,12 @@ const spareFor = <T>(shape: readonly number[], isReady: bool): view<T, any> =>
 const unpadded = <T>(spare: view<T, any>, shape: readonly number[]): view<T, any> =>
   spare.slice(0, shape.at(-1)!, shape.length - 1);
 
-/** `x` if it is ready, and otherwise a copy whose rows are aligned and evenly apart. A larger `shape` repeats matrices. */
-export function staged<T>(x: const_view<T, any>, isReady: bool, shape: readonly number[] = x.shape): const_view<T, any> {
+/** `x` if it is ready, or else a copy whose rows are aligned and evenly apart. A larger `shape` repeats matrices. */
+export function staged<T>(
+  x: const_view<T, any>,
+  isReady: bool,
+  shape: readonly number[] = x.shape,
+): const_view<T, any> {
   const spare = unpadded<T>(spareFor<T>(shape, isReady), shape);
   if (!isReady) move(x, spare);
   return isReady ? x : spare;

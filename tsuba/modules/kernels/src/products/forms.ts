@@ -27,7 +27,7 @@ export interface Form {
   readonly cluster?: number;
   /** Of `rounds`: its threads store the results, so their rows need not be aligned. */
   readonly isUnaligned?: boolean;
-  /** Of `wide` and `loose`: it leaves parts of the inner dimension to different blocks, and a second launch adds them. */
+  /** Of `wide` and `loose`: different blocks take parts of the inner dimension, and a second launch adds them. */
   readonly isSplit?: boolean;
   /** Of a `vector` form's block. */
   readonly warps?: number;

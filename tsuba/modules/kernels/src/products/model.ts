@@ -43,7 +43,7 @@ export const COSTS = {
   /** For a tile, and for each of its results. */
   tile: 680,
   result: { wide: 0.03, rounds: 0.04, parts: 0.05, loose: 0.3 },
-  /** More for a tile whose threads store it, for one that a cluster adds up, and for a sum that goes to another block. */
+  /** More for a tile that its threads store, for one that a cluster adds up, and for a sum that changes blocks. */
   unaligned: 1500,
   cluster: 450,
   exchange: 0.19,
@@ -87,7 +87,8 @@ function timeOfTile(form: Form, problem: Problem, inner: number): f64 {
 function timeOfRounds(load: f64, tile: f64, memory: f64): f64 {
   const full = Math.max(Math.ceil(load) - 1, 0);
   const [last, perRound] = [load - full, memory / Math.max(load, 1e-9)];
-  return full * together(tile, perRound, EXPOSED) + together(tile * (1 - SHARED + SHARED * last), perRound * last, EXPOSED);
+  const ofLast = together(tile * (1 - SHARED + SHARED * last), perRound * last, EXPOSED);
+  return full * together(tile, perRound, EXPOSED) + ofLast;
 }
 
 function timeOf(form: Form, problem: Problem): Omit<Choice, "index"> {
@@ -95,7 +96,9 @@ function timeOf(form: Form, problem: Problem): Omit<Choice, "index"> {
   const tiles = batches * ceilDiv(rows, form.rows) * ceilDiv(columns, form.columns);
   const results = (batches as f64) * rows * columns;
   const memory = ((batches as f64) * inner * (rows + columns) + results) * (bytes * COSTS.memory);
-  if (kind === "vector") return { parts: 1, time: together(timeOfVectors(form, problem, tiles as f64), memory, EXPOSED) };
+  if (kind === "vector") {
+    return { parts: 1, time: together(timeOfVectors(form, problem, tiles as f64), memory, EXPOSED) };
+  }
   const spare = Math.floor(multiprocessorCount() / Math.max(tiles, 1));
   const parts = form.isSplit ? Math.max(Math.min(spare, Math.floor(inner / SHORTEST_PART), MOST_PARTS), 1) : cluster;
   const load = ((tiles * parts) as f64) / slotsFor(form);

@@ -20,7 +20,9 @@ const [RUN, RUNS_IN_FLIGHT] = [4, 8];
 
 const runOfBlock = intrinsic(
   {
-    ptx: "{ .reg .b32 there; mapa.shared::cluster.u32 there, %4, %5; ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [there]; }",
+    ptx:
+      "{ .reg .b32 there; mapa.shared::cluster.u32 there, %4, %5; " +
+      "ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [there]; }",
     sm: 90,
   },
   (run: shared_ptr<f32>, block: u32): [f32, f32, f32, f32] =>
@@ -48,7 +50,8 @@ export function makePartsProduct<T extends number>(name: string, form: Form, tur
       const stages = stagesIn(targetSharedBytes(), form, turns);
       staticAssert(2 * stages * depth >= 4 * Math.min(rows, columns), "the sums must fit where the stages were");
       const { steps, memory, feed, multiply } = makeStages<T>(form, turns, a, b, stages);
-      const [part, own] = [(blockIdxX() % parts) as u32, cornerOf(Math.floor(blockIdxX() / parts), c.shape, rows, columns)];
+      const part = (blockIdxX() % parts) as u32;
+      const own = cornerOf(Math.floor(blockIdxX() / parts), c.shape, rows, columns);
       const [first, end] = [part, part + 1].map((at) => Math.floor(((at * steps) as u32) / parts));
       const start = movedInside(own, c.shape, form, turns);
       const exchange = reinterpret<f32>(memory);
@@ -84,7 +87,8 @@ export function makePartsProduct<T extends number>(name: string, form: Form, tur
         const place = Math.min(row, rows - 1) * columns + run * RUN;
         return parts > 1 ? runOfBlock(addr(exchange, place), block) : loadVec(exchange, place, RUN);
       }
-      for (let top: u32 = skipped + Math.floor(threadIdxX() / inRow) * parts + part; top < bottom; top += together * apart) {
+      const firstRow: u32 = skipped + Math.floor(threadIdxX() / inRow) * parts + part;
+      for (let top: u32 = firstRow; top < bottom; top += together * apart) {
         const some = unroll(together).map((i) => (top + i * apart) as u32);
         const runs = some.map((row) => unroll(parts).map((block) => runAt(row, block)));
         some.forEach((row, which) => {

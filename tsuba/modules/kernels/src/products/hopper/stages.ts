@@ -119,7 +119,7 @@ export function makeStages<T>(form: Form, turns: Turns, a: Operand<T>, b: Operan
   };
 }
 
-/** The bias of the two columns that a thread has in each panel. It may be short, or empty, and `areFit` has it contiguous. */
+/** The bias of the two columns that a thread has in each panel. It may be short, and `areFit` has it contiguous. */
 export function biasOf<T extends number>(bias: const_view<T, 1>, first: number, panels: number): T[][] {
   return unroll(panels).map((panel) =>
     [0, 2].map((i) => {
@@ -129,6 +129,6 @@ export function biasOf<T extends number>(bias: const_view<T, 1>, first: number, 
 }
 
 /** What these kernels need of every launch. */
-export const areFit = <T>(a: Operand<T>, b: Operand<T>, bias: const_view<T, 1>, c: Operand<T>, { rows, columns }: Form): boolean =>
-  hasRuns(bias) && a.shape[0] > 0 && b.shape[0] > 0 && countTiles(c.shape, rows, columns) < 2 ** 31 &&
+export const areFit = <T>(a: Operand<T>, b: Operand<T>, bias: const_view<T, 1>, c: Operand<T>, form: Form): boolean =>
+  hasRuns(bias) && a.shape[0] > 0 && b.shape[0] > 0 && countTiles(c.shape, form.rows, form.columns) < 2 ** 31 &&
   [a, b, c].every(({ shape }) => shape.every((size) => size <= 2 ** 31));
