@@ -246,7 +246,8 @@ class _Checks:
     def apart(self, array: Array, writer: Array, role: str, other_way: str = "") -> None:
         (start, end), (written_start, written_end) = self._extent(array), self._extent(writer)
         # Comparing the starts first spares a launch from reading the higher array's length.
-        is_apart = ["select", ["lt", start, written_start], ["le", end, written_start], ["le", written_end, start]]
+        is_lower: Formula = ["lt", start, written_start]
+        is_apart: Formula = ["select", is_lower, ["le", end, written_start], ["le", written_end, start]]
         if array.argument.get("written"):
             is_apart = _fold("or", [is_apart, *_ways_to_interleave(array, writer)])
         self._add_for(
