@@ -150,4 +150,4 @@ def test_an_empty_view_is_no_witness_of_an_unwritten_read():
     body = """const group = Math.floor(x.shape[0] / 2);
       for (let key = t; key < given[0]; key += group * 64) v += x.get(0);
       s[t] = v; syncthreads(); v = s[63 - t];"""
-    assert analysed(body, params="x: const_view<f32, 1>, given: const_ptr<i32>").error is None
+    assert analysed(body, params="x: const_view<u32, 1>, given: const_ptr<i32>").error is None
