@@ -1,6 +1,5 @@
 """A whole training step of the GPT-2 example."""
 
-import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -40,9 +39,7 @@ def batch_for(trainer: Any) -> tuple[Any, Any]:
     return tokens[:, :-1].contiguous(), tokens[:, 1:].contiguous()
 
 
-@benchmark(peer="torch.compile with fused AdamW, a CUDA graph, and the faster of its attentions", target=1.1)
-def gpt2_train() -> Measurement:
-    require_gpu()
+def measure_steps() -> Measurement:
     torch = require("torch")
     from torch.nn.attention import SDPBackend
 
@@ -55,11 +52,10 @@ def gpt2_train() -> Measurement:
     }
     batch = batch_for(sides["Tsuba"])
     losses = {name: [trainer.step(*batch)] for name, trainer in sides.items()}
-    gc.collect()  # Compiling may leave parts of autograd's graph behind, which would tie a capture to their stream.
     # The graphs can share their memory, since a step has used its gradients before the next side's begins.
     pool = torch.cuda.graph_pool_handle()
     for trainer in sides.values():
-        trainer.capture(*batch, pool)
+        trainer.capture(*batch, pool=pool, stream=torch.cuda.current_stream())
 
     def steps_of(name: str) -> Callable[[], None]:
         # Several steps in a row, so that time on the host counts where the GPU has to wait for it.
@@ -71,3 +67,12 @@ def gpt2_train() -> Measurement:
     expect(ours[-1] < ours[0] - 1 and (ours - theirs).abs().max() < 0.03, f"the losses are {ours} and {theirs}")
     details = {"tokens/s": batch[0].numel() / seconds["Tsuba"], **{f"{name} ms": 1e3 * seconds[name] for name in sides}}
     return Measurement(seconds["Tsuba"], min(seconds["cuDNN"], seconds["flash"]), details)
+
+
+@benchmark(peer="torch.compile with fused AdamW, a CUDA graph, and the faster of its attentions", target=1.1)
+def gpt2_train() -> Measurement:
+    require_gpu()
+    torch = require("torch")
+    # A compiled model's gradients stay tied to the stream of its first step, and no graph captures the default one.
+    with torch.cuda.stream(torch.cuda.Stream()):
+        return measure_steps()

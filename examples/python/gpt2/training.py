@@ -58,10 +58,10 @@ class Trainer:
         loss.backward()
         return loss.detach()
 
-    def capture(self, tokens: Tensor, labels: Tensor, pool=None) -> None:
+    def capture(self, tokens: Tensor, labels: Tensor, **options) -> None:
         """From now on a CUDA graph makes both passes, so the GPU never waits for Python. Make a step before this."""
         graph, inputs = torch.cuda.CUDAGraph(), [tokens.clone(), labels.clone()]
-        with torch.cuda.graph(graph, pool):
+        with torch.cuda.graph(graph, **options):
             loss = self.passes(*inputs)
 
         def replay(*batch: Tensor) -> Tensor:
