@@ -25,7 +25,8 @@ def without_wgmma():
     source = (SHIPPED / "kernels/src/attention/forward.ts").read_text("utf-8")
     source = source.replace('"./', '"@tsuba/kernels/attention/').replace('"../', '"@tsuba/kernels/')
     source = source.replace('targetHas("90a")', "false")
-    return source.replace("threads: 128", "maxSm: 80, threads: 128")
+    types = 'import type { bf16, f16 } from "@tsuba/gpu/types.js";'
+    return types + source.replace("threads: 128", "maxSm: 80, threads: 128")
 
 
 @cache
