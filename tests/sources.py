@@ -1,5 +1,6 @@
 """Compiles the body of a kernel, with every name of the language imported."""
 
+import os
 import re
 
 import pytest
@@ -9,6 +10,8 @@ from tsuba.intrinsics import INTRINSICS, LANG
 from tsuba.ir.types import SCALARS
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+SLOW = pytest.mark.skipif(not os.environ.get("TSUBA_TEST_SLOW"), reason="it compiles for a minute: set TSUBA_TEST_SLOW")
+SLOW_DEVICES = [pytest.param("cpu", marks=SLOW), DEVICES[1]]
 
 _TYPES = [*SCALARS, "global_ptr", "const_ptr", "shared_ptr", "local_ptr", "view", "const_view", "FixedArray"]
 _NAMES = sorted({name.partition(".")[0] for name, each in INTRINSICS.items() if each.module == LANG})

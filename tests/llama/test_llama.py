@@ -13,7 +13,7 @@ import numpy
 import pytest
 
 from tests.modules.support import NODE_MODULES, ROOT, install, needs_node, passed
-from tests.sources import DEVICES
+from tests.sources import DEVICES, SLOW_DEVICES
 from tests.workspaces import tsuba
 
 pytestmark = needs_node
@@ -81,7 +81,7 @@ def edit(path, **changes):
     path.write_text(json.dumps(json.loads(path.read_text("utf-8")) | changes))
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", SLOW_DEVICES)
 def test_prompts_and_turns_give_the_logits_of_transformers(packages, device, tmp_path):
     model = random_model(rope_parameters={"rope_theta": 500.0, **SCALING})
     tokens = numpy.random.default_rng(1).integers(263, size=30).tolist()

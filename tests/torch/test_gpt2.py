@@ -11,7 +11,7 @@ from examples.python.gpt2.model import GPT2, SIZES
 from examples.python.gpt2.with_pytorch import WithPyTorch
 from examples.python.gpt2.with_tsuba import WithTsuba
 from tests.docs.pages import block
-from tests.torch.test_op import SLOW
+from tests.sources import SLOW, SLOW_DEVICES
 
 TINY = ["--size", "tiny", "--device", "cpu"]
 
@@ -42,7 +42,7 @@ def test_the_whole_model_learns_as_pytorchs_does(capsys):
     assert losses[-1][0] < losses[0][0] - 1 and all(abs(ours - theirs) < 0.02 for ours, theirs in losses)
 
 
-@pytest.mark.parametrize("place", [pytest.param("cpu", marks=SLOW), pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("place", SLOW_DEVICES)
 def test_every_gradient_is_pytorchs(place):
     """AdamW hardly notices a gradient's size, so losses alone would not show a wrong one."""
     size, batch = (SIZES["tiny"], 2) if place == "cpu" else (SIZES["124M"]._replace(layers=2, vocabulary=8192), 8)

@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 
@@ -11,7 +10,6 @@ import tsuba
 
 # Inductor takes a minute to build its C++ for the CPU, so that device stops at the traced graph.
 BACKENDS = {"cpu": "aot_eager", "cuda": "inductor"}
-SLOW = pytest.mark.skipif(not os.environ.get("TSUBA_TEST_SLOW"), reason="it compiles for a minute: set TSUBA_TEST_SLOW")
 
 
 def doubles(device, count=2, size=5):

@@ -11,7 +11,8 @@ from torch.testing import assert_close
 
 import tsuba
 from tests.docs.pages import block
-from tests.torch.test_op import BACKENDS, SLOW, doubles, refused
+from tests.sources import SLOW_DEVICES
+from tests.torch.test_op import BACKENDS, doubles, refused
 
 
 def product(kernels, a, b, by=1.0):
@@ -119,7 +120,7 @@ def test_a_compiled_function_may_write_its_own_argument(multiply_in_place, devic
         compiled(a, b)
 
 
-@pytest.mark.parametrize("place", [pytest.param("cpu", marks=SLOW), pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("place", SLOW_DEVICES)
 def test_inductor_reads_the_old_values_before_a_write(place):
     @tsuba.torch.op(backward=lambda gradient, new_x: gradient * new_x, writes="x")
     def exp_in_place(x: Tensor) -> None:
