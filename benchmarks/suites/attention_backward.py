@@ -61,6 +61,8 @@ BACKWARD_PASSES = [
     for stem, target, shape, element, causal in [
         ("attention_backward", 1.0, LARGE, "float16", False),
         ("attention_backward_causal", 1.0, LARGE, "float16", True),
+        ("attention_backward_bf16", 1.0, LARGE, "bfloat16", False),
+        ("attention_backward_causal_bf16", 1.0, LARGE, "bfloat16", True),
         ("attention_backward_gpt2", None, GPT_2, "bfloat16", True),
     ]
 ]

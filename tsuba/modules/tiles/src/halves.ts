@@ -2,26 +2,13 @@
 
 import { bitcast, staticAssert, unroll } from "@tsuba/gpu/lang.js";
 import { intrinsic, unpack } from "@tsuba/gpu/tensorcore.js";
-import type { f16, f32, u32 } from "@tsuba/gpu/types.js";
+import type { f32, u32 } from "@tsuba/gpu/types.js";
 import { isHalf } from "./elements.js";
 import { times } from "./layout.js";
 import type { Tile } from "./tile.js";
 import { kept } from "./tracing.js";
 
 const checkHalves = ({ type }: Tile<any>): void => staticAssert(isHalf(type), `this takes f16 or bf16, not ${type}`);
-
-/** It swaps the halves first. To convert them where they are, the assembler would keep a copy of a product's operand. */
-const splitF16 = intrinsic(
-  {
-    ptx:
-      "{ .reg .b16 low, high; .reg .b32 own; mov.u32 own, %%nctaid.x; prmt.b32 own, %2, own, 0x1032; " +
-      "mov.b32 {high, low}, own; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }",
-  },
-  (pair: u32): [f32, f32] => {
-    const [low, high] = bitcast<[f16, f16]>(pair);
-    return [low as f32, high as f32];
-  },
-);
 
 /** `to<f32>()` from the packed registers, so that the numbers they were made from need not be kept. */
 export function widened<Rows extends number, Columns extends number>(
@@ -30,8 +17,7 @@ export function widened<Rows extends number, Columns extends number>(
   checkHalves(halves);
   const [wide, { packed }] = [halves.to<f32>(), halves];
   if (packed !== undefined) {
-    const split = (pair: any): number[] => (halves.type === "f16" ? splitF16(bitcast<u32>(pair)) : unpack(pair));
-    times(packed.length, (pair) => ([wide.values[2 * pair], wide.values[2 * pair + 1]] = split(packed[pair])));
+    times(packed.length, (pair) => ([wide.values[2 * pair], wide.values[2 * pair + 1]] = unpack(packed[pair])));
   }
   return wide;
 }

@@ -48,12 +48,14 @@ function makeNoting<T extends number>(name: string, size: number) {
 
 /** `dq = scale * sums`. With `isTransposed` the sums have the queries last. */
 function makeFinishing<T extends number>(name: string, size: number, isTransposed: boolean) {
+  // A larger tile would be turned in two passes.
+  const rows = isTransposed ? 16 : 32;
   return tileKernel(
-    { name, tile: [32, size], early: true, over: (_sums, dq) => [dq.shape[0], dq.shape[1], dq.shape[2], size] },
+    { name, tile: [rows, size], early: true, over: (_sums, dq) => [dq.shape[0], dq.shape[1], dq.shape[2], size] },
     (sums: const_view<f32, 4>, dq: view<T, 4>, scale: f32) => {
       const start = cornerFromTheEnd(dq);
       const [batch, head, top] = start;
-      const region = isTransposed ? tileOf(sums, [batch, head, 0, top], [size, 32]) : tileOf(sums, start);
+      const region = isTransposed ? tileOf(sums, [batch, head, 0, top], [size, rows]) : tileOf(sums, start);
       const scaled = load(region).mul(scale).to<T>();
       store(tileOf(dq, start), isTransposed ? scaled.transposed() : scaled);
     },

@@ -19,15 +19,17 @@ export type Gradients = "q" | "k" | "v" | "kv" | "qkv";
 
 /**
  * Whether a step packs its weights before it computes their gradients. That leaves registers for more queries, and
- * wider products read less shared memory. But a score's slope and dropout need more than the packed weights.
+ * wider products read less shared memory. But a score's slope and dropout need more than the packed weights,
+ * and only bf16, which has room for 2 ** 20, is unpacked fast enough.
  */
-const packsEarly = (size: number, { score, dropout }: Rules<any>, gradients: Gradients): boolean =>
-  targetHas("90a") && size === 128 && gradients === "qkv" && score === undefined && dropout === undefined;
+const packsEarly = <T extends number>(size: number, { score, dropout }: Rules<any>, gradients: Gradients): boolean =>
+  targetHas("90a") && size === 128 && gradients === "qkv" && (score ?? dropout) === undefined &&
+  Number.isFinite((2 ** 20) as T);
 
-export function tilingOf(size: number, rules: Rules<any>, gradients: Gradients): Tiling {
+export function tilingOf<T extends number>(size: number, rules: Rules<any>, gradients: Gradients): Tiling {
   const side = gradients === "q" ? "queries" : "keys";
   if (!targetHas("90a")) return { side, rows: size > 64 ? 64 : 128, columns: size > 128 ? 16 : 32 };
-  if (size > 128 || packsEarly(size, rules, gradients)) return { side, rows: 128, columns: size > 128 ? 48 : 96 };
+  if (size > 128 || packsEarly<T>(size, rules, gradients)) return { side, rows: 128, columns: size > 128 ? 48 : 96 };
   // A rule's own work needs registers too. The fused kernel for small heads cannot do with fewer queries.
   const isWide = gradients === "qkv" ? size === 64 : (gradients === "q" || size === 64) && !needsRegisters(rules);
   return { side, rows: 128, columns: isWide ? 128 : 64 };
@@ -35,8 +37,8 @@ export function tilingOf(size: number, rules: Rules<any>, gradients: Gradients):
 
 const needsRegisters = ({ score, dropout }: Rules<any>): boolean => (score ?? dropout) !== undefined;
 
-function specOf(name: string, size: number, rules: Rules<any>, gradients: Gradients) {
-  const { rows, columns } = tilingOf(size, rules, gradients);
+function specOf<T extends number>(name: string, size: number, rules: Rules<any>, gradients: Gradients) {
+  const { rows, columns } = tilingOf<T>(size, rules, gradients);
   const isUneven = (rules.causal || hasBlocks(rules)) && rules.offsets === undefined;
   const stages = gradients !== "qkv" && size * columns <= 8192 ? 3 : 2;
   const registers = gradients === "qkv" && size > 64 ? (240 as const) : (232 as const);
@@ -97,7 +99,7 @@ function keysOfBlock<T extends number>(
   [k, v]: const_view<T, 4>[],
 ) {
   const [givesQ, givesK, givesV] = ["q", "k", "v"].map((letter) => gradients.includes(letter));
-  const { rows, columns } = tilingOf(size, rules, gradients);
+  const { rows, columns } = tilingOf<T>(size, rules, gradients);
   const [keys, values] = [fetch(k), givesK ? fetch(v) : undefined];
   const [dKeys, dValues] = [zeros([rows, givesK ? size : 1]), zeros([rows, givesV ? size : 1])];
 
@@ -147,7 +149,7 @@ function keysOfBlock<T extends number>(
     return ofQueries.wait();
   }
 
-  return { dKeys, dValues, add: packsEarly(size, rules, gradients) ? addInThreeTurns : addInTwoTurns };
+  return { dKeys, dValues, add: packsEarly<T>(size, rules, gradients) ? addInThreeTurns : addInTwoTurns };
 }
 
 /** Gives `dk` and `dv`, or one of them. For `"qkv"` it also adds to `sums` what is `dq` before scaling. */
@@ -160,7 +162,7 @@ export function makeByKeys<T extends number, Given>(
   type Input = const_tensor_map<T, 4>;
   return tileKernel(
     {
-      ...specOf(name, size, rules, gradients),
+      ...specOf<T>(name, size, rules, gradients),
       over: (_q, k) => [k.shape[0], k.shape[1], k.shape[2], size],
       expects: (q, k, v, dOut, notes, dk, dv) =>
         inputsAgree(size, q, k, v, dOut, notes) && sameShape(k, dk) && sameShape(v, dv),
@@ -179,7 +181,7 @@ export function makeByKeys<T extends number, Given>(
       given: Given,
     ) => {
       staticAssert(sizeOf<T>() === 2, "it takes f16 or bf16");
-      const [[batch, keyHead, top], tiling] = [corner(), tilingOf(size, rules, gradients)];
+      const [[batch, keyHead, top], tiling] = [corner(), tilingOf<T>(size, rules, gradients)];
       const { dKeys, dValues, add } = keysOfBlock<T>(size, rules, gradients, [k, v]);
       const place = { ...tiling, batch, top, queries: q.shape[2], keys: k.shape[2], scale };
       const sightOfHead = (head: number) => sightOf<Given>(rules, given, blocks, { ...place, head });
@@ -212,7 +214,7 @@ export function makeByQueries<T extends number, Given>(name: string, size: numbe
   type Input = const_tensor_map<T, 4>;
   return tileKernel(
     {
-      ...specOf(name, size, rules, "q"),
+      ...specOf<T>(name, size, rules, "q"),
       over: (q) => [q.shape[0], q.shape[1], q.shape[2], size],
       expects: (q, k, v, dOut, notes, dq) => inputsAgree(size, q, k, v, dOut, notes) && sameShape(q, dq),
     },
@@ -227,7 +229,7 @@ export function makeByQueries<T extends number, Given>(name: string, size: numbe
       blocks: Blocks,
       given: Given,
     ) => {
-      const [[batch, head, top], tiling] = [corner(), tilingOf(size, rules, "q")];
+      const [[batch, head, top], tiling] = [corner(), tilingOf<T>(size, rules, "q")];
       const keyHead = Math.min(Math.floor(head / groupOf(q, k)), k.shape[1] - 1);
       const place = { ...tiling, batch, head, top, queries: q.shape[2], keys: k.shape[2], scale };
       const sight = sightOf<Given>(rules, given, blocks, place);

@@ -29,13 +29,13 @@ const FEWEST_FUSED_KEYS = 10;
 
 function formOf<T extends number, Given>(name: string, size: number, rules: Rules<Given>) {
   const byKeys = (gradients: Gradients) => ({
-    tiling: tilingOf(size, rules, gradients),
+    tiling: tilingOf<T>(size, rules, gradients),
     kernel: makeByKeys<T, Given>(`${name}_${size}_${gradients}`, size, rules, gradients),
   });
   return {
     size,
     byQueries: {
-      tiling: tilingOf(size, rules, "q"),
+      tiling: tilingOf<T>(size, rules, "q"),
       kernel: makeByQueries<T, Given>(`${name}_${size}_q`, size, rules),
     },
     byKeys: size > 128 ? [byKeys("k"), byKeys("v")] : [byKeys("kv")],
