@@ -67,7 +67,7 @@ const FOR_WGMMA = [
   ...[1, 4].map((cluster) => parts(32, 64, TOKENS, { depth: 128, cluster })),
   ...[64, 128].flatMap((rows) => [2, 4].map((cluster) => parts(rows, 128, USUAL, { cluster }))),
   ...[192, 256].map((rows) => parts(rows, 128, USUAL, { cluster: 2 })),
-  parts(96, 128, TOKENS, { cluster: 2 }),
+  parts(128, 128, USUAL, { cluster: 3 }),
   parts(128, 192, TOKENS, { cluster: 2 }),
   wide(64, 64, ANY, { depth: 128, isSplit: true }),
 ];

@@ -27,36 +27,40 @@ export const COSTS = {
   /** What a kernel takes longer to start than the one for vectors. */
   start: { wide: 1100, rounds: 500, parts: 500, loose: 0 },
   /** For a byte from memory, from the L2 cache, and on its way into one multiprocessor. */
-  memory: 2.36e-4,
-  cache: 1.66e-4,
-  feed: 6.95e-3,
+  memory: 2.25e-4,
+  cache: 1.22e-4,
+  feed: 4.6e-3,
+  /** That way takes so many times as long where neighbouring blocks read different parts of the inner dimension. */
+  apart: 1.75,
   /** How much longer that way takes, if both operands are skewed. */
-  skew: { wide: 1.2, rounds: 2.4, parts: 2.4, loose: 0 },
+  skew: { wide: 2.6, rounds: 2.6, parts: 1.5, loose: 0 },
   /** For a byte that is copied to or from rows that are not aligned. */
   copy: 7e-4,
   /** For a multiplication in one multiprocessor. */
-  wgmma: 2.71e-4,
+  wgmma: 2.82e-4,
   mma: 7e-4,
   plain: 7e-3,
   /** At least, for a step along the inner dimension. */
-  step: { wide: 95, rounds: 95, parts: 95, vector: 1600, loose: 3000 },
+  step: { wide: 127, rounds: 127, parts: 127, vector: 1600, loose: 3000 },
   /** For a tile, and for each of its results. */
-  tile: 680,
-  result: { wide: 0.03, rounds: 0.04, parts: 0.05, loose: 0.3 },
+  tile: 400,
+  result: { wide: 0.016, rounds: 0.034, parts: 0.033, loose: 0.3 },
   /** More for a tile that its threads store, for one that a cluster adds up, and for a sum that changes blocks. */
   unaligned: 1500,
-  cluster: 450,
-  exchange: 0.19,
+  cluster: 730,
+  exchange: 0.12,
+  /** For each further round of blocks that do not stay, and so must fill their stages anew. */
+  refill: 900,
   /** For each part of a split product, and for each of its sums. */
   part: 81,
   partialSum: 1.28e-3,
 };
 /** An idle multiprocessor leaves power and bandwidth to the others, so a round that is not full ends sooner. */
-const SHARED = 0.3;
+const SHARED = 0.37;
 /** A cluster lies in one group of multiprocessors, so large ones can use only this share of the card. */
 const IN_LARGE_CLUSTERS = 0.91;
 /** Of the time for memory or that for the work, whichever is shorter. */
-const EXPOSED = 0.18;
+const EXPOSED = 0.24;
 /** The time of two things that run at once, where some of the shorter is not hidden by the longer. */
 const together = (one: number, other: number, exposed: number) => Math.max(one, other) + exposed * Math.min(one, other);
 const [SHORTEST_PART, MOST_PARTS, VECTOR_WARPS] = [256, 48, 16];
@@ -77,7 +81,8 @@ function timeOfTile(form: Form, problem: Problem, inner: number): f64 {
   const perProduct = problem.bytes > 2 || !targetHas(80) ? COSTS.plain : targetHas("90a") ? COSTS.wgmma : COSTS.mma;
   // Zeros past the edge take twice as long as data.
   const copied = (rows + columns + Math.max(rows - problem.rows, 0)) * (1 + problem.skew * COSTS.skew[kind]);
-  const pace = together(rows * columns * perProduct, copied * (problem.bytes * COSTS.feed), 0.25);
+  const feed = COSTS.feed * (cluster > 1 ? COSTS.apart : 1);
+  const pace = together(rows * columns * perProduct, copied * (problem.bytes * feed), 0.3);
   const perResult = COSTS.result[kind] + COSTS.exchange * (1 - 1 / cluster);
   const once = COSTS.tile + (isUnaligned ? COSTS.unaligned : 0) + (cluster > 1 ? COSTS.cluster : 0);
   return ceilDiv(inner, depth) * Math.max(pace * depth, COSTS.step[kind]) + (once + rows * columns * perResult);
@@ -104,7 +109,8 @@ function timeOf(form: Form, problem: Problem): Omit<Choice, "index"> {
   const load = ((tiles * parts) as f64) / slotsFor(form);
   const work = timeOfRounds(load, timeOfTile(form, problem, ceilDiv(inner, parts)), memory);
   const joining = form.isSplit ? COSTS.launch + parts * (COSTS.part + results * COSTS.partialSum) : 0;
-  return { parts, time: COSTS.start[kind] + work + joining };
+  const refilling = kind === "parts" ? Math.max(Math.ceil(load) - 1, 0) * COSTS.refill : 0;
+  return { parts, time: COSTS.start[kind] + work + refilling + joining };
 }
 
 /** `extraOf` gives what else a form would cost, which is infinite if it cannot be used. */
