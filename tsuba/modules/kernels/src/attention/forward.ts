@@ -1,9 +1,10 @@
 // `out = softmax(scale * q * transposed(k)) * v` for each head, on the tensor cores. The scores stay in registers.
 
-import { sizeOf, staticAssert, targetHas, targetSm } from "@tsuba/gpu/lang.js";
+import { sizeOf, staticAssert, targetHas } from "@tsuba/gpu/lang.js";
 import type { const_tensor_map, tensor_map } from "@tsuba/gpu/tensorcore.js";
 import type { bool, const_view, f32, view } from "@tsuba/gpu/types.js";
 import { columnOf, corner, dot, fetch, store, stream, tileKernel, tileOf, zeros } from "@tsuba/tiles/index.js";
+import { hasLittleSharedMemory } from "../cards.js";
 import { hasWholeGroups, sameShape } from "../runs.js";
 import { type Blocks, hasBlocks, type Rules, sightOf } from "./rules.js";
 import { runningSoftmax } from "./softmax.js";
@@ -25,9 +26,6 @@ export interface AttentionOptions extends TileOptions {
 /** The sizes of head that a kernel can be made for. */
 export const SIZES = [32, 64, 96, 128, 192, 256];
 
-/** These cards have room for two blocks only if each has one stage for heads of 128. */
-const hasLittleSharedMemory = (): boolean => [86, 88, 89, 120, 121].includes(targetSm());
-
 /** A tile's sizes on the target. */
 export function tilingOf(size: number, options: TileOptions) {
   const isHopper = targetHas("90a");
@@ -45,6 +43,7 @@ function specOf(name: string, size: number, rules: Rules<any>, options: TileOpti
     tile: [tilingOf(size, options).rows, size],
     // Most masks hide more of the earlier rows, and this order does the others no harm.
     order: (rules.causal || hasBlocks(rules)) && !rules.offsets ? ("triangle" as const) : ("rows" as const),
+    // With little shared memory, there is room for two blocks only if each has one stage for heads of 128.
     ...(targetHas("90a") ? { cluster: 1 } : { threads: 128, stages: size > 64 && hasLittleSharedMemory() ? 1 : 2 }),
   };
 }

@@ -1,9 +1,8 @@
 // Linear layers with 4-bit weights, as routines.
 
-import {
-  assert, multiprocessorCount, overloads, type Routine, routine, scratch, targetSharedBytes, unroll,
-} from "@tsuba/gpu/lang.js";
+import { assert, multiprocessorCount, overloads, type Routine, routine, scratch, unroll } from "@tsuba/gpu/lang.js";
 import type { bf16, bool, const_view, f16, u32, u8, view } from "@tsuba/gpu/types.js";
+import { hasLittleSharedMemory, LITTLE_SHARED_BYTES } from "../cards.js";
 import { RANK, type Rank } from "../copy.js";
 import { byType, isDense, isEmpty, paddedWidth, rowsOf, withColumns, writeRows, writeStaged } from "../staging.js";
 import { dense, denseRows } from "./dense.js";
@@ -45,7 +44,9 @@ function formFor(tokens: number, rows: number): number {
 }
 
 const fitted = (form: Int4Form, granule: number): Int4Form =>
-  sharedBytesOf(form, granule) < targetSharedBytes() - 1024 ? form : { ...form, along: form.along / 2 };
+  hasLittleSharedMemory() && sharedBytesOf(form, granule) >= LITTLE_SHARED_BYTES - 1024
+    ? { ...form, along: form.along / 2 }
+    : form;
 
 function makeInt4<T extends number>(type: "bf16" | "f16") {
   const toCodes = makeQuantizeInt4<T>(`int4_${type}_to_codes`);
