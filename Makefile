@@ -18,7 +18,9 @@ demo: $(VENV)/.installed
 	$(BIN)/tsuba run $(DEMO) --device cpu
 	$(BIN)/tsuba test $(DEMO) --device cpu
 
-test: lint webgpu-tools node_modules/.package-lock.json
+# The downloads run beside the linters.
+test:
+	$(MAKE) --jobs 3 --output-sync --no-print-directory lint webgpu-tools node_modules/.package-lock.json
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 # The WebGPU tests skip, and say why, where these cannot be installed.
