@@ -18,6 +18,7 @@ from tsuba.diagnostics.render import to_exception
 from tsuba.emit.plan import outline_of
 from tsuba.manifest import Export, Manifest, exported
 from tsuba.resolve import Module, Program
+from tsuba.resolve.shipped import as_imported
 from tsuba.runtime import Device, Kernel, Kernels, Routine
 from tsuba.runtime.python.kernels import name_kernels
 from tsuba.runtime.python.plan import Node, Signature
@@ -68,7 +69,7 @@ def _part_of(name: str, wanted: Collection[str], file: str | None = None) -> Ite
         # It is put back only after a success, since a failure or Ctrl-C may leave an analysis half done.
         program = _loaded.pop(name, None) or Program(None, unit.report)
         if not any(module.source.name == file for module in program.modules):
-            program.load_text(f"import {json.dumps(file.replace('/src/', '/', 1) if file else name)};", "library.ts")
+            program.load_text(f"import {json.dumps(as_imported(file) if file else name)};", "library.ts")
         modules = (module for module in program.modules if module.package == name)
         unit.loaded = program, [module for module in modules if file in (None, module.source.name)]
         yield unit

@@ -66,3 +66,8 @@ class ShippedExports:
                 items = (export["declared"] or export["namespace"] or export["listed"]).split(",")
                 names.update(item.split()[-1] for item in items if item.strip())
         return names
+
+
+def as_imported(file: str) -> str:
+    """The path by which an `import` names a file of a shipped package."""
+    return file.replace("/src/", "/", 1)

@@ -21,6 +21,7 @@ from tsuba.diagnostics import Report
 from tsuba.diagnostics.internal import Contained
 from tsuba.diagnostics.render import to_exception
 from tsuba.resolve import Module, Program
+from tsuba.resolve.shipped import as_imported
 from tsuba.resolve.trimming import INDEX
 from tsuba.run.kernels import Compiled, described, for_this_machine, makers_in, only_requested
 from tsuba.toolchain.cache import Cache
@@ -61,7 +62,7 @@ class Order(NamedTuple):
         """Only the files that make them, where those are known: the whole library takes longer than most kernels."""
         makers = makers_in(self.package)
         is_known = all(name in makers for name in names)
-        modules = sorted({_as_imported(makers[name]) for name in names}) if is_known else self.modules
+        modules = sorted({as_imported(makers[name]) for name in names}) if is_known else self.modules
         program.load_text("".join(f"import {json.dumps(module)};" for module in modules), "deferred.ts")
         return [module for module in program.modules if module.package == self.package]
 
@@ -80,17 +81,13 @@ class Order(NamedTuple):
         return {"command": [sys.executable, "-c", script], "order": b64encode(pickle.dumps(self)).decode()}
 
 
-def _as_imported(file: str) -> str:
-    return file.replace("/src/", "/", 1)
-
-
 def with_orders(
     package: str, parts: list[Compiled], files: Iterable[str], workspace: Workspace, requests: Iterable[Request]
 ) -> dict[str, object]:
     """Describes a package to Node. The library gets what the cache has for its routines, and the means to get more."""
     if package != _LIBRARY:
         return described(parts)
-    modules = sorted(_as_imported(name) for name in files if name.startswith(f"{package}/") and name != INDEX)
+    modules = sorted(as_imported(name) for name in files if name.startswith(f"{package}/") and name != INDEX)
     plans = (plan for part in parts for routine in part.manifest.get("routines", ()) for plan in routine["variants"])
     lacking = {step["kernel"] for plan in plans for step in plan["steps"]["launches"]}
     lacking -= {kernel["name"] for part in parts for kernel in part.manifest["kernels"]}

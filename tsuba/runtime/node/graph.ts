@@ -11,7 +11,7 @@ import { Kernel, noteWrites, queueLaunch, spansOf } from "./kernel.js";
 import { endOfCopy, requireCopyable } from "./memory.js";
 import { addressOf, libc } from "./native.js";
 import { Routine } from "./routine.js";
-import { byteLength, denseStrides, enqueue, extent, isShared, overlap, reaches, type Span, spanOf } from "./span.js";
+import { byteLength, denseStrides, enqueue, extent, isShared, overlap, reaches, type Span, spanOf, spansWrittenBy } from "./span.js";
 import { finalizers, openStream, type Stream, streamFor } from "./streams.js";
 
 class Task {
@@ -100,9 +100,8 @@ export class TaskGraph {
   }
 
   #addLaunch(device: Device, program: Program, launch: Launch, after: number[]): Task {
-    const written = launch.pointers.flatMap(({ span, argument }) => (span && argument.written ? span : []));
     const work = launch.grid.includes(0) ? undefined : { program, launch };
-    return this.#append(device, work, spansOf(launch), written, after);
+    return this.#append(device, work, spansOf(launch), spansWrittenBy(launch), after);
   }
 
   copy(target: unknown, source: unknown, options?: unknown): Task {

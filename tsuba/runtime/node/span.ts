@@ -2,7 +2,7 @@
 
 import type { DeviceMemory } from "../../modules/gpu/buffers.js";
 import type { Allocation } from "./allocation.js";
-import type { Device } from "./device.js";
+import type { Device, Launch } from "./device.js";
 import { type Element, elementOf } from "./elements.js";
 import { natural, TsubaError } from "./errors.js";
 import { product } from "./hostdata.js";
@@ -87,6 +87,10 @@ export function spanOf(value: unknown, label: string): Span | undefined {
     readonly: Boolean(told.readonly),
     foreign: { owner: value, stream: natural(told.stream ?? 0, `${label}'s stream`), onWrite: told.onWrite },
   };
+}
+
+export function spansWrittenBy(launch: Launch): Span[] {
+  return launch.pointers.flatMap(({ span, argument }) => (span && argument.written ? span : []));
 }
 
 /** Whether another library can read it, and so without learning of a kernel's fault. */

@@ -47,6 +47,16 @@ class Launch:
     is_general: bool
     """It goes to the kernel's general form, which is a `Program` of its own."""
 
+    def uses(self) -> list[tuple[Region, bool]]:
+        """Each array, with whether the kernel writes it."""
+        return [(region, bool(argument.get("written"))) for argument, region in self.arrays]
+
+    def written(self) -> list[Region]:
+        return [region for argument, region in self.arrays if argument.get("written")]
+
+    def written_tensors(self) -> list[object]:
+        return [region.owner for region in self.written() if region.source == "torch"]
+
 
 @dataclass(frozen=True)
 class Submission:

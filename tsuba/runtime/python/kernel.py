@@ -101,7 +101,7 @@ class Kernel:
         kinds = {type(value): value for item in items for value in item}
         device, handle = place_of_launch(self.device, [*items[0], *kinds.values()], stream)
         launches, tensors = self._check_items(items, device, grid, block, handle)
-        used = [(region, bool(argument.get("written"))) for launch in launches for argument, region in launch.arrays]
+        used = [use for launch in launches for use in launch.uses()]
         if self._observer:
             self._observer(Observed(device, handle, [self.name], [region for region, writes in used if writes], []))
         general = [(launch, self._program_for(launch, device)) for launch in launches if launch.is_general]
@@ -130,8 +130,7 @@ class Kernel:
                 except TsubaError as error:
                     raise TsubaError(error.code, f"In item {number}: {error}", error.file, error.line) from None
                 spans += spans_of(read, number)
-                written = (region for argument, region in launch.arrays if argument.get("written"))
-                tensors += [region.owner for region in written if region.source == "torch"]
+                tensors += launch.written_tensors()
                 sources = {position: region.source for position, region in read.regions.items()}
                 if (key := (device, *sources.items())) not in self._packers:
                     self._packers[key] = packer_for(plan, device, sources)
@@ -159,8 +158,7 @@ class Kernel:
         launch = plan.prepare(read := plan.read(arguments, device, handle), grid, block, handle)
         if 0 not in launch.grid:
             if self._observer:
-                written = [region for argument, region in launch.arrays if argument.get("written")]
-                self._observer(Observed(device, handle, [self.name], written, []))
+                self._observer(Observed(device, handle, [self.name], launch.written(), []))
             self._queue(launch, self._program_for(launch, device), device, stream)
             sources = {position: region.source for position, region in read.regions.items()}
             if not self._observer:
@@ -174,11 +172,9 @@ class Kernel:
         return self._general.get(device) or self._load_general(device, plan.variant) if launch.is_general else program
 
     def _queue(self, launch: Launch, program: Program, device: Device, stream: object) -> None:
-        used = [(region, bool(argument.get("written"))) for argument, region in launch.arrays]
-        tensors = [region.owner for region, is_written in used if is_written and region.source == "torch"]
-        if tensors and not is_watched():
+        if (tensors := launch.written_tensors()) and not is_watched():
             arrays.version_bumper()(tensors)
-        with device._ordering(used, launch.stream, stream):
+        with device._ordering(launch.uses(), launch.stream, stream):
             program.launch(launch)
 
     def _load(self, device: Device) -> tuple[Plan, Program]:

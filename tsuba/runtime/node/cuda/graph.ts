@@ -3,7 +3,7 @@
 import type { Launch, Replay, Tasks, Work } from "../device.js";
 import { bytesOf } from "../hostdata.js";
 import { Struct } from "../native.js";
-import { extent, overlap, type Span } from "../span.js";
+import { extent, overlap, type Span, spansWrittenBy } from "../span.js";
 import { check, cu, handle, out } from "./driver.js";
 import type { Gpu } from "./gpu.js";
 import { CLUSTER_DIMENSION, type GpuProgram } from "./program.js";
@@ -59,8 +59,7 @@ export function compileGraph(gpu: Gpu, tasks: Tasks): Replay | undefined {
 }
 
 function writtenBy(work: Work): Span[] {
-  if (!("program" in work)) return [work.to];
-  return work.launch.pointers.flatMap(({ span, argument }) => (span && argument.written ? span : []));
+  return "program" in work ? spansWrittenBy(work.launch) : [work.to];
 }
 
 /** All work before the graph has ended when it starts. So only its earlier tasks can change what a kernel reads early. */

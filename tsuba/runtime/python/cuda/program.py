@@ -221,7 +221,7 @@ class GpuProgram(Program):
 
 
 def _traps(launches: Sequence[Launch]) -> bool:
-    written = (region for launch in launches for argument, region in launch.arrays if argument.get("written"))
+    written = (region for launch in launches for region in launch.written())
     return is_watched() or any(map(_is_read_without_tsuba, written))
 
 
